@@ -1,0 +1,65 @@
+"""How a run ended."""
+
+import hashlib
+import os
+from typing import Literal
+
+import attrs
+import trio
+
+from hocket.engine.places import leaves, raising_line
+from hocket.text import describe, printable, render, shorten
+
+FailureKind = Literal["exception", "invariant", "deadlock", "livelock"]
+
+OUTCOME_LIMIT = 10_000
+MESSAGE_LIMIT = 2_000
+
+
+@attrs.define
+class Ending:
+    kind: FailureKind | Literal["returned", "abandoned"]
+    message: str = ""  # For a run that returned, the value's repr.
+    name: str = ""  # The invariant, or the exception's type.
+    where: str = ""
+    error: BaseException | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in ("returned", "abandoned")
+
+    @property
+    def signature(self) -> str:
+        """Equal for failures that count as the same one."""
+        return f"{self.kind} {self.name} {self.where}".strip()
+
+    @classmethod
+    def returned(cls, value: object) -> "Ending":
+        text = render(value)
+        if len(text) > OUTCOME_LIMIT:
+            # The digest keeps long outcomes that begin alike apart.
+            digest = hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
+            text = f"{text[:OUTCOME_LIMIT]}… {digest}"
+        return cls("returned", text)
+
+    @classmethod
+    def raised(cls, error: BaseException) -> "Ending":
+        cause = first_cause(error)
+        line = raising_line(cause)
+        where = f"{os.path.basename(line.file)}:{line.number}" if line else ""
+        return cls("exception", error_text(cause), type(cause).__name__, where, error)
+
+    @classmethod
+    def broken(cls, name: str, detail: str) -> "Ending":
+        message = render(f"{name}: {detail}" if detail else name, str)
+        return cls("invariant", printable(shorten(message, MESSAGE_LIMIT)), printable(name))
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first exception of a group that is more than an echo of the cancellation it caused."""
+    return next((leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)), error)
+
+
+def error_text(error: BaseException) -> str:
+    text = describe(error, MESSAGE_LIMIT, str)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,113 @@
+"""The world outside the scheduler: a thread's job becomes a step, and the rest is refused."""
+
+import subprocess
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import outcome
+import trio
+import trio._socket
+import trio._subprocess
+import trio._threads
+
+from hocket.engine.active import active
+from hocket.engine.patches import Function, Patches
+
+if TYPE_CHECKING:
+    from hocket.engine.run import Run
+
+THREAD_PATIENCE_SECONDS = 5
+
+
+def fence_off(patches: Patches) -> None:
+    sockets = _refusing("it opens a real socket (trio.socket)")
+    patches.wrap(trio._socket._SocketType, "__init__", sockets)
+    patches.wrap(trio._threads, "_send_message_to_trio", _refusing_calls_back)
+    patches.wrap(trio._threads, "start_thread_soon", _as_a_step)
+    patches.wrap(threading.Thread, "start", _noting_the_thread)
+    popen = _refusing("it starts a subprocess (trio.run_process)")(subprocess.Popen)
+    patches.replace(trio._subprocess, "subprocess", _module_with(subprocess, Popen=popen))
+    stdlib = vars(trio._socket)["_stdlib_socket"]
+    lookup = _refusing_host_names(stdlib.getaddrinfo, stdlib.AI_NUMERICHOST)
+    patches.replace(trio._socket, "_stdlib_socket", _module_with(stdlib, getaddrinfo=lookup))
+
+
+def _module_with(module: object, **changes: object) -> SimpleNamespace:
+    return SimpleNamespace(**{**vars(module), **changes})
+
+
+def _refusing(what: str) -> Callable[[Function], Function]:
+    def wrapper(original: Function) -> Function:
+        def refuse(*args: Any, **kwargs: Any) -> Any:
+            if active.run is not None:
+                active.run.refuse(what)
+            return original(*args, **kwargs)
+
+        return refuse
+
+    return wrapper
+
+
+_refusing_calls_back = _refusing("a thread calls back into Trio (trio.from_thread)")
+
+
+def _refusing_host_names(original: Function, numeric_only: int) -> Function:
+    def getaddrinfo(
+        host: object, port: object, family: int, kind: int, proto: int, flags: int
+    ) -> Any:
+        if active.run is not None and not flags & numeric_only:
+            active.run.refuse("it looks up a host for a real socket (trio.socket.getaddrinfo)")
+        return original(host, port, family, kind, proto, flags)
+
+    return getaddrinfo
+
+
+def _noting_the_thread(original: Function) -> Function:
+    def start(thread: threading.Thread) -> None:
+        if active.run is not None and active.run.current.kind == "task":
+            active.run.threads.append(thread)
+        original(thread)
+
+    return start
+
+
+def _as_a_step(start_thread_soon: Function) -> Function:
+    def enqueue(job: Function, deliver: Any, name: str | None = None) -> None:
+        run = active.run
+        if run is None:
+            start_thread_soon(job, deliver, name)
+            return
+        # Delivering at once, rather than through `run_sync_soon`, keeps the job to one step.
+        cells = dict(zip(deliver.__code__.co_freevars, deliver.__closure__, strict=True))
+        report = cells["report_back_in_trio_thread_fn"].cell_contents
+        run.enqueue(
+            run.current.child_path(),
+            "thread",
+            lambda: report(_run_on_a_thread(run, start_thread_soon, job, name)),
+        )
+
+    return enqueue
+
+
+def _run_on_a_thread(
+    run: "Run", start_thread_soon: Function, job: Function, name: str | None
+) -> outcome.Outcome[object]:
+    def as_part_of_the_run() -> object:
+        active.run = run
+        try:
+            return job()
+        finally:
+            active.run = None
+
+    results: SimpleQueue[outcome.Outcome[object]] = SimpleQueue()
+    start_thread_soon(as_part_of_the_run, results.put, name)
+    try:
+        return results.get(timeout=THREAD_PATIENCE_SECONDS)
+    except Empty:
+        run.refuse(
+            f"a trio.to_thread.run_sync job ({name}) blocked for {THREAD_PATIENCE_SECONDS} s. "
+            "A job runs as one step, so it cannot wait for a task or another job"
+        )

@@ -1,0 +1,204 @@
+"""The object that Trio's primitives call into, without the event loop that Trio gives it."""
+
+import contextvars
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+from math import inf
+from types import NoneType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import trio
+from trio._core._instrumentation import Instruments
+from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
+from trio.lowlevel import Abort, Task
+
+from hocket.engine.strand import Strand
+
+if TYPE_CHECKING:
+    from hocket.engine.run import Run
+
+# Stands in for `outcome.Value(None)`, which is slow to build and can be unwrapped only once.
+RESUME: Any = SimpleNamespace(unwrap=NoneType)
+
+
+async def _root() -> None:
+    """The root task only owns the two outermost nurseries. It never runs."""
+
+
+_ROOT: Any = _root()
+_ROOT.close()
+
+
+class _Tasks(dict[Task, Strand]):
+    """Trio's set of live tasks, which here also gives each its strand."""
+
+    __slots__ = ("run",)
+    run: "Run"
+
+    def add(self, task: Task) -> None:
+        path = self.run.current.child_path() if self.run.strands else "0"
+        strand = Strand(path, "task", task.coro.cr_code.co_qualname, task)
+        self[task] = self.run.strands[path] = strand
+
+    remove = dict.__delitem__
+
+
+class _Instruments(Instruments):
+    run: "Run"
+
+    def add_instrument(self, instrument: trio.abc.Instrument) -> None:
+        super().add_instrument(instrument)
+        self.run.instrumented = self.run.careful = True
+
+
+class _NoIO:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self._run.refuse(f"it waits for real I/O (trio.lowlevel.{name})")
+
+
+class _Callbacks:
+    """Trio's queue for `run_sync_soon`. A system task runs the calls, in order."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._thread = threading.current_thread()
+        self._jobs: deque[tuple[Callable[..., object], tuple[object, ...]]] = deque()
+        self._serving = False
+
+    def size(self) -> int:
+        return len(self._jobs)
+
+    def run_sync_soon(
+        self, function: Callable[..., object], *args: object, idempotent: bool = False
+    ) -> None:
+        if threading.current_thread() is not self._thread:
+            self._run.control.refuse(
+                "another thread calls into Trio (trio.from_thread or TrioToken.run_sync_soon)"
+            )
+            raise trio.RunFinishedError("Hocket refuses calls from other threads")
+        if self._run.closed:
+            raise trio.RunFinishedError("run() has exited")
+        self._run.act_globally()
+        if not (idempotent and (function, args) in self._jobs):
+            self._jobs.append((function, args))
+        if not self._serving:
+            self._serving = True
+            self._run.runner.spawn_system_task(self._serve, name="run_sync_soon")
+
+    async def _serve(self) -> None:
+        while True:
+            self._run.act_globally()
+            for _ in range(len(self._jobs)):
+                function, args = self._jobs.popleft()
+                function(*args)
+            if not self._jobs:
+                self._serving = False
+                return
+            await trio.lowlevel.cancel_shielded_checkpoint()
+
+
+class ControlledRunner(Runner):
+    tasks: Any
+    deadlines: Any
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._woken = run.woken
+        self.clock = self.deadlines = run.timers
+        self.clock_autojump_threshold = inf
+        self.strict_exception_groups = True
+        self.is_guest = self.ki_pending = False
+        self.system_context = contextvars.copy_context()
+        self.main_task = self.main_task_outcome = self.trio_token = None
+        self._locals = {}
+        self.idlers: dict[Task, float] = {}
+        self.tasks = _Tasks()
+        self.instruments = instruments = _Instruments(())
+        self.tasks.run = instruments.run = run
+        self.init_task = Task._create(
+            coro=_ROOT,
+            parent_nursery=None,
+            runner=self,
+            name="<init>",
+            context=self.system_context,
+            ki_protected=True,
+        )
+
+    def open_root_nursery(self) -> trio.Nursery:
+        assert self.init_task is not None
+        scope = trio.CancelScope()
+        scope._has_been_entered = True
+        scope._cancel_status = self.init_task._cancel_status = CancelStatus(scope=scope)
+        return trio.Nursery._create(self.init_task, scope, True)
+
+    # Few programs use these, and building them for each run would slow the rest.
+
+    @cached_property
+    def system_nursery(self) -> trio.Nursery:  # type: ignore[override]
+        return self.open_root_nursery()
+
+    @cached_property
+    def entry_queue(self) -> _Callbacks:  # type: ignore[override]
+        return _Callbacks(self._run)
+
+    @property
+    def io_manager(self) -> _NoIO:  # type: ignore[override]
+        return _NoIO(self._run)
+
+    def reschedule(self, task: Task, next_send: Any = _NO_SEND) -> None:
+        assert task._next_send_fn is None
+        strand = self.tasks[task]
+        task._next_send_fn = task.coro.send
+        task._next_send = RESUME if next_send is _NO_SEND else next_send
+        task._abort_func = task.custom_sleep_data = None
+        strand.ready = True
+        self._woken.append(strand)
+        if self._run.instrumented:
+            self.tell_instruments("task_scheduled", task)
+
+    def tell_instruments(self, hook: str, *args: object) -> None:
+        if hook in self.instruments:
+            self.instruments.call(hook, *args)
+
+    def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:
+        self._run.act_globally()
+        return super().spawn_system_task(*args, **kwargs)
+
+    def current_statistics(self) -> RunStatistics:
+        self._run.act_globally()
+        no_io: Any = SimpleNamespace(backend="hocket", tasks_waiting_read=0, tasks_waiting_write=0)
+        return RunStatistics(
+            tasks_living=len(self.tasks) + 2,  # Trio also counts two tasks of its own.
+            tasks_runnable=sum(strand.ready for strand in self.tasks.values()),
+            seconds_to_next_deadline=self.deadlines.next_deadline() - self.current_time(),
+            io_statistics=no_io,
+            run_sync_soon_queue_size=self.entry_queue.size(),
+        )
+
+    async def wait_all_tasks_blocked(self, cushion: float = 0.0) -> None:
+        task = trio.lowlevel.current_task()
+        self.idlers[task] = cushion
+
+        def abort(_: object) -> Abort:
+            del self.idlers[task]
+            return Abort.SUCCEEDED
+
+        await trio.lowlevel.wait_task_rescheduled(abort)
+
+    def wake_idlers(self) -> bool:
+        """Wakes the least patient callers of `wait_all_tasks_blocked`, unless a timer is first."""
+        timers = self._run.timers
+        cushion = min(self.idlers.values(), default=inf)
+        if timers.now + cushion >= timers.next_deadline():
+            return False
+        timers.now += cushion
+        for task in sorted(self.idlers, key=lambda task: self.tasks[task].path):
+            if self.idlers[task] == cushion:
+                del self.idlers[task]
+                self.reschedule(task)
+        return True

@@ -1,0 +1,108 @@
+"""Virtual time. Stands in for both Trio's clock and its heap of deadlines.
+
+Timers that share a deadline are a tie. Each becomes a strand, so that a reply sent at that
+instant may beat the timeout or lose to it. A task never steps while a scope around it is past its
+deadline and not cancelled, as in Trio.
+"""
+
+from functools import partial
+from heapq import heappop, heappush
+from math import inf
+from typing import TYPE_CHECKING
+
+import trio
+from trio._core._run import CancelReason
+from trio.lowlevel import Task
+
+from hocket.engine.strand import Strand
+
+if TYPE_CHECKING:
+    from hocket.engine.run import Run
+
+_SLEEP = trio.sleep_until.__code__
+
+
+class Timers(trio.abc.Clock):
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._heap: list[tuple[float, str, int, trio.CancelScope]] = []
+        self.now = 0.0
+        self.tied: dict[trio.CancelScope, Strand] = {}
+        self.overdue = False
+
+    def start_clock(self) -> None:
+        """Time starts at zero."""
+
+    def current_time(self) -> float:
+        return self.now
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        return deadline - self.now
+
+    def jump(self, seconds: float) -> None:
+        """As `trio.testing.MockClock.jump`."""
+        if seconds < 0:
+            raise ValueError("time can't go backwards")
+        self.now += seconds
+        self.overdue = self._run.careful = True
+        self._run.act_globally()
+
+    def add(self, deadline: float, scope: trio.CancelScope) -> None:
+        owner = self._run.current
+        owner.timers += 1
+        heappush(self._heap, (deadline, owner.path, owner.timers, scope))
+        if deadline <= self.now:
+            self.overdue = self._run.careful = True
+
+    def remove(self, deadline: float, scope: trio.CancelScope) -> None:
+        if self.tied and scope in self.tied:
+            self.tied.pop(scope).ready = False
+
+    def next_deadline(self) -> float:
+        heap = self._heap
+        while heap and heap[0][0] != heap[0][3]._registered_deadline:
+            heappop(heap)
+        return heap[0][0] if heap else inf
+
+    def fire_overdue(self) -> None:
+        self.overdue = False
+        while self.next_deadline() <= self.now:
+            _fire(heappop(self._heap)[3])
+
+    def fire_around(self, task: Task) -> None:
+        status = task._cancel_status
+        while True:
+            if status._scope in self.tied:
+                _fire(status._scope)
+            if status._parent is None:
+                return
+            status = status._parent
+
+    def advance(self) -> None:
+        """Moves to the next deadline."""
+        for scope in list(self.tied):
+            _fire(scope)
+        self.now = max(self.now, self.next_deadline())
+        due = {}
+        while self.next_deadline() <= self.now:
+            _, owner, number, scope = heappop(self._heap)
+            due[scope] = f"{owner}.t{number}"
+        for scope, path in due.items():
+            if len(due) == 1 or _only_sleeps(scope):
+                _fire(scope)
+            elif scope._registered_deadline != inf:
+                self.tied[scope] = self._run.enqueue(path, "timer", partial(_fire, scope))
+                self._run.careful = True
+
+
+def _fire(scope: trio.CancelScope) -> None:
+    scope._cancel(CancelReason(source="deadline"))
+
+
+def _only_sleeps(scope: trio.CancelScope) -> bool:
+    """Nothing can race the timer of a plain sleep, so it needs no step of its own."""
+    status = scope._cancel_status
+    if status is None or status._children or len(status._tasks) != 1:
+        return False
+    (task,) = status._tasks
+    return any(frame.f_code is _SLEEP for frame, _ in task.iter_await_frames())

@@ -1,0 +1,9 @@
+"""The two exceptions that Hocket raises."""
+
+
+class Refused(Exception):
+    """Bad input, or a program that does something the explorer cannot control."""
+
+
+class Violation(AssertionError):
+    """A property of the program does not hold."""

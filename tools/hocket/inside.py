@@ -1,0 +1,130 @@
+"""What a program can say to the explorer. All of it also works under plain `trio.run`."""
+
+import random
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import trio
+
+from hocket.engine.active import active
+from hocket.engine.ending import Ending
+from hocket.engine.watches import Watch
+from hocket.errors import Violation
+
+T = TypeVar("T")
+
+_unexplored = random.Random()
+
+
+def choose(options: Sequence[T], name: str = "") -> T:
+    """Lets the explorer pick one option. Put the ordinary one first: shrinking prefers it."""
+    if not options:
+        raise ValueError("hocket.choose needs at least one option")
+    run = active.run
+    if run is None:
+        return _unexplored.choice(options)
+    return options[run.choose(options, name)]
+
+
+def reads(key: Hashable) -> None:
+    """Declares that this step read the shared state called `key`."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.declared(key, write=False)
+
+
+def writes(key: Hashable) -> None:
+    """Declares that this step changed the shared state called `key`."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.declared(key, write=True)
+
+
+@contextmanager
+def explored() -> Iterator[None]:
+    """Marks the part to explore. Before and after it, tasks take turns in one fixed order."""
+    run = active.run
+    if run is None:
+        yield
+        return
+    run.cross_marker(+1)
+    try:
+        yield
+    finally:
+        run.cross_marker(-1)
+
+
+@contextmanager
+def cancellable() -> Iterator[trio.CancelScope]:
+    """A cancel scope that `--faults cancel` may cancel at any checkpoint inside it."""
+    run = active.run
+    with trio.CancelScope() as scope:
+        if run is None or "cancel" not in run.faults:
+            yield scope
+        elif choose((False, True), "cancel before the first checkpoint"):
+            scope.cancel()
+            yield scope
+        else:
+            fault = run.offer_cancel(scope)
+            try:
+                yield scope
+            finally:
+                run.withdraw_cancel(fault)
+
+
+def always(
+    name: str,
+    condition: object,
+    detail: str = "",
+    *,
+    keys: Iterable[Hashable] | None = None,
+) -> None:
+    """Fails the run if `condition` is false, even if the program catches the exception.
+
+    A callable condition is checked now and after every later step. `keys` names all that it
+    reads, as declared with `writes`; without them `prove` cannot reduce the steps that follow.
+    """
+    run = active.run
+    if callable(condition):
+        if run is not None:
+            run.watch(Watch(name, condition, detail, keys, until_true=False))
+        condition = condition()
+    if condition:
+        return
+    ending = Ending.broken(name, detail)
+    if run is not None:
+        if run.ending is not None:
+            return
+        run.end(ending)
+    raise Violation(ending.message)
+
+
+def sometimes(name: str, condition: object = True) -> None:
+    """Counts the runs in which `condition` was true. The verdict names those that never were."""
+    run = active.run
+    if run is not None and run.ending is None and not run.sometimes.get(name):
+        run.sometimes[name] = bool(condition() if callable(condition) else condition)
+
+
+def eventually(
+    name: str, condition: Callable[[], object], *, keys: Iterable[Hashable] | None = None
+) -> None:
+    """Fails the run unless `condition()` is true now or after some later step."""
+    run = active.run
+    if not condition() and run is not None:
+        run.watch(Watch(name, condition, "the run ended first", keys, until_true=True))
+
+
+def note(event: object) -> None:
+    """Attaches `event` to this step in reports. Costs next to nothing during a search."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.noted(event)
+
+
+def show(state: Callable[[], Mapping[str, object]]) -> None:
+    """Has `view` and `play` display `state()` as it is after each later step."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.shown(state)

@@ -1,0 +1,32 @@
+"""A program with parameters, flawed variants and a list of what must sometimes happen."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import attrs
+
+
+@attrs.frozen
+class Flaw:
+    """A plausible wrong design. The scenario's program receives `change` and applies it."""
+
+    name: str
+    summary: str
+    change: object
+    urls: Sequence[str] = ()
+
+
+@attrs.frozen
+class Scenario:
+    """A named program, called as `await program(change, **parameters)`.
+
+    `change` is that of the chosen flaw, or None. The parameters are the program's keyword-only
+    arguments with their defaults. `isolated` promises that tasks affect each other only through
+    Trio's primitives and what they declare with `reads` and `writes`.
+    """
+
+    name: str
+    summary: str
+    program: Callable[..., Awaitable[object]]
+    flaws: Sequence[Flaw] = ()
+    sometimes: Sequence[str] = ()
+    isolated: bool = False

@@ -1,0 +1,44 @@
+"""Turns a program's values into short text that is safe to print and equal between runs."""
+
+import re
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+
+_ADDRESS = re.compile(r"(?:, using buffer)? at 0x[0-9a-fA-F]+")
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that no value can drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def render(value: object, form: Callable[[object], str] = repr) -> str:
+    """The value's whole `repr`, without memory addresses. Never raises."""
+    try:
+        text = form(value)
+    except Exception as error:
+        return f"<{type(value).__name__} whose {form.__name__} raised {type(error).__name__}>"
+    return _ADDRESS.sub("", text) if " at 0x" in text else text
+
+
+def describe(value: object, limit: int = 300, form: Callable[[object], str] = repr) -> str:
+    return printable(shorten(render(value, form), limit))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that does not exist, with the nearest one that does."""
+    names = list(known)
+    message = f"There is no {kind} {describe(name)}."
+    if nearest := get_close_matches(name, names, n=1):
+        return f"{message} Did you mean {nearest[0]!r}?"
+    return f"{message} Choose from: {shorten(', '.join(names), 400)}." if names else message
