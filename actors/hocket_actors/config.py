@@ -1,0 +1,80 @@
+"""Limits, roles and policies."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
+
+import attrs
+from attrs.validators import ge, gt, in_, optional
+
+from hocket_actors.errors import InvalidRequest
+from hocket_actors.identity import Agent, Version
+
+
+@attrs.frozen
+class Role:
+    prompt: str = ""
+    tools: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Policy:
+    """The runtime hands these to each step and does not interpret them."""
+
+    approval: str = "on-request"
+    reviewer: str = "user"
+    cwd: str = "."
+    permissions: str = "read-only"
+
+
+@attrs.frozen
+class Setup:
+    """What a Session works with: its role as defined, and the policy, when it was loaded."""
+
+    role: Role
+    policy: Policy
+
+
+@attrs.frozen
+class Settings:
+    """The part of the configuration that may change while the runtime is open."""
+
+    roles: Mapping[str, Role] = attrs.field(factory=lambda: {"default": Role()})
+    policy: Policy = Policy()
+
+    def setup(self, role: str) -> Setup:
+        if role != "default" and role not in self.roles:
+            raise InvalidRequest(f"unknown role {role!r}; the roles are {sorted(self.roles)}")
+        return Setup(self.roles.get(role, Role()), self.policy)
+
+
+VictimOrder = Callable[[Iterable[Agent]], Iterable[Agent]]
+"""Given the residents, least recently used first, the order in which to try evicting them."""
+
+
+def least_recently_used(residents: Iterable[Agent]) -> Iterable[Agent]:
+    return residents
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    version: Version = attrs.field(default=Version.V2, converter=Version)
+    """Of a new tree. A resumed tree keeps its own, and children inherit."""
+    capacity: int = attrs.field(default=3, validator=ge(1))
+    """V2 agents in memory at once, root aside."""
+    max_running: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    """V2 agents in a turn at once, root aside. By default only `capacity` bounds them."""
+    max_registered: int = attrs.field(default=6, validator=ge(0))
+    """V1 agents that are not closed, root aside."""
+    max_depth: int = attrs.field(default=1, validator=ge(0))
+    """Of V1 agents; root is at 0."""
+    idle_mail: Literal["blocks", "parks"] = attrs.field(
+        default="blocks", validator=in_(("blocks", "parks"))
+    )
+    """Whether queue-only mail loads its agent and holds it in memory (`blocks`) or does neither."""
+    victim_order: VictimOrder = least_recently_used
+    patience: float = attrs.field(default=30.0, validator=gt(0))
+    """Seconds until a caller is told that the outcome is unknown. An eviction gets a third."""
+    settings: Settings = Settings()
+
+    def limits_running(self, agent: Agent) -> bool:
+        return self.max_running is not None and agent.takes_slot

@@ -1,0 +1,60 @@
+"""Closing an agent and its descendants (M5, G6), and shutting the runtime down."""
+
+import contextlib
+
+import trio
+
+from hocket_actors.actor import Address
+from hocket_actors.errors import AgentError, InvalidRequest, Stopped
+from hocket_actors.events import Cause
+from hocket_actors.identity import Agent
+from hocket_actors.registry import Lookup, Release
+from hocket_actors.residency import Claim, Seize, Spare, Vacate
+from hocket_actors.session import Session, Stop
+from hocket_actors.stores.storage import EdgeStatus
+from hocket_actors.thread_manager import ListSessions
+from hocket_actors.tree import Tree
+
+
+async def close(tree: Tree, target: str) -> None:
+    """Only the target's edge is closed, so resuming it brings its descendants back."""
+    agent = (await tree.registry.ask(Lookup(target))).agent
+    if agent.parent is None:
+        raise InvalidRequest("/root cannot be closed; leave the runtime's `async with` instead")
+    claim = await tree.residency.ask(Seize(agent, "close"))
+    try:
+        await tree.graph.set_status(agent.thread, EdgeStatus.CLOSED)
+    except AgentError as error:
+        tree.residency.tell(Spare(claim, f"could not be closed ({error})"))
+        raise
+
+    async def close_descendant(descendant: Agent) -> None:
+        await close_below(await tree.residency.ask(Seize(descendant, "close")))
+
+    async def close_below(claim: Claim) -> None:
+        for child in await tree.design.retire(tree, claim):
+            nursery.start_soon(close_descendant, child, name=f"close {child}")
+
+    # A task each, so that a stuck agent holds up only its own subtree.
+    async with trio.open_nursery() as nursery:
+        await close_below(claim)
+
+
+async def retire(tree: Tree, claim: Claim) -> tuple[Agent, ...]:
+    """M7: it stays counted until its writer has ended. Once released, it gets no new children."""
+    await tree.design.shut_down(tree, claim, Cause.CLOSE)
+    children = await tree.registry.ask(Release(claim.agent))
+    tree.residency.tell(Vacate(claim))
+    return children
+
+
+async def stop_sessions(tree: Tree) -> None:
+    """Interrupt every turn and save every rollout. No edge changes."""
+
+    async def stop(session: Address[Session]) -> None:
+        with contextlib.suppress(Stopped):
+            await session.ask(Stop(Cause.EXIT))
+
+    async with trio.open_nursery() as nursery:
+        for session in (await tree.threads.ask(ListSessions())).values():
+            nursery.start_soon(stop, session, name=f"stop {session}")

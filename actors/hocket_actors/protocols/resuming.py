@@ -1,0 +1,199 @@
+"""Resuming an agent by id (V1 to V5), and a whole tree (T1 to T5)."""
+
+import logging
+from collections import deque
+
+import attrs
+
+from hocket_actors import events
+from hocket_actors.errors import AgentError, StoreError, UnknownAgent
+from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version
+from hocket_actors.mail import result_mail
+from hocket_actors.mailbox import ListUnread, Post
+from hocket_actors.registry import Confirm, Lookup, Release, ReserveStored, Restore
+from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
+from hocket_actors.status import NOT_FOUND, Status
+from hocket_actors.stores.rollout import History, Summary
+from hocket_actors.stores.storage import EdgeStatus
+from hocket_actors.tree import Tree
+
+logger = logging.getLogger("hocket_actors")
+
+
+@attrs.frozen
+class Skip:
+    thread: ThreadId
+    reason: str
+
+
+@attrs.frozen
+class Resumed:
+    status: Status
+    """Of the agent that was asked for."""
+    agents: tuple[Agent, ...] = ()
+    """It and the descendants that came back, by depth: loaded under V1, cold under V2."""
+    skipped: tuple[Skip, ...] = ()
+    waiting: tuple[Agent, ...] = ()
+    """The cold ones with trigger mail, which runs when they are next loaded (M2)."""
+
+
+async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
+    tree.design.check_depth(tree, caller)
+    status = await tree.design.settled_status(tree, thread)
+    if status != NOT_FOUND:
+        return Resumed(status)
+    pin = await tree.design.revive(tree, thread, None)
+    skipped: list[Skip] = []
+    try:
+        # V5. The pin keeps a close from slipping in before this write.
+        await tree.graph.set_status(thread, EdgeStatus.OPEN)
+    except StoreError as error:
+        skipped.append(_skip(tree, thread, f"it is loaded, but its edge is unchanged: {error}"))
+    finally:
+        tree.residency.tell(Unpin(pin))
+    return await _resume_below(tree, pin.agent, skipped)
+
+
+async def settled_status(tree: Tree, thread: ThreadId) -> Status:
+    """The status once any load, eviction or close under way is over: never a dying Session's."""
+    try:
+        agent = (await tree.registry.ask(Lookup(thread))).agent
+    except UnknownAgent:
+        return NOT_FOUND
+    held = await tree.residency.ask(Acquire(agent))
+    status = await tree.design.status(tree, thread)
+    _let_go(tree, held)
+    return status
+
+
+async def resume_root(tree: Tree) -> Resumed:
+    """T1. A store with no rollouts at all gets a new root."""
+    if await tree.store.is_empty():
+        await tree.store.create(Agent(ROOT_THREAD, ROOT_PATH, version=tree.config.version))
+    pin = await tree.design.revive(tree, ROOT_THREAD, None)
+    tree.residency.tell(Unpin(pin))
+    return await _resume_below(tree, pin.agent, [])
+
+
+async def revive(tree: Tree, thread: ThreadId, parent: Agent | None) -> Pin:
+    """Register and load one stored agent. `parent` is from its edge, and overrules its rollout."""
+    agent = (await tree.store.summary(thread)).agent
+    if parent is not None:
+        agent = attrs.evolve(agent, parent=parent.thread, depth=parent.depth + 1)
+    ticket = await tree.residency.ask(Acquire(agent))
+    if isinstance(ticket, Pin):
+        return ticket
+    reserved = False
+    try:
+        # Read under the gate: until now an earlier Session may still have been writing.
+        history = await tree.store.read(thread)
+        if parent is not None:
+            await _require_open(tree, agent)
+        await tree.design.resend_result(tree, agent, history)
+        entry = await tree.registry.ask(ReserveStored(agent, parent))
+        ticket, reserved = attrs.evolve(ticket, agent=entry.agent), not entry.committed
+        setup = await tree.registry.ask(Confirm(entry.agent))
+        if agent.takes_slot:
+            await tree.design.reserve_slot(tree, ticket)
+        return await tree.design.rebuild(tree, ticket, setup, history)
+    except AgentError:
+        if reserved:
+            tree.registry.tell(Release(agent))
+        tree.residency.tell(Abandon(ticket))
+        raise
+
+
+async def resend_result(tree: Tree, agent: Agent, stored: History | Summary) -> None:
+    """M2. Only the last can be missing: a turn's result is stored before the next turn starts."""
+    if result := result_mail(agent, stored.turns, stored.status):
+        await tree.mailbox.ask(Post(result))
+
+
+async def walk_v1(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
+    """T2, T3: load the Open descendants, breadth-first."""
+    resumed = []
+    queue = deque([top])
+    while queue:
+        parent = queue.popleft()
+        try:
+            edges = await tree.graph.children(parent.thread, EdgeStatus.OPEN)
+        except StoreError as error:
+            skipped.append(_skip(tree, parent.thread, f"cannot list its children: {error}"))
+            continue
+        for edge in edges:
+            try:
+                tree.design.check_depth(tree, parent)
+                pin = await tree.design.revive(tree, edge.child, parent)
+            except AgentError as error:
+                skipped.append(_skip(tree, edge.child, str(error)))
+                continue
+            tree.residency.tell(Unpin(pin))
+            resumed.append(pin.agent)
+            queue.append(pin.agent)
+    return resumed
+
+
+async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
+    """T4: register the Open descendants and load none. One that fails hides nobody below it."""
+    try:
+        edges = await tree.graph.descendants(top.thread, EdgeStatus.OPEN)
+    except StoreError as error:
+        skipped.append(_skip(tree, top.thread, f"cannot list its descendants: {error}"))
+        return []
+    restored = []
+    depths = {top.thread: top.depth}
+    anchors = {top.thread: top}
+    for edge in edges:
+        depth = depths[edge.child] = depths[edge.parent] + 1
+        anchor = anchors[edge.child] = anchors[edge.parent]
+        try:
+            stored = (await tree.store.summary(edge.child)).agent
+            agent = attrs.evolve(stored, parent=edge.parent, depth=depth)
+            await _restore(tree, agent, anchor)
+        except AgentError as error:
+            skipped.append(_skip(tree, edge.child, str(error)))
+        else:
+            restored.append(agent)
+            anchors[edge.child] = agent
+    return restored
+
+
+async def _restore(tree: Tree, agent: Agent, under: Agent) -> None:
+    held = await tree.residency.ask(Acquire(agent))
+    try:
+        if isinstance(held, Ticket):
+            # Read again under the gate: the agent may have been in the middle of a close.
+            summary = await tree.store.summary(agent.thread)
+            await _require_open(tree, agent)
+            await tree.design.resend_result(tree, agent, summary)
+            await tree.registry.ask(Restore(agent, summary.status, under))
+    finally:
+        _let_go(tree, held)
+
+
+async def _require_open(tree: Tree, agent: Agent) -> None:
+    """V4: it may have been closed since its edge was listed."""
+    if not await tree.graph.is_open(agent.thread):
+        raise UnknownAgent(f"{agent} has been closed")
+
+
+def _let_go(tree: Tree, held: Pin | Ticket) -> None:
+    tree.residency.tell(Unpin(held) if isinstance(held, Pin) else Abandon(held))
+
+
+async def _resume_below(tree: Tree, top: Agent, skipped: list[Skip]) -> Resumed:
+    waiting: list[Agent] = []
+    if top.version is Version.V1:
+        below = await tree.design.walk_v1(tree, top, skipped)
+    else:
+        below = await tree.design.restore_v2(tree, top, skipped)
+        unread = await tree.mailbox.ask(ListUnread()) if below else {}
+        waiting = [one for one in below if any(m.triggers for m in unread.get(one.thread, ()))]
+    status = await tree.design.status(tree, top.thread)
+    return Resumed(status, (top, *below), tuple(skipped), tuple(waiting))
+
+
+def _skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:
+    logger.warning("resuming %s: %s", thread, reason)
+    tree.publish(events.ResumeSkipped(thread, reason))
+    return Skip(thread, reason)

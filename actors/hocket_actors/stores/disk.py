@@ -1,0 +1,170 @@
+"""Storage in a folder.
+
+hocket.json            the format, and how often the folder was opened
+hocket.lock            held by the one process that may write
+rollouts/<id>.jsonl    one per thread
+index.sqlite  graph.sqlite  mail.sqlite
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+import filelock
+import trio
+
+from hocket_actors.errors import FolderInUse, MissingRollout, NewerFormat, StoreError
+from hocket_actors.identity import ThreadId, is_thread_id, parse_thread_id
+from hocket_actors.stores.sqlite import SqliteEdges, SqliteIndex, SqliteMail
+from hocket_actors.stores.storage import Operation
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+FORMAT = 1
+MAX_ROLLOUT_BYTES = 1 << 30
+
+
+class DiskRollouts:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, thread: ThreadId) -> Path:
+        return self.folder / f"{parse_thread_id(thread)}.jsonl"
+
+    def threads(self) -> list[ThreadId]:
+        stems = (path.stem for path in self.folder.glob("*.jsonl"))
+        return sorted(ThreadId(stem) for stem in stems if is_thread_id(stem))
+
+    def read(self, thread: ThreadId) -> bytes:
+        self._check_size(thread, 0)
+        return self.path(thread).read_bytes()
+
+    def stamp(self, thread: ThreadId) -> str:
+        stat = self._stat(thread)
+        return f"{stat.st_size}:{stat.st_mtime_ns}"
+
+    def create(self, thread: ThreadId, data: bytes) -> None:
+        if self.path(thread).exists():
+            raise StoreError(f"{thread} already has a rollout")
+        _write_whole(self.path(thread), data)
+
+    def append(self, thread: ThreadId, data: bytes, sync: bool) -> None:
+        self._check_size(thread, len(data))
+        with self.path(thread).open("ab") as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def sync(self, thread: ThreadId) -> None:
+        self.append(thread, b"", True)
+
+    def truncate(self, thread: ThreadId, size: int) -> None:
+        if self._stat(thread).st_size > size:
+            os.truncate(self.path(thread), size)
+        self.sync(thread)
+
+    def _stat(self, thread: ThreadId) -> os.stat_result:
+        try:
+            return self.path(thread).stat()
+        except FileNotFoundError:
+            raise MissingRollout(f"{thread} has no rollout at {self.path(thread)}") from None
+
+    def _check_size(self, thread: ThreadId, more: int) -> None:
+        if self._stat(thread).st_size + more > MAX_ROLLOUT_BYTES:
+            raise StoreError(f"rollout {thread} is past the limit of {MAX_ROLLOUT_BYTES:,} bytes")
+
+
+class DiskStorage:
+    """Constructing one touches nothing. A writer must hold the lock: see `open_disk_storage`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.epoch = 0
+        self.rollouts = DiskRollouts(folder / "rollouts")
+        self.index = SqliteIndex(folder / "index.sqlite")
+        self.edges = SqliteEdges(folder / "graph.sqlite")
+        self.mail = SqliteMail(folder / "mail.sqlite")
+        self._lock = filelock.FileLock(folder / "hocket.lock", thread_local=False)
+        # One call at a time per database, and a slow store cannot use up another's threads.
+        self._limiters = {
+            store: trio.CapacityLimiter(threads)
+            for store, threads in {"rollout": 32, "index": 1, "graph": 1, "mail": 1}.items()
+        }
+
+    async def run(
+        self,
+        operation: Operation,
+        thread: ThreadId | None,
+        work: Callable[[*Args], T],
+        *args: *Args,
+    ) -> T:
+        limiter = self._limiters[operation.store]
+        try:
+            return await trio.to_thread.run_sync(work, *args, limiter=limiter)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"{operation.label} failed in {self.folder}: {error}") from error
+
+    def acquire(self) -> None:
+        """Take the lock and begin a new epoch."""
+        try:
+            self.rollouts.folder.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+            self.epoch = self.stored_epoch() + 1
+            marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
+            _write_whole(self.folder / "hocket.json", f"{marker}\n".encode())
+        except filelock.Timeout:
+            raise FolderInUse(f"another runtime has {self.folder} open") from None
+        except OSError as error:
+            raise StoreError(f"cannot open {self.folder}: {error}") from error
+
+    def stored_epoch(self) -> int:
+        path = self.folder / "hocket.json"
+        if not path.exists():
+            if self.rollouts.threads():
+                raise StoreError(f"{self.folder} has rollouts but no hocket.json")
+            return 0
+        try:
+            marker = json.loads(path.read_bytes())
+            if marker["format"] > FORMAT:
+                raise NewerFormat(f"{path} has format {marker['format']}; this reads {FORMAT}")
+            return int(marker["epoch"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise StoreError(f"{path} is damaged: {error!r}") from error
+
+    def close(self) -> None:
+        for database in (self.index, self.edges, self.mail):
+            database.close()
+        self._lock.release()
+
+
+@contextlib.asynccontextmanager
+async def open_disk_storage(folder: str | os.PathLike[str]) -> AsyncIterator[DiskStorage]:
+    storage = DiskStorage(Path(folder).absolute())
+    try:
+        await trio.to_thread.run_sync(storage.acquire)
+        yield storage
+    finally:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(storage.close)
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(".draft")
+    with draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    # Windows cannot open a folder, and needs no such sync.
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

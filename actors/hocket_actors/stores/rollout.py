@@ -1,0 +1,153 @@
+"""The rollout format: JSON Lines of `{"ordinal", "type", "payload"}`, starting with a `meta`."""
+
+import codecs
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+import cattrs
+from cattrs.preconf.json import make_converter
+
+from hocket_actors.errors import CorruptRollout, NewerFormat
+from hocket_actors.identity import Agent, ThreadId
+from hocket_actors.mail import Mail
+from hocket_actors.status import INTERRUPTED, PENDING_INIT, Status
+
+FORMAT = 1
+
+converter = make_converter()
+
+
+@attrs.frozen
+class Meta:
+    agent: Agent
+    format: int = FORMAT
+
+
+@attrs.frozen
+class TurnStart:
+    turn: int
+
+
+@attrs.frozen
+class Reply:
+    turn: int
+    step: int
+    text: str
+
+
+@attrs.frozen
+class TurnEnd:
+    turn: int
+    status: Status
+
+
+Record = Meta | TurnStart | Mail | Reply | TurnEnd
+
+_TYPES: dict[str, type[Record]] = {
+    "meta": Meta,
+    "turn_start": TurnStart,
+    "mail": Mail,
+    "reply": Reply,
+    "turn_end": TurnEnd,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+
+
+@attrs.frozen
+class Summary:
+    """What the index keeps of a rollout."""
+
+    agent: Agent
+    turns: int
+    status: Status
+
+    def after(self, records: Iterable[Record]) -> "Summary":
+        """A turn with no recorded end was interrupted."""
+        turns, status = self.turns, self.status
+        for record in records:
+            if isinstance(record, TurnStart):
+                turns, status = record.turn, INTERRUPTED
+            elif isinstance(record, TurnEnd):
+                status = record.status
+        return Summary(self.agent, turns, status)
+
+
+@attrs.frozen(repr=False)
+class History:
+    agent: Agent
+    turns: int
+    status: Status
+    records: tuple[Record, ...]
+    ordinals: tuple[int, ...]
+    """Of every line, including those of a type that this release does not know."""
+    size: int
+    """Bytes up to the end of the last whole record."""
+    torn: bool = False
+    """Whether part of a record follows."""
+    unterminated: bool = False
+    """Whether the last whole record lacks its newline."""
+
+    @property
+    def mail(self) -> list[Mail]:
+        return [record for record in self.records if isinstance(record, Mail)]
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(self.agent, self.turns, self.status)
+
+    def __repr__(self) -> str:
+        return f"History({self.agent}, {self.turns} turns, {self.status!r})"
+
+
+def encode(records: Iterable[Record], first_ordinal: int) -> bytes:
+    lines = (
+        {"ordinal": ordinal, "type": _NAMES[type(record)], "payload": converter.unstructure(record)}
+        for ordinal, record in enumerate(records, first_ordinal)
+    )
+    return "".join([json.dumps(line) + "\n" for line in lines]).encode()
+
+
+def decode(thread: ThreadId, data: bytes) -> History:
+    """Only the last line may be broken: a crash can tear that one and no other."""
+    records: list[Record] = []
+    ordinals: list[int] = []
+    size = offset = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+    torn = False
+    for number, line in enumerate(data[offset:].splitlines(keepends=True), 1):
+        offset += len(line)
+        if line.isspace():
+            continue
+        try:
+            fields = json.loads(line.decode())
+        except (ValueError, RecursionError):
+            if data[offset:].strip():
+                raise CorruptRollout(f"line {number} of rollout {thread} is not JSON") from None
+            torn = True
+            break
+        try:
+            ordinals.append(int(fields["ordinal"]))
+            records += _structure(thread, fields["type"], fields["payload"])
+        except (cattrs.BaseValidationError, AttributeError, LookupError, TypeError, ValueError):
+            raise CorruptRollout(f"line {number} of rollout {thread} is not a record") from None
+        size = offset
+    if not records or not isinstance(meta := records[0], Meta) or meta.agent.thread != thread:
+        raise CorruptRollout(f"rollout {thread} does not start with its own meta record")
+    summary = Summary(meta.agent, 0, PENDING_INIT).after(records)
+    return History(
+        meta.agent,
+        summary.turns,
+        summary.status,
+        tuple(records),
+        tuple(ordinals),
+        size,
+        torn,
+        unterminated=data[size - 1 : size] != b"\n",
+    )
+
+
+def _structure(thread: ThreadId, name: str, payload: Any) -> list[Record]:
+    if name == "meta" and payload.get("format", FORMAT) > FORMAT:
+        raise NewerFormat(f"rollout {thread} has format {payload['format']}; this reads {FORMAT}")
+    return [converter.structure(payload, _TYPES[name])] if name in _TYPES else []

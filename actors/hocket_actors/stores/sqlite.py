@@ -1,0 +1,137 @@
+"""The three SQLite tables. Each has a file of its own, so that one can be lost without the rest."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from hocket_actors.errors import NewerFormat
+from hocket_actors.identity import ThreadId
+from hocket_actors.mail import Mail
+from hocket_actors.stores.rollout import converter
+from hocket_actors.stores.storage import Edge, EdgeStatus
+
+FORMAT = 1
+
+
+class Database:
+    """Connects on first use, so a database that is unavailable is tried again each time."""
+
+    schema: ClassVar[str]
+    synchronous: ClassVar[str] = "FULL"
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(self.path, check_same_thread=False)
+            try:
+                self._prepare(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection = connection
+        return self._connection
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        (found,) = connection.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise NewerFormat(f"{self.path} has format {found}; this reads {FORMAT}")
+        connection.execute(f"PRAGMA synchronous = {self.synchronous}")
+        if found == 0:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript(f"BEGIN; {self.schema} PRAGMA user_version = {FORMAT}; COMMIT")
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+
+class SqliteIndex(Database):
+    schema = (
+        "CREATE TABLE threads (id TEXT PRIMARY KEY, stamp TEXT NOT NULL, summary TEXT NOT NULL);"
+    )
+    # A row that a power cut loses only makes the index lag.
+    synchronous = "NORMAL"
+
+    def get(self, thread: ThreadId) -> tuple[str, str] | None:
+        query = "SELECT stamp, summary FROM threads WHERE id = ?"
+        row: tuple[str, str] | None = self.connection.execute(query, (thread,)).fetchone()
+        return row
+
+    def put(self, thread: ThreadId, stamp: str, summary: str) -> None:
+        with self.connection as connection:
+            connection.execute("REPLACE INTO threads VALUES (?, ?, ?)", (thread, stamp, summary))
+
+    def clear(self) -> None:
+        """Starts a new file, so this mends a damaged index too."""
+        self.close()
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+
+class SqliteEdges(Database):
+    schema = """
+        CREATE TABLE edges (
+            parent TEXT NOT NULL,
+            child TEXT PRIMARY KEY,
+            status TEXT NOT NULL CHECK (status IN ('open', 'closed'))
+        );
+        CREATE INDEX edges_by_parent ON edges (parent, child);
+    """
+
+    def get(self, child: ThreadId) -> Edge | None:
+        return next(iter(self._select("WHERE child = ?", child)), None)
+
+    def put(self, edge: Edge) -> None:
+        with self.connection as connection:
+            row = edge.parent, edge.child, edge.status.value
+            connection.execute("REPLACE INTO edges VALUES (?, ?, ?)", row)
+
+    def children(self, parent: ThreadId) -> list[Edge]:
+        return self._select("WHERE parent = ?", parent)
+
+    def all(self) -> list[Edge]:
+        return self._select("")
+
+    def _select(self, where: str, *values: str) -> list[Edge]:
+        query = f"SELECT parent, child, status FROM edges {where} ORDER BY child"
+        rows = self.connection.execute(query, values)
+        return [Edge(parent, child, EdgeStatus(status)) for parent, child, status in rows]
+
+
+class SqliteMail(Database):
+    # Read mail keeps its row, with no body, so that a retry is known for one.
+    schema = """
+        CREATE TABLE mail (
+            position INTEGER PRIMARY KEY,
+            recipient TEXT NOT NULL,
+            id TEXT NOT NULL,
+            body TEXT,
+            UNIQUE (recipient, id)
+        );
+        CREATE INDEX unread_mail ON mail (position) WHERE body IS NOT NULL;
+    """
+
+    def put(self, mail: Mail) -> bool:
+        with self.connection as connection:
+            cursor = connection.execute(
+                "INSERT OR IGNORE INTO mail (recipient, id, body) VALUES (?, ?, ?)",
+                (mail.recipient, mail.id, converter.dumps(mail)),
+            )
+        return cursor.rowcount == 1
+
+    def discard(self, mail: Sequence[Mail]) -> None:
+        with self.connection as connection:
+            connection.executemany(
+                "UPDATE mail SET body = NULL WHERE recipient = ? AND id = ?",
+                [(one.recipient, one.id) for one in mail],
+            )
+
+    def unread(self) -> list[Mail]:
+        query = "SELECT body FROM mail WHERE body IS NOT NULL ORDER BY position"
+        return [converter.loads(body, Mail) for (body,) in self.connection.execute(query)]
