@@ -111,6 +111,8 @@ class Vacate(Message["Residency", None]):
     """The claimed agent's Session has ended."""
 
     claim: Claim
+    keep_gate: bool = attrs.field(default=False, repr=False)
+    """Free only the slot; another `Vacate` will follow."""
 
 
 @attrs.frozen
@@ -216,7 +218,8 @@ class Residency(Actor):
             self.publish(events.ResidentRemoved(agent))
         if heir := self.heirs.pop(agent.thread, None):
             self.grant_slot(heir)
-        self.open_gate(agent)
+        if not message.keep_gate:
+            self.open_gate(agent)
 
     def on_get_occupancy(self, message: GetOccupancy) -> Occupancy:
         everyone = [*self.residents.values(), *self.slotless.values()]

@@ -28,23 +28,30 @@ async def close(tree: Tree, target: str) -> None:
         tree.residency.tell(Spare(claim, f"could not be closed ({error})"))
         raise
 
+    claims: list[Claim] = []
+
     async def close_descendant(descendant: Agent) -> None:
         await close_below(await tree.residency.ask(Seize(descendant, "close")))
 
     async def close_below(claim: Claim) -> None:
+        claims.append(claim)
         for child in await tree.design.retire(tree, claim):
             nursery.start_soon(close_descendant, child, name=f"close {child}")
 
     # A task each, so that a stuck agent holds up only its own subtree.
     async with trio.open_nursery() as nursery:
         await close_below(claim)
+    # Only now, or a resume could count on descendants that are about to go. Gates are taken from
+    # the top down, so two closes cannot wait for each other.
+    for held in sorted(claims, key=lambda held: held.agent.path):
+        tree.residency.tell(Vacate(held))
 
 
 async def retire(tree: Tree, claim: Claim) -> tuple[Agent, ...]:
     """M7: it stays counted until its writer has ended. Once released, it gets no new children."""
     await tree.design.shut_down(tree, claim, Cause.CLOSE)
     children = await tree.registry.ask(Release(claim.agent))
-    tree.residency.tell(Vacate(claim))
+    tree.residency.tell(Vacate(claim, keep_gate=True))
     return children
 
 

@@ -1,0 +1,76 @@
+"""Store faults, stalls and crashes, as choices of the explorer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Final, Literal
+
+import attrs
+
+import hocket
+from hocket_actors.events import Event
+from hocket_actors.identity import ThreadId
+from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.storage import Operation
+
+CRASH: Final = "crash"
+"""The process dies just before the operation."""
+
+Mishap = Fault | Literal["crash"]
+
+
+@attrs.frozen
+class Faults:
+    """What may go wrong at which store operations."""
+
+    at: Mapping[Operation, Sequence[Mishap]]
+    budget: int = 1
+    """At most this many in a run."""
+    horizon: int = 12
+    """Each strikes one of the next so many operations that `at` names, or never."""
+
+
+@attrs.frozen
+class FaultInjected(Event):
+    fault: Mishap
+    operation: str
+    thread: ThreadId | None
+
+
+class Saboteur:
+    """Picks when to strike in advance: a coin tossed at each operation would favour the first."""
+
+    def __init__(self, faults: Faults) -> None:
+        self.faults = faults
+        self.left = faults.budget
+        self.countdown = self._aim()
+
+    def strike(self, operation: Operation) -> Mishap | None:
+        mishaps = self.faults.at.get(operation)
+        if not mishaps:
+            return None
+        if self.countdown is None:
+            hocket.reads("faults")
+            return None
+        hocket.writes("faults")
+        if self.countdown:
+            self.countdown -= 1
+            return None
+        self.left -= 1
+        mishap = hocket.choose(mishaps, f"fault at {operation.label}")
+        self.countdown = self._aim()
+        return mishap
+
+    def _aim(self) -> int | None:
+        if not self.left:
+            return None
+        return hocket.choose((None, *range(self.faults.horizon)), "store operations before a fault")
+
+
+def declare_footprint(operation: Operation, thread: ThreadId | None) -> None:
+    """Rollouts and index rows are per thread; the graph and the mail table are one key each."""
+    if operation.writes:
+        hocket.writes((operation.store, thread))
+    else:
+        hocket.reads((operation.store, thread))
+    # An operation on a whole store, such as a listing, conflicts with those on any of its threads.
+    if operation.store in ("rollout", "index"):
+        (hocket.writes if thread is None else hocket.reads)(operation.store)

@@ -1,0 +1,1 @@
+"""Plausible wrong designs, each a few lines that replace one step of the runtime."""

@@ -1,0 +1,127 @@
+"""Invariants about mail (M1, M2)."""
+
+from collections import Counter
+
+import hocket
+from hocket_actors import Config, Mail, State, ThreadId, events
+from hocket_actors.mail import result_mail
+from hocket_actors.stores.rollout import TurnEnd
+from hocket_scenarios.happenings import Booted
+from hocket_scenarios.invariants.base import Invariant, on
+from hocket_scenarios.snapshot import Snapshot
+
+
+class NoLostMail(Invariant):
+    """Acknowledged mail, and each turn's result, is in its recipient's history or the Mailbox."""
+
+    name = "no-lost-mail"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.acknowledged: list[Mail] = []
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        # After a crash, a result is owed again only once its agent is registered again.
+        self.results: list[Mail | None] = []
+
+    @on(events.MailAcknowledged)
+    def acknowledge(self, event: events.MailAcknowledged) -> None:
+        self.acknowledged.append(event.mail)
+
+    @on(events.TurnEnded)
+    def owe(self, event: events.TurnEnded) -> None:
+        self.results.append(result_mail(event.agent, event.turn, event.status))
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        read = [mail for history in snapshot.histories.values() for mail in history.mail]
+        kept = {(mail.recipient, mail.id) for mail in read + snapshot.stored_mail}
+        recorded = [
+            result_mail(snapshot.entries[thread].agent, record.turn, record.status)
+            for thread, history in snapshot.histories.items()
+            if thread in snapshot.entries
+            for record in history.records
+            if isinstance(record, TurnEnd)
+        ]
+        for mail in filter(None, [*self.acknowledged, *self.results, *recorded]):
+            if (mail.recipient, mail.id) not in kept and mail.recipient not in snapshot.damaged:
+                self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
+
+
+class NoDoubledMail(Invariant):
+    """No mail enters a history twice."""
+
+    name = "no-doubled-mail"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.read: set[tuple[ThreadId, str]] = set()
+
+    @on(events.MailRead)
+    def was_read(self, event: events.MailRead) -> None:
+        key = event.mail.recipient, event.mail.id
+        hocket.writes(("mail", *key))
+        if key in self.read:
+            self.fail(f"{event.agent} read {event.mail} twice")
+        self.read.add(key)
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for history in snapshot.histories.values():
+            for mail_id, count in Counter(mail.id for mail in history.mail).items():
+                if count > 1:
+                    self.fail(f"the history of {history.agent} has mail {mail_id} {count} times")
+
+
+class MailInOrder(Invariant):
+    """An agent reads each sender's mail in the order in which it was stored, with no gap."""
+
+    name = "mail-in-order"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.positions: dict[tuple[ThreadId, str], int] = {}
+
+    @on(events.MailStored)
+    def stored(self, event: events.MailStored) -> None:
+        self.positions.setdefault((event.mail.recipient, event.mail.id), len(self.positions))
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for thread, history in snapshot.histories.items():
+            latest: dict[str, tuple[int, Mail]] = {}
+            # Mail that a crash left in both places counts where it was read.
+            for mail in dict.fromkeys([*history.mail, *snapshot.unread.get(thread, ())]):
+                position = self.positions.get((thread, mail.id))
+                if position is None:
+                    continue
+                if mail.sender in latest and position < latest[mail.sender][0]:
+                    self.fail(f"{history.agent} got {latest[mail.sender][1]} before {mail}")
+                latest[mail.sender] = position, mail
+
+
+class NoStrandedMail(Invariant):
+    """Trigger mail gets its turn, unless a restart or a close has left its agent cold since."""
+
+    name = "no-stranded-mail"
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.fresh: set[Mail] = set()
+        self.closed: set[ThreadId] = set()
+
+    @on(events.MailStored)
+    def stored(self, event: events.MailStored) -> None:
+        self.fresh.add(event.mail)
+
+    @on(events.Unregistered)
+    def unregistered(self, event: events.Unregistered) -> None:
+        self.closed.add(event.agent.thread)
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for thread, entry in snapshot.entries.items():
+            if snapshot.statuses[thread].state is State.RUNNING:
+                continue
+            loaded = thread in snapshot.sessions
+            for mail in snapshot.unread.get(thread, ()):
+                if mail.triggers and (loaded or (mail in self.fresh and thread not in self.closed)):
+                    state = "idle" if loaded else "cold"
+                    self.fail(f"{entry.agent} is {state}, and nothing will start a turn for {mail}")

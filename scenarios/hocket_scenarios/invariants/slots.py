@@ -1,0 +1,204 @@
+"""Invariants about who is in memory (R3, R4, R6 to R8)."""
+
+from collections import Counter
+
+import hocket
+from hocket_actors import Agent, Config, Mail, State, ThreadId, events
+from hocket_scenarios.happenings import Booted
+from hocket_scenarios.invariants.base import Invariant, on
+from hocket_scenarios.snapshot import Snapshot
+
+
+class OneSession(Invariant):
+    """A thread never has two Sessions."""
+
+    name = "one-session"
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.live: set[ThreadId] = set()
+
+    @on(events.SessionStarted)
+    def started(self, event: events.SessionStarted) -> None:
+        hocket.writes(("session", event.agent.thread))
+        if event.agent.thread in self.live:
+            self.fail(f"{event.agent} got a second Session while its first was live")
+        self.live.add(event.agent.thread)
+
+    @on(events.SessionStopped)
+    def stopped(self, event: events.SessionStopped) -> None:
+        hocket.writes(("session", event.agent.thread))
+        self.live.discard(event.agent.thread)
+
+
+class SlotLedger(Invariant):
+    """Who holds a slot, by Residency's events rather than by its own count."""
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.slots: dict[int, Agent] = {}
+
+    @on(events.SlotReserved)
+    def reserved(self, event: events.SlotReserved) -> None:
+        self.slots[event.ticket] = event.agent
+
+    @on(events.LoadAbandoned)
+    def abandoned(self, event: events.LoadAbandoned) -> None:
+        self.slots.pop(event.ticket, None)
+
+    @on(events.ResidentRemoved)
+    def removed(self, event: events.ResidentRemoved) -> None:
+        # The oldest is the resident's; any other is a load's that is still pending.
+        for ticket, agent in self.slots.items():
+            if agent.thread == event.agent.thread:
+                del self.slots[ticket]
+                return
+
+
+class Capacity(SlotLedger):
+    """Neither the slots that are held nor the live Sessions that need one exceed capacity."""
+
+    name = "capacity"
+
+    @on(Booted)
+    def forget_sessions(self, event: Booted) -> None:
+        self.live: list[Agent] = []
+
+    @on(events.SlotReserved)
+    def reserved(self, event: events.SlotReserved) -> None:
+        super().reserved(event)
+        if len(self.slots) > self.config.capacity:
+            self.fail(f"{list(self.slots.values())} hold slots, at capacity {self.config.capacity}")
+
+    @on(events.SessionStarted)
+    def started(self, event: events.SessionStarted) -> None:
+        if event.agent.takes_slot:
+            hocket.writes("live Sessions")
+            self.live.append(event.agent)
+            if len(self.live) > self.config.capacity:
+                self.fail(f"{self.live} are in memory, at capacity {self.config.capacity}")
+
+    @on(events.SessionStopped)
+    def stopped(self, event: events.SessionStopped) -> None:
+        if event.agent.takes_slot:
+            hocket.writes("live Sessions")
+            self.live.remove(event.agent)
+
+
+class NoFalseRefusal(SlotLedger):
+    """No load is refused while a slot is free, or is held or being freed for that same agent."""
+
+    name = "no-false-refusal"
+
+    @on(Booted)
+    def forget_loads(self, event: Booted) -> None:
+        self.loads: Counter[ThreadId] = Counter()
+        self.heirs: dict[ThreadId, Agent | None] = {}
+
+    @on(events.LoadBegan, events.LoadCommitted, events.LoadAbandoned)
+    def count_loads(self, event: events.AgentEvent) -> None:
+        self.loads[event.agent.thread] += 1 if isinstance(event, events.LoadBegan) else -1
+
+    @on(events.VictimClaimed)
+    def claimed(self, event: events.VictimClaimed) -> None:
+        self.heirs[event.agent.thread] = event.heir
+
+    @on(events.VictimSpared, events.ResidentRemoved)
+    def unclaimed(self, event: events.AgentEvent) -> None:
+        self.heirs.pop(event.agent.thread, None)
+
+    @on(events.SlotRefused)
+    def refused(self, event: events.SlotRefused) -> None:
+        agent = event.agent
+        if len(self.slots) < self.config.capacity:
+            self.fail(f"a slot was free, yet: {event.reason}")
+        if agent in self.slots.values() or (
+            self.loads[agent.thread] > 1 and agent in self.heirs.values()
+        ):
+            self.fail(f"a slot was held for {agent} itself, yet: {event.reason}")
+
+
+class SafeEviction(Invariant):
+    """An evicted agent was unpinned when claimed, was idle, and left no blocking mail unread."""
+
+    name = "safe-eviction"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.blocking: dict[ThreadId, dict[str, Mail]] = {}
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.pins: Counter[ThreadId] = Counter()
+        self.when_claimed: dict[ThreadId, tuple[int, tuple[str, ...]]] = {}
+
+    @on(events.Pinned, events.Unpinned)
+    def count_pins(self, event: events.AgentEvent) -> None:
+        self.pins[event.agent.thread] += 1 if isinstance(event, events.Pinned) else -1
+
+    @on(events.MailStored)
+    def stored(self, event: events.MailStored) -> None:
+        mail = event.mail
+        if mail.triggers or self.config.idle_mail == "blocks":
+            hocket.writes(("unread", mail.recipient))
+            self.blocking.setdefault(mail.recipient, {})[mail.id] = mail
+
+    @on(events.MailRemoved)
+    def removed(self, event: events.MailRemoved) -> None:
+        hocket.writes(("unread", event.mail.recipient))
+        self.blocking.get(event.mail.recipient, {}).pop(event.mail.id, None)
+
+    @on(events.VictimClaimed)
+    def claimed(self, event: events.VictimClaimed) -> None:
+        thread = event.agent.thread
+        hocket.reads(("unread", thread))
+        hocket.writes(("claim", thread))
+        self.when_claimed[thread] = self.pins[thread], tuple(self.blocking.get(thread, ()))
+
+    @on(events.SessionStopped)
+    def stopped(self, event: events.SessionStopped) -> None:
+        if event.cause is not events.Cause.EVICTION:
+            return
+        agent = event.agent
+        hocket.reads(("unread", agent.thread))
+        hocket.writes(("claim", agent.thread))
+        pins, unread_then = self.when_claimed.pop(agent.thread, (0, ()))
+        if pins:
+            self.fail(f"{agent} was claimed while a sender had it pinned")
+        if not event.status.is_evictable:
+            self.fail(f"{agent} was evicted while {event.status!r}")
+        for mail_id, mail in self.blocking.get(agent.thread, {}).items():
+            if mail_id in unread_then:
+                self.fail(f"{agent} was evicted with {mail} unread since before its claim")
+
+
+class NoAbortedTurn(Invariant):
+    """Eviction never aborts a turn."""
+
+    name = "no-aborted-turn"
+
+    @on(events.TurnAborted)
+    def aborted(self, event: events.TurnAborted) -> None:
+        if event.cause is events.Cause.EVICTION:
+            self.fail(f"evicting {event.agent} killed its turn")
+
+
+class NoLeak(Invariant):
+    """At rest nobody holds a pending slot, a pin, a gate, a reservation or a spare permit."""
+
+    name = "no-leak"
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        occupancy = snapshot.occupancy
+        for agent in occupancy.pending:
+            self.fail(f"a slot is still pending for {agent}")
+        for agent in occupancy.pinned:
+            self.fail(f"{agent} is still pinned")
+        for thread, purpose in occupancy.gates.items():
+            self.fail(f"{thread} is still held by its {purpose}")
+        for entry in snapshot.entries.values():
+            if not entry.committed:
+                self.fail(f"{entry.agent} is still reserved")
+        for thread in snapshot.permits:
+            if thread not in snapshot.statuses or snapshot.statuses[thread].state != State.RUNNING:
+                self.fail(f"{thread} has no turn, yet counts as running")

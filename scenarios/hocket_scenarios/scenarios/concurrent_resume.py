@@ -1,0 +1,46 @@
+"""Several callers wake one cold agent (R6)."""
+
+from functools import partial
+
+import hocket
+from hocket_actors import Config, Design, events
+from hocket_scenarios.flaws.residency import DOUBLE_LOAD
+from hocket_scenarios.world import World
+
+OVERLAPPED = "two loads overlapped"
+FOUND_LOADED = "a later caller found the agent loaded"
+SHARED_TURN = "one turn read the mail of several callers"
+
+
+async def concurrent_resume(
+    design: Design | None, *, callers: int = 2, capacity: int = 1, idle: int = 0
+) -> object:
+    """`idle` other agents are loaded first, so that the load may have to evict one."""
+    world = World(design, Config(capacity=capacity))
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a", cold=True)
+        for number in range(idle):
+            await world.spawn_idle(f"idle_{number + 1}")
+        async with world.explored():
+            outcomes = await world.race(
+                {
+                    f"caller {number}": partial(root.follow_up, agent, f"task {number}")
+                    for number in range(1, callers + 1)
+                }
+            )
+        turns = world.count(events.TurnStarted)
+        waited = world.count(events.CallerWaited, behind="load")
+        hocket.sometimes(OVERLAPPED, waited > 0)
+        hocket.sometimes(FOUND_LOADED, waited < callers - 1)
+        hocket.sometimes(SHARED_TURN, turns < callers)
+    return {**outcomes, "turns": turns}
+
+
+SCENARIO = hocket.Scenario(
+    "concurrent-resume",
+    "Several callers wake one cold agent",
+    concurrent_resume,
+    flaws=[DOUBLE_LOAD],
+    sometimes=[OVERLAPPED, FOUND_LOADED, SHARED_TURN],
+    isolated=True,
+)

@@ -1,0 +1,45 @@
+"""Mail arrives while its recipient is being evicted (R3)."""
+
+from functools import partial
+
+import hocket
+from hocket_actors import Config, Design, events
+from hocket_scenarios.flaws.residency import UNPINNED_EVICTION
+from hocket_scenarios.world import Call, World
+
+DURING_EVICTION = "mail arrived during an eviction"
+HELD_OFF = "the mail kept its recipient in memory"
+EVICTED = "the recipient was evicted"
+
+
+async def evict_pending_mail(
+    design: Design | None, *, senders: int = 1, capacity: int = 1
+) -> object:
+    """Every slot is taken and `a` is the oldest resident, when a rival wakes the cold `b`."""
+    world = World(design, Config(capacity=capacity))
+    async with world.boot() as root:
+        cold = await world.spawn_idle("b", cold=True)
+        victim = await world.spawn_idle("a")
+        for number in range(1, capacity):
+            await world.spawn_idle(f"idle_{number}")
+        calls: dict[str, Call] = {"rival": partial(root.follow_up, cold, "wake up")}
+        for number in range(1, senders + 1):
+            calls[f"sender {number}"] = partial(root.follow_up, victim, f"task {number}")
+        async with world.explored():
+            outcomes = await world.race(calls)
+        evicted = world.count(events.ResidentRemoved, agent=victim) > 0
+        waited = world.count(events.CallerWaited, agent=victim, behind="eviction")
+        hocket.sometimes(DURING_EVICTION, waited > 0)
+        hocket.sometimes(HELD_OFF, not evicted)
+        hocket.sometimes(EVICTED, evicted)
+    return {**outcomes, "evicted": evicted}
+
+
+SCENARIO = hocket.Scenario(
+    "evict-pending-mail",
+    "Mail arrives while its recipient is being evicted",
+    evict_pending_mail,
+    flaws=[UNPINNED_EVICTION],
+    sometimes=[DURING_EVICTION, HELD_OFF, EVICTED],
+    isolated=True,
+)

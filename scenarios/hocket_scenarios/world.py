@@ -1,0 +1,241 @@
+"""The harness: the real runtime on a disk in memory, watched by the invariants."""
+
+import contextlib
+import logging
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from typing import Any
+
+import attrs
+import trio
+import trio.testing
+
+import hocket
+from hocket_actors import (
+    DESIGN,
+    Agent,
+    AgentError,
+    Behaviour,
+    Config,
+    Design,
+    MemoryDisk,
+    Runtime,
+    StoreError,
+    ThreadId,
+    Turn,
+)
+from hocket_actors.events import Event
+from hocket_actors.protocols.closing import stop_sessions
+from hocket_actors.runtime import start_runtime
+from hocket_actors.stores.memory import STALL_SECONDS, Fault
+from hocket_actors.stores.storage import Operation
+from hocket_scenarios.board import Board
+from hocket_scenarios.faults import FaultInjected, Faults, Saboteur, declare_footprint
+from hocket_scenarios.happenings import Booted, CallEnded, Crashed
+from hocket_scenarios.invariants import INVARIANTS, Invariant
+from hocket_scenarios.snapshot import Snapshot, take_snapshot
+
+# Injected faults would otherwise print a warning in every run. Configured logging still gets them.
+logging.getLogger("hocket_actors").addHandler(logging.NullHandler())
+
+Call = Callable[[], Awaitable[object]]
+
+
+def flaw(name: str, summary: str, *, urls: Sequence[str] = (), **steps: Any) -> hocket.Flaw:
+    """The default design with some of the fields of `Design` replaced."""
+    return hocket.Flaw(name, summary, attrs.evolve(DESIGN, **steps), urls)
+
+
+async def answer(turn: Turn) -> str:
+    """The default behaviour: work for a moment, then answer."""
+    await trio.lowlevel.checkpoint()
+    return "done"
+
+
+class CrashedWhileBooting(Exception):
+    """A crash struck a `World.boot` that had been given faults."""
+
+
+class World:
+    """One run's disk and invariants. They outlive the runtimes that `boot` starts."""
+
+    def __init__(
+        self,
+        design: Design | None,
+        config: Config,
+        behaviour: Behaviour = answer,
+        invariants: Iterable[type[Invariant]] = INVARIANTS,
+    ) -> None:
+        self.design = design or DESIGN
+        self.config = config
+        self.behaviour = behaviour
+        self.disk = MemoryDisk()
+        self.events: list[Event] = []
+        self.damaged: set[ThreadId] = set()
+        """Add a thread here after breaking its rollout on purpose."""
+        self.crashed = False
+        """Whether the latest boot ended in a crash."""
+        self._invariants = [invariant(config) for invariant in invariants]
+        self._monitors: dict[type[Event], list[Callable[[Any], None]]] = {}
+        for invariant in self._invariants:
+            for kind, method in invariant.watched:
+                self._monitors.setdefault(kind, []).append(getattr(invariant, method))
+        self._explored_from = 0
+        self._saboteur: Saboteur | None = None
+        self._unsettled = False
+        self._live = False
+        self._root: Runtime
+        self._scope: trio.CancelScope
+        hocket.show(Board(self.events, config).state)
+
+    @contextlib.asynccontextmanager
+    async def boot(self, faults: Faults | None = None) -> AsyncIterator[Runtime]:
+        """Start or restart the runtime. `faults` applies to the start-up alone.
+
+        A crash cancels the block. Otherwise the block ends with `check`, and the runtime is
+        dropped without a shutdown: call `shut_down` last for a clean one.
+        """
+        failure, started = None, False
+        async with trio.open_nursery() as nursery:
+            self._scope, self._live, self.crashed = nursery.cancel_scope, True, False
+            storage = self.disk.open(self._inject, self._touch)
+            self.publish(Booted(storage.epoch))
+            try:
+                with self._sabotaged(faults):
+                    self._root = await start_runtime(
+                        nursery, storage, self.behaviour, self.config, self.design, self.publish
+                    )
+                started = True
+                yield self._root
+                if self._live:
+                    await self.check()
+            except Exception as error:
+                # Raised outside the nursery, which would wrap it in an ExceptionGroup.
+                failure = None if self.crashed and isinstance(error, AgentError) else error
+            finally:
+                self._live = False
+                nursery.cancel_scope.cancel()
+        if failure is not None:
+            raise failure
+        if not started:
+            raise CrashedWhileBooting
+
+    @contextlib.asynccontextmanager
+    async def explored(self, faults: Faults | None = None) -> AsyncIterator[None]:
+        """The part whose schedules matter. It starts from rest, and lasts until rest."""
+        await self.rest()
+        self._explored_from = len(self.events)
+        with hocket.explored():
+            with self._sabotaged(faults):
+                yield
+                await trio.testing.wait_all_tasks_blocked()
+            if self._unsettled:
+                await self.rest()
+
+    async def race(self, calls: Mapping[str, Call]) -> dict[str, str]:
+        """Make the calls at once, each in a task of that name, and return their outcomes."""
+        outcomes = dict.fromkeys(calls, "")
+
+        async def call(name: str) -> None:
+            outcomes[name] = await self.call(name, calls[name])
+
+        async with trio.open_nursery() as nursery:
+            for name in calls:
+                nursery.start_soon(call, name, name=name)
+        return outcomes
+
+    async def call(self, name: str, call: Call) -> str:
+        """Returns `ok`, or the name of the runtime's error."""
+        began, error = trio.current_time(), None
+        try:
+            await call()
+        except AgentError as refusal:
+            error = refusal
+        self.publish(CallEnded(name, error, trio.current_time() - began))
+        return "ok" if error is None else type(error).__name__
+
+    async def spawn_idle(self, name: str, *, cold: bool = False) -> Agent:
+        """Set-up: a child of root that has finished one turn."""
+        agent = await self._root.spawn(name, "first task")
+        await self.rest()
+        if cold:
+            obstacle = await self._root.unload(agent)
+            assert obstacle is None, f"{agent} {obstacle}"
+        return agent
+
+    async def rest(self) -> None:
+        """Wait until nothing more happens, outlasting any stall or retry that a fault caused."""
+        await trio.testing.wait_all_tasks_blocked()
+        while self._unsettled:
+            self._unsettled = False
+            await trio.sleep(2 * STALL_SECONDS)
+            await trio.testing.wait_all_tasks_blocked()
+
+    async def check(self) -> Snapshot:
+        """Come to rest, ask every actor and store for its state, and compare."""
+        await self.rest()
+        snapshot = await take_snapshot(self._root, self.disk, self.damaged)
+        for invariant in self._invariants:
+            invariant.at_rest(snapshot)
+        return snapshot
+
+    async def shut_down(self) -> None:
+        """Check, then stop every Session as leaving `open_runtime` does."""
+        await self.check()
+        await stop_sessions(self._root.tree)
+        self._live = False
+
+    def crash(self) -> None:
+        """Kill the runtime in this step. The explorer picks how much unsynced data survives."""
+        if self._live:
+            self.publish(Crashed())
+            self._live, self.crashed = False, True
+            self._scope.cancel()
+            self.disk.lose_power(
+                lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive")
+            )
+
+    def count(self, kind: type[Event], **fields: object) -> int:
+        """How many such events there have been since the latest `explored` began."""
+        return sum(
+            type(event) is kind and all(getattr(event, k) == v for k, v in fields.items())
+            for event in self.events[self._explored_from :]
+        )
+
+    def publish(self, event: Event) -> None:
+        # After a crash, tasks still unwind; what they do then never happened.
+        if self._live:
+            self.events.append(event)
+            hocket.note(event)
+            for monitor in self._monitors.get(type(event), ()):
+                monitor(event)
+
+    @contextlib.contextmanager
+    def _sabotaged(self, faults: Faults | None) -> Iterator[None]:
+        self._saboteur = Saboteur(faults) if faults else None
+        try:
+            yield
+        finally:
+            self._saboteur = None
+
+    def _inject(self, operation: Operation, thread: ThreadId | None) -> Fault | None:
+        if self._saboteur is None or not (mishap := self._saboteur.strike(operation)):
+            return None
+        self.publish(FaultInjected(mishap, operation.label, thread))
+        if isinstance(mishap, Fault):
+            self._unsettled = True
+            return mishap
+        self.crash()
+        return None
+
+    def _touch(self, operation: Operation, thread: ThreadId | None) -> None:
+        if not self._live:
+            raise StoreError("the process is gone")
+        declare_footprint(operation, thread)
