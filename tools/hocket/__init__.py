@@ -1,6 +1,7 @@
 """Finds, shrinks, replays and explains races in Trio programs."""
 
 from hocket.errors import Violation
+from hocket.exploring import explore
 from hocket.inside import (
     always,
     cancellable,
@@ -14,20 +15,26 @@ from hocket.inside import (
     writes,
 )
 from hocket.linearizability import History
+from hocket.replaying import replay
+from hocket.result import Failure, Result
 from hocket.scenario import Flaw, Scenario
 
 __all__ = [
+    "Failure",
     "Flaw",
     "History",
+    "Result",
     "Scenario",
     "Violation",
     "always",
     "cancellable",
     "choose",
     "eventually",
+    "explore",
     "explored",
     "note",
     "reads",
+    "replay",
     "show",
     "sometimes",
     "writes",

@@ -9,6 +9,7 @@ import trio
 
 from hocket.engine.active import active
 from hocket.engine.ending import Ending
+from hocket.engine.places import current_frames, user_line
 from hocket.engine.watches import Watch
 from hocket.errors import Violation
 
@@ -96,6 +97,7 @@ def always(
     if run is not None:
         if run.ending is not None:
             return
+        ending.line = user_line(current_frames())
         run.end(ending)
     raise Violation(ending.message)
 

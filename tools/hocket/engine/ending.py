@@ -1,13 +1,13 @@
 """How a run ended."""
 
 import hashlib
-import os
+from collections.abc import Iterable
 from typing import Literal
 
 import attrs
 import trio
 
-from hocket.engine.places import leaves, raising_line
+from hocket.engine.places import Line, awaiting, leaves, raising_line, user_line
 from hocket.text import describe, printable, render, shorten
 
 FailureKind = Literal["exception", "invariant", "deadlock", "livelock"]
@@ -23,6 +23,7 @@ class Ending:
     name: str = ""  # The invariant, or the exception's type.
     where: str = ""
     error: BaseException | None = None
+    line: Line | None = None
 
     @property
     def failed(self) -> bool:
@@ -46,8 +47,14 @@ class Ending:
     def raised(cls, error: BaseException) -> "Ending":
         cause = first_cause(error)
         line = raising_line(cause)
-        where = f"{os.path.basename(line.file)}:{line.number}" if line else ""
+        where = line.short if line else ""
         return cls("exception", error_text(cause), type(cause).__name__, where, error)
+
+    @classmethod
+    def deadlock(cls, tasks: Iterable[trio.lowlevel.Task]) -> "Ending":
+        lines = (user_line(awaiting(task)) for task in tasks if not task.child_nurseries)
+        where = " ".join(sorted({line.short for line in lines if line}))
+        return cls("deadlock", "every task is blocked, and no timer is set", where=where)
 
     @classmethod
     def broken(cls, name: str, detail: str) -> "Ending":

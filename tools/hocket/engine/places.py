@@ -1,18 +1,23 @@
 """Finds the line of the user's own code in a stack."""
 
 import os
+import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
-from traceback import walk_tb
+from itertools import takewhile
+from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import NamedTuple
+
+from trio.lowlevel import Task
 
 _MACHINERY = (
     "trio",
     "hocket",
     "outcome",
     "contextlib",
+    "importlib",
     "anyio._backends",
     "pytest_trio",
     "_pytest",
@@ -24,6 +29,10 @@ class Line(NamedTuple):
     file: str
     number: int
     function: str
+
+    @property
+    def short(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}"
 
 
 @cache
@@ -51,6 +60,17 @@ def user_frame(frames: Iterable[tuple[FrameType, int]]) -> tuple[FrameType, int]
 def user_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     found = user_frame(frames)
     return found and Line(found[0].f_code.co_filename, found[1], found[0].f_code.co_name)
+
+
+def current_frames() -> Iterator[tuple[FrameType, int]]:
+    """The frames of the running step, inside out."""
+    stack = walk_stack(sys._getframe())
+    return takewhile(lambda entry: entry[0].f_code.co_qualname != "Run.drive", stack)
+
+
+def awaiting(task: Task) -> list[tuple[FrameType, int]]:
+    """The frames of a suspended task, inside out."""
+    return list(task.iter_await_frames())[::-1]
 
 
 def raising_line(error: BaseException) -> Line | None:

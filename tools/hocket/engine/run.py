@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import cached_property
 from math import inf
 from typing import Any, NoReturn, Self
 
@@ -23,12 +24,12 @@ from trio.lowlevel import Task
 from hocket.engine import watches
 from hocket.engine.active import active
 from hocket.engine.control import Control
-from hocket.engine.ending import Ending
+from hocket.engine.ending import Ending, error_text
 from hocket.engine.generators import Generators
 from hocket.engine.observer import Observer
 from hocket.engine.places import leaves
 from hocket.engine.runner import RESUME, ControlledRunner
-from hocket.engine.strand import CLOCK, Kind, Scheduler, Strand, by_path
+from hocket.engine.strand import CLOCK, HURRY, Kind, Scheduler, Strand, by_path
 from hocket.engine.teardown import tear_down
 from hocket.engine.timers import Timers
 from hocket.errors import Refused
@@ -124,8 +125,8 @@ class Run:
         nursery = self.runner.open_root_nursery()
         try:
             self.runner.main_task = self.runner.spawn_impl(self._program, (), nursery, None)
-        except TypeError as error:
-            raise Refused(f"The target cannot be started: {describe(error, form=str)}") from None
+        except Exception as error:
+            raise Refused(f"The target is not an async function: {error_text(error)}") from None
 
     def _tear_down(self) -> None:
         kept = self.schedule, self.steps
@@ -170,7 +171,7 @@ class Run:
                 if self.paused:
                     break
                 strand = self.clock
-            elif not strand.ready and strand is not self.clock:
+            elif not strand.ready:
                 continue
             record(strand.path)
             self.steps = steps = steps + 1
@@ -248,12 +249,28 @@ class Run:
         if self.instrumented:
             self.runner.tell_instruments("before_io_wait", 0.0)
             self.runner.tell_instruments("after_io_wait", 0.0)
-        if self.runner.idlers and not self.ready() and self.runner.wake_idlers():
+        if self.runner.idlers and self.runner.wake_idlers():
             return
         if self.timers.next_deadline() < inf:
             self.timers.advance()
         else:
-            self.end(Ending("deadlock", "every task is blocked, and no timer is set"))
+            self.paused = True
+            self.end(Ending.deadlock(self.runner.tasks))
+
+    @cached_property
+    def hurry(self) -> Strand:
+        """Moves the clock to the next deadline although some task could still step."""
+        strand = self.strands[HURRY] = Strand(HURRY, "hurry", "hurry")
+
+        def action() -> None:
+            strand.ready = True
+            self.timers.advance()
+
+        strand.action, strand.ready = action, True
+        return strand
+
+    def can_hurry(self) -> bool:
+        return self.timers.next_deadline() < inf and self.busy()
 
     def _note_live_threads(self) -> None:
         for thread in self.threads:
@@ -326,8 +343,8 @@ class Run:
 
     def possible_faults(self) -> list[Strand]:
         faults = [strand for strand in self._cancels if strand.ready]
-        if "timers" in self.faults and self.timers.next_deadline() < inf and self.busy():
-            faults.append(self.clock)
+        if "timers" in self.faults and self.can_hurry():
+            faults.append(self.hurry)
         return faults
 
     def busy(self) -> bool:
@@ -335,12 +352,14 @@ class Run:
             strand.ready for strand in self._others
         )
 
+    @property
+    def error(self) -> BaseException | None:
+        return self.ending.error if self.ending else None
+
     def end(self, ending: Ending) -> None:
         """Ends the run after this step. The first ending counts."""
         if self.ending is None:
             self.ending = ending
-            self.paused = True
-        elif ending.kind == "deadlock":
             self.paused = True
 
     def refuse(self, what: str) -> NoReturn:

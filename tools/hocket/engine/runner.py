@@ -165,7 +165,7 @@ class ControlledRunner(Runner):
         if hook in self.instruments:
             self.instruments.call(hook, *args)
 
-    def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:
+    def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:  # type: ignore[override]
         self._run.act_globally()
         return super().spawn_system_task(*args, **kwargs)
 

@@ -9,10 +9,12 @@ from trio.lowlevel import Task
 if TYPE_CHECKING:
     from hocket.engine.run import Run
 
-Kind = Literal["task", "thread", "timer", "cancel", "clock"]
+Kind = Literal["task", "thread", "timer", "cancel", "clock", "hurry"]
 
 MAIN = "0"
 CLOCK = "clock"
+HURRY = "hurry"
+FAULTS = ("cancel", "hurry")
 
 
 class Strand:

@@ -1,0 +1,41 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hocket.errors import Refused
+
+TARGET_HELP = "A scenario's name, path/file.py:name or package.module:name."
+
+Seed = Annotated[int | None, typer.Option(help="Default: a fresh one, which is printed.")]
+Seconds = Annotated[float | None, typer.Option(help="Stop searching after this long.")]
+Flaw = Annotated[str | None, typer.Option(help="Apply one of the scenario's flawed designs.")]
+Parameters = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a parameter.")
+]
+Faults = Annotated[
+    list[str] | None, typer.Option(metavar="KIND", help="Inject faults: cancel, timers or both.")
+]
+MaxSteps = Annotated[int, typer.Option(help="The fair steps after which a run is a livelock.")]
+KeepGoing = Annotated[
+    bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")
+]
+Shrink = Annotated[bool, typer.Option(help="Shrink and explain each failure.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where traces are saved.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+EveryStep = Annotated[
+    bool, typer.Option("--steps", help="Print every step, not only the key ones.")
+]
+
+
+def command_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, rich_markup_mode=None)
+
+
+def parse_parameters(given: list[str] | None) -> dict[str, str]:
+    for text in given or ():
+        if "=" not in text:
+            raise Refused(f"--set needs KEY=VALUE, not {text!r}.")
+    return dict(text.split("=", 1) for text in given or ())

@@ -1,0 +1,84 @@
+"""Shows progress and results, and turns verdicts into the exit code."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from typing import NoReturn
+
+import typer
+
+from hocket.errors import Refused
+from hocket.result import Result
+from hocket.search import OnProgress, Progress
+from hocket.text import printable
+
+_COLOURS = {"passed": "green", "proved": "green", "failed": "red"}
+_WORST_FIRST = (1, 2, 3, 0)
+
+
+def search_each(
+    targets: Iterable[str],
+    search: Callable[[str, OnProgress | None], Result],
+    as_json: bool,
+    every_step: bool = False,
+    show_progress: bool = True,
+) -> NoReturn:
+    codes = {0}
+    for target in targets:
+        # With --json, what the program prints must not mix with the results.
+        with (
+            redirect_stdout(sys.stderr) if as_json else nullcontext(),
+            _progress_bar(target, show_progress) as on_progress,
+        ):
+            try:
+                result = search(target, on_progress)
+            except Refused as refusal:
+                result = Result(target=target, verdict="refused", message=str(refusal))
+            except KeyboardInterrupt:
+                stopped = "Stopped by Ctrl-C."
+                result = Result(
+                    target=target, verdict="incomplete", message=stopped, interrupted=True
+                )
+        _print(result, as_json, every_step)
+        codes.add(result.exit_code)
+        if result.interrupted:
+            break
+    raise typer.Exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _print(result: Result, as_json: bool, every_step: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(result.to_json()))
+        return
+    verdict, rest = result.report(every_step).split(" ", 1)
+    styled = typer.style(verdict, fg=_COLOURS.get(verdict, "yellow"), bold=True)
+    typer.echo(f"{styled} {rest}", err=result.verdict == "refused")
+
+
+@contextmanager
+def _progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
+    if not (wanted and sys.stderr.isatty()):
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[runs]:,} runs"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        auto_refresh=False,  # A refreshing thread would compete with the search.
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task(printable(target), total=1, runs=0)
+
+        def update(now: Progress) -> None:
+            bar.update(task, completed=now.fraction, runs=now.runs, refresh=True)
+
+        yield update

@@ -1,0 +1,79 @@
+"""`hocket run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hocket.cli import options
+from hocket.cli.output import search_each
+from hocket.exploring import explore
+from hocket.result import Result
+from hocket.search import OnProgress
+from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT
+from hocket.strategies import STRATEGIES
+from hocket.targets import scenarios
+from hocket.text import unknown
+
+app = options.command_app()
+
+
+@app.command()
+def run(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[TARGET]...", help=f"{options.TARGET_HELP} Default: every scenario."
+        ),
+    ] = None,
+    seed: options.Seed = None,
+    runs: Annotated[
+        int | None, typer.Option(help="Default: 1000, or no limit with --seconds.")
+    ] = None,
+    seconds: options.Seconds = None,
+    strategy: Annotated[
+        str, typer.Option(help=f"{', '.join(STRATEGIES)}, or your own as file.py:Class.")
+    ] = "auto",
+    flaw: options.Flaw = None,
+    parameters: options.Parameters = None,
+    faults: options.Faults = None,
+    max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
+    keep_going: options.KeepGoing = False,
+    shrink: options.Shrink = True,
+    save_passing: Annotated[
+        bool, typer.Option("--save-passing", help="Save the trace of a passing run too.")
+    ] = False,
+    out: options.Out = Path(DEFAULT_OUT),
+    every_step: options.EveryStep = False,
+    as_json: options.Json = False,
+) -> None:
+    """Sample schedules, and explain the first one that fails."""
+
+    def search(target: str, on_progress: OnProgress | None) -> Result:
+        return explore(
+            target,
+            runs=runs,
+            seconds=seconds,
+            seed=seed,
+            strategy=strategy,
+            flaw=flaw,
+            parameters=options.parse_parameters(parameters),
+            faults=faults or (),
+            max_steps=max_steps,
+            keep_going=keep_going,
+            shrink=shrink,
+            save_passing=save_passing,
+            out=out,
+            on_progress=on_progress,
+        )
+
+    search_each(targets or _scenarios_with(flaw), search, as_json, every_step)
+
+
+def _scenarios_with(flaw: str | None) -> list[str]:
+    known = scenarios()
+    having = [name for name, s in known.items() if any(f.name == flaw for f in s.flaws)]
+    if flaw is not None and not having:
+        flaws = sorted({f.name for scenario in known.values() for f in scenario.flaws})
+        raise typer.BadParameter(unknown("flaw", flaw, flaws))
+    return having or list(known)

@@ -1,0 +1,81 @@
+"""Refuses a program that behaves differently under the same schedule."""
+
+import threading
+
+from hocket.engine.in_turn import InTurn
+from hocket.engine.run import Run
+from hocket.errors import Refused
+from hocket.following import Diverged, Recording, follow, narrate
+from hocket.narrator import KEPT_STEPS
+from hocket.stage import Stage
+from hocket.story import Step, Story
+from hocket.text import printable, shorten
+
+_SECONDS_FOR_A_LATE_THREAD = 0.5
+
+
+def not_deterministic(difference: object) -> Refused:
+    return Refused(
+        f"The program behaves differently under the same schedule: {difference}. "
+        "It may keep state between runs, or read the real time, os.urandom or a set's order."
+    )
+
+
+def rehearse(stage: Stage) -> None:
+    """Runs the fixed order twice: to find the marker, and since only a first run fills caches."""
+    scheduler = InTurn()
+    with stage.begin(scheduler, 0) as run:
+        stage.drive(run, scheduler, stage.settings.max_steps)
+    stage.focused = run.marked
+    check_repeats(stage, Recording.of(run))
+
+
+def check_repeats(stage: Stage, recording: Recording) -> None:
+    try:
+        _check_ending(recording, follow(stage, recording))
+    except Diverged as difference:
+        raise not_deterministic(difference) from None
+
+
+def checked_story(stage: Stage, recording: Recording) -> tuple[Run, Story]:
+    """Narrates a run, and checks that a second telling passes through the same source lines."""
+    try:
+        run, story = narrate(stage, recording)
+        _check_ending(recording, run)
+        if story.length <= KEPT_STEPS:
+            second_run, second = narrate(stage, recording)
+            _check_lines(story, second)
+            _check_ending(recording, second_run)
+    except Diverged as difference:
+        raise not_deterministic(difference) from None
+    if story.end.failed and run.runner.trio_token and threading.active_count() > 1:
+        # A thread holding the token may be about to call in, which virtual time did not wait for.
+        stage.control.refused.wait(_SECONDS_FOR_A_LATE_THREAD)
+        stage.control.check()
+    return run, story
+
+
+def _check_ending(recording: Recording, run: Run) -> None:
+    again = Recording.of(run)
+    # The text of a failure may hold a time or a temporary path, so only its signature counts.
+    returned = recording.kind == "returned"
+    if again.signature != recording.signature or (returned and again.message != recording.message):
+        raise Diverged(run.steps, f"one run {_ended(recording)}, and the next {_ended(again)}")
+
+
+def _ended(recording: Recording) -> str:
+    verb = "returned" if recording.kind == "returned" else "failed with"
+    return f"{verb} {printable(shorten(recording.message, 200))}"
+
+
+def _check_lines(first: Story, second: Story) -> None:
+    for one, other in zip(first.steps, second.steps, strict=True):
+        if (before := _summary(first, one)) != (after := _summary(second, other)):
+            name = first.name(one.lane)
+            raise Diverged(one.number, f"{name} {before} in one run, and {after} in the next")
+
+
+def _summary(story: Story, step: Step) -> str:
+    where = "" if step.place is None else f" at {story.places[step.place].short}"
+    actions = [event.kind for event in step.events if event.kind in ("send", "receive", "spawn")]
+    return f"{step.then}{where}" + (f" after {', '.join(actions)}" if actions else "")

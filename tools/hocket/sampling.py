@@ -1,0 +1,74 @@
+"""Samples schedules. Run number i depends only on the seed, i and the profile."""
+
+import time
+from collections.abc import Callable
+from random import Random
+
+from hocket.determinism import check_repeats
+from hocket.engine.run import Run
+from hocket.engine.strand import HURRY, Scheduler
+from hocket.stage import Stage
+from hocket.strategies import Strategy
+from hocket.strategies.faults import WithFaults
+from hocket.strategies.profile import Profile, Profiling
+from hocket.tally import Tally
+from hocket.targets import portfolio
+
+# The first runs build the profile, so they must be made in order and by one process.
+WARM_UP_RUNS = 8
+_RUNS_PER_CHECK = 200
+_STEPS_BEFORE_HURRYING_A_SPINNER = 1_000
+
+
+class Sampler:
+    def __init__(
+        self,
+        stage: Stage,
+        strategy: str | type[Strategy] | None = None,
+        profile: Profile | None = None,
+    ) -> None:
+        self.stage = stage
+        self.profile = profile or Profile()
+        self._portfolio = portfolio(strategy or stage.settings.strategy)
+        self._rng = Random()
+
+    def sample(
+        self, numbers: range, tally: Tally, deadline: float, progress: Callable[[], None]
+    ) -> None:
+        """Stops early at the deadline (of `time.monotonic`), or at a failure."""
+        keep_going = self.stage.settings.keep_going
+        for number in numbers:
+            tally.count(self.run(number))
+            if (tally.failures and not keep_going) or time.monotonic() >= deadline:
+                return
+            if number % _RUNS_PER_CHECK == _RUNS_PER_CHECK - 1 and (passing := tally.passing()):
+                check_repeats(self.stage, passing)
+            progress()
+
+    def run(self, number: int) -> Run:
+        max_steps = self.stage.settings.max_steps
+        if self.profile.spins:
+            # Waiting out the full limit in every run is slow. Only a failure needs that patience.
+            run = self._run(number, min(max_steps, _STEPS_BEFORE_HURRYING_A_SPINNER))
+            if run.ending is not None and not run.ending.failed:
+                return run
+        return self._run(number, max_steps)
+
+    def _run(self, number: int, max_steps: int) -> Run:
+        stage, rng, profile = self.stage, self._rng, self.profile
+        seed = stage.settings.seed
+        rng.seed((number << 64) + (seed if 0 <= seed < 2**64 else hash(seed) % 2**64))
+        strategy = self._portfolio[number % len(self._portfolio)](rng, profile)
+        scheduler: Scheduler = strategy
+        if number < WARM_UP_RUNS:
+            scheduler = profiling = Profiling(scheduler)
+        if stage.settings.faults:
+            scheduler = WithFaults(scheduler, rng, profile.steps)
+        with stage.begin(scheduler, rng.getrandbits(32)) as run:
+            stage.drive(run, scheduler, max_steps // 4)
+            if run.ending is None:
+                stage.finish_fairly(run, max_steps, strategy if strategy.fair else None)
+        if number < WARM_UP_RUNS:
+            profile.learn(profiling.picks)
+            profile.spins |= run.steps > max_steps and HURRY in run.strands
+        return run

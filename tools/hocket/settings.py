@@ -1,0 +1,77 @@
+"""The options of a search, checked once."""
+
+import math
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from hocket.errors import Refused
+from hocket.strategies import Strategy
+from hocket.text import describe, unknown
+
+DEFAULT_RUNS = 1_000
+DEFAULT_MAX_STEPS = 100_000
+MOST_MAX_STEPS = 5_000_000
+DEFAULT_OUT = ".hocket"
+FAULT_KINDS = ("cancel", "timers")
+
+
+def _whole_number(least: float, most: float = math.inf) -> Any:
+    def check(_: object, field: "attrs.Attribute[Any]", value: object) -> None:
+        if value is not None and (type(value) is not int or not least <= value <= most):
+            limits = f" from {least:,}" if least > -math.inf else ""
+            limits += f" to {most:,}" if most < math.inf else limits and " up"
+            option = field.name.replace("_", "-")
+            raise Refused(f"{option} must be a whole number{limits}, not {describe(value)}.")
+
+    return check
+
+
+def _check_seconds(_: object, __: object, value: Any) -> None:
+    if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+        raise Refused(f"seconds must be a number above zero, not {describe(value)}.")
+
+
+def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
+    text = given if isinstance(given, str) else ",".join(given)
+    kinds = {kind.strip() for kind in text.split(",")} - {""}
+    for kind in sorted(kinds - set(FAULT_KINDS)):
+        raise Refused(unknown("fault", kind, FAULT_KINDS))
+    return tuple(sorted(kinds))
+
+
+def _seed(given: int | None) -> int:
+    return secrets.randbelow(10**9) if given is None else given
+
+
+def _folder(given: str | os.PathLike[str] | None) -> Path | None:
+    if given is None:
+        return None
+    folder = Path(given)
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        reason = "is not writable" if existing.is_dir() else "is not a folder"
+        raise Refused(f"Traces cannot be saved in {folder}: {existing} {reason}.")
+    return folder
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    seed: int = attrs.field(default=None, converter=_seed, validator=_whole_number(-math.inf))
+    runs: int | None = attrs.field(default=None, validator=_whole_number(1))
+    seconds: float | None = attrs.field(default=None, validator=_check_seconds)
+    strategy: str | type[Strategy] = "auto"
+    faults: tuple[str, ...] = attrs.field(default=(), converter=_fault_kinds)
+    max_steps: int = attrs.field(
+        default=DEFAULT_MAX_STEPS, validator=_whole_number(1, MOST_MAX_STEPS)
+    )
+    keep_going: bool = False
+    shrink: bool = True
+    save_passing: bool = False
+    isolated: bool = False
+    bound: int | None = attrs.field(default=None, validator=_whole_number(0))
+    out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=_folder)

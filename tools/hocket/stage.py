@@ -1,0 +1,79 @@
+"""Runs one target again and again under different schedulers. Every search builds on this."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from random import Random
+
+import attrs
+
+from hocket.engine.control import Control, take_control
+from hocket.engine.ending import Ending
+from hocket.engine.in_turn import InTurn
+from hocket.engine.observer import Observer
+from hocket.engine.run import Run
+from hocket.engine.strand import Scheduler, Strand
+from hocket.settings import Settings
+from hocket.strategies.profile import Profile
+from hocket.strategies.uniform import Uniform
+from hocket.targets import Target
+
+_STEPS_BETWEEN_HURRIES = 20
+
+
+@attrs.define
+class Stage:
+    control: Control
+    target: Target
+    settings: Settings
+    # Whether only the part inside `hocket.explored()` is explored.
+    focused: bool = False
+    executions: int = 0
+
+    def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
+        self.executions += 1
+        faults = self.settings.faults
+        return Run(self.control, self.target.program, chooser, random_seed, faults, observer)
+
+    def drive(self, run: Run, scheduler: Scheduler, steps: int) -> None:
+        """Takes up to `steps` more steps. `scheduler` picks those of the explored part."""
+        until = run.steps + steps
+        while run.ending is None and run.steps < until:
+            explored = run.marker_depth or not self.focused
+            run.drive(scheduler if explored else InTurn(), until)
+
+    def finish_fairly(self, run: Run, steps: int, fair: Scheduler | None = None) -> None:
+        """Only a run that outlasts a fair scheduler is a livelock."""
+        rng = Random(run.random_seed)
+        self.drive(run, fair or Uniform(rng, Profile()), steps)
+        if run.ending is None and run.can_hurry():
+            # Tasks may be polling for something that a timer brings. Real time would pass.
+            until = run.steps + steps
+            while run.ending is None and run.steps < until:
+                run.drive(_Hurrying(rng, Profile()), until)
+        run.end(livelock(steps))
+
+
+class _Hurrying(Uniform):
+    def start(self, run: Run) -> None:
+        super().start(run)
+        self._run = run
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        if self._run.steps % _STEPS_BETWEEN_HURRIES == 0 and self._run.can_hurry():
+            self._ready += woken
+            return self._run.hurry
+        return super().pick(woken)
+
+
+def livelock(steps: int) -> Ending:
+    return Ending(
+        "livelock",
+        f"the program had not finished after {steps:,} fairly scheduled steps; "
+        "if it needs more, raise --max-steps (max_steps in Python)",
+    )
+
+
+@contextmanager
+def open_stage(target: Target, settings: Settings) -> Iterator[Stage]:
+    with take_control() as control:
+        yield Stage(control, target, settings)

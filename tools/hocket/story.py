@@ -1,0 +1,127 @@
+"""One run told in full, as plain data. Reports, pages and the game all read this."""
+
+import linecache
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from hocket.text import printable, shorten
+
+_CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
+
+EventKind = Literal[
+    "send", "receive", "close", "acquire", "release", "set", "cancel",
+    "spawn", "choose", "note", "read", "write", "raise", "time",
+]  # fmt: skip
+
+
+@attrs.frozen
+class Place:
+    file: str
+    line: int
+    function: str
+    code: str
+    first_context_line: int
+    context: list[str]
+
+    @classmethod
+    def at(cls, file: str, line: int, function: str) -> "Place":
+        first = max(1, line - _CONTEXT_BEFORE)
+        lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
+        context = [printable(shorten(text.rstrip().expandtabs(4), 200)) for text in lines]
+        code = context[line - first].strip() if 0 <= line - first < len(context) else ""
+        path = Path(file)
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return cls(printable(str(shown)), line, printable(function), code, first, context)
+
+    @property
+    def short(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+
+@attrs.frozen
+class Lane:
+    """A strand. `name` is unique within the story."""
+
+    name: str
+    kind: Literal["task", "thread", "timer", "cancel", "clock", "hurry"]
+    function: str
+
+
+@attrs.frozen
+class Event:
+    kind: EventKind
+    text: str
+    place: int | None = None
+    message: int | None = None  # A send and its receive have the same number.
+    fault: bool = False  # A choice other than the first option.
+
+
+@attrs.define
+class Step:
+    number: int  # From 1.
+    lane: str
+    then: Literal["yields", "blocks", "ends"] = "ends"
+    place: int | None = None  # Where the task stopped; if it ended, where it last was.
+    waits_for: str = ""
+    events: list[Event] = attrs.Factory(list)
+    woke: list[str] = attrs.Factory(list)
+    withdrew: list[str] = attrs.Factory(list)  # Timers that can no longer step.
+    preempts: bool = False  # The task of the step before could have gone on.
+    explored: bool = True
+    state: dict[str, list[str]] | None = None  # Given only where it changed.
+
+
+@attrs.frozen
+class Wait:
+    """What a task was doing when the run failed."""
+
+    lane: str
+    waits_for: str
+    place: int | None
+    holders: list[str]
+
+
+@attrs.frozen
+class End:
+    kind: Literal["returned", "abandoned", "exception", "invariant", "deadlock", "livelock"]
+    message: str
+    name: str = ""
+    signature: str = ""
+    step: int = 0  # The step in which the run went wrong.
+    place: int | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in ("returned", "abandoned")
+
+
+@attrs.frozen
+class Story:
+    """Lanes are named by path, and places by index. A very long run's middle has no `steps`."""
+
+    schedule: list[str | int]
+    end: End
+    lanes: dict[str, Lane]
+    places: list[Place]
+    steps: list[Step]
+    waits: list[Wait] = attrs.Factory(list)
+    cycle: list[str] = attrs.Factory(list)
+
+    def name(self, path: str) -> str:
+        return self.lanes[path].name
+
+    @property
+    def length(self) -> int:
+        return self.steps[-1].number if self.steps else 0
+
+    @property
+    def switches(self) -> int:
+        """How often a task that could have gone on was switched out."""
+        return sum(step.preempts and step.explored for step in self.steps)
+
+    @property
+    def faults(self) -> int:
+        injected = sum(self.lanes[step.lane].kind in ("cancel", "hurry") for step in self.steps)
+        return injected + sum(event.fault for step in self.steps for event in step.events)

@@ -1,0 +1,26 @@
+"""The ways of sampling schedules. To add one, subclass `Strategy` and write `select`."""
+
+from collections.abc import Sequence
+
+from hocket.engine.strand import Strand
+from hocket.strategies.base import Strategy
+from hocket.strategies.batches import Batches
+from hocket.strategies.hold import Hold
+from hocket.strategies.pct import PCT, Priorities
+from hocket.strategies.pos import POS
+from hocket.strategies.profile import Profile
+from hocket.strategies.surw import SURW
+from hocket.strategies.uniform import Uniform
+
+# Each name is a portfolio: run i uses member i modulo its length.
+STRATEGIES: dict[str, Sequence[type[Strategy]]] = {
+    "auto": (Priorities, SURW, Hold, PCT, Hold, SURW, POS, Hold, Uniform, PCT),
+    "random": (Uniform,),
+    "pct": (PCT,),
+    "pos": (POS,),
+    "surw": (SURW,),
+    "hold": (Hold,),
+    "trio": (Batches,),
+}
+
+__all__ = ["STRATEGIES", "Profile", "Strand", "Strategy"]

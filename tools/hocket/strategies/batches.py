@@ -1,0 +1,27 @@
+"""Trio's own scheduling."""
+
+from hocket.engine.run import Run
+from hocket.engine.strand import Strand
+from hocket.strategies.base import Strategy
+
+
+class Batches(Strategy):
+    """Steps every ready task once, in waking order or its reverse, then takes the next batch."""
+
+    fair = True
+
+    def start(self, run: Run) -> None:
+        self._batch: list[Strand] = []
+        self._next: list[Strand] = []
+        self._timers: list[Strand] = []
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        for strand in woken:
+            (self._timers if strand.kind == "timer" else self._next).append(strand)
+        if self._timers:  # Trio fires all the timers that are due before it forms a batch.
+            return self._timers.pop(self.rng.randrange(len(self._timers)))
+        if not self._batch:
+            self._batch, self._next = self._next, []
+            if self.rng.random() < 0.5:
+                self._batch.reverse()
+        return self._batch.pop() if self._batch else None

@@ -1,0 +1,71 @@
+"""What a search has seen so far. Tallies of consecutive parts of a search add up."""
+
+from collections import Counter
+
+import attrs
+
+from hocket.engine.run import Run
+from hocket.following import Recording
+
+MOST_OUTCOMES = 10_000
+MOST_FAILURES = 100
+
+
+@attrs.define
+class Found:
+    """One distinct failure."""
+
+    first: Recording
+    count: int = 0
+
+
+@attrs.define
+class Tally:
+    runs: int = 0
+    steps: int = 0
+    failed_runs: int = 0
+    outcomes: Counter[str] = attrs.Factory(Counter)
+    sometimes: Counter[str] = attrs.Factory(Counter)
+    failures: dict[str, Found] = attrs.Factory(dict)
+    last_pass: Run | Recording | None = None
+
+    def count(self, run: Run) -> None:
+        ending = run.ending
+        assert ending is not None
+        self.runs += 1
+        self.steps += run.steps
+        for name, reached in run.sometimes.items():
+            self.sometimes[name] += reached
+        if ending.kind == "returned":
+            self._count_outcome(ending.message, 1)
+            self.last_pass = run
+        elif ending.failed:
+            self.failed_runs += 1
+            self._count_failure(Found(Recording.of(run), 1))
+
+    def add(self, later: "Tally") -> None:
+        self.runs += later.runs
+        self.steps += later.steps
+        self.failed_runs += later.failed_runs
+        for name, times in later.sometimes.items():
+            self.sometimes[name] += times
+        for outcome, times in later.outcomes.items():
+            self._count_outcome(outcome, times)
+        for found in later.failures.values():
+            self._count_failure(found)
+        self.last_pass = later.last_pass or self.last_pass
+
+    def passing(self) -> Recording | None:
+        """The last run that passed. Calling this also makes the tally fit to be pickled."""
+        if isinstance(self.last_pass, Run):
+            self.last_pass = Recording.of(self.last_pass)
+        return self.last_pass
+
+    def _count_outcome(self, outcome: str, times: int) -> None:
+        if len(self.outcomes) < MOST_OUTCOMES or outcome in self.outcomes:
+            self.outcomes[outcome] += times
+
+    def _count_failure(self, found: Found) -> None:
+        signature = found.first.signature
+        if len(self.failures) < MOST_FAILURES or signature in self.failures:
+            self.failures.setdefault(signature, Found(found.first)).count += found.count
