@@ -8,7 +8,7 @@ import enum
 import math
 import re
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from types import CoroutineType
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -36,6 +36,10 @@ class Message(Generic[A, T]):
 class Envelope:
     message: Message[Any, Any]
     reply: trio.MemorySendChannel[Any] | None
+
+    def answer(self, value: object) -> None:
+        if self.reply is not None:
+            self.reply.send_nowait(value)
 
     def __repr__(self) -> str:
         return repr(self.message)
@@ -95,8 +99,7 @@ class Address(Generic[A]):
         try:
             self._inbox.send_nowait(envelope)
         except trio.BrokenResourceError:
-            if envelope.reply is not None:
-                envelope.reply.send_nowait(Stopped(f"{self.name} has stopped"))
+            envelope.answer(Stopped(f"{self.name} has stopped"))
 
     def __repr__(self) -> str:
         return self.name
@@ -112,7 +115,7 @@ class Actor:
         sender, self._inbox = open_channel()
         self.address: Address[Any] = Address(name, sender)
         self._running = True
-        self._current: Envelope
+        self.current: Envelope
         self._parked: dict[Hashable, list[Envelope]] = {}
         self._woken: deque[Envelope] = deque()
 
@@ -128,28 +131,31 @@ class Actor:
     async def _serve(self) -> None:
         while self._running or self._woken:
             envelope = self._woken.popleft() if self._woken else await self._inbox.receive()
-            self._current = envelope
+            self.current = envelope
             try:
                 answer = getattr(self, envelope.message.handler)(envelope.message)
                 if type(answer) is CoroutineType:
                     answer = await answer
             except AgentError as error:
                 answer = error
-            if envelope.reply is not None and answer is not Later.LATER:
-                envelope.reply.send_nowait(answer)
+            if answer is not Later.LATER:
+                envelope.answer(answer)
 
     def park(self, key: Hashable) -> Later:
         """Put the current request aside until `wake(key)`."""
-        self._parked.setdefault(key, []).append(self._current)
+        self._parked.setdefault(key, []).append(self.current)
         return Later.LATER
 
     def wake(self, key: Hashable) -> None:
         """Handle the parked requests afresh, in order and ahead of the inbox (M3)."""
-        self._woken.extend(self._parked.pop(key, ()))
+        self._woken.extend(self.unpark(key))
+
+    def unpark(self, key: Hashable) -> Sequence[Envelope]:
+        return self._parked.pop(key, ())
 
     def forward(self, address: Address[Any]) -> Later:
         """Let another actor answer the current request."""
-        address.deliver(self._current)
+        address.deliver(self.current)
         return Later.LATER
 
     def stop(self) -> None:

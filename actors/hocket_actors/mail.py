@@ -6,7 +6,7 @@ import attrs
 
 from hocket_actors.errors import InvalidRequest
 from hocket_actors.identity import Agent, ThreadId
-from hocket_actors.status import Status
+from hocket_actors.status import State, Status
 
 MAX_TEXT_LENGTH = 1_000_000
 MAX_REQUEST_ID_LENGTH = 200
@@ -45,7 +45,7 @@ def result_mail(agent: Agent, turn: int, status: Status) -> Mail | None:
     """What the parent is owed for a turn. It is keyed by turn, so it is safe to send again."""
     if agent.parent is None or not status.is_final:
         return None
-    kind = MailKind.ERROR if status.state == "errored" else MailKind.RESULT
+    kind = MailKind.ERROR if status.state is State.ERRORED else MailKind.RESULT
     return Mail(f"{agent.thread}#{turn}", agent.path, agent.parent, kind, status.text or "")
 
 

@@ -1,15 +1,15 @@
 """The Mailbox: every agent's unread mail, whether the agent is loaded or not.
 
-It is the only writer of its table and waits for nothing else, so mail is stored in the order in
-which it arrived.
+It never waits. Its MailWriter does the disk work, in the order in which the requests arrived.
 """
 
 from collections.abc import Iterable, Mapping
 
 import attrs
+import trio
 
 from hocket_actors import events
-from hocket_actors.actor import Actor, Later, Message
+from hocket_actors.actor import Actor, Address, Envelope, Later, Message
 from hocket_actors.errors import StoreError
 from hocket_actors.identity import Agent, ThreadId
 from hocket_actors.mail import Mail
@@ -25,6 +25,8 @@ class Post(Message["Mailbox", Mail | None]):
 
 @attrs.frozen
 class Peek(Message["Mailbox", tuple[Mail, ...]]):
+    """The reply includes all mail that was posted to the agent before this request."""
+
     agent: Agent
 
 
@@ -43,6 +45,23 @@ class ListUnread(Message["Mailbox", Mapping[ThreadId, tuple[Mail, ...]]]):
     pass
 
 
+@attrs.frozen
+class Put(Message["MailWriter", None]):
+    mail: Mail
+    request: Envelope = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Erase(Message["MailWriter", None]):
+    mail: tuple[Mail, ...]
+
+
+@attrs.frozen
+class PutDone(Message["Mailbox", None]):
+    put: Put
+    is_new: bool | StoreError
+
+
 class Mailbox(Actor):
     def __init__(self, storage: Storage, publish: events.Observer, unread: Iterable[Mail]) -> None:
         super().__init__("Mailbox")
@@ -50,39 +69,48 @@ class Mailbox(Actor):
         self.publish = publish
         self.ids_issued = 0
         self.unread: dict[ThreadId, dict[str, Mail]] = {}
-        self.undiscarded: list[Mail] = []
+        self.last_put: dict[ThreadId, Put] = {}
+        self.writer: Address[MailWriter]
         for mail in unread:
             self.unread.setdefault(mail.recipient, {})[mail.id] = mail
 
-    async def on_post(self, message: Post) -> Mail | None:
-        mail = message.mail
-        if not mail.id:
-            self.ids_issued += 1
-            mail_id = f"m{self.storage.epoch}-{self.ids_issued}"
-            mail = Mail(mail_id, mail.sender, mail.recipient, mail.kind, mail.text)
-        if not await self.store(mail):
-            return None
-        self.unread.setdefault(mail.recipient, {})[mail.id] = mail
-        self.publish(events.MailStored(mail))
+    def start(self, nursery: trio.Nursery) -> None:
+        super().start(nursery)
+        writer = MailWriter(self.storage, self.address)
+        writer.start(nursery)
+        self.writer = writer.address
+
+    def on_post(self, message: Post) -> Mail | Later | None:
+        mail = self.identify(message.mail)
+        put = self.last_put[mail.recipient] = Put(mail, self.current)
+        self.writer.tell(put)
+        return Later.LATER
+
+    def on_put_done(self, message: PutDone) -> None:
+        mail, request = message.put.mail, message.put.request
+        if self.last_put[mail.recipient] is message.put:
+            del self.last_put[mail.recipient]
+        if message.is_new is True:
+            self.keep(mail)
+            request.answer(mail)
+        else:
+            request.answer(message.is_new or None)
+        for peek in self.unpark(request):
+            peek.answer(self.unread_of(mail.recipient))
         self.wake(mail.recipient)
-        return mail
 
-    def on_peek(self, message: Peek) -> tuple[Mail, ...]:
-        return tuple(self.unread.get(message.agent.thread, {}).values())
+    def on_peek(self, message: Peek) -> tuple[Mail, ...] | Later:
+        thread = message.agent.thread
+        # It waits for the earlier posts alone, so a stream of later ones cannot starve it.
+        if put := self.last_put.get(thread):
+            return self.park(put.request)
+        return self.unread_of(thread)
 
-    async def on_discard(self, message: Discard) -> None:
+    def on_discard(self, message: Discard) -> None:
         for mail in message.mail:
             if self.unread.get(mail.recipient, {}).pop(mail.id, None):
                 self.publish(events.MailRemoved(mail))
-        self.undiscarded += message.mail
-        try:
-            await self.storage.run(
-                Operation.MAIL_DISCARD, None, self.storage.mail.discard, self.undiscarded
-            )
-        except StoreError:
-            # Tried again with the next batch. After a restart, a load skips what is in its history.
-            return
-        self.undiscarded = []
+        self.writer.tell(Erase(message.mail))
 
     def on_await_mail(self, message: AwaitMail) -> Later | None:
         thread = message.agent.thread
@@ -91,5 +119,43 @@ class Mailbox(Actor):
     def on_list_unread(self, message: ListUnread) -> Mapping[ThreadId, tuple[Mail, ...]]:
         return {thread: tuple(mail.values()) for thread, mail in self.unread.items() if mail}
 
-    async def store(self, mail: Mail) -> bool:
-        return await self.storage.run(Operation.MAIL_PUT, None, self.storage.mail.put, mail)
+    def unread_of(self, thread: ThreadId) -> tuple[Mail, ...]:
+        return tuple(self.unread.get(thread, {}).values())
+
+    def identify(self, mail: Mail) -> Mail:
+        if mail.id:
+            return mail
+        self.ids_issued += 1
+        mail_id = f"m{self.storage.epoch}-{self.ids_issued}"
+        return Mail(mail_id, mail.sender, mail.recipient, mail.kind, mail.text)
+
+    def keep(self, mail: Mail) -> None:
+        self.unread.setdefault(mail.recipient, {})[mail.id] = mail
+        self.publish(events.MailStored(mail))
+
+
+class MailWriter(Actor):
+    def __init__(self, storage: Storage, mailbox: Address[Mailbox]) -> None:
+        super().__init__("MailWriter")
+        self.storage = storage
+        self.mailbox = mailbox
+        self.unerased: list[Mail] = []
+
+    async def on_put(self, message: Put) -> None:
+        storage = self.storage
+        try:
+            is_new = await storage.run(Operation.MAIL_PUT, None, storage.mail.put, message.mail)
+        except StoreError as error:
+            self.mailbox.tell(PutDone(message, error))
+        else:
+            self.mailbox.tell(PutDone(message, is_new))
+
+    async def on_erase(self, message: Erase) -> None:
+        storage = self.storage
+        self.unerased += message.mail
+        try:
+            await storage.run(Operation.MAIL_DISCARD, None, storage.mail.discard, self.unerased)
+        except StoreError:
+            # Tried again with the next batch. After a restart, a load skips what is in its history.
+            return
+        self.unerased = []

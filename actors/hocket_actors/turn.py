@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING
 
 import attrs
+import trio
 
 from hocket_actors import events
 from hocket_actors.config import Policy, Setup
@@ -45,7 +46,7 @@ class Turn(Handle):
         """The mail that the turn began with."""
         self._worker = worker
         self._over = False
-        self._writing = False
+        self._writing: trio.Event | None = None
         self.step = self._begin_step(1, setup, mail)
 
     @property
@@ -77,8 +78,11 @@ class Turn(Handle):
         if step is not self.step:
             raise StaleStep(f"step {step.number} of turn {step.turn} of {step.thread} is over")
 
-    def end(self) -> None:
+    async def end(self) -> None:
+        """A task that outlives the behaviour may be writing: let it finish, and refuse any more."""
         self._over = True
+        if self._writing is not None:
+            await self._writing.wait()
 
     def _begin_step(self, number: int, setup: Setup, mail: tuple[Mail, ...]) -> Step:
         self._tree.publish(events.StepBegan(self.agent, self.number, number, setup))
@@ -91,13 +95,14 @@ class Turn(Handle):
     def _rollout(self) -> Iterator[None]:
         if self._over:
             raise StaleStep(f"turn {self.number} of {self.agent} is over")
-        if self._writing:
+        if self._writing is not None:
             raise InvalidRequest("another task of this turn is in next_step or record")
-        self._writing = True
+        written = self._writing = trio.Event()
         try:
             yield
         finally:
-            self._writing = False
+            self._writing = None
+            written.set()
 
 
 Behaviour = Callable[[Turn], Awaitable[str | None]]

@@ -67,7 +67,7 @@ class Worker(Actor):
         status = INTERRUPTED
         with message.scope:
             status = await self.behave(turn)
-        turn.end()
+        await turn.end()
         await self.end_turn(number, status)
 
     async def behave(self, turn: Turn) -> Status:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from hocket_actors.errors import NewerFormat
+import cattrs
+
+from hocket_actors.errors import NewerFormat, StoreError
 from hocket_actors.identity import ThreadId
 from hocket_actors.mail import Mail
 from hocket_actors.stores.rollout import converter
@@ -134,4 +136,7 @@ class SqliteMail(Database):
 
     def unread(self) -> list[Mail]:
         query = "SELECT body FROM mail WHERE body IS NOT NULL ORDER BY position"
-        return [converter.loads(body, Mail) for (body,) in self.connection.execute(query)]
+        try:
+            return [converter.loads(body, Mail) for (body,) in self.connection.execute(query)]
+        except (ValueError, cattrs.BaseValidationError) as error:
+            raise StoreError(f"{self.path} has a damaged row: {error}") from error
