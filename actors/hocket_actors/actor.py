@@ -17,6 +17,9 @@ import trio
 
 from hocket_actors.errors import AgentError, Stopped
 
+# Reports and tracebacks then show the line that sent or waited, not this plumbing.
+__tracebackhide__ = True
+
 A = TypeVar("A")
 T = TypeVar("T")
 

@@ -210,6 +210,7 @@ class World:
         )
 
     def publish(self, event: Event) -> None:
+        __tracebackhide__ = True
         # After a crash, tasks still unwind; what they do then never happened.
         if self._live:
             self.events.append(event)

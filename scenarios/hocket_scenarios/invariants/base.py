@@ -44,4 +44,5 @@ class Invariant:
         """Nothing is in flight. A turn may still be blocked in its behaviour."""
 
     def fail(self, detail: str) -> None:
+        __tracebackhide__ = True
         hocket.always(self.name, False, detail)
