@@ -6,11 +6,16 @@ import time
 from collections.abc import Iterable, Mapping
 
 from hocket.result import Result, Verdict
-from hocket.sampling import Sampler
+from hocket.sampling import WARM_UP_RUNS, Sampler
 from hocket.search import OnProgress, Search, run_search
 from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_RUNS
 from hocket.strategies import Strategy
 from hocket.targets import Parameter, Target, TargetLike
+from hocket.text import count
+
+# Starting workers takes about a second, so a search begins alone and may well end so.
+SECONDS_ALONE = 0.25
+SECONDS_WORTH_WORKERS = 1.5
 
 
 def explore(
@@ -28,12 +33,15 @@ def explore(
     shrink: bool = True,
     save_passing: bool = False,
     out: str | os.PathLike[str] | None = DEFAULT_OUT,
+    workers: int | str = 1,
+    cluster: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Result:
     """Samples schedules of an async function or a scenario: 1,000, or as the budget allows.
 
     A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
     and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
+    `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
     """
     options = {
         "runs": runs,
@@ -46,6 +54,8 @@ def explore(
         "shrink": shrink,
         "save_passing": save_passing,
         "out": out,
+        "workers": workers,
+        "cluster": cluster,
     }
     return run_search(Exploration, target, flaw, parameters, on_progress, options)
 
@@ -56,8 +66,54 @@ class Exploration(Search):
         return self.settings.runs or (sys.maxsize if self.settings.seconds else DEFAULT_RUNS)
 
     def search(self) -> Verdict:
-        Sampler(self.stage).sample(range(self._runs), self.tally, self.deadline, self.progress)
+        sampler = Sampler(self.stage)
+        if self.settings.parallel:
+            return self._search_with_workers(sampler)
+        self._sample(sampler, self._runs, self.deadline)
         return "passed"
+
+    def _search_with_workers(self, sampler: Sampler) -> Verdict:
+        # Imported here, so that a search without workers does not wait for their libraries.
+        from hocket.spreading import Spreader
+        from hocket.workers import JobLost, open_pool
+
+        pool, tally = open_pool(self.stage), self.tally
+        began = time.perf_counter()
+        self._sample(sampler, WARM_UP_RUNS, self.deadline)
+        if self.settings.cluster is None:
+            self._sample(sampler, self._runs, time.monotonic() + SECONDS_ALONE)
+        seconds_per_run = (time.perf_counter() - began) / max(tally.runs, 1)
+        needed = min((self._runs - tally.runs) * seconds_per_run, self.deadline - time.monotonic())
+        if self.settings.cluster is None and (self._finished or needed < SECONDS_WORTH_WORKERS):
+            self._sample(sampler, self._runs, self.deadline)
+            return "passed"
+        with pool:
+            try:
+                if not self._finished:
+                    spreader = Spreader(pool, sampler.profile, seconds_per_run)
+                    numbers = range(tally.runs, self._runs)
+                    spreader.sample(numbers, tally, self.deadline, self.progress)
+            except JobLost as lost:
+                covered = "" if tally.failures else f" {self.covered()}"
+                self.notes.append(f"Stopped after run {tally.runs:,}: {lost}.{covered}")
+                return "incomplete"
+        if pool.deaths:
+            self.notes.append(
+                f"{count(pool.deaths, 'worker')} died; the lost runs were made again."
+            )
+        return "passed"
+
+    def _sample(self, sampler: Sampler, runs: int, deadline: float) -> None:
+        """Samples in this process until there are `runs` in all."""
+        if not self._finished:
+            numbers = range(self.tally.runs, min(runs, self._runs))
+            sampler.sample(numbers, self.tally, min(deadline, self.deadline), self.progress)
+
+    @property
+    def _finished(self) -> bool:
+        if self.tally.failures and not self.settings.keep_going:
+            return True
+        return self.tally.runs > 0 and time.monotonic() >= self.deadline
 
     def fraction(self) -> float:
         time_used = (time.monotonic() - self.started) / (self.deadline - self.started)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,7 @@ DEFAULT_RUNS = 1_000
 DEFAULT_MAX_STEPS = 100_000
 MOST_MAX_STEPS = 5_000_000
 DEFAULT_OUT = ".hocket"
+MOST_WORKERS = 256
 FAULT_KINDS = ("cancel", "timers")
 
 
@@ -42,6 +44,25 @@ def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
     for kind in sorted(kinds - set(FAULT_KINDS)):
         raise Refused(unknown("fault", kind, FAULT_KINDS))
     return tuple(sorted(kinds))
+
+
+def _workers(given: int | str) -> int | str:
+    workers = int(given) if isinstance(given, str) and re.fullmatch("[0-9]{1,9}", given) else given
+    if workers != "auto" and not (type(workers) is int and 1 <= workers <= MOST_WORKERS):
+        raise Refused(
+            f"workers must be auto or a whole number from 1 to {MOST_WORKERS}, "
+            f"not {describe(given)}."
+        )
+    return workers
+
+
+def _check_cluster(settings: "Settings", _: object, address: Any) -> None:
+    if address is None:
+        return
+    if not (isinstance(address, str) and address.strip()):
+        raise Refused(f"cluster must be a Dask scheduler's address, not {describe(address)}.")
+    if settings.workers not in (1, "auto"):
+        raise Refused("A search on a cluster uses all its workers, so leave out workers.")
 
 
 def _seed(given: int | None) -> int:
@@ -75,3 +96,9 @@ class Settings:
     isolated: bool = False
     bound: int | None = attrs.field(default=None, validator=_whole_number(0))
     out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=_folder)
+    workers: int | str = attrs.field(default=1, converter=_workers)
+    cluster: str | None = attrs.field(default=None, validator=_check_cluster)
+
+    @property
+    def parallel(self) -> bool:
+        return self.workers != 1 or self.cluster is not None

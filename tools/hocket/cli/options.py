@@ -24,6 +24,12 @@ KeepGoing = Annotated[
 ]
 Shrink = Annotated[bool, typer.Option(help="Shrink and explain each failure.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where traces are saved.")]
+Workers = Annotated[
+    str, typer.Option(metavar="N|auto", help="Processes to search with; auto is one per core.")
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Search on this Dask scheduler's workers.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 EveryStep = Annotated[
     bool, typer.Option("--steps", help="Print every step, not only the key ones.")

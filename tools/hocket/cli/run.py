@@ -44,6 +44,8 @@ def run(
         bool, typer.Option("--save-passing", help="Save the trace of a passing run too.")
     ] = False,
     out: options.Out = Path(DEFAULT_OUT),
+    workers: options.Workers = "1",
+    cluster: options.Cluster = None,
     every_step: options.EveryStep = False,
     as_json: options.Json = False,
 ) -> None:
@@ -64,6 +66,8 @@ def run(
             shrink=shrink,
             save_passing=save_passing,
             out=out,
+            workers=workers,
+            cluster=cluster,
             on_progress=on_progress,
         )
 
