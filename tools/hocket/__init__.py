@@ -15,6 +15,7 @@ from hocket.inside import (
     writes,
 )
 from hocket.linearizability import History
+from hocket.proof.proving import prove
 from hocket.replaying import replay
 from hocket.result import Failure, Result
 from hocket.scenario import Flaw, Scenario
@@ -33,6 +34,7 @@ __all__ = [
     "explore",
     "explored",
     "note",
+    "prove",
     "reads",
     "replay",
     "show",

@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 _COMMANDS = {
     "list": "hocket.cli.listing",
     "run": "hocket.cli.run",
+    "prove": "hocket.cli.prove",
     "replay": "hocket.cli.replay",
 }
 

@@ -1,0 +1,66 @@
+"""`hocket prove`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hocket.cli import options
+from hocket.cli.output import search_each
+from hocket.proof import proving
+from hocket.result import Result
+from hocket.search import OnProgress
+from hocket.settings import DEFAULT_OUT
+
+app = options.command_app()
+
+
+@app.command()
+def prove(
+    targets: Annotated[list[str], typer.Argument(metavar="TARGET...", help=options.TARGET_HELP)],
+    isolated: Annotated[
+        bool,
+        typer.Option(
+            "--isolated",
+            help="Tasks share only Trio's primitives and declared keys: run each behaviour once.",
+        ),
+    ] = False,
+    runs: Annotated[int | None, typer.Option(help="Stop after this many runs.")] = None,
+    seconds: options.Seconds = None,
+    bound: Annotated[
+        int | None, typer.Option(help="Allow only this many preemptions and other departures.")
+    ] = None,
+    seed: options.Seed = None,
+    flaw: options.Flaw = None,
+    parameters: options.Parameters = None,
+    faults: options.Faults = None,
+    max_steps: Annotated[
+        int, typer.Option(help="Cut a run off after this many steps.")
+    ] = proving.DEFAULT_CUT_OFF,
+    keep_going: options.KeepGoing = False,
+    shrink: options.Shrink = True,
+    out: options.Out = Path(DEFAULT_OUT),
+    every_step: options.EveryStep = False,
+    as_json: options.Json = False,
+) -> None:
+    """Cover every schedule."""
+
+    def search(target: str, on_progress: OnProgress | None) -> Result:
+        return proving.prove(
+            target,
+            isolated=isolated,
+            runs=runs,
+            seconds=seconds,
+            bound=bound,
+            seed=seed,
+            flaw=flaw,
+            parameters=options.parse_parameters(parameters),
+            faults=faults or (),
+            max_steps=max_steps,
+            keep_going=keep_going,
+            shrink=shrink,
+            out=out,
+            on_progress=on_progress,
+        )
+
+    search_each(targets, search, as_json, every_step)

@@ -1,0 +1,132 @@
+"""The dependency rules of memory channels.
+
+Sends conflict with sends, and receives with receives. The k-th receive gets the k-th send whichever
+comes first, so a blocking send and a blocking receive commute: the send is only ordered before the
+receiver's *next* step. With a buffer of c, send k likewise waits for receive k - c.
+
+A cancellation or a close that may strike a waiting task breaks that count. From then on the channel
+is tangled: all of its operations conflict.
+"""
+
+import sys
+from typing import Any
+
+import attrs
+import trio
+
+from hocket.engine.footprints import Footprints, Wait
+
+_BLOCKING = (trio.MemorySendChannel.send.__code__, trio.MemoryReceiveChannel.receive.__code__)
+
+
+@attrs.define
+class _Ledger:
+    step: Footprints
+    name: str
+    tangled: bool
+    sends: list[int] = attrs.Factory(list)
+    receives: list[int] = attrs.Factory(list)
+
+    @property
+    def send_side(self) -> str:
+        return f"{self.name} send"
+
+    @property
+    def receive_side(self) -> str:
+        return f"{self.name} receive"
+
+    def end_at(self, position: int) -> str:
+        """Whether the receive at `position` finds the channel's end."""
+        return f"{self.name} end {position}"
+
+    def tangle(self) -> None:
+        self.tangled = True
+        self.step.writes.update((self.send_side, self.receive_side))
+
+    def wait_for(self, steps: list[int], position: int) -> None:
+        self.step.begin_wait(Wait(lambda: steps[position : position + 1], self.tangle))
+
+
+def _ledger(step: Footprints, state: object) -> _Ledger:
+    name = step.name(state)
+    ledger = step.records.get(name)
+    if not isinstance(ledger, _Ledger):
+        ledger = step.records[name] = _Ledger(step, name, tangled=not step.is_new(state))
+    return ledger
+
+
+def _may_block() -> bool:
+    """`send` and `receive` do their work by calling the method whose rule is asking."""
+    return sys._getframe(3).f_code in _BLOCKING
+
+
+def sends(step: Footprints, channel: Any, value: object) -> None:
+    state = channel._state
+    ledger, blocking = _ledger(step, state), _may_block()
+    step.writes.add(ledger.send_side)
+    if ledger.tangled:
+        ledger.tangle()
+        if blocking:
+            ledger.wait_for([], 0)
+        return
+    if channel._closed:
+        return
+    needed_receive = len(ledger.sends) - state.max_buffer_size
+    if needed_receive >= 0 and blocking:
+        ledger.wait_for(ledger.receives, needed_receive)
+    elif needed_receive >= 0:
+        step.reads.add(ledger.receive_side)
+        if len(ledger.receives) <= needed_receive:
+            return
+    ledger.sends.append(step.position)
+
+
+def receives(step: Footprints, channel: Any) -> None:
+    state = channel._state
+    ledger, blocking = _ledger(step, state), _may_block()
+    step.writes.add(ledger.receive_side)
+    if ledger.tangled:
+        ledger.tangle()
+        if blocking:
+            ledger.wait_for([], 0)
+        return
+    position, sent = len(ledger.receives), len(ledger.sends)
+    if not blocking:
+        step.reads.add(ledger.send_side)
+        if position >= sent:
+            return
+    elif position >= sent and not state.open_send_channels:
+        step.reads.add(ledger.end_at(sent))
+        return
+    else:
+        step.reads.add(ledger.end_at(position))
+        ledger.wait_for(ledger.sends, position)
+    ledger.receives.append(step.position)
+
+
+def closes_sender(step: Footprints, channel: Any) -> None:
+    state = channel._state
+    ledger = _ledger(step, state)
+    step.writes.add(ledger.send_side)
+    sent = len(ledger.sends)
+    if ledger.tangled or sent > state.max_buffer_size:
+        ledger.tangle()
+    elif state.open_send_channels == 1 and not channel._closed:
+        step.writes.update(map(ledger.end_at, range(sent, max(sent, len(ledger.receives)) + 1)))
+
+
+def closes_receiver(step: Footprints, channel: Any) -> None:
+    _ledger(step, channel._state).tangle()
+
+
+def clones_sender(step: Footprints, channel: Any) -> None:
+    step.writes.add(_ledger(step, channel._state).send_side)
+
+
+def clones_receiver(step: Footprints, channel: Any) -> None:
+    step.writes.add(_ledger(step, channel._state).receive_side)
+
+
+def inspects(step: Footprints, state: object) -> None:
+    ledger = _ledger(step, state)
+    step.reads.update((ledger.send_side, ledger.receive_side))

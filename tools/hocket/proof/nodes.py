@@ -1,0 +1,129 @@
+"""One state on the search's stack: what has been tried from it, and what is still to try."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import attrs
+
+from hocket.proof.events import Event, Steps, position_led
+
+
+class Sleeper(NamedTuple):
+    """A step whose every continuation is covered elsewhere, until a conflicting step runs."""
+
+    event: Event
+    # A settled sleeper's search is over, so it has left every wakeup sequence that it calls for.
+    settled: bool = True
+
+    def covers(self, steps: Steps) -> bool:
+        position = position_led(self.event, steps)
+        return position is not None and (self.settled or position < len(steps))
+
+
+@attrs.define(eq=False)
+class Node:
+    """`wakeups` holds the sequences of steps that reverse the races seen below this state.
+
+    The paper keeps them in a tree. Here they are handed down one level at a time, after the step
+    that leads them has run, because only then is that step's footprint known.
+    """
+
+    ready: tuple[str, ...]
+    faults: tuple[str, ...] = ()
+    sleep: dict[str, Sleeper] = attrs.Factory(dict)
+    wakeups: dict[int, Steps] = attrs.Factory(dict)
+    tried: dict[str, Event] = attrs.Factory(dict)  # Each with its footprint over all choices.
+    unsettled: frozenset[str] = frozenset()  # Those of `tried` that another process is still on.
+
+    # The branch being explored. Its i-th choice is hints[i] + turns[i], modulo widths[i].
+    path: str = ""
+    hints: tuple[int, ...] = ()
+    turns: list[int] = attrs.Factory(list)
+    widths: list[int] = attrs.Factory(list)
+    event: Event | None = None
+    disabled: tuple[str, ...] = ()  # The strands that could step here, and cannot after `event`.
+
+    def choose(self, number: int, options: int) -> int:
+        if number == len(self.turns):
+            self.turns.append(0)
+            self.widths.append(options)
+        hint = self.hints[number] if number < len(self.hints) else 0
+        return (hint + self.turns[number]) % options
+
+    def ran(self, event: Event, disabled: Iterable[str]) -> None:
+        self.event, self.disabled = event, tuple(disabled)
+        earlier = self.tried.get(event.path)
+        self.tried[event.path] = earlier.union(event) if earlier else event
+
+    def hand_down(self, child: "Node") -> None:
+        event = self.event
+        assert event is not None
+        for sleeper in self._sleepers():
+            if sleeper.event.path != event.path and not sleeper.event.conflicts(event):
+                child.sleep[sleeper.event.path] = sleeper
+        for digest, steps in self.wakeups.items():
+            at = position_led(event, steps)
+            if at is None or (at == len(steps) and event.path in self.faults):
+                continue
+            if at < len(steps) - 1 and steps[at].choices != event.choices:
+                continue
+            if rest := steps[:at] + steps[at + 1 :]:
+                child.wakeups[hash((digest, event.path))] = rest
+
+    def add_wakeup(self, digest: int, steps: Steps) -> None:
+        if digest not in self.wakeups and not self._covered(steps):
+            self.wakeups[digest] = steps
+
+    def take_next_choices(self) -> bool:
+        while self.turns:
+            self.turns[-1] += 1
+            if self.turns[-1] < self.widths[-1]:
+                self.event = None
+                return True
+            del self.turns[-1], self.widths[-1]
+        return False
+
+    def take_next_strand(self, preferred: str = "") -> bool:
+        """Moves on to a strand that has not been tried here, if one needs to be."""
+        if self.wakeups:
+            self.wakeups = {
+                d: steps for d, steps in self.wakeups.items() if not self._covered(steps)
+            }
+        for digest, (first, *_) in list(self.wakeups.items()):
+            if first.path in self.ready or first.path in self.faults:
+                return self._take(first.path, first.choices)
+            del self.wakeups[digest]
+        # A fault need never happen, so some other strand must be tried as well.
+        if all(path in self.faults for path in self.tried):
+            awake = [path for path in self.ready if path not in self.sleep]
+            if awake:
+                return self._take(preferred if preferred in awake else awake[0], ())
+        return False
+
+    def _take(self, path: str, hints: tuple[int, ...]) -> bool:
+        self.path, self.hints, self.turns, self.widths, self.event = path, hints, [], [], None
+        return True
+
+    def _sleepers(self) -> list[Sleeper]:
+        done = [Sleeper(event, path not in self.unsettled) for path, event in self.tried.items()]
+        return [*self.sleep.values(), *(s for s in done if s.event.path not in self.faults)]
+
+    def _covered(self, steps: Steps) -> bool:
+        for sleeper in self.sleep.values():
+            if sleeper.covers(steps):
+                return True
+        for path, event in self.tried.items():
+            if Sleeper(event, settled=path not in self.faults).covers(steps):
+                return True
+        return False
+
+    def branches_left(self) -> float:
+        strands = {steps[0].path for steps in self.wakeups.values()} - self.tried.keys()
+        return len(strands) + 1 - self.share_of_choices_done()
+
+    def share_of_choices_done(self) -> float:
+        done, share = 0.0, 1.0
+        for turn, width in zip(self.turns, self.widths, strict=True):
+            share /= width
+            done += share * turn
+        return done

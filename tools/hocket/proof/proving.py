@@ -1,0 +1,218 @@
+"""`hocket.prove`: cover every schedule, and say exactly what was covered."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from hocket.engine.rules import install_rules
+from hocket.errors import Refused
+from hocket.proof.coverage import Coverage, Walk
+from hocket.proof.reduced import ReducedWalk
+from hocket.proof.unreduced import UnreducedWalk
+from hocket.result import Result, Verdict
+from hocket.sampling import Sampler
+from hocket.search import OnProgress, Search, run_search
+from hocket.settings import DEFAULT_OUT
+from hocket.stage import Stage
+from hocket.tally import Tally
+from hocket.targets import Parameter, Target, TargetLike
+from hocket.text import count, printable, shorten
+
+DEFAULT_CUT_OFF = 10_000
+
+_FIRST_BOUNDS = (1, 2, 3)
+_RUNS_BEFORE_SAMPLING = 200
+_SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 500_000
+# Once a run is cut off no proof can follow, so a search with no budget goes on only this long.
+_STEPS_AFTER_A_CUT_OFF = 1_000_000
+
+
+def prove(
+    target: TargetLike | Target,
+    *,
+    isolated: bool = False,
+    runs: int | None = None,
+    seconds: float | None = None,
+    bound: int | None = None,
+    seed: int | None = None,
+    flaw: str | None = None,
+    parameters: Mapping[str, Parameter] | None = None,
+    faults: str | Iterable[str] = (),
+    max_steps: int = DEFAULT_CUT_OFF,
+    keep_going: bool = False,
+    shrink: bool = True,
+    out: str | os.PathLike[str] | None = DEFAULT_OUT,
+    on_progress: OnProgress | None = None,
+) -> Result:
+    """Runs every schedule of an async function or a scenario.
+
+    `isolated` promises that tasks affect each other only through Trio's primitives and what they
+    declare with `reads` and `writes`; one run of each behaviour is then enough. A search that
+    meets `runs`, `seconds`, `bound` or `max_steps` is "incomplete".
+    """
+    options = {
+        "isolated": isolated,
+        "runs": runs,
+        "seconds": seconds,
+        "bound": bound,
+        "seed": seed,
+        "faults": faults,
+        "max_steps": max_steps,
+        "keep_going": keep_going,
+        "shrink": shrink,
+        "out": out,
+    }
+    return run_search(Proof, target, flaw, parameters, on_progress, options)
+
+
+class Proof(Search):
+    def __init__(self, stage: Stage, on_progress: OnProgress | None) -> None:
+        super().__init__(stage, on_progress)
+        self.coverage = Coverage(self.tally)
+        self._walk: Walk = UnreducedWalk()
+        self._covered_bound: float = -1
+        self._sampled = 0
+        self._step_budget = inf
+
+    def search(self) -> Verdict:
+        settings = self.settings
+        isolated = settings.isolated or self.stage.target.isolated
+        # Reduction under a bound would lose schedules that lie inside the bound.
+        reduced = isolated and settings.bound is None and "timers" not in settings.faults
+        if isolated and not reduced:
+            self.notes.append("No reduction was used, because of --bound or --faults timers.")
+        finished = self._search_reduced() if reduced else self._search_unreduced()
+        if self.tally.failures and not (finished and settings.keep_going):
+            return "failed"
+        if gaps := self._gaps(finished):
+            self.notes += [*gaps, self.covered()]
+            return "incomplete"
+        if reduced:
+            self._check_that_all_outcomes_were_seen()
+        self.notes.append(self._claim(reduced))
+        return "proved"
+
+    def _search_unreduced(self) -> bool:
+        limit = inf if self.settings.bound is None else self.settings.bound
+        for bound in [*(bound for bound in _FIRST_BOUNDS if bound < limit), limit]:
+            self.coverage.bounded = False
+            self._walk = UnreducedWalk(bound, already_covered=self._covered_bound)
+            if not self._continue():
+                return False
+            self._covered_bound = bound
+            if not self.coverage.bounded:
+                break
+        return True
+
+    def _search_reduced(self) -> bool:
+        self._walk = ReducedWalk()
+        with install_rules():
+            finished = self._continue(_RUNS_BEFORE_SAMPLING)
+        if self._must_stop() and not (finished and not self.tally.failures):
+            return finished
+        self._sample(claimed_complete=finished and not self.coverage.cut_off)
+        with install_rules():
+            return self._continue()
+
+    def _continue(self, until_run: float = inf) -> bool:
+        """Returns whether the walk is finished."""
+        walk = self._walk
+        while not walk.finished and self.tally.runs < until_run and not self._must_stop():
+            walk.run_next(self.stage, self.coverage)
+            self.progress()
+        return walk.finished
+
+    def _must_stop(self) -> bool:
+        settings, tally = self.settings, self.tally
+        if self.coverage.cut_off and not (settings.runs or settings.seconds):
+            self._step_budget = min(self._step_budget, tally.steps + _STEPS_AFTER_A_CUT_OFF)
+        return (
+            (bool(tally.failures) and not settings.keep_going)
+            or tally.runs >= (settings.runs or inf)
+            or tally.steps >= self._step_budget
+            or time.monotonic() >= self.deadline
+        )
+
+    def _sample(self, claimed_complete: bool) -> None:
+        """Unreduced schedules find shallow bugs early, and expose a false claim of isolation."""
+        if self.coverage.cut_off:
+            return
+        began, sampler, sampled = time.monotonic(), Sampler(self.stage), Tally()
+        while sampled.runs < _SAMPLED_RUNS and (
+            sampled.runs < _FEWEST_SAMPLED_RUNS or sampled.steps < _SAMPLED_STEPS
+        ):
+            run = sampler.run(sampled.runs)
+            sampled.count(run)
+            ending = run.ending
+            assert ending is not None
+            if ending.kind == "livelock":
+                self.coverage.cut_off += 1
+                break
+            if ending.failed and ending.signature not in self.tally.failures:
+                self.tally.count(run)
+                if claimed_complete:
+                    self.notes.append(_NOT_ISOLATED + " Only sampling found this failure.")
+                if not self.settings.keep_going:
+                    break
+            self.progress()
+        self._sampled = sampled.runs
+        self.coverage.unseen = sampled.outcomes.keys() - self.tally.outcomes.keys()
+        self.started += time.monotonic() - began  # Cross-checks are not the search's own time.
+
+    def _check_that_all_outcomes_were_seen(self) -> None:
+        if self.coverage.unseen and not self.tally.failures:
+            outcome = printable(shorten(min(self.coverage.unseen), 200))
+            raise Refused(
+                f"{_NOT_ISOLATED} A sampled schedule returned {outcome}, which the reduced search "
+                "never saw. Declare what they share with hocket.reads and hocket.writes, "
+                "or prove without --isolated."
+            )
+
+    def _gaps(self, finished: bool) -> list[str]:
+        coverage, gaps = self.coverage, []
+        if coverage.cut_off:
+            gaps.append(
+                f"{count(coverage.cut_off, 'run')} cut off at {self.settings.max_steps:,} steps: "
+                "raise --max-steps, unless a task polls, which makes the schedules endless."
+            )
+        elif not finished:
+            gaps.append("Stopped at the budget.")
+        elif coverage.bounded:
+            gaps.append("Stopped at the bound.")
+        if coverage.drew_random:
+            gaps.append(
+                "The program uses the random module, and only one of its streams was covered; "
+                "hocket.choose covers every option."
+            )
+        return gaps
+
+    def covered(self) -> str:
+        text = f"{count(self.tally.runs, 'run')} made"
+        if self._covered_bound >= 0 and self._covered_bound < inf and not self.coverage.cut_off:
+            departures = count(
+                int(self._covered_bound),
+                "preemption or other departure",
+                "preemptions or other departures",
+            )
+            return f"{text}, which cover every schedule with at most {departures}."
+        if isinstance(self._walk, ReducedWalk) and not self._walk.finished:
+            return f"{text}, roughly {self.fraction():.0%} of the reduced search."
+        return f"{text}."
+
+    def _claim(self, reduced: bool) -> str:
+        faults = f", with --faults {','.join(self.settings.faults)}" if self.settings.faults else ""
+        if not reduced:
+            schedules = self.tally.runs - self.coverage.repeats
+            return f"Every schedule was covered{faults}: {schedules:,} in all."
+        return (
+            f"Every behaviour was covered{faults}, assuming that the program is isolated: its tasks "
+            "affect each other only through Trio's primitives and declared keys. "
+            f"{count(self._sampled, 'unreduced run')} agreed."
+        )
+
+    def fraction(self) -> float:
+        return self._walk.fraction()
+
+
+_NOT_ISOLATED = "The program is not isolated: its tasks share state that they do not declare."

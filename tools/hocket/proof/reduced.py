@@ -1,0 +1,151 @@
+"""One run per behaviour: optimal dynamic partial-order reduction (Abdulla et al., POPL 2014).
+
+After each run, every race in it is reversed: a wakeup sequence that makes the later step first is
+left at the state before the earlier one, unless a sleeper covers it. Beyond the paper, a step may
+make choices, all of which are tried, and a step may disable a timer or a fault, which counts as a
+race with the step that never ran.
+"""
+
+from functools import lru_cache
+from math import prod
+
+import attrs
+
+from hocket.determinism import not_deterministic
+from hocket.engine.ending import Ending
+from hocket.engine.footprints import Footprints
+from hocket.engine.run import Run
+from hocket.engine.strand import CLOCK, Scheduler, Strand
+from hocket.proof.coverage import Coverage
+from hocket.proof.events import Event, HappensBefore
+from hocket.proof.nodes import Node
+from hocket.stage import Stage
+
+# The path of the stand-in step for a choice that is made outside the explored part.
+_OUTSIDE = "outside"
+
+# Wakeup sequences outlive their runs, so equal events share one object.
+_shared_event = lru_cache(maxsize=50_000)(Event)
+
+
+@attrs.define
+class ReducedWalk:
+    nodes: list[Node] = attrs.Factory(list)
+    floor: int = 0  # The nodes before this one are another walk's to branch from.
+    finished: bool = False
+
+    def run_next(self, stage: Stage, coverage: Coverage) -> None:
+        descent = _Descent(self.nodes)
+        coverage.run(stage, descent, descent.footprints)
+        order = descent.order
+        if descent.difference or len(order.events) < len(self.nodes):
+            raise not_deterministic(descent.difference or "it ends sooner than it did")
+        coverage.repeats += descent.redundant
+        for earlier, later in order.races:
+            self.nodes[earlier].add_wakeup(*order.without(earlier, order.events[later]))
+        for position, node in enumerate(self.nodes):
+            for path in node.disabled:
+                node.add_wakeup(*order.without(position, Event(path, everything=True)))
+        self._backtrack()
+
+    def _backtrack(self) -> None:
+        nodes = self.nodes
+        while len(nodes) > self.floor:
+            if nodes[-1].take_next_choices() or nodes[-1].take_next_strand():
+                return
+            nodes.pop()
+        self.finished = True
+
+    def fraction(self) -> float:
+        done, share = 0.0, 1.0
+        for node in self.nodes[self.floor :]:
+            before = len(node.tried.keys() - {node.path}) + node.share_of_choices_done()
+            total = before + node.branches_left()
+            done += share * before / total
+            share /= total * prod(node.widths)
+        return 1.0 if self.finished else done
+
+
+class _Descent(Scheduler):
+    """Follows the stack to its end, and then extends it, one node for each step."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.footprints = Footprints(self._step_ended)
+        self.order = HappensBefore()
+        self.redundant = False
+        self.difference = ""
+        self._nodes = nodes
+        self._node: Node | None = None
+        self._choices: list[int] = []
+
+    def start(self, run: Run) -> None:
+        self._run = run
+        self.order.raise_floor()
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        run, depth = self._run, len(self.order.events)
+        if depth == len(self._nodes):
+            ready = tuple(strand.path for strand in run.ready()) or (CLOCK,)
+            if not self._push(Node(ready, tuple(fault.path for fault in run.possible_faults()))):
+                self.redundant = True
+                run.end(Ending("abandoned"))
+                return None
+        node = self._nodes[depth]
+        strand = run.strands.get(node.path)
+        if run.busy() if node.path == CLOCK else strand is None or not strand.ready:
+            self._differs(f"at step {run.steps + 1:,}, other tasks are ready than before")
+            return None
+        self._node, self._choices = node, []
+        self.footprints.position = depth
+        return strand
+
+    def _push(self, node: Node) -> bool:
+        if self._nodes:
+            self._nodes[-1].hand_down(node)
+        if not node.take_next_strand(preferred=self._run.current.path):
+            return False
+        self._nodes.append(node)
+        return True
+
+    def choose(self, options: int) -> int:
+        if self._node is not None:
+            self._choices.append(self._node.choose(len(self._choices), options))
+            return self._choices[-1]
+        depth = len(self.order.events)
+        if depth == len(self._nodes):
+            self._push(Node((_OUTSIDE,)))
+        node = self._nodes[depth]
+        index = node.choose(0, options)
+        self.order.raise_floor()
+        self._record(node, Event(_OUTSIDE, (index,), everything=True), [])
+        return index
+
+    def _step_ended(self) -> None:
+        node, step = self._node, self.footprints
+        if node is None:
+            return
+        reads, writes = frozenset(step.reads), frozenset(step.writes)
+        event = _shared_event(node.path, tuple(self._choices), reads, writes, step.everything)
+        # The clock moves only once every step before it has run.
+        self._record(
+            node, event, list(range(step.position)) if node.path == CLOCK else step.enablers
+        )
+        self._node, step.position = None, -1
+
+    def _record(self, node: Node, event: Event, enablers: list[int]) -> None:
+        if node.event is None:
+            node.ran(event, self._disabled(node))
+        elif node.event != event:
+            self._differs(f"step {self._run.steps:,} reads or writes other keys than before")
+        self.order.add(event, enablers)
+
+    def _disabled(self, node: Node) -> list[str]:
+        run = self._run
+        others = [path for path in (*node.ready, *node.faults) if path not in (node.path, CLOCK)]
+        if run.ending is not None or (run.paused and not run.marker_depth):
+            return others
+        return [path for path in others if not run.strands[path].ready]
+
+    def _differs(self, difference: str) -> None:
+        self.difference = self.difference or difference
+        self._run.end(Ending("abandoned"))
