@@ -17,7 +17,8 @@ from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
 from hocket.targets import Target
 
-_STEPS_BETWEEN_HURRIES = 20
+_FEWEST_STEPS_BETWEEN_HURRIES = 20
+_PATIENT_HURRIES = 10
 
 
 @attrs.define
@@ -48,21 +49,44 @@ class Stage:
         if run.ending is None and run.can_hurry():
             # Tasks may be polling for something that a timer brings. Real time would pass.
             until = run.steps + steps
+            hurrying = _Hurrying(rng, patience=steps // (4 * _PATIENT_HURRIES))
             while run.ending is None and run.steps < until:
-                run.drive(_Hurrying(rng, Profile()), until)
+                run.drive(hurrying, until)
         run.end(livelock(steps))
 
 
 class _Hurrying(Uniform):
+    """Moves the clock on although tasks are busy.
+
+    Hurrying a timeout could fail work that was about to finish, so each second of one is first
+    given `patience` steps. So are the first few sleeps, in case one is a watchdog.
+    """
+
+    def __init__(self, rng: Random, patience: int) -> None:
+        super().__init__(rng, Profile())
+        self._patience = patience
+        self._waited = self._hurries = 0
+
     def start(self, run: Run) -> None:
         super().start(run)
         self._run = run
 
     def pick(self, woken: list[Strand]) -> Strand | None:
-        if self._run.steps % _STEPS_BETWEEN_HURRIES == 0 and self._run.can_hurry():
+        self._waited += 1
+        if self._waited % _FEWEST_STEPS_BETWEEN_HURRIES == 0 and self._has_waited_enough():
+            self._waited = 0
+            self._hurries += 1
             self._ready += woken
             return self._run.hurry
         return super().pick(woken)
+
+    def _has_waited_enough(self) -> bool:
+        timers = self._run.timers
+        if not self._run.can_hurry():
+            return False
+        if self._hurries >= _PATIENT_HURRIES and timers.next_is_a_sleep():
+            return True
+        return self._waited >= self._patience * min(1.0, timers.next_deadline() - timers.now)
 
 
 def livelock(steps: int) -> Ending:

@@ -27,9 +27,7 @@ class Generators:
         if self._run.closed:
             return
         name = generator.__qualname__
-        self._run.runner.spawn_system_task(
-            _close, generator, name=f"close asyncgen {name} (abandoned)"
-        )
+        self._run.runner.spawn_chore(_close, generator, name=f"close asyncgen {name} (abandoned)")
         if self._run.ending is None:
             warnings.warn(
                 f"Async generator {name!r} was garbage collected before it had been exhausted. "

@@ -1,5 +1,6 @@
 """The world outside the scheduler: a thread's job becomes a step, and the rest is refused."""
 
+import socket
 import subprocess
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import outcome
 import trio
+import trio._core._run
 import trio._socket
 import trio._subprocess
 import trio._threads
@@ -20,11 +22,12 @@ if TYPE_CHECKING:
     from hocket.engine.run import Run
 
 THREAD_PATIENCE_SECONDS = 5
+_SOCKET = "it opens a real socket (trio.socket)"
 
 
 def fence_off(patches: Patches) -> None:
-    sockets = _refusing("it opens a real socket (trio.socket)")
-    patches.wrap(trio._socket._SocketType, "__init__", sockets)
+    patches.wrap(trio._socket._SocketType, "__init__", _refusing_sockets)
+    patches.wrap(trio._core._run, "setup_runner", _refusing_a_second_trio)
     patches.wrap(trio._threads, "_send_message_to_trio", _refusing_calls_back)
     patches.wrap(trio._threads, "start_thread_soon", _as_a_step)
     patches.wrap(threading.Thread, "start", _noting_the_thread)
@@ -32,7 +35,9 @@ def fence_off(patches: Patches) -> None:
     patches.replace(trio._subprocess, "subprocess", _module_with(subprocess, Popen=popen))
     stdlib = vars(trio._socket)["_stdlib_socket"]
     lookup = _refusing_host_names(stdlib.getaddrinfo, stdlib.AI_NUMERICHOST)
-    patches.replace(trio._socket, "_stdlib_socket", _module_with(stdlib, getaddrinfo=lookup))
+    pair = _refusing(_SOCKET)(stdlib.socketpair)
+    fenced = _module_with(stdlib, getaddrinfo=lookup, socketpair=pair)
+    patches.replace(trio._socket, "_stdlib_socket", fenced)
 
 
 def _module_with(module: object, **changes: object) -> SimpleNamespace:
@@ -52,6 +57,25 @@ def _refusing(what: str) -> Callable[[Function], Function]:
 
 
 _refusing_calls_back = _refusing("a thread calls back into Trio (trio.from_thread)")
+
+
+def _refusing_sockets(original: Function) -> Function:
+    def wrap_socket(wrapper: object, sock: socket.socket) -> None:
+        if active.run is not None:
+            sock.close()
+            active.run.refuse(_SOCKET)
+        original(wrapper, sock)
+
+    return wrap_socket
+
+
+def _refusing_a_second_trio(original: Function) -> Function:
+    def setup_runner(*args: Any, **kwargs: Any) -> Any:
+        if active.run is not None and not trio.lowlevel.in_trio_run():
+            active.run.refuse("a thread's job starts a second trio.run")
+        return original(*args, **kwargs)
+
+    return setup_runner
 
 
 def _refusing_host_names(original: Function, numeric_only: int) -> Function:

@@ -164,6 +164,7 @@ class Run:
         woken[:] = self.ready()
         self.paused = False
         steps = self.steps
+        result: Outcome[object] | None = None
         while steps < until_step and not self.paused:
             strand = pick(woken)
             woken.clear()
@@ -191,14 +192,15 @@ class Run:
             try:
                 message = task.context.run(send, value)
             except StopIteration as stop:
-                self._task_ended(strand, task, Value(stop.value))
+                result = Value(stop.value)
             except BaseException as error:
-                self._task_raised(strand, task, error)
+                result = self._task_raised(error)
             else:
                 task._schedule_points += 1
                 if message is CancelShieldedCheckpoint and not self.instrumented:
                     task._next_send_fn = task.coro.send
                     task._next_send = RESUME
+                    task.custom_sleep_data = None
                     strand.ready = True
                     woken.append(strand)
                 elif type(message) is WaitTaskRescheduled:
@@ -208,6 +210,9 @@ class Run:
                         task._attempt_delivery_of_any_pending_cancel()
                 else:
                     self._rare_message(strand, task, message)
+            if result is not None:  # Outside `except`, or Trio's errors would gain a context.
+                self._task_ended(strand, task, result)
+                result = None
             value = message = None  # What the step dropped is finalised within the step.
             if self.careful:
                 self._after_step(strand, task)
@@ -287,7 +292,7 @@ class Run:
             task._next_send_fn = task.coro.throw
             self.end(Ending("abandoned"))
 
-    def _task_raised(self, strand: Strand, task: Task, error: BaseException) -> None:
+    def _task_raised(self, error: BaseException) -> Error:
         if isinstance(error, KeyboardInterrupt):
             self.control.interrupted = True
             self.end(Ending("abandoned"))
@@ -295,7 +300,7 @@ class Run:
         error.__traceback__ = traceback and traceback.tb_next  # Drops this loop's own frame.
         if self.observer is not None:
             self.observer.raised(error)
-        self._task_ended(strand, task, Error(error))
+        return Error(error)
 
     def _task_ended(self, strand: Strand, task: Task, result: Outcome[object]) -> None:
         runner = self.runner
@@ -325,7 +330,7 @@ class Run:
         """Starts a task to close the async generators that are unfinished, if there are any."""
         if not (self._generators.begun and self._generators.unfinished()):
             return False
-        self.runner.spawn_system_task(self._generators.close_all, name="close async generators")
+        self.runner.spawn_chore(self._generators.close_all, name="close async generators")
         return True
 
     def root_nurseries(self) -> list[trio.Nursery]:

@@ -2,7 +2,6 @@
 
 import contextvars
 import threading
-from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from math import inf
@@ -61,17 +60,21 @@ class _NoIO:
         self._run.refuse(f"it waits for real I/O (trio.lowlevel.{name})")
 
 
+_Job = tuple[Callable[..., object], tuple[object, ...]]
+
+
 class _Callbacks:
     """Trio's queue for `run_sync_soon`. A system task runs the calls, in order."""
 
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._thread = threading.current_thread()
-        self._jobs: deque[tuple[Callable[..., object], tuple[object, ...]]] = deque()
-        self._serving = False
+        self._jobs: list[_Job] = []
+        self._idempotent_jobs: dict[_Job, None] = {}
+        self._serving = self._closing = False
 
     def size(self) -> int:
-        return len(self._jobs)
+        return len(self._jobs) + len(self._idempotent_jobs)
 
     def run_sync_soon(
         self, function: Callable[..., object], *args: object, idempotent: bool = False
@@ -81,24 +84,32 @@ class _Callbacks:
                 "another thread calls into Trio (trio.from_thread or TrioToken.run_sync_soon)"
             )
             raise trio.RunFinishedError("Hocket refuses calls from other threads")
-        if self._run.closed:
+        if self._run.closed or self._closing:
             raise trio.RunFinishedError("run() has exited")
         self._run.act_globally()
-        if not (idempotent and (function, args) in self._jobs):
+        if idempotent:
+            self._idempotent_jobs[function, args] = None
+        else:
             self._jobs.append((function, args))
         if not self._serving:
             self._serving = True
-            self._run.runner.spawn_system_task(self._serve, name="run_sync_soon")
+            self._run.runner.spawn_chore(self._serve, name="run_sync_soon")
 
     async def _serve(self) -> None:
+        runner = self._run.runner
         while True:
             self._run.act_globally()
-            for _ in range(len(self._jobs)):
-                function, args = self._jobs.popleft()
+            jobs, self._jobs = self._jobs, []
+            for function, args in jobs:
                 function(*args)
-            if not self._jobs:
-                self._serving = False
+            for function, args in list(self._idempotent_jobs):
+                del self._idempotent_jobs[function, args]
+                function(*args)
+            if not self.size():
+                self._serving = self._closing = False
                 return
+            # A call that keeps queueing itself must not keep a finished run alive.
+            self._closing = runner.main_task_outcome is not None and len(runner.tasks) == 1
             await trio.lowlevel.cancel_shielded_checkpoint()
 
 
@@ -146,6 +157,10 @@ class ControlledRunner(Runner):
     def entry_queue(self) -> _Callbacks:  # type: ignore[override]
         return _Callbacks(self._run)
 
+    @cached_property
+    def _chores(self) -> set[Task]:
+        return set()
+
     @property
     def io_manager(self) -> _NoIO:  # type: ignore[override]
         return _NoIO(self._run)
@@ -167,14 +182,24 @@ class ControlledRunner(Runner):
 
     def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:  # type: ignore[override]
         self._run.act_globally()
+        if self.main_task_outcome is not None and not self._programs_tasks():
+            raise RuntimeError("Nursery is closed to new arrivals")
         return super().spawn_system_task(*args, **kwargs)
+
+    def spawn_chore(self, *args: Any, name: str) -> None:
+        """Spawns a system task for work that Trio does in its own two tasks."""
+        self._run.act_globally()
+        self._chores.add(super().spawn_system_task(*args, name=name))
+
+    def _programs_tasks(self) -> list[Strand]:
+        return [strand for task, strand in self.tasks.items() if task not in self._chores]
 
     def current_statistics(self) -> RunStatistics:
         self._run.act_globally()
         no_io: Any = SimpleNamespace(backend="hocket", tasks_waiting_read=0, tasks_waiting_write=0)
         return RunStatistics(
-            tasks_living=len(self.tasks) + 2,  # Trio also counts two tasks of its own.
-            tasks_runnable=sum(strand.ready for strand in self.tasks.values()),
+            tasks_living=len(self._programs_tasks()) + 2,  # Trio has two tasks of its own.
+            tasks_runnable=sum(strand.ready for strand in self._programs_tasks()),
             seconds_to_next_deadline=self.deadlines.next_deadline() - self.current_time(),
             io_statistics=no_io,
             run_sync_soon_queue_size=self.entry_queue.size(),

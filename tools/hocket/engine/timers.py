@@ -64,6 +64,9 @@ class Timers(trio.abc.Clock):
             heappop(heap)
         return heap[0][0] if heap else inf
 
+    def next_is_a_sleep(self) -> bool:
+        return self.next_deadline() < inf and _only_sleeps(self._heap[0][3])
+
     def fire_overdue(self) -> None:
         self.overdue = False
         while self.next_deadline() <= self.now:

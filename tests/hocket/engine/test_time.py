@@ -1,0 +1,115 @@
+"""Virtual time, ties between timers, pollers and the two kinds of fault."""
+
+from functools import partial
+
+import pytest
+import trio
+from trio.lowlevel import checkpoint
+
+import hocket
+from tools.benchmarks.programs.races import patient_timeout, pause, together
+
+explore = partial(hocket.explore, seed=1, runs=60, out=None)
+
+
+def test_sleepers_with_one_deadline_wake_in_every_order():
+    async def program():
+        log = []
+
+        async def sleeper(name):
+            await trio.sleep(3600)
+            log.append(name)
+
+        await together(*(partial(sleeper, name) for name in "abc"))
+        return log
+
+    assert len(explore(program).outcomes) == 6
+
+
+@pytest.mark.parametrize(
+    ("delay", "outcomes"), [(0.9, {"'reply'"}), (1, {"'reply'", "None"}), (1.1, {"None"})]
+)
+def test_a_reply_races_a_timeout_only_at_the_same_instant(delay, outcomes):
+    async def program():
+        send, receive = trio.open_memory_channel(1)
+
+        async def server():
+            await trio.sleep(delay)
+            send.send_nowait("reply")
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(server)
+            with trio.move_on_after(1):
+                return await receive.receive()
+
+    assert set(explore(program).outcomes) == outcomes
+
+
+async def polls_for_a_timer(naps, work):
+    ready = False
+
+    async def waiter():
+        while not ready:
+            await checkpoint()
+
+    async def worker():
+        nonlocal ready
+        for _ in range(naps):
+            await trio.sleep(1)
+        await pause(work)
+        ready = True
+
+    with trio.fail_after(naps + 5):
+        await together(waiter, worker)
+
+
+@pytest.mark.parametrize(("naps", "work"), [(1, 0), (1, 40), (100, 40)])
+def test_a_poller_waiting_on_a_timer_is_no_failure(naps, work):
+    result = explore(partial(polls_for_a_timer, naps, work), runs=10, max_steps=10_000)
+    assert result.verdict == "passed", result.report()
+
+
+def test_a_poller_whose_wait_never_ends_times_out():
+    async def program():
+        with trio.fail_after(5):
+            while True:
+                await checkpoint()
+
+    assert explore(program, max_steps=500).failure.name == "TooSlowError"
+
+
+def test_timers_fire_early_only_as_a_fault(tmp_path):
+    assert explore(patient_timeout).verdict == "passed"
+    failure = explore(patient_timeout, faults="timers", out=tmp_path).failure
+    assert failure.name == "TooSlowError"
+    assert hocket.replay(failure.trace).failure.name == "TooSlowError"
+
+
+async def cancelled_somewhere():
+    passed = 0
+    with hocket.cancellable():
+        for _ in range(3):
+            await checkpoint()
+            passed += 1
+    return passed
+
+
+def test_the_cancel_fault_reaches_every_checkpoint_and_is_off_by_default():
+    assert set(explore(cancelled_somewhere).outcomes) == {"3"}
+    assert set(explore(cancelled_somewhere, faults="cancel", runs=200).outcomes) == set("0123")
+    assert trio.run(cancelled_somewhere) == 3
+
+
+def test_a_leak_on_cancellation_shrinks_to_one_fault(tmp_path):
+    async def leaks():
+        slots = trio.Semaphore(1)
+        for _ in range(3):
+            with hocket.cancellable():
+                await slots.acquire()
+                await checkpoint()
+                slots.release()
+            assert slots.value == 1
+
+    failure = explore(leaks, faults="cancel", out=tmp_path).failure
+    assert failure.details.story.faults == 1
+    assert hocket.replay(failure.trace, leaks).verdict == "failed"
