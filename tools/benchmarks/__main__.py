@@ -1,0 +1,104 @@
+"""`python -m benchmarks`: measures Hocket and its peers side by side."""
+
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum, auto
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks import figures, finding, rates, scale
+from benchmarks.figures import Figure
+from hocket.errors import Refused
+from hocket.strategies import STRATEGIES
+from hocket.targets import portfolio, resolve
+
+
+class Section(StrEnum):
+    rates = auto()
+    share = auto()
+    steps = auto()
+    programs = auto()
+    flaws = auto()
+    crowds = auto()
+    memory = auto()
+    workers = auto()
+
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.command()
+def main(
+    sections: Annotated[list[Section] | None, typer.Argument(help="Default: all.")] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(help="Compare auto with only these: names, or your own as file.py:Class."),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="In `programs`, search these failing targets instead of the suite."),
+    ] = None,
+    peers: Annotated[bool, typer.Option(help="In `programs`, run the other tools too.")] = True,
+    seeds: Annotated[int, typer.Option(min=1, help="Searches per program and tool.")] = 30,
+    runs: Annotated[int, typer.Option(min=1, help="The budget of each search.")] = 1_000,
+    patience: Annotated[
+        float, typer.Option(min=0, help="CPU seconds after which a tool gets no more seeds.")
+    ] = 0.5,
+    rounds: Annotated[int, typer.Option(min=1, help="Rounds of each timing.")] = 7,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="Where the CSV, JSON and plots go.")
+    ] = Path(".hocket/benchmarks"),
+) -> None:
+    """Print each figure as a median with its quartiles, and save them all."""
+    strategies = list(dict.fromkeys(["auto", *(strategy or STRATEGIES)]))
+    budget = finding.Budget(seeds, runs, patience)
+
+    def find(what: str, cases: Iterable[finding.Case], with_peers: bool) -> Iterator[Figure]:
+        from benchmarks.plot import plot  # Only the `bench` extra installs its library.
+
+        tools = finding.strategy_tools(strategies) | (finding.PEERS if with_peers else {})
+        trials = finding.try_all(list(cases), tools, budget)
+        plot(trials, out / f"{what}.svg")
+        return finding.figures(trials, what)
+
+    own = [finding.Case(name, name) for name in target or ()]
+    measure: dict[Section, Callable[[], Iterable[Figure]]] = {
+        Section.rates: lambda: rates.rates(rounds),
+        Section.share: lambda: rates.shares(rounds),
+        Section.steps: lambda: rates.step_costs(rounds),
+        Section.programs: lambda: find("programs", own or finding.programs(), peers and not own),
+        Section.flaws: lambda: find("flaws", finding.flaws(), False),
+        Section.crowds: lambda: scale.crowds(min(rounds, 5)),
+        Section.memory: scale.memory,
+        Section.workers: lambda: scale.workers(max(1, rounds // 5)),
+    }
+    try:
+        for name in strategies:
+            portfolio(name)
+        for case in own:
+            resolve(case.target)
+        out.mkdir(parents=True, exist_ok=True)
+        typer.echo(f"{_machine()}\n")
+        so_far: list[Figure] = []
+        for section in sections or Section:
+            measured = list(measure[section]())
+            figures.show(measured)
+            so_far += measured
+            figures.save(so_far, _machine(), out)
+    except Refused as refusal:
+        raise typer.BadParameter(str(refusal)) from None
+    typer.echo(f"Saved in {out}")
+
+
+def _machine() -> str:
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"{system}, {python}, Trio {version('trio')}"
+
+
+if __name__ == "__main__":
+    app(prog_name="python -m benchmarks")

@@ -1,0 +1,175 @@
+"""Runs and CPU time to the first failure, for each strategy and each peer."""
+
+import gc
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from math import inf
+from statistics import median
+from typing import Any, NamedTuple
+
+from benchmarks import peers
+from benchmarks.figures import Figure
+from benchmarks.programs import races, sctbench, twins
+from hocket.errors import Refused
+from hocket.exploring import Exploration
+from hocket.search import run_search
+from hocket.targets import TargetLike, scenarios
+
+_LEAST_SEEDS = 3
+_COMPARED = ("auto", "detangle")
+
+
+class Case(NamedTuple):
+    name: str
+    target: Any
+    flaw: str | None = None
+    twin: peers.Program | None = None  # The same program on asyncio.
+    most_runs: int = sys.maxsize
+
+
+class Trial(NamedTuple):
+    runs: float
+    seconds: float  # From the call to the end of the first run that failed.
+    seconds_with_report: float
+
+
+class Budget(NamedTuple):
+    seeds: int
+    runs: int
+    seconds_per_cell: float  # A slow tool gets fewer seeds.
+
+
+MISS = Trial(inf, inf, inf)
+Tool = Callable[[Case, int, int], Trial]
+Trials = dict[tuple[str, str], list[Trial]]  # By case and tool.
+
+
+def programs() -> Iterator[Case]:
+    for name in ("lost_update", "starved", "reorder", "lock_order"):
+        yield Case(name, getattr(races, name), twin=getattr(twins, name))
+    ports: Mapping[str, Any] = sctbench.PROGRAMS
+    for name, program in ports.items():
+        case = Case(name, program, twin=partial(program, sctbench.Asyncio))
+        # Its runs are twenty times longer than the others', and most tools use the whole budget.
+        yield case._replace(most_runs=200) if name == "twostage_100" else case
+
+
+def flaws() -> Iterator[Case]:
+    """Each flaw once, in the first scenario that lists it."""
+    cases: dict[str, Case] = {}
+    for scenario in scenarios().values():
+        for flaw in scenario.flaws:
+            cases.setdefault(flaw.name, Case(flaw.name, scenario, flaw.name))
+    yield from cases.values()
+
+
+def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
+    stopped: list[float] = []
+
+    class Timed(Exploration):
+        def stop_clock(self) -> None:
+            stopped.append(time.process_time())
+            super().stop_clock()
+
+    target: TargetLike = case.target
+    options = {"strategy": strategy, "seed": seed, "runs": runs, "shrink": False, "out": None}
+    started = time.process_time()
+    result = run_search(Timed, target, case.flaw, None, None, options)
+    if result.verdict == "refused":
+        raise Refused(result.message)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    if result.verdict != "failed":
+        return MISS
+    return Trial(result.runs, stopped[0] - started, time.process_time() - started)
+
+
+def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
+    import detangle
+
+    assert case.twin is not None
+    watch = peers.Stopwatch(case.twin)
+    started = time.process_time()
+    try:
+        peers.with_detangle(watch.on_asyncio, runs, seed)
+    except detangle.BugFound as found:
+        # Its report begins by replaying the failure, which marks the end of its search.
+        taken = found.report.runs
+        return Trial(taken, watch.starts[taken] - started, time.process_time() - started)
+    return MISS
+
+
+def trio_trial(
+    repeat: Callable[[peers.Program, int, int], None], case: Case, seed: int, runs: int
+) -> Trial:
+    watch = peers.Stopwatch(case.target)
+    started = time.process_time()
+    with suppress(ExceptionGroup):
+        repeat(watch.on_trio, runs, seed)
+    if watch.failure is None:
+        return MISS
+    taken, failed_at = watch.failure
+    return Trial(taken, failed_at - started, time.process_time() - started)
+
+
+PEERS: dict[str, Tool] = {
+    "detangle": detangle_trial,
+    "hypothesis": partial(trio_trial, peers.with_hypothesis),
+    "trio.run": partial(trio_trial, peers.with_trio),
+}
+
+
+def strategy_tools(strategies: Sequence[str]) -> dict[str, Tool]:
+    return {strategy: partial(hocket_trial, strategy) for strategy in strategies}
+
+
+def try_all(cases: Sequence[Case], tools: Mapping[str, Tool], budget: Budget) -> Trials:
+    trials: Trials = {(case.name, name): [] for case in cases for name in tools}
+    for case in cases:
+        spent = dict.fromkeys(tools, 0.0)
+        for tool in tools.values():
+            tool(case, 0, 1)  # Fills caches.
+        for seed in range(budget.seeds):
+            for name, tool in tools.items():
+                taken = trials[case.name, name]
+                if spent[name] > budget.seconds_per_cell and _has_had_enough(name, case, taken):
+                    continue
+                gc.collect(1)
+                started = time.process_time()
+                taken.append(tool(case, seed, min(budget.runs, case.most_runs)))
+                spent[name] += time.process_time() - started
+    return trials
+
+
+def _has_had_enough(tool: str, case: Case, taken: list[Trial]) -> bool:
+    misses = taken.count(MISS)
+    if tool not in _COMPARED:
+        return misses > 0 or len(taken) >= _LEAST_SEEDS
+    return misses >= _LEAST_SEEDS or (case.twin is None and len(taken) >= _LEAST_SEEDS)
+
+
+def figures(trials: Trials, what: str) -> Iterator[Figure]:
+    for (case, tool), taken in trials.items():
+        yield Figure.of(f"Runs to the first failure: {what}", case, tool, (t.runs for t in taken))
+    for (case, tool), taken in trials.items():
+        times = (1000 * trial.seconds for trial in taken)
+        yield Figure.of(f"CPU ms to the first failure: {what}", case, tool, times)
+    cases = [case for case, tool in trials if tool == "detangle" and (case, "auto") in trials]
+    for case in cases:
+        for tool in ("auto", "detangle"):
+            times = (1000 * trial.seconds_with_report for trial in trials[case, tool])
+            yield Figure.of("CPU ms to an unshrunk report", case, tool, times)
+    for field, until in (("seconds", "the first failure"), ("seconds_with_report", "a report")):
+        wins = [
+            median(getattr(trial, field) for trial in trials[case, "auto"])
+            < median(getattr(trial, field) for trial in trials[case, "detangle"])
+            for case in cases
+        ]
+        if wins:
+            share = [100 * sum(wins) / len(wins)]
+            yield Figure.of(
+                "Programs on which Hocket is sooner than detangle, %", until, "auto", share
+            )

@@ -1,0 +1,152 @@
+"""Schedules and steps per CPU second, and where the time of a step goes."""
+
+import io
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import FrameType
+from typing import Any
+
+import pytest
+
+import hocket
+from benchmarks import peers
+from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
+from benchmarks.programs import speed, twins
+
+_RUNS = {"actors": 250, "tiny": 2_500}
+_HEADLINE_SCENARIOS = ("concurrent-resume", "evict-pending-mail")
+
+_TESTS = """
+import pytest
+from hypothesis import given, strategies
+from benchmarks.peers import hypothesis_settings
+from benchmarks.programs.speed import {program} as program
+
+@pytest.mark.hocket(runs={runs})
+async def test_hocket():
+    await program()
+
+@pytest.mark.trio
+@hypothesis_settings({runs})
+@given(strategies.random_module())
+async def test_hypothesis(_):
+    await program()
+"""
+
+
+def explore(target: Any, runs: int, **options: Any) -> hocket.Result:
+    result = hocket.explore(target, runs=runs, seed=0, out=None, **options)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    assert result.verdict == "passed", result.report()
+    return result
+
+
+def rates(rounds: int) -> Iterator[Figure]:
+    for name, runs in _RUNS.items():
+        program, twin = getattr(speed, name), getattr(twins, name)
+        few = runs // 5  # The slower tools need fewer runs to be timed.
+        tools: dict[str, Callable[[], float]] = {
+            "hocket": partial(_rate, partial(explore, program), runs),
+            "hocket in pytest": partial(_rate_in_pytest, "test_hocket", name, runs),
+            "trio.run": partial(_rate, partial(peers.with_trio, program), few),
+            "hypothesis in pytest": partial(_rate_in_pytest, "test_hypothesis", name, few),
+            "detangle": partial(_rate, partial(peers.with_detangle, twin), runs // 2),
+        }
+        samples = interleaved(tools, rounds)
+        on_trio, on_asyncio = explore(program, 50).steps / 50, peers.with_detangle(twin, 50) / 50
+        for tool, taken in samples.items():
+            steps = on_asyncio if tool == "detangle" else on_trio
+            yield Figure.of("Schedules per CPU second", name, tool, taken)
+            yield Figure.of("Steps per CPU second", name, tool, (steps * rate for rate in taken))
+            if tool != "hocket":
+                times = ratios(samples["hocket"], taken)
+                yield Figure.of("Hocket's rate as a multiple of", name, tool, times)
+
+
+def _rate(repeat: Callable[[int], object], runs: int) -> float:
+    return runs / cpu_seconds(partial(repeat, runs))
+
+
+class _Timing:
+    """A pytest plugin that times the test alone, without start-up and collection."""
+
+    seconds = 0.0
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        started = time.process_time()
+        outcome = yield
+        self.seconds = time.process_time() - started
+        return outcome
+
+
+def _rate_in_pytest(test: str, program: str, runs: int) -> float:
+    timing = _Timing()
+    with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as output:
+        file = Path(folder, f"test_{program}_{runs}.py")
+        file.write_text(_TESTS.format(program=program, runs=runs))
+        options = ["--import-mode=importlib", "--rootdir", folder, "-p", "no:cacheprovider"]
+        with peers.trio_shuffling(True):
+            code = pytest.main([f"{file}::{test}", *options], plugins=[timing])
+    assert code == 0, output.getvalue()
+    return runs / timing.seconds
+
+
+def shares(rounds: int) -> Iterator[Figure]:
+    """Interrupts a search at intervals of CPU time, and sees whose code is running."""
+    counts = [_sample_owners(partial(explore, speed.actors, 1_500)) for _ in range(rounds)]
+    for owner in dict.fromkeys(_OWNERS.values()):
+        percents = (100 * count[owner] / count.total() for count in counts)
+        yield Figure.of("Share of a search's CPU time, %", "actors", owner, percents)
+
+
+_OWNERS = {
+    "hocket.engine.shortcuts": "stand-ins for Trio's functions",
+    "hocket": "explorer",
+    "trio": "Trio",
+    "outcome": "Trio",
+    "benchmarks": "program",
+}
+
+
+def _sample_owners(work: Callable[[], object]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+
+    def note(_: int, frame: FrameType | None) -> None:
+        while frame is not None:  # The standard library's time is its caller's.
+            module = frame.f_globals.get("__name__", "")
+            if owner := _OWNERS.get(module) or _OWNERS.get(module.partition(".")[0]):
+                counts[owner] += 1
+                return
+            frame = frame.f_back
+
+    before = signal.signal(signal.SIGPROF, note)
+    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+    try:
+        work()
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+    return counts
+
+
+def microseconds_per_step(target: Any, runs: int) -> float:
+    results: list[hocket.Result] = []
+    seconds = cpu_seconds(lambda: results.append(explore(target, runs)))
+    return 1e6 * seconds / results[0].steps
+
+
+def step_costs(rounds: int) -> Iterator[Figure]:
+    tools = {"actors": partial(microseconds_per_step, speed.actors, 250)}
+    tools |= {name: partial(microseconds_per_step, name, 200) for name in _HEADLINE_SCENARIOS}
+    samples = interleaved(tools, rounds)
+    for name, taken in samples.items():
+        yield Figure.of("Cost of a step", name, "CPU µs", taken)
+        yield Figure.of("Cost of a step", name, "times actors", ratios(taken, samples["actors"]))

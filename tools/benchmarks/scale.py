@@ -1,0 +1,75 @@
+"""How a search bears more tasks, more runs and more workers."""
+
+import multiprocessing
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import psutil
+import trio
+
+from benchmarks.figures import Figure, interleaved, ratios
+from benchmarks.programs import speed
+from benchmarks.rates import explore, microseconds_per_step
+from hocket.search import Progress
+
+_CROWD_STEPS = 20_000
+_EARLY_RUNS, _ALL_RUNS = 50_000, 500_000
+_LONG_SEARCH_RUNS = 30_000
+
+
+async def _crowd(tasks: int) -> None:
+    async def pause() -> None:
+        for _ in range(_CROWD_STEPS // tasks):
+            await trio.lowlevel.checkpoint()
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(tasks):
+            nursery.start_soon(pause)
+
+
+def crowds(rounds: int) -> Iterator[Figure]:
+    tools = {
+        f"{n:,} tasks": partial(microseconds_per_step, partial(_crowd, n), 30) for n in (10, 1_000)
+    }
+    samples = interleaved(tools, rounds)
+    measure = "Cost of a step among many runnable tasks"
+    for name, taken in samples.items():
+        yield Figure.of(measure, name, "CPU µs", taken)
+        yield Figure.of(measure, name, "times 10 tasks", ratios(taken, samples["10 tasks"]))
+
+
+def memory() -> Iterator[Figure]:
+    # A new process, because freed memory of earlier benchmarks would hide any growth.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        early, late = executor.submit(_resident_megabytes).result()
+    measure = "Resident memory, MB"
+    yield Figure.of(measure, "tiny", f"after {_EARLY_RUNS:,} runs", [early])
+    yield Figure.of(measure, "tiny", f"after {_ALL_RUNS:,} runs", [late])
+    yield Figure.of(measure, "tiny", "growth, %", [100 * (late / early - 1)])
+
+
+def _resident_megabytes() -> tuple[float, float]:
+    process, sizes = psutil.Process(), []
+
+    def note(progress: Progress) -> None:
+        if progress.runs >= _EARLY_RUNS:
+            sizes.append(process.memory_info().rss / 1e6)
+
+    explore(speed.tiny, _ALL_RUNS, on_progress=note)
+    return sizes[0], max(sizes)
+
+
+def workers(rounds: int) -> Iterator[Figure]:
+    """The only figure in wall-clock time, so it needs two idle cores. Start-up is included."""
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    for _ in range(rounds):
+        for count, taken in seconds.items():
+            started = time.perf_counter()
+            explore(speed.actors, _LONG_SEARCH_RUNS, workers=count)
+            taken.append(time.perf_counter() - started)
+    measure = f"Wall-clock seconds for {_LONG_SEARCH_RUNS:,} runs"
+    yield Figure.of(measure, "actors", "1 worker", seconds[1])
+    yield Figure.of(measure, "actors", "2 workers", seconds[2])
+    yield Figure.of(measure, "actors", "speed-up", ratios(seconds[1], seconds[2]))
