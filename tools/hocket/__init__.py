@@ -1,24 +1,28 @@
 """Finds, shrinks, replays and explains races in Trio programs."""
 
-from hocket.errors import Violation
-from hocket.exploring import explore
-from hocket.inside import (
-    always,
-    cancellable,
-    choose,
-    eventually,
-    explored,
-    note,
-    reads,
-    show,
-    sometimes,
-    writes,
-)
-from hocket.linearizability import History
-from hocket.proof.proving import prove
-from hocket.replaying import replay
-from hocket.result import Failure, Result
-from hocket.scenario import Flaw, Scenario
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hocket.errors import Violation
+    from hocket.exploring import explore
+    from hocket.inside import (
+        always,
+        cancellable,
+        choose,
+        eventually,
+        explored,
+        note,
+        reads,
+        show,
+        sometimes,
+        writes,
+    )
+    from hocket.linearizability import History
+    from hocket.proof.proving import prove
+    from hocket.replaying import replay
+    from hocket.result import Failure, Result
+    from hocket.scenario import Flaw, Scenario
 
 __all__ = [
     "Failure",
@@ -41,3 +45,27 @@ __all__ = [
     "sometimes",
     "writes",
 ]
+
+# Every pytest session imports this package for its plugin, so each name loads on first use.
+_MODULES = {
+    "errors": "Violation",
+    "exploring": "explore",
+    "inside": "always cancellable choose eventually explored note reads show sometimes writes",
+    "linearizability": "History",
+    "proof.proving": "prove",
+    "replaying": "replay",
+    "result": "Failure Result",
+    "scenario": "Flaw Scenario",
+}
+
+if not TYPE_CHECKING:  # Type checkers would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"hocket.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'hocket' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

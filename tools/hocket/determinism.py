@@ -27,7 +27,14 @@ def rehearse(stage: Stage) -> None:
     with stage.begin(scheduler, 0) as run:
         stage.drive(run, scheduler, stage.settings.max_steps)
     stage.focused = run.marked
-    check_repeats(stage, Recording.of(run))
+    stage.rehearsal = Recording.of(run)
+    check_rehearsal(stage)
+
+
+def check_rehearsal(stage: Stage) -> None:
+    """State that builds up over runs can make a failure repeat here, and in no other process."""
+    if stage.rehearsal is not None:
+        check_repeats(stage, stage.rehearsal)
 
 
 def check_repeats(stage: Stage, recording: Recording) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from hocket import trace as traces
-from hocket.determinism import check_repeats, checked_story
+from hocket.determinism import check_rehearsal, check_repeats, checked_story
 from hocket.following import Recording
 from hocket.loading import is_file
 from hocket.nearest import nearest_passing
@@ -24,6 +24,7 @@ _TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
 
 def diagnose(stage: Stage, found: Found, thorough: bool) -> Failure:
     recording = found.first
+    check_rehearsal(stage)
     if thorough:
         check_repeats(stage, recording)
         recording = shrink(stage, recording)

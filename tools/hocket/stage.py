@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from random import Random
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -17,6 +18,9 @@ from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
 from hocket.targets import Target
 
+if TYPE_CHECKING:
+    from hocket.following import Recording
+
 _FEWEST_STEPS_BETWEEN_HURRIES = 20
 _PATIENT_HURRIES = 10
 
@@ -29,6 +33,7 @@ class Stage:
     # Whether only the part inside `hocket.explored()` is explored.
     focused: bool = False
     executions: int = 0
+    rehearsal: "Recording | None" = None
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
         self.executions += 1

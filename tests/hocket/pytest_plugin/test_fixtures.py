@@ -1,0 +1,159 @@
+"""What is rebuilt for each run, alone and beside pytest-trio and AnyIO."""
+
+import pytest
+
+FIXTURES = """
+    log = []
+
+    @pytest.fixture
+    def plain():
+        log.append("plain")
+        return "plain"
+
+    @pytest.fixture(params=[1, 2])
+    async def server(plain, nursery, request):
+        send, receive = trio.open_memory_channel(0)
+
+        async def serve():
+            async for reply in receive:
+                reply.append(request.param)
+
+        nursery.start_soon(serve)
+        log.append("up")
+        yield send
+        log.append("down")
+
+    @pytest.fixture
+    def client(server):
+        yield server, []
+
+    @pytest.fixture(autouse=True)
+    async def automatic():
+        log.append("automatic")
+
+    class TestIt:
+        @pytest.fixture
+        async def own(self):
+            self.ready = True
+
+        @pytest.mark.hocket(runs=5)
+        @pytest.mark.parametrize("data", [[]])
+        async def test_it(self, client, own, data, nursery, mock_clock, caplog, capsys):
+            server, replies = client
+            assert self.ready and not data and not replies and not caplog.records
+            data.append(1)
+            __import__("logging").warning("once")
+            print("once")
+            assert capsys.readouterr().out == "once\\n"
+            nursery.start_soon(trio.sleep_forever)
+            await server.send(replies)
+            with trio.move_on_after(5) as scope:
+                mock_clock.jump(7)
+                await checkpoint()
+            assert scope.cancelled_caught and mock_clock.current_time() == trio.current_time() == 7
+
+    def teardown_module():
+        assert log.count("plain") == 2
+        assert log.count("automatic") == log.count("up") == log.count("down") >= 10
+"""
+
+
+@pytest.mark.parametrize("trio_mode", ["true", "false"])
+def test_async_fixtures_are_rebuilt_and_plain_ones_are_not(project, trio_mode):
+    project.write(FIXTURES)
+    project.run("-o", f"trio_mode={trio_mode}", "-W", "error").assert_outcomes(passed=2)
+
+
+def test_failures_in_and_around_fixtures(project):
+    project.write("""
+        pytestmark = [pytest.mark.hocket(runs=20), pytest.mark.trio]
+
+        @pytest.fixture
+        def shared():
+            return []
+
+        async def test_changes_a_plain_fixture(shared):
+            shared.append(1)
+            assert shared == [1]
+
+        @pytest.fixture
+        async def crashing():
+            async def crash():
+                raise OSError("in the background")
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(crash)
+                yield
+
+        async def test_crash(crashing):
+            await trio.sleep_forever()
+
+        @pytest.fixture
+        async def hasty():
+            with trio.move_on_after(1):
+                yield
+
+        async def test_cancelled(hasty, autojump_clock):
+            await trio.sleep(2)
+
+        @pytest.fixture
+        async def checking():
+            yield
+            raise KeyError("in teardown")
+
+        async def test_teardown(checking):
+            pass
+
+        async def test_first_error_counts(checking):
+            raise ValueError("in the test")
+    """)
+    result = project.run()
+    result.assert_outcomes(failed=5)
+    result.stdout.fnmatch_lines(
+        [
+            "*behaves differently*",
+            "*make it `async def`.",
+            "E*OSError: in the background",
+            "E*The fixture hasty cancelled the test.",
+            "E*KeyError: 'in teardown'",
+            "E*ValueError: in the test",
+        ]
+    )
+
+
+def test_anyio_tests_are_explored_on_trio_and_run_once_on_asyncio(project):
+    project.write("""
+        import anyio
+        pytestmark = [pytest.mark.anyio, pytest.mark.hocket(runs=50)]
+
+        @pytest.fixture
+        async def log():
+            await anyio.sleep(0)
+            yield []
+
+        async def test_order(log):
+            async def add(name):
+                log.append(name)
+
+            async with anyio.create_task_group() as group:
+                for name in "ab":
+                    group.start_soon(add, name)
+            assert log == ["a", "b"]
+
+        @pytest.fixture(scope="module")
+        async def wide(anyio_backend):
+            yield
+
+        @pytest.mark.parametrize("anyio_backend", ["trio"], scope="module")
+        async def test_wide(wide):
+            pass
+    """)
+    result = project.run()
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(
+        [
+            "*failed  test_order[[]trio]*",
+            "*Give it function scope.",
+            "*test_order[[]asyncio]: Not explored: it ran once, on asyncio.",
+        ]
+    )

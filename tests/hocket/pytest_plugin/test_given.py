@@ -1,0 +1,108 @@
+"""Inputs and schedules, searched and shrunk together."""
+
+import json
+
+import pytest
+
+IMPORTS = """
+        from hypothesis import assume, example, given, note, settings, target, strategies as st
+        quick = settings(derandomize=True, max_examples=15, deadline=1)
+"""
+
+
+@pytest.mark.parametrize("trio_mode", ["true", "false"])
+def test_the_smallest_input_fails_and_replays(project, trio_mode):
+    project.write(f"""{IMPORTS}
+        @pytest.fixture
+        async def seen():
+            return []
+
+        class TestIt:
+            @pytest.mark.hocket
+            @quick
+            @given(st.integers(0, 8), st.lists(st.text(), min_size=1))
+            async def test_count(self, seen, tasks, words):
+                assume(tasks != 2)
+                note("a note")
+                target(tasks)
+                seen.append(words.pop())
+                assert len(seen) == 1
+                assert await count_up(tasks) == tasks
+    """)
+    mode = ("-o", f"trio_mode={trio_mode}")
+    result = project.run(*mode)
+    result.assert_outcomes(failed=1)
+    assert "Flaky" not in result.stdout.str()
+    assert [line.lstrip("E ") for line in result.outlines].count("a note") == 1
+    (trace,) = project.traces()
+    assert json.loads(trace.read_text())["test"]["inputs"] == "tasks=3, words=['']"
+    for arguments in [("--hocket-replay", trace), ()]:
+        result = project.run(*mode, *arguments)
+        result.assert_outcomes(failed=1)
+        result.stdout.fnmatch_lines(["E*assert ? == 3", "E*(1 run*", "E*Inputs: tasks=3*"])
+
+
+def test_explicit_examples_deadlocks_and_parameters(project):
+    source = f"""{IMPORTS}
+        @pytest.mark.hocket
+        @pytest.mark.parametrize("careful", [False, True])
+        @quick
+        @given(tasks=st.just(1))
+        @example(tasks=2)
+        async def test_count(careful, tasks):
+            if await count_up(tasks, careful) != tasks:
+                await trio.sleep_forever()
+    """
+    project.write(source)
+    project.run().assert_outcomes(passed=1, failed=1)
+    (trace,) = project.traces()
+    result = project.run("--hocket-replay", trace)
+    result.stdout.fnmatch_lines(["deadlock: *", "Inputs: careful=False, tasks=2"])
+    project.write(source.replace("tasks=2", "tasks=0"))
+    result = project.run("--hocket-replay", trace)
+    result.assert_outcomes(failed=1, deselected=1)
+    result.stdout.fnmatch_lines(["*inputs cannot be made again*"])
+    project.run().assert_outcomes(passed=2)
+
+
+def test_passes_proofs_and_refusals(project):
+    project.write(f"""{IMPORTS}
+        @pytest.mark.hocket(runs=3)
+        @quick
+        @given(st.integers(0, 3))
+        async def test_passes(tasks):
+            hocket.sometimes("three tasks", tasks == 3)
+            hocket.sometimes("four tasks", tasks == 4)
+            assert await count_up(tasks, careful=True) == tasks
+
+        @pytest.mark.hocket(prove=True)
+        @pytest.mark.anyio
+        @pytest.mark.parametrize("anyio_backend", ["trio"])
+        @quick
+        @given(tasks=st.integers(0, 2))
+        async def test_proves(tasks):
+            assert await count_up(tasks, careful=True) == tasks
+
+        @pytest.mark.hocket(prove=True, runs=2)
+        @quick
+        @given(st.integers(3, 4))
+        async def test_incomplete(tasks):
+            await count_up(tasks)
+
+        @pytest.mark.hocket
+        @quick
+        @given(st.data())
+        async def test_draws(data):
+            data.draw(st.integers())
+    """)
+    result = project.run("-v")
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(
+        [
+            "incomplete  test_incomplete*",
+            "*Draw in @given, or use hocket.choose.",
+            "*test_passes: NEVER REACHED in 12 runs: four tasks",
+            "*test_proves*Each of 3 examples was proved.",
+        ]
+    )
+    assert "three tasks" not in result.stdout.str()

@@ -1,0 +1,180 @@
+"""The marker, its options and the outcomes that it gives."""
+
+import subprocess
+import sys
+
+import pytest
+
+import hocket
+
+
+def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(project):
+    project.write("""
+        @pytest.mark.hocket(runs=50)
+        @pytest.mark.parametrize("careful", [True, False])
+        async def test_count(careful):
+            print("one run's output")
+            assert await count_up(2, careful) == 2
+    """)
+    result = project.run("-v")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(
+        [
+            ">*assert await count_up(2, careful) == 2",
+            "E*failed  test_count[[]False]*seed 1*",
+            "E*pytest --hocket-replay .hocket/tests/*.json",
+            "E*Inputs: careful=False",
+            "*test_count[[]True]: passed, 50 runs, seed 1.",
+        ]
+    )
+    assert result.outlines.count("one run's output") == 1
+
+
+def test_markers_merge_and_the_command_line_wins(project):
+    project.write("""
+        pytestmark = pytest.mark.hocket(runs=3, strategy="random")
+
+        def test_plain_tests_are_left_alone():
+            pass
+
+        async def test_module():
+            pass
+
+        class TestClass:
+            @pytest.mark.hocket(runs=4)
+            async def test_method(self):
+                assert isinstance(self, TestClass)
+
+        @pytest.mark.hocket(runs=None, strategy="auto", seconds=0.01)
+        async def test_timed():
+            pass
+    """)
+    result = project.run("-v")
+    result.assert_outcomes(passed=4)
+    result.stdout.fnmatch_lines(["*test_method: passed, 4 runs*", "*test_module: passed, 3 runs*"])
+    assert project.run("-v", "--hocket-runs=7").stdout.str().count("passed, 7 runs") == 3
+
+
+def test_only_a_pass_looks_like_one(project):
+    project.write("""
+        @pytest.mark.hocket(prove=True)
+        async def test_proved():
+            assert await count_up(2, careful=True) == 2
+
+        @pytest.mark.hocket(prove=True, runs=2)
+        async def test_incomplete():
+            await count_up(3)
+
+        @pytest.mark.hocket
+        async def test_refused():
+            trio.socket.socket()
+
+        @pytest.mark.hocket
+        async def test_deadlock():
+            await trio.Event().wait()
+
+        @pytest.mark.hocket(rnus=3)
+        async def test_misspelt():
+            pass
+
+        @pytest.mark.hocket(isolated=True)
+        async def test_isolated_without_proof():
+            pass
+
+        @pytest.mark.hocket(runs=0)
+        async def test_no_runs():
+            pass
+
+        @pytest.mark.hocket
+        def test_not_async():
+            pass
+    """)
+    result = project.run("-v")
+    result.assert_outcomes(passed=1, failed=7)
+    result.stdout.fnmatch_lines(
+        [
+            "incomplete  test_incomplete*",
+            "*real socket*",
+            "deadlock: *",
+            "*Did you mean 'runs'?",
+            "*isolated needs prove=True.",
+            "*runs must be a whole number*",
+            "Hocket explores only `async def`*",
+            "*test_proved: proved*",
+        ]
+    )
+
+
+def test_skip_xfail_and_fail_inside_a_test(project):
+    project.write("""
+        pytestmark = pytest.mark.hocket(runs=50)
+
+        async def test_skip_in_a_child():
+            async def child():
+                pytest.skip("not today")
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(child)
+
+        async def test_xfail():
+            pytest.xfail("known")
+
+        @pytest.mark.xfail(raises=AssertionError, strict=True)
+        async def test_known_race():
+            assert await count_up(2) == 2
+
+        async def test_fail():
+            if await count_up(2) == 1:
+                pytest.fail("lost one")
+    """)
+    result = project.run("-rs")
+    result.assert_outcomes(skipped=1, xfailed=2, failed=1)
+    result.stdout.fnmatch_lines(["*Failed: lost one", "SKIPPED*not today"])
+
+
+def test_xdist_carries_failures_and_unreached_properties(project):
+    project.write("""
+        pytestmark = pytest.mark.hocket(runs=20)
+
+        async def test_race():
+            assert await count_up(2) == 2
+
+        async def test_vacuous():
+            hocket.sometimes("an update was lost", await count_up(2, careful=True) == 1)
+    """)
+    result = project.run("-n1")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(
+        ["*--hocket-replay*", "*test_vacuous: NEVER REACHED in 20 runs: an update was lost"]
+    )
+
+
+def test_a_project_without_the_marker_sees_no_change(project):
+    project.path.joinpath("test_it.py").write_text(
+        "import sys, pytest, trio\n"
+        "@pytest.mark.trio\n"
+        "async def test_real(nursery):\n"
+        "    trio.socket.socket().close()\n"
+        "    assert not [name for name in sys.modules if name.startswith('hocket.engine')]\n"
+    )
+    finished = subprocess.run([sys.executable, "-m", "pytest", "-qW", "error"], capture_output=True)
+    assert finished.returncode == 0, finished.stdout.decode()
+    assert b"hocket" not in finished.stdout
+    assert not project.path.joinpath(".hocket").exists()
+
+
+def test_every_public_name_loads():
+    assert all(callable(getattr(hocket, name)) for name in hocket.__all__)
+    with pytest.raises(AttributeError):
+        hocket.exlpore  # noqa: B018
+
+
+def test_trios_own_tests_pass_under_its_own_batches(project):
+    modules = [f"trio._tests.test_{name}" for name in ("channel", "sync", "timeouts")]
+    timed = "test_sleep or test_move_on_after or test_fail"  # They measure real time.
+    result = project.pytester.runpytest_subprocess(
+        *("--hocket-all", "--hocket-strategy=trio", "--hocket-runs=3", "--hocket-seed=1", "-v"),
+        *("-k", f"not ({timed})", "--pyargs", *modules),
+    )
+    assert result.ret == 0
+    assert result.stdout.str().count(": passed, 3 runs") > 50

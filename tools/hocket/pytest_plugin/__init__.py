@@ -1,0 +1,108 @@
+"""The pytest plugin: `@pytest.mark.hocket` explores an async test.
+
+Every pytest session loads this module, so it imports the rest of Hocket only on meeting the marker.
+"""
+
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from hocket.pytest_plugin import summary
+
+# The async function of a test to explore, as it was before any other plugin wrapped it.
+_FUNCTION = pytest.StashKey[Callable[..., Any]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("hocket", "exploring the schedules of Trio tests").addoption
+    add("--hocket-replay", metavar="TRACE", help="Run only the trace's test, on its schedule.")
+    add("--hocket-seed", type=int, metavar="N", help="Seed every search (default: fresh seeds).")
+    add("--hocket-runs", type=int, metavar="N", help="Sample this many schedules of each test.")
+    add("--hocket-seconds", type=float, metavar="S", help="Sample each test for this long.")
+    add("--hocket-strategy", metavar="NAME", help="Sample with this strategy.")
+    add("--hocket-out", metavar="DIR", help="Keep traces here (default: .hocket in the rootdir).")
+    add("--hocket-all", action="store_true", help="Explore every async test, marked or not.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "hocket(runs, seconds, seed, strategy, faults, max_steps, keep_going, shrink, prove, "
+        "isolated, bound): run this async test under many schedules of its Trio tasks",
+    )
+    if config.getoption("hocket_replay") is not None:
+        from hocket.pytest_plugin.replaying import Replaying
+
+        config.pluginmanager.register(Replaying(config), "hocket-replay")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    every = session.config.getoption("hocket_all") or session.config.getoption("hocket_replay")
+    for item in session.items:
+        if type(item) is pytest.Function and (every or item.get_closest_marker("hocket")):
+            function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
+            if inspect.iscoroutinefunction(function):
+                item.stash[_FUNCTION] = function
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_fixture_setup(
+    fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    if _FUNCTION not in request.node.stash:
+        return (yield)
+    from hocket.pytest_plugin.fixtures import recipe_for
+
+    # Other plugins then see a plain fixture, whose value is the recipe, and leave it alone.
+    with pytest.MonkeyPatch.context() as patch:
+        if recipe := recipe_for(fixturedef, request):
+            patch.setattr(fixturedef, "func", lambda **_: recipe)
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    if _FUNCTION not in item.stash:
+        if any(marker.name == "hocket" for marker in item.own_markers):
+            pytest.fail("Hocket explores only `async def` pytest tests.", pytrace=False)
+        return (yield)
+    assert isinstance(item, pytest.Function)
+    from hocket.pytest_plugin.fixtures import backend_of
+
+    if (backend := backend_of(item.funcargs.get("anyio_backend"))) != "trio":
+        summary.note(item, f"Not explored: it ran once, on {backend}.")
+        del item.stash[_FUNCTION]
+        return (yield)
+    with pytest.MonkeyPatch.context() as patch:
+        if _is_given(item):
+            from hocket.pytest_plugin.given import adjust_settings
+
+            adjust_settings(item, patch)
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    if _FUNCTION not in pyfuncitem.stash:
+        return (yield)
+    from hocket.pytest_plugin.case import Case
+    from hocket.pytest_plugin.given import GivenCase
+
+    kind = GivenCase if _is_given(pyfuncitem) else Case
+    case = kind(pyfuncitem, pyfuncitem.stash[_FUNCTION])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pyfuncitem, "obj", case.run)
+        return (yield)
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    summary.write(terminalreporter, verbose=config.get_verbosity() > 0)
+
+
+def _is_given(item: pytest.Function) -> bool:
+    return hasattr(item.obj, "hypothesis")

@@ -1,0 +1,174 @@
+"""One marked test: its saved failures first, then the search, then pytest's outcome."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import attrs
+import pytest
+import trio
+
+from hocket import trace as traces
+from hocket.engine.ending import first_cause
+from hocket.errors import Refused
+from hocket.following import Diverged, follow
+from hocket.pytest_plugin import summary
+from hocket.pytest_plugin.options import Options, options_of
+from hocket.pytest_plugin.program import Program, clocks_joined
+from hocket.replaying import replay
+from hocket.result import Result
+from hocket.settings import DEFAULT_OUT
+from hocket.stage import open_stage
+from hocket.targets import Target
+from hocket.text import count, describe, printable
+from hocket.trace import Trace
+
+__tracebackhide__ = True
+
+_SHARED_STATE_HINT = (
+    "Plain fixtures and `self` are built once and shared by all runs. "
+    "To have a fixture rebuilt for each run, make it `async def`."
+)
+
+
+class Case:
+    options: Options
+
+    def __init__(self, item: pytest.Function, function: Callable[..., Any]) -> None:
+        self.item = item
+        self.function = function
+        self.arguments: dict[str, object] = {}
+        self.parameters: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
+        config = item.config
+        out = config.getoption("hocket_out")
+        root = config.invocation_params.dir / out if out else config.rootpath / DEFAULT_OUT
+        self.folder = root / "tests" / hashlib.sha256(ascii(item.nodeid).encode()).hexdigest()[:12]
+
+    def run(self, /, **arguments: object) -> None:
+        """Called by pytest in place of the test."""
+        self.arguments = arguments
+        try:
+            self.options = options_of(self.item)
+            if trio.lowlevel.in_trio_run():
+                raise Refused(
+                    "An async fixture of wider scope keeps Trio running, and cannot be rebuilt "
+                    "for each run. Give it function scope."
+                )
+        except Refused as refusal:
+            fail(f"refused  {self.item.name}\n  {refusal}")
+        with clocks_joined(self.item):
+            if asked := self.item.config.pluginmanager.get_plugin("hocket-replay"):
+                result = self._replay(asked.path, asked.trace)
+                self.conclude(result)
+                summary.note(self.item, f"The replay passed. {result.message}".strip())
+            else:
+                self._replay_saved()
+                self.search()
+
+    def search(self) -> None:
+        program, target = self.target({})
+        self.conclude(self.finished(program, target, self.options.search(target, out=self.out)))
+
+    def replay(self, path: Path, trace: Trace) -> Result:
+        return self.replay_on(*self.target({}), path)
+
+    @property
+    def out(self) -> str:
+        return os.path.relpath(self.folder)
+
+    def program(self, inputs: Mapping[str, object]) -> Program:
+        return Program(self.item, self.function, self.arguments, self.data_arguments())
+
+    def data_arguments(self) -> list[str]:
+        """Those that come straight from `parametrize`."""
+        return [
+            name
+            for name, value in self.parameters.items()
+            if name in self.arguments and self.arguments[name] is value
+        ]
+
+    def target(self, inputs: Mapping[str, object], **more: str) -> tuple[Program, Target]:
+        program = self.program(inputs)
+        test = {"node": self.item.nodeid, "inputs": self.shown(inputs), "rules": self.options.rules}
+        return program, Target(self.item.name, program.main, test=test | more)
+
+    def shown(self, inputs: Mapping[str, object]) -> str:
+        values = {**self.parameters, **inputs}
+        return ", ".join(f"{name}={describe(value)}" for name, value in values.items())
+
+    def replay_on(self, program: Program, target: Target, path: Path) -> Result:
+        self._forget_output()
+        result = replay(os.path.relpath(path), target)
+        if program.escaped is not None:
+            raise program.escaped
+        return result
+
+    def finished(self, program: Program, target: Target, result: Result) -> Result:
+        """Runs a search's failure once more, so that pytest shows the output of that run alone."""
+        if program.escaped is not None:
+            raise program.escaped
+        if result.failure is not None and not result.interrupted:
+            self._forget_output()
+            with suppress(Diverged, Refused), open_stage(target, self.options.settings) as stage:
+                follow(stage, result.failure.details.recording)
+        return result
+
+    def conclude(self, result: Result, preface: str = "") -> None:
+        if result.interrupted:
+            raise KeyboardInterrupt(result.report())
+        if result.verdict not in ("passed", "proved"):
+            self.raise_failure(result, preface)
+        effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
+        summary.verdict(self.item, " ".join([effort, *result.message.splitlines()]))
+        for name in result.unreached:
+            never = f"NEVER REACHED in {count(result.runs, 'run')}: {printable(name)}"
+            summary.note(self.item, never)
+
+    def raise_failure(self, result: Result, preface: str = "") -> NoReturn:
+        lines = [preface, result.report()]
+        failure = result.failure
+        if failure is not None and (inputs := failure.details.test.get("inputs")):
+            lines.append(f"Inputs: {printable(inputs)}")
+        if result.verdict == "refused" and "behaves differently" in result.message:
+            lines.append(f"  {_SHARED_STATE_HINT}")
+        text = "\n".join(filter(None, lines))
+        if failure is None or failure.error is None:
+            fail(text)
+        # The test's own exception, so that tracebacks, --pdb and xfail(raises=) work as ever.
+        error = first_cause(failure.error)
+        error.add_note(f"\n{text}")
+        raise error
+
+    def _replay(self, path: Path, trace: Trace) -> Result:
+        result = self.replay(path, trace)
+        return attrs.evolve(result, target=self.item.name)
+
+    def _replay_saved(self) -> None:
+        for path in sorted(self.folder.glob("*.json"), key=os.path.getmtime, reverse=True):
+            try:
+                trace = traces.read(path)
+                if (rules := trace.test.get("rules")) != self.options.rules:
+                    raise Refused(f"It was found with other options ({describe(rules, 80, str)}).")
+                result = self._replay(path, trace)
+                if result.verdict in ("refused", "incomplete"):
+                    raise Refused(result.message)
+            except Refused as refusal:
+                stale = f"Passed over the saved failure {os.path.relpath(path)}. {refusal}"
+                summary.note(self.item, f"{stale} Delete it to drop this note.")
+            else:
+                if result.failure is not None:
+                    self.raise_failure(result, "A saved failure still fails.")
+
+    def _forget_output(self) -> None:
+        plugins = self.item.config.pluginmanager
+        if (capture := plugins.get_plugin("capturemanager")) and capture.is_globally_capturing():
+            capture.read_global_capture()
+        if logging := plugins.get_plugin("logging-plugin"):
+            logging.report_handler.reset()
+
+
+def fail(text: str) -> NoReturn:
+    raise pytest.fail.Exception(text, pytrace=False) from None

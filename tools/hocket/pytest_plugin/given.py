@@ -1,0 +1,213 @@
+"""Tests under `@given`: Hypothesis searches the inputs, and Hocket the schedules of each."""
+
+import inspect
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import attrs
+import hypothesis
+import pytest
+from hypothesis import HealthCheck, Phase
+from hypothesis.control import current_build_context
+from hypothesis.core import encode_failure
+from hypothesis.errors import DidNotReproduce, InvalidArgument, StopTest, UnsatisfiedAssumption
+from hypothesis.reporting import with_reporter
+
+from hocket.following import Recording
+from hocket.pytest_plugin.case import Case
+from hocket.pytest_plugin.fixtures import Recipe
+from hocket.pytest_plugin.program import ESCAPES, Program
+from hocket.pytest_plugin.retrying import retry
+from hocket.result import Result
+from hocket.targets import Target
+from hocket.trace import Trace
+
+__tracebackhide__ = True
+
+RUNS_PER_EXAMPLE = 20
+# Once a failure is known, missing it on a smaller input would leave the example too large.
+_EFFORT_WHILE_SHRINKING = 5
+_SETTINGS = "_hypothesis_internal_use_settings"
+_DRAWS_WHILE_RUNNING = (
+    "The test draws from Hypothesis as it runs (st.data, st.randoms or st.functions), and a draw "
+    "cannot be repeated under each schedule. Draw in @given, or use hocket.choose."
+)
+
+
+def adjust_settings(item: pytest.Function, patch: pytest.MonkeyPatch) -> None:
+    """An example is a whole search here: no deadline suits it, and explaining it is too slow."""
+    test = getattr(item.obj, "__func__", item.obj)
+    old = getattr(test, _SETTINGS)
+    suppressed = {*old.suppress_health_check, HealthCheck.too_slow}
+    definitions = item._fixtureinfo.name2fixturedefs
+    if all(
+        isinstance(item.funcargs[name], Recipe)
+        or name in ("autojump_clock", "mock_clock")
+        or definitions[name][-1].scope != "function"
+        or name in getattr(getattr(item, "callspec", None), "params", ())
+        for name in item._fixtureinfo.argnames
+        if name in definitions
+    ):
+        suppressed.add(HealthCheck.function_scoped_fixture)
+    phases = [phase for phase in old.phases if phase is not Phase.explain]
+    new = hypothesis.settings(old, deadline=None, phases=phases, suppress_health_check=suppressed)
+    patch.setattr(test, _SETTINGS, new)
+
+
+class _Stop(BaseException):
+    """Passes through Hypothesis, which would otherwise shrink a refusal as if it were a bug."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class _Example(Program):
+    escapes = (*ESCAPES, UnsatisfiedAssumption, StopTest)
+
+    def begin_run(self) -> None:
+        super().begin_run()
+        self._data = current_build_context().data
+        self._drawn = len(self._data.choices)
+        self._data.target_observations.clear()  # `hypothesis.target` may be called only once.
+
+    def end_run(self) -> None:
+        if len(self._data.choices) != self._drawn:
+            self.escape(_Stop(Result(target="", verdict="refused", message=_DRAWS_WHILE_RUNNING)))
+
+
+class GivenCase(Case):
+    def __init__(self, item: pytest.Function, function: Callable[..., Any]) -> None:
+        super().__init__(item, function)
+        self._test = item.obj
+        self._unbound = getattr(item.obj, "__func__", item.obj)
+        # Hypothesis must get the same answer each time that it tries an input.
+        self._answers: dict[str, Recording | None] = {}
+        self._latest_failure: Recording | None = None
+        self._runs, self._seconds = 0, 0.0
+        self._sometimes: Counter[str] = Counter()
+
+    def program(self, inputs: Mapping[str, object]) -> Program:
+        arguments = {**self.arguments, **inputs}
+        function = self.function
+        if inspect.ismethod(self._test):
+            function = function.__get__(self._test.__self__)
+        return _Example(self.item, function, arguments, [*self.data_arguments(), *inputs])
+
+    def search(self) -> None:
+        seed = self.options.settings.seed
+        if getattr(self._unbound, _SETTINGS).derandomize and "seed" not in self.options.given:
+            seed = 0
+        try:
+            self._call(lambda inputs: self._search_example(inputs, seed))
+        except _Stop as stop:
+            result = attrs.evolve(stop.result, target=self.item.name)
+        else:
+            each = "was proved" if self.options.proving else "was sampled"
+            result = Result(
+                target=self.item.name,
+                verdict="passed",
+                seed=seed,
+                runs=self._runs,
+                sometimes=dict(self._sometimes),
+                message=f"Each of {len(self._answers):,} examples {each}.",
+            )
+        self.conclude(result)
+
+    def replay(self, path: Path, trace: Trace) -> Result:
+        results: list[Result] = []
+        blob, recorded = trace.test.get("example"), trace.test.get("inputs")
+
+        def replay_example(inputs: Mapping[str, object]) -> None:
+            shown = self.shown(inputs)
+            if (blob or shown == recorded) and not any(result.failures for result in results):
+                result = self.replay_on(*self.target(inputs), path)
+                changed = "" if shown == recorded else f" The inputs are now {shown}."
+                results.append(attrs.evolve(result, message=(result.message + changed).strip()))
+
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            with_reporter(_ignore),
+            suppress(DidNotReproduce, InvalidArgument, _Stop),
+        ):
+            if blob:
+                version = hypothesis.__version__, blob.encode()
+                patch.setattr(self._unbound, "_hypothesis_internal_use_reproduce_failure", version)
+            else:  # An @example, or a strategy with only one value.
+                old, phases = getattr(self._unbound, _SETTINGS), [Phase.explicit, Phase.generate]
+                new = hypothesis.settings(old, phases=phases, max_examples=1)
+                patch.setattr(self._unbound, _SETTINGS, new)
+            self._call(replay_example)
+        gone = "The trace no longer fits the test: its inputs cannot be made again."
+        return results[-1] if results else Result(target="", verdict="refused", message=gone)
+
+    def _call(self, on_example: Callable[[Mapping[str, object]], None]) -> None:
+        names = list(inspect.signature(self.function).parameters)
+        not_drawn = {*self.arguments, *names[: inspect.ismethod(self._test)]}
+
+        @wraps(self.function)  # Hypothesis reads the test's name and database key from it.
+        def stand_in(*args: object, **kwargs: object) -> None:
+            arguments = dict(zip(names, args, strict=False)) | kwargs
+            on_example({name: value for name, value in arguments.items() if name not in not_drawn})
+
+        vars(stand_in).update(vars(self._test.hypothesis.inner_test))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(self._test.hypothesis, "inner_test", stand_in)
+            self._test(**self.arguments)
+
+    def _search_example(self, inputs: Mapping[str, object], seed: int) -> None:
+        context = current_build_context()
+        choices = context.data.choices
+        blob = {"example": encode_failure(choices).decode()} if choices else {}
+        program, target = self.target(inputs, **blob)
+        key = blob.get("example") or f"explicit example {len(self._answers)}"
+        with with_reporter(_ignore):
+            result = self._answer(target, key, seed + zlib.crc32(ascii(key).encode()))
+            if result is not None and result.failure is not None and context.is_final:
+                settings = attrs.evolve(self.options.settings, out=self.out)
+                shrunk = retry(target, result.failure.details.recording, settings)
+                result = attrs.evolve(shrunk, runs=self._runs, seconds=self._seconds)
+        if program.escaped is not None:
+            raise program.escaped
+        if result is None:
+            return
+        result = attrs.evolve(result, seed=seed)
+        if result.interrupted or result.verdict in ("refused", "incomplete"):
+            raise _Stop(
+                attrs.evolve(result, message=f"{result.message}\nInputs: {self.shown(inputs)}")
+            )
+        if result.failure is not None:
+            self._answers[key] = self._latest_failure = result.failure.details.recording
+            self.raise_failure(
+                self.finished(program, target, result) if context.is_final else result
+            )
+        self._answers[key] = None
+
+    def _answer(self, target: Target, key: str, seed: int) -> Result | None:
+        """None for an input that is known to pass."""
+        known = self._answers.get(key, self._latest_failure)
+        if known is None and key in self._answers:
+            return None
+        if known is not None:
+            result = retry(target, known, attrs.evolve(self.options.settings, shrink=False))
+            if result.verdict != "passed":
+                return result
+        budget = {}
+        if not self.options.proving and self.options.settings.seconds is None:
+            runs = self.options.settings.runs or RUNS_PER_EXAMPLE
+            budget["runs"] = runs * (_EFFORT_WHILE_SHRINKING if self._latest_failure else 1)
+        result = self.options.search(
+            target, seed=seed, shrink=False, keep_going=False, out=None, **budget
+        )
+        self._runs += result.runs
+        self._seconds += result.seconds
+        self._sometimes.update(result.sometimes)
+        return result
+
+
+def _ignore(_: object) -> None:
+    """Drops what `hypothesis.note` would otherwise print once for every run."""
