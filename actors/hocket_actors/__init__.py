@@ -8,83 +8,20 @@ async with open_runtime("agents", shout) as root:
     print(await root.wait(child))
 """
 
-from hocket_actors.config import Config, Policy, Role, Settings
-from hocket_actors.design import DESIGN, Design
-from hocket_actors.errors import (
-    AgentError,
-    AlreadyRegistered,
-    CorruptRollout,
-    DepthLimit,
-    EdgeCycle,
-    FolderInUse,
-    InvalidRequest,
-    LimitReached,
-    MissingRollout,
-    NewerFormat,
-    NoSlot,
-    NotV2History,
-    OutcomeUnknown,
-    RegisteredLimit,
-    RunningLimit,
-    StaleStep,
-    Stopped,
-    StoreError,
-    UnknownAgent,
-)
-from hocket_actors.handle import Handle
-from hocket_actors.identity import Agent, AgentPath, ThreadId, Version
-from hocket_actors.mail import Mail, MailKind
-from hocket_actors.protocols.resuming import Resumed, Skip
-from hocket_actors.protocols.watching import Listing
-from hocket_actors.runtime import Runtime, open_runtime
-from hocket_actors.status import State, Status
-from hocket_actors.stores.memory import MemoryDisk
-from hocket_actors.stores.rollout import History
-from hocket_actors.turn import Behaviour, Step, Turn
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "DESIGN",
-    "Agent",
-    "AgentError",
-    "AgentPath",
-    "AlreadyRegistered",
-    "Behaviour",
-    "Config",
-    "CorruptRollout",
-    "DepthLimit",
-    "Design",
-    "EdgeCycle",
-    "FolderInUse",
-    "Handle",
-    "History",
-    "InvalidRequest",
-    "LimitReached",
-    "Listing",
-    "Mail",
-    "MailKind",
-    "MemoryDisk",
-    "MissingRollout",
-    "NewerFormat",
-    "NoSlot",
-    "NotV2History",
-    "OutcomeUnknown",
-    "Policy",
-    "RegisteredLimit",
-    "Resumed",
-    "Role",
-    "RunningLimit",
-    "Runtime",
-    "Settings",
-    "Skip",
-    "StaleStep",
-    "State",
-    "Status",
-    "Step",
-    "Stopped",
-    "StoreError",
-    "ThreadId",
-    "Turn",
-    "UnknownAgent",
-    "Version",
-    "open_runtime",
-]
+if TYPE_CHECKING:
+    from hocket_actors.api import *  # noqa: F403
+else:
+    # Imported on first use: `hocket --help` loads this package, and cannot afford Trio.
+    def __getattr__(name):
+        if name.isidentifier() and find_spec(f"{__name__}.{name}") is None:
+            api = import_module(f"{__name__}.api")
+            if name in ("__all__", *api.__all__):
+                return getattr(api, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__getattr__("__all__")})

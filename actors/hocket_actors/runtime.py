@@ -1,15 +1,16 @@
 """Opening a tree of agents, and what its user can do beyond what any agent can."""
 
 import contextlib
+import math
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 import trio
 
 from hocket_actors.config import Config, Settings
 from hocket_actors.design import DESIGN, Design
-from hocket_actors.errors import Stopped
-from hocket_actors.events import Event, Observer
+from hocket_actors.errors import OutcomeUnknown, Stopped
+from hocket_actors.events import Event, Observer, Registered, ResumeSkipped
 from hocket_actors.handle import Handle, Target
 from hocket_actors.mail import MailKind
 from hocket_actors.protocols import closing, eviction, resuming
@@ -83,21 +84,29 @@ async def open_runtime(
     """Open the tree of agents in a folder, creating it or resuming it.
 
     Leaving the block interrupts the turns under way and saves every rollout. Cancelling it is
-    as safe as a crash: nothing that was acknowledged is lost.
+    as safe as a crash: nothing that was acknowledged is lost. If the resume makes no progress
+    for `config.patience` seconds, this raises `OutcomeUnknown`.
     """
-    failure = None
+    config = config or Config()
+    failure: Exception | None = OutcomeUnknown(
+        f"the resume made no progress for {config.patience:g} s: a store is stuck"
+    )
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(where, str | os.PathLike):
-            where = await stack.enter_async_context(open_disk_storage(where))
+            where = await stack.enter_async_context(open_disk_storage(where, config.patience))
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(_abandon_when_cancelled, where, name="Storage")
             try:
-                runtime = await start_runtime(
-                    nursery, where, behaviour, config or Config(), design, observer
-                )
+                with _watchdog(nursery.cancel_scope, config.patience, observer) as watched:
+                    runtime = await start_runtime(
+                        nursery, where, behaviour, config, design, watched
+                    )
+                await trio.lowlevel.checkpoint_if_cancelled()
+                failure = None
                 try:
                     yield runtime
                 finally:
-                    with trio.move_on_after(runtime.tree.config.patience):
+                    with trio.move_on_after(config.patience):
                         await closing.stop_sessions(runtime.tree)
             except Exception as error:
                 # Raised outside the nursery, which would wrap it in an ExceptionGroup.
@@ -106,6 +115,33 @@ async def open_runtime(
                 nursery.cancel_scope.cancel()
     if failure is not None:
         raise failure
+
+
+async def _abandon_when_cancelled(storage: Storage) -> None:
+    """M7: a stuck disk must not keep the actors from ending."""
+    try:
+        await trio.sleep_forever()
+    finally:
+        storage.abandon()
+
+
+@contextlib.contextmanager
+def _watchdog(scope: trio.CancelScope, seconds: float, observer: Observer) -> Iterator[Observer]:
+    """M7: the limit is on each agent's resume, so that a tree of any size can open."""
+    watching = True
+
+    def watch(event: Event) -> None:
+        __tracebackhide__ = True
+        if watching and isinstance(event, Registered | ResumeSkipped):
+            scope.relative_deadline = seconds
+        observer(event)
+
+    scope.relative_deadline = seconds
+    try:
+        yield watch
+    finally:
+        watching = False
+        scope.deadline = math.inf
 
 
 async def start_runtime(

@@ -8,6 +8,7 @@ index.sqlite  graph.sqlite  mail.sqlite
 
 import contextlib
 import json
+import logging
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable
@@ -17,9 +18,17 @@ from typing import TypeVar, TypeVarTuple
 import filelock
 import trio
 
-from hocket_actors.errors import FolderInUse, MissingRollout, NewerFormat, StoreError
+from hocket_actors.errors import (
+    FolderInUse,
+    MissingRollout,
+    NewerFormat,
+    OutcomeUnknown,
+    StoreError,
+)
 from hocket_actors.identity import ThreadId, is_thread_id, parse_thread_id
-from hocket_actors.stores.sqlite import SqliteEdges, SqliteIndex, SqliteMail
+from hocket_actors.stores.blocking import BlockingCalls
+from hocket_actors.stores.rollout import UNREADABLE, converter
+from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteIndex, SqliteMail
 from hocket_actors.stores.storage import Operation
 
 T = TypeVar("T")
@@ -27,6 +36,8 @@ Args = TypeVarTuple("Args")
 
 FORMAT = 1
 MAX_ROLLOUT_BYTES = 1 << 30
+
+logger = logging.getLogger("hocket_actors")
 
 
 class DiskRollouts:
@@ -86,11 +97,14 @@ class DiskStorage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.epoch = 0
+        self.marker = folder / "hocket.json"
         self.rollouts = DiskRollouts(folder / "rollouts")
         self.index = SqliteIndex(folder / "index.sqlite")
         self.edges = SqliteEdges(folder / "graph.sqlite")
         self.mail = SqliteMail(folder / "mail.sqlite")
+        self.databases = self.index, self.edges, self.mail
         self._lock = filelock.FileLock(folder / "hocket.lock", thread_local=False)
+        self._calls = BlockingCalls()
         # One call at a time per database, and a slow store cannot use up another's threads.
         self._limiters = {
             store: trio.CapacityLimiter(threads)
@@ -104,27 +118,43 @@ class DiskStorage:
         work: Callable[[*Args], T],
         *args: *Args,
     ) -> T:
-        limiter = self._limiters[operation.store]
         try:
-            return await trio.to_thread.run_sync(work, *args, limiter=limiter)
-        except (OSError, sqlite3.Error) as error:
+            async with self._limiters[operation.store]:
+                return await self._calls.finish(work, *args)
+        except sqlite3.Error as error:
+            file = self.folder / f"{operation.store}.sqlite"
+            raise StoreError(f"{operation.label} failed in {file}: {error}") from error
+        except OSError as error:
             raise StoreError(f"{operation.label} failed in {self.folder}: {error}") from error
 
-    def acquire(self) -> None:
-        """Take the lock and begin a new epoch."""
+    def abandon(self) -> None:
+        self._calls.abandon()
+
+    async def open(self) -> None:
         try:
-            self.rollouts.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(blocking=False)
-            self.epoch = self.stored_epoch() + 1
-            marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
-            _write_whole(self.folder / "hocket.json", f"{marker}\n".encode())
+            await self._calls.begin(self._open)
         except filelock.Timeout:
             raise FolderInUse(f"another runtime has {self.folder} open") from None
-        except OSError as error:
+        except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot open {self.folder}: {error}") from error
 
+    def _open(self) -> None:
+        """Take the lock and begin a new epoch."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock.acquire(blocking=False)
+        self.epoch = self.stored_epoch() + 1
+        for database in self.databases:
+            if self.epoch == 1:
+                database.connect(create=True)
+            else:
+                _refuse_if_newer(database)
+        self.rollouts.folder.mkdir(exist_ok=True)
+        # Written last: once it exists, a missing database is one that has been lost.
+        marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
+        _write_whole(self.marker, f"{marker}\n".encode())
+
     def stored_epoch(self) -> int:
-        path = self.folder / "hocket.json"
+        path = self.marker
         if not path.exists():
             if self.rollouts.threads():
                 raise StoreError(f"{self.folder} has rollouts but no hocket.json")
@@ -133,25 +163,47 @@ class DiskStorage:
             marker = json.loads(path.read_bytes())
             if marker["format"] > FORMAT:
                 raise NewerFormat(f"{path} has format {marker['format']}; this reads {FORMAT}")
-            return int(marker["epoch"])
-        except (ValueError, LookupError, TypeError) as error:
+            if (epoch := converter.structure(marker["epoch"], int)) not in range(1, 10**17):
+                raise ValueError("the epoch is out of range")
+        except UNREADABLE as error:
             raise StoreError(f"{path} is damaged: {error!r}") from error
+        return epoch
 
     def close(self) -> None:
-        for database in (self.index, self.edges, self.mail):
+        """M7: nobody else may open the folder until every write has ended, abandoned or not."""
+        self._calls.drain()
+        for database in self.databases:
             database.close()
         self._lock.release()
 
 
 @contextlib.asynccontextmanager
-async def open_disk_storage(folder: str | os.PathLike[str]) -> AsyncIterator[DiskStorage]:
+async def open_disk_storage(
+    folder: str | os.PathLike[str], patience: float = 30.0
+) -> AsyncIterator[DiskStorage]:
+    """Opening and closing each wait at most `patience` seconds for the disk."""
     storage = DiskStorage(Path(folder).absolute())
     try:
-        await trio.to_thread.run_sync(storage.acquire)
+        with trio.move_on_after(patience) as opening:
+            await storage.open()
+        if opening.cancelled_caught:
+            raise OutcomeUnknown(f"{storage.folder} has not opened after {patience:g} s")
         yield storage
     finally:
-        with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(storage.close)
+        with trio.move_on_after(patience, shield=True) as closing:
+            await trio.to_thread.run_sync(storage.close, abandon_on_cancel=True)
+        if closing.cancelled_caught:
+            logger.warning("%s stays locked until its disk answers", storage.folder)
+
+
+def _refuse_if_newer(database: Database) -> None:
+    """Any other fault is reported by the operations that need this database."""
+    try:
+        database.connect(create=False)
+    except NewerFormat:
+        raise
+    except (StoreError, OSError, sqlite3.Error):
+        pass
 
 
 def _write_whole(path: Path, data: bytes) -> None:

@@ -201,3 +201,6 @@ class MemoryStorage:
                 raise StoreError(f"{operation.label} failed (injected: {fault.value})")
             self.rollouts.fault = fault
         return work(*args)
+
+    def abandon(self) -> None:
+        """Every call here can be cancelled already."""

@@ -10,13 +10,32 @@ import cattrs
 from cattrs.preconf.json import make_converter
 
 from hocket_actors.errors import CorruptRollout, NewerFormat
-from hocket_actors.identity import Agent, ThreadId
+from hocket_actors.identity import ROOT_PATH, Agent, ThreadId, parse_thread_id, resolve_path
 from hocket_actors.mail import Mail
 from hocket_actors.status import INTERRUPTED, PENDING_INIT, Status
 
 FORMAT = 1
 
+UNREADABLE = (
+    cattrs.BaseValidationError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+"""What `converter` raises for data of the wrong shape."""
+
+
+def _exactly(value: object, kind: type) -> object:
+    """Left to itself, cattrs would read a `null` as the text "None"."""
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
 converter = make_converter()
+converter.register_structure_hook_func(lambda kind: kind in (str, int), _exactly)
 
 
 @attrs.frozen
@@ -127,9 +146,9 @@ def decode(thread: ThreadId, data: bytes) -> History:
             torn = True
             break
         try:
-            ordinals.append(int(fields["ordinal"]))
+            ordinals.append(converter.structure(fields["ordinal"], int))
             records += _structure(thread, fields["type"], fields["payload"])
-        except (cattrs.BaseValidationError, AttributeError, LookupError, TypeError, ValueError):
+        except UNREADABLE:
             raise CorruptRollout(f"line {number} of rollout {thread} is not a record") from None
         size = offset
     if not records or not isinstance(meta := records[0], Meta) or meta.agent.thread != thread:
@@ -150,4 +169,20 @@ def decode(thread: ThreadId, data: bytes) -> History:
 def _structure(thread: ThreadId, name: str, payload: Any) -> list[Record]:
     if name == "meta" and payload.get("format", FORMAT) > FORMAT:
         raise NewerFormat(f"rollout {thread} has format {payload['format']}; this reads {FORMAT}")
-    return [converter.structure(payload, _TYPES[name])] if name in _TYPES else []
+    if name not in _TYPES:
+        return []
+    record = converter.structure(payload, _TYPES[name])
+    if isinstance(record, Meta):
+        _check_identity(record.agent)
+    if isinstance(record, TurnEnd) and not record.status.is_evictable:
+        raise ValueError("no turn ends in this state")
+    return [record]
+
+
+def _check_identity(agent: Agent) -> None:
+    if resolve_path(ROOT_PATH, agent.path) != agent.path:
+        raise ValueError("the path is not absolute")
+    if (agent.parent is None) != (agent.path == ROOT_PATH) or agent.parent == agent.thread:
+        raise ValueError("only /root has no parent, and no agent is its own")
+    if agent.parent is not None:
+        parse_thread_id(agent.parent)

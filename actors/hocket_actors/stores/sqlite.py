@@ -1,19 +1,19 @@
 """The three SQLite tables. Each has a file of its own, so that one can be lost without the rest."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
-
-import cattrs
 
 from hocket_actors.errors import NewerFormat, StoreError
 from hocket_actors.identity import ThreadId
 from hocket_actors.mail import Mail
-from hocket_actors.stores.rollout import converter
+from hocket_actors.stores.rollout import UNREADABLE, converter
 from hocket_actors.stores.storage import Edge, EdgeStatus
 
 FORMAT = 1
+
+_RECREATE = "start another with `hocket store recreate`"
 
 
 class Database:
@@ -21,6 +21,8 @@ class Database:
 
     schema: ClassVar[str]
     synchronous: ClassVar[str] = "FULL"
+    expendable: ClassVar[bool] = False
+    """Whether an empty one may stand in for one that is missing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -28,29 +30,55 @@ class Database:
 
     @property
     def connection(self) -> sqlite3.Connection:
-        if self._connection is None:
-            connection = sqlite3.connect(self.path, check_same_thread=False)
-            try:
-                self._prepare(connection)
-            except BaseException:
-                connection.close()
-                raise
-            self._connection = connection
-        return self._connection
+        return self._connection or self.connect(create=self.expendable)
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
+    @property
+    def files(self) -> list[Path]:
+        """The database, its write-ahead log, and the log's index."""
+        return [Path(f"{self.path}{suffix}") for suffix in ("", "-wal", "-shm")]
+
+    @property
+    def is_missing(self) -> bool:
+        return not self.path.exists() or self.path.stat().st_size == 0
+
+    def connect(self, *, create: bool) -> sqlite3.Connection:
+        if self.is_missing and not create:
+            raise StoreError(f"{self.path.name} is missing: restore it, or {_RECREATE}")
+        connection = sqlite3.connect(self.path, check_same_thread=False)
+        try:
+            self._prepare(connection, create)
+        except BaseException:
+            connection.close()
+            raise
+        self._connection = connection
+        return connection
+
+    def _prepare(self, connection: sqlite3.Connection, create: bool) -> None:
         (found,) = connection.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
-            raise NewerFormat(f"{self.path} has format {found}; this reads {FORMAT}")
+            raise NewerFormat(f"{self.path.name} has format {found}; this reads {FORMAT}")
         connection.execute(f"PRAGMA synchronous = {self.synchronous}")
         if found == 0:
+            if not create:
+                raise StoreError(f"{self.path.name} is not a database of Hocket's")
             connection.execute("PRAGMA journal_mode = WAL")
             connection.executescript(f"BEGIN; {self.schema} PRAGMA user_version = {FORMAT}; COMMIT")
+
+    def verify(self) -> None:
+        """Read every page."""
+        (verdict,) = self.connection.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise StoreError(f"{self.path.name} is damaged: {verdict}")
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+    def delete(self) -> None:
+        self.close()
+        for file in reversed(self.files):
+            file.unlink(missing_ok=True)
 
 
 class SqliteIndex(Database):
@@ -59,6 +87,7 @@ class SqliteIndex(Database):
     )
     # A row that a power cut loses only makes the index lag.
     synchronous = "NORMAL"
+    expendable = True
 
     def get(self, thread: ThreadId) -> tuple[str, str] | None:
         query = "SELECT stamp, summary FROM threads WHERE id = ?"
@@ -69,11 +98,13 @@ class SqliteIndex(Database):
         with self.connection as connection:
             connection.execute("REPLACE INTO threads VALUES (?, ?, ?)", (thread, stamp, summary))
 
+    def all(self) -> dict[ThreadId, tuple[str, str]]:
+        rows = self.connection.execute("SELECT id, stamp, summary FROM threads")
+        return {thread: (stamp, summary) for thread, stamp, summary in rows}
+
     def clear(self) -> None:
         """Starts a new file, so this mends a damaged index too."""
-        self.close()
-        for suffix in ("", "-wal", "-shm"):
-            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        self.delete()
 
 
 class SqliteEdges(Database):
@@ -134,9 +165,17 @@ class SqliteMail(Database):
                 [(one.recipient, one.id) for one in mail],
             )
 
+    def remember(self, mail: Iterable[Mail]) -> None:
+        """Record mail as read without ever storing it."""
+        with self.connection as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO mail (recipient, id) VALUES (?, ?)",
+                ((one.recipient, one.id) for one in mail),
+            )
+
     def unread(self) -> list[Mail]:
         query = "SELECT body FROM mail WHERE body IS NOT NULL ORDER BY position"
         try:
             return [converter.loads(body, Mail) for (body,) in self.connection.execute(query)]
-        except (ValueError, cattrs.BaseValidationError) as error:
-            raise StoreError(f"{self.path} has a damaged row: {error}") from error
+        except UNREADABLE as error:
+            raise StoreError(f"{self.path.name} has a damaged row: {error}") from error

@@ -123,3 +123,6 @@ class Storage(Protocol):
         *args: *Args,
     ) -> T:
         """Do blocking work, or raise `StoreError`. A cancelled call has done nothing."""
+
+    def abandon(self) -> None:
+        """The runtime is ending: cancel even the calls that have begun, and take no more."""

@@ -3,12 +3,19 @@
 import contextlib
 from collections.abc import Sequence
 
-import cattrs
-
 from hocket_actors.errors import StoreError
 from hocket_actors.identity import Agent, ThreadId
 from hocket_actors.status import PENDING_INIT
-from hocket_actors.stores.rollout import History, Meta, Record, Summary, converter, decode, encode
+from hocket_actors.stores.rollout import (
+    UNREADABLE,
+    History,
+    Meta,
+    Record,
+    Summary,
+    converter,
+    decode,
+    encode,
+)
 from hocket_actors.stores.storage import Operation, Storage
 
 
@@ -40,7 +47,7 @@ class ThreadStore:
     async def summary(self, thread: ThreadId) -> Summary:
         """From the index if it has this very state of the rollout, and else from the rollout."""
         storage = self.storage
-        with contextlib.suppress(StoreError, ValueError, cattrs.BaseValidationError):
+        with contextlib.suppress(StoreError, *UNREADABLE):
             row = await storage.run(Operation.INDEX_READ, thread, storage.index.get, thread)
             if row and await self.is_current(thread, row[0]):
                 return converter.loads(row[1], Summary)

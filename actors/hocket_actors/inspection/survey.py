@@ -1,0 +1,147 @@
+"""Reads every store of a folder, and writes nothing to it."""
+
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import attrs
+
+from hocket_actors.errors import NewerFormat, StoreError
+from hocket_actors.identity import ROOT_THREAD, ThreadId
+from hocket_actors.mail import Mail
+from hocket_actors.stores.disk import DiskStorage
+from hocket_actors.stores.rollout import Summary, decode
+from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteIndex, SqliteMail
+from hocket_actors.stores.storage import Edge, EdgeStatus
+
+D = TypeVar("D", bound=Database)
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Digest:
+    """What the checks need of a rollout, which may be too large to keep."""
+
+    summary: Summary
+    stamp: str
+    torn: bool
+    in_sequence: bool
+    mail_ids: Counter[str]
+
+
+@attrs.frozen
+class Node:
+    thread: ThreadId
+    depth: int
+    """Below the top of its own part of the graph."""
+    resumes: bool
+    """Whether Open edges lead to it from the root."""
+
+
+@attrs.define
+class Survey:
+    rollouts: dict[ThreadId, Digest] = attrs.Factory(dict)
+    unreadable: dict[ThreadId, str] = attrs.Factory(dict)
+    edges: dict[ThreadId, Edge] = attrs.Factory(dict)
+    """By child."""
+    unread: dict[ThreadId, list[Mail]] = attrs.Factory(dict)
+    index: dict[ThreadId, tuple[str, str]] = attrs.Factory(dict)
+    unavailable: dict[str, str] = attrs.Factory(dict)
+    """Why `graph`, `mail` or `index` could not be read."""
+    changed: bool = False
+    """Whether the folder was written to meanwhile, so that the stores may only seem to disagree."""
+
+    def exists(self, thread: ThreadId) -> bool:
+        return thread in self.rollouts or thread in self.unreadable
+
+    def nodes(self) -> Iterator[Node]:
+        """Each thread that any store names, depth-first: the root's tree, and then the rest."""
+        children: dict[ThreadId, list[Edge]] = defaultdict(list)
+        for edge in self.edges.values():
+            children[edge.parent].append(edge)
+        threads = {ROOT_THREAD, *self.rollouts, *self.unreadable, *self.edges, *children}
+        threads.update(self.unread)
+        seen = set()
+        for top in sorted(threads, key=lambda t: (t != ROOT_THREAD, t in self.edges, t)):
+            stack = [Node(top, 0, top == ROOT_THREAD)]
+            while stack:
+                node = stack.pop()
+                if node.thread not in seen:
+                    seen.add(node.thread)
+                    yield node
+                    stack += (
+                        Node(e.child, node.depth + 1, node.resumes and e.status is EdgeStatus.OPEN)
+                        for e in reversed(children[node.thread])
+                    )
+
+
+def require_runtime_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise StoreError(f"there is no folder {folder}")
+    if DiskStorage(folder).stored_epoch() == 0:
+        raise StoreError(f"{folder} is not a runtime's folder: it has no hocket.json")
+
+
+def take_survey(folder: Path) -> Survey:
+    require_runtime_folder(folder)
+    storage, survey = DiskStorage(folder), Survey()
+    before = _fingerprint(folder)
+    for thread in storage.rollouts.threads():
+        try:
+            survey.rollouts[thread] = _digest(storage, thread)
+        except (StoreError, OSError) as error:
+            survey.unreadable[thread] = str(error)
+    for edge in _read(survey, storage.edges, SqliteEdges.all) or ():
+        survey.edges[edge.child] = edge
+    for mail in _read(survey, storage.mail, SqliteMail.unread) or ():
+        survey.unread.setdefault(mail.recipient, []).append(mail)
+    survey.index = _read(survey, storage.index, SqliteIndex.all) or {}
+    survey.changed = _fingerprint(folder) != before
+    return survey
+
+
+def _digest(storage: DiskStorage, thread: ThreadId) -> Digest:
+    stamp = storage.rollouts.stamp(thread)
+    history = decode(thread, storage.rollouts.read(thread))
+    return Digest(
+        history.summary,
+        stamp,
+        history.torn,
+        history.ordinals == tuple(range(len(history.ordinals))),
+        Counter(mail.id for mail in history.mail),
+    )
+
+
+def _read(survey: Survey, database: D, rows: Callable[[D], T]) -> T | None:
+    """From a copy: even a read-only SQLite connection writes files beside its database."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = type(database)(Path(scratch, database.path.name))
+        try:
+            for file in database.files[:2]:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copyfile(file, Path(scratch, file.name))
+            copy.verify()
+            return rows(copy)
+        except NewerFormat:
+            raise
+        except StoreError as error:
+            survey.unavailable[database.path.stem] = str(error)
+        except (OSError, ValueError, sqlite3.Error) as error:
+            survey.unavailable[database.path.stem] = f"{database.path.name} is unreadable: {error}"
+        finally:
+            copy.close()
+    return None
+
+
+def _fingerprint(folder: Path) -> dict[Path, tuple[int, int]]:
+    found = {}
+    for path in (*folder.glob("*.sqlite"), *folder.glob("*-wal"), *folder.glob("rollouts/*")):
+        with contextlib.suppress(FileNotFoundError):
+            stat = path.stat()
+            found[path] = stat.st_size, stat.st_mtime_ns
+    return found

@@ -1,0 +1,149 @@
+"""`hocket store`. The commands import the runtime when they run, to keep `hocket --help` quick."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hocket_actors.errors import AgentError
+
+EXIT_CODES = {"passed": 0, "repaired": 0, "failed": 1, "refused": 2, "incomplete": 3}
+
+Folder = Annotated[Path, typer.Argument(help="The folder that was given to open_runtime.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+
+app = typer.Typer(
+    help="Inspect and repair a runtime's folder.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def show(folder: Folder, as_json: AsJson = False) -> None:
+    """Print the tree of agents. Writes nothing."""
+    import attrs
+
+    from hocket_actors.inspection import listing
+    from hocket_actors.inspection.survey import take_survey
+
+    with _refusing(as_json):
+        survey = take_survey(folder)
+    rows = list(listing.rows(survey))
+    for line in (json.dumps(attrs.asdict(row)) for row in rows) if as_json else listing.table(rows):
+        _say(line)
+    for reason in survey.unavailable.values():
+        _say(f"warning: {reason}", err=True)
+    if survey.changed:
+        _say("warning: the folder changed while it was read", err=True)
+
+
+@app.command()
+def check(folder: Folder, as_json: AsJson = False) -> None:
+    """Check the stores against each other. Writes nothing."""
+    import attrs
+
+    from hocket_actors.inspection import checks
+    from hocket_actors.inspection.survey import take_survey
+
+    with _refusing(as_json):
+        survey = take_survey(folder)
+    if survey.changed:
+        message = "the folder changed while it was read; check it when its runtime is idle"
+        _conclude("incomplete", message, as_json, findings=[])
+    findings = checks.check(survey)
+    if not as_json:
+        for one in findings:
+            subject = f"{one.kind} {one.thread}" if one.thread else one.kind
+            _say(f"{'problem' if one.problem else 'note'}: {subject}: {one.message}")
+    problems = sum(finding.problem for finding in findings)
+    _conclude(
+        "failed" if problems else "passed",
+        f"rollouts: {len(survey.rollouts) + len(survey.unreadable):,}, problems: {problems:,}",
+        as_json,
+        findings=[attrs.asdict(finding) for finding in findings],
+    )
+
+
+@app.command()
+def reindex(folder: Folder, as_json: AsJson = False) -> None:
+    """Rebuild the index from the rollouts."""
+    import trio
+
+    from hocket_actors.inspection import repairs
+
+    with _refusing(as_json):
+        indexed, errors = trio.run(repairs.reindex, folder)
+    unreadable = {thread: str(error) for thread, error in errors.items()}
+    if not as_json:
+        for reason in unreadable.values():
+            _say(f"problem: {reason}")
+    _conclude(
+        "failed" if unreadable else "repaired",
+        f"rollouts indexed: {indexed:,}, unreadable: {len(unreadable):,}",
+        as_json,
+        indexed=indexed,
+        unreadable=unreadable,
+    )
+
+
+@app.command()
+def adopt(
+    folder: Folder,
+    threads: Annotated[list[str], typer.Argument(help="The orphans' ThreadIds, such as t1-2.")],
+    closed: Annotated[bool, typer.Option("--closed", help="Add Closed edges.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give orphans an edge from the parent that they name."""
+    import attrs
+    import trio
+
+    from hocket_actors.inspection import repairs
+    from hocket_actors.stores.storage import EdgeStatus
+
+    status = EdgeStatus.CLOSED if closed else EdgeStatus.OPEN
+    with _refusing(as_json):
+        edges = trio.run(repairs.adopt, folder, threads, status)
+    message = "added " + ", ".join(f"{edge.parent} -> {edge.child} ({status})" for edge in edges)
+    _conclude("repaired", message, as_json, edges=[attrs.asdict(edge) for edge in edges])
+
+
+@app.command()
+def recreate(folder: Folder, as_json: AsJson = False) -> None:
+    """Start another graph or mail database, if one is missing."""
+    import trio
+
+    from hocket_actors.inspection import repairs
+
+    with _refusing(as_json):
+        created = trio.run(repairs.recreate, folder)
+    if not created:
+        _conclude("refused", "no database is missing; move a damaged one away first", as_json)
+    _conclude("repaired", f"created {' and '.join(created)}", as_json, created=created)
+
+
+@contextlib.contextmanager
+def _refusing(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except (AgentError, OSError) as error:
+        _conclude("refused", str(error), as_json)
+    except KeyboardInterrupt:
+        _conclude("incomplete", "stopped by Ctrl-C", as_json)
+
+
+def _conclude(verdict: str, message: str, as_json: bool, **details: object) -> None:
+    if as_json:
+        _say(json.dumps({"verdict": verdict, "message": message, **details}))
+    else:
+        _say(f"{verdict}: {message}", err=verdict == "refused")
+    raise typer.Exit(EXIT_CODES[verdict])
+
+
+def _say(line: str, *, err: bool = False) -> None:
+    """Spells out control characters, so that nothing in a folder can drive the terminal."""
+    typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), err=err)
