@@ -82,6 +82,11 @@ async def waits_for_a_slow_thread():
         release.set()
 
 
+async def starts_a_raw_thread():
+    trio.lowlevel.start_thread_soon(int, id)
+    await trio.sleep_forever()
+
+
 async def sleeps_in_asyncio():
     await asyncio.sleep(1)
 
@@ -108,6 +113,7 @@ async def gathers_in_asyncio():
         (runs_trio_in_a_job, "trio.run"),
         (is_woken_by_its_own_thread, "another thread"),
         (waits_for_a_slow_thread, "Thread 'slow'"),
+        (starts_a_raw_thread, "start_thread_soon"),
         (sleeps_in_asyncio, "asyncio"),
         (yields_to_asyncio, "asyncio"),
         (gathers_in_asyncio, "asyncio"),

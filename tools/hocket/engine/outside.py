@@ -30,6 +30,8 @@ def fence_off(patches: Patches) -> None:
     patches.wrap(trio._core._run, "setup_runner", _refusing_a_second_trio)
     patches.wrap(trio._threads, "_send_message_to_trio", _refusing_calls_back)
     patches.wrap(trio._threads, "start_thread_soon", _as_a_step)
+    raw_thread = _refusing("it starts a thread of its own (trio.lowlevel.start_thread_soon)")
+    patches.wrap(trio.lowlevel, "start_thread_soon", raw_thread)
     patches.wrap(threading.Thread, "start", _noting_the_thread)
     popen = _refusing("it starts a subprocess (trio.run_process)")(subprocess.Popen)
     patches.replace(trio._subprocess, "subprocess", _module_with(subprocess, Popen=popen))
