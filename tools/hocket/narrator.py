@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+import attrs
 import trio
 
 from hocket.engine.ending import error_text, first_cause
@@ -12,7 +13,7 @@ from hocket.engine.places import Line, awaiting, current_frames, raising_line, u
 from hocket.engine.probes import Probes
 from hocket.engine.run import Run
 from hocket.engine.strand import MAIN, Strand
-from hocket.story import End, Event, EventKind, Lane, Place, Step, Story, Wait
+from hocket.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
 from hocket.text import describe
 
 # Of a longer run, the story keeps this many steps from each end.
@@ -57,7 +58,8 @@ class Narrator(Observer):
             step.then = "yields" if strand.ready else "blocks"
             self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
             if not strand.ready:
-                step.waits_for, _ = self._probes.waiting.describe(strand.task)
+                step.waits_for, tasks = self._probes.waiting.describe(strand.task)
+                step.holders = [] if step.waits_for == CHILDREN else self._paths(tasks)
         if strand.kind == "task":
             self._previous_task = strand if strand.ready else None
         step.place = self._last_place.get(strand.path)
@@ -119,13 +121,15 @@ class Narrator(Observer):
     def _place(self, line: Line | None) -> int | None:
         return None if line is None else self._places.setdefault(line, len(self._places))
 
-    def _event(
-        self, kind: EventKind, text: str, message: int | None = None, fault: bool = False
-    ) -> None:
+    def _paths(self, tasks: list[trio.lowlevel.Task]) -> list[str]:
+        strands = self._run.runner.tasks
+        return sorted({strands[task].path for task in tasks if task in strands})
+
+    def _event(self, event: Event) -> None:
         if len(self._step.events) < _MOST_EVENTS_PER_STEP:
             on_task = self._run.current.kind == "task"
             place = self._place(user_line(current_frames())) if on_task else None
-            self._step.events.append(Event(kind, text, place, message, fault))
+            self._step.events.append(attrs.evolve(event, place=place))
 
     def raised(self, error: BaseException) -> None:
         cause = first_cause(error)
@@ -138,13 +142,14 @@ class Narrator(Observer):
 
     def chose(self, name: str, options: Sequence[object], index: int) -> None:
         option = describe(options[index], 100)
-        self._event("choose", f"{_text(name)}: {option}" if name else option, fault=index > 0)
+        text = f"{_text(name)}: {option}" if name else option
+        self._event(Event("choose", text, fault=index > 0))
 
     def declared(self, key: Hashable, write: bool) -> None:
-        self._event("write" if write else "read", _text(key))
+        self._event(Event("write" if write else "read", _text(key)))
 
     def noted(self, event: object) -> None:
-        self._event("note", _text(event))
+        self._event(Event("note", _text(event)))
 
     def shown(self, state: Callable[[], Mapping[str, object]]) -> None:
         self._show = state
@@ -183,7 +188,7 @@ class Narrator(Observer):
         for task, strand in strands.items():
             self._introduce(strand)
             what, tasks = ("", []) if strand.ready else self._probes.waiting.describe(task)
-            holders = sorted({strands[holder].path for holder in tasks if holder in strands})
+            holders = self._paths(tasks)
             waits.append(Wait(strand.path, what, self._last_place.get(strand.path), holders))
         return waits
 

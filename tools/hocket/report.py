@@ -2,13 +2,19 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
+from textwrap import TextWrapper
+
+import attrs
 
 from hocket.engine.strand import HURRY
+from hocket.highlights import steps_that_matter
+from hocket.race import deciding_choice, explain, find_race
 from hocket.result import Failure, Result
-from hocket.story import Step, Story
-from hocket.telling import Teller
+from hocket.story import CHILDREN, Step, Story, Wait
+from hocket.telling import Teller, squeezed, weightiest
 from hocket.text import count, printable, shorten
-from hocket.trace import Nearest, Trace
+from hocket.trace import Trace
 
 _MOST_STEP_LINES = 20
 _MOST_EVENTS_PER_STEP = 3
@@ -26,7 +32,7 @@ def report(result: Result, every_step: bool = False) -> str:
     for failure in result.failures:
         lines += ["", *failure_lines(failure, every_step)]
     if every_step and result.replayed and not result.failures:
-        lines += ["", *_steps(result.replayed, result.replayed.steps, None, every_step)]
+        lines += ["", *_Table(Teller(result.replayed)).lines(result.replayed.steps, every_step)]
     return "\n".join(printable(line).rstrip() for line in lines)
 
 
@@ -50,97 +56,143 @@ def _rates(result: Result) -> list[str]:
     return lines
 
 
-def failure_lines(failure: Failure, every_step: bool = False) -> list[str]:
+def failure_lines(
+    failure: Failure, every_step: bool = False, width: int = _WIDTH, height: int | None = None
+) -> list[str]:
+    """To fit a `height`, the source lines are left out and the steps are fewer."""
     trace = failure.details
     story, deciding = trace.story, trace.deciding_step
-    lines = [f"{failure.kind}: {shorten(failure.message, 6 * _WIDTH)}"]
-    if failure.kind in ("deadlock", "livelock"):
-        lines += _waits(story)
-    elif story.end.place is not None:
-        lines.append(f"  at {_source(story, story.end.place)}")
-    if HURRY in story.lanes and "timers" not in trace.faults and failure.kind != "livelock":
-        lines.append("  Time was moved on, as the tasks had not blocked within --max-steps steps.")
-    steps = story.steps
-    if not every_step:
-        room = 8 if failure.kind == "livelock" else max(14, _MOST_STEP_LINES + 2 - len(lines))
-        steps = _steps_that_fit(story, deciding, room)
-    switches = count(story.switches, "forced switch", "forced switches")
-    faults = f" and {count(story.faults, 'fault or choice', 'faults or choices')}"
+    teller, race = Teller(story), find_race(story, trace.nearest)
+    table = _Table(teller, deciding, race.steps if race else [], width)
+    opening = _opening(failure, teller, width)
+    closing = []
+    if trace.nearest is not None:
+        if race is not None:
+            closing.append(f"> The race: {explain(race, story, trace.nearest.story)}")
+        closing.append(f"* {deciding_choice(story, trace.nearest)}")
+    closing = _wrapped(closing, width) + _trio_line(trace) + _replay_line(failure)
+    if height is not None:
+        opening = _wrapped(opening, width)
+        room = max(6, height - len(opening) - len(closing) - 3)
+    else:
+        room = 8 if failure.kind == "livelock" else max(14, _MOST_STEP_LINES + 2 - len(opening))
+    steps = story.steps if every_step else table.steps_that_fit(room)
     size = f"{len(steps):,} of {count(story.length, 'step')}"
     if failure.kind != "livelock":
-        size += f", with {switches}{faults if story.faults else ''}"
-    lines += ["", f"{size}:", *_steps(story, steps, deciding, every_step)]
-    lines += [*_sources(story, steps, deciding), ""]
-    if trace.nearest is not None:
-        lines.append(deciding_choice(story, trace.nearest))
-    return lines + _trio_line(trace) + _replay_line(failure)
+        size += f", with {count(story.switches, 'forced switch', 'forced switches')}"
+        if story.faults:
+            size += f" and {count(story.faults, 'fault or choice', 'faults or choices')}"
+    sources = table.sources(steps) if height is None else []
+    return [*opening, "", f"{size}:", *table.lines(steps, every_step), *sources, "", *closing]
 
 
-def _steps_that_fit(story: Story, deciding: int | None, room: int) -> list[Step]:
-    ranked = Teller(story).steps_that_matter(deciding)[:room]
-    while True:
-        steps = sorted(ranked, key=lambda step: step.number)
-        if len(ranked) <= 2 or len(_steps(story, steps, deciding, False)) <= room:
-            return steps
-        ranked.pop()
+def _opening(failure: Failure, teller: Teller, width: int) -> list[str]:
+    story, faults = teller.story, failure.details.faults
+    lines = [f"{failure.kind}: {shorten(failure.message, 6 * width)}"]
+    if failure.kind in ("deadlock", "livelock"):
+        lines += _waits(teller)
+    elif story.end.place is not None:
+        lines.append(f"  at {_source(story, story.end.place, width - 5)}")
+    if HURRY in story.lanes and "timers" not in faults and failure.kind != "livelock":
+        lines.append("  Time was moved on, as the tasks had not blocked within --max-steps steps.")
+    return lines
 
 
-def _steps(story: Story, steps: list[Step], deciding: int | None, in_full: bool) -> list[str]:
-    teller = Teller(story)
-    names = {step.lane: shorten(story.name(step.lane), 22) for step in steps}
-    name_width = max(map(len, names.values()), default=0)
-    number_width = len(str(story.length))
-    room = _WIDTH - name_width - number_width - 22
-    rows = []
-    for step in steps:
-        phrases = (
-            teller.phrases(step) if in_full else teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
-        )
-        joined = "; ".join(phrases)
-        first, *rest = [joined] if len(joined) <= room else phrases
-        failing = story.end.failed and step.number == story.end.step
-        mark = "!" if failing else "*" if step.number == deciding else " "
-        lead = f"{mark} {step.number:>{number_width}}  {names[step.lane]:<{name_width}}"
-        place = teller.place(step)
-        rows.append((lead, first, "" if place is None else story.places[place].short))
-        rows += [(" " * len(lead), phrase, "") for phrase in rest]
-    width = min(room, max((len(text) for _, text, _ in rows), default=0))
-    return [f"{lead}  {text:<{width}}  {where}" for lead, text, where in rows]
+def _wrapped(lines: list[str], width: int) -> list[str]:
+    wrapper = TextWrapper(width, subsequent_indent="    ", break_on_hyphens=False)
+    return [part for line in lines for part in wrapper.wrap(line)]
 
 
-def _sources(story: Story, steps: list[Step], deciding: int | None) -> list[str]:
-    teller = Teller(story)
-    places: Counter[int] = Counter()
-    for step in steps:
-        if (place := teller.place(step)) is not None and place != story.end.place:
-            places[place] += len(steps) if step.number == deciding else 1
-    shown = [place for place, _ in places.most_common(_MOST_SOURCE_LINES)]
-    shown.sort(key=lambda place: (story.places[place].file, story.places[place].line))
-    return [""] * bool(shown) + [f"  {_source(story, place)}" for place in shown]
+@attrs.frozen
+class _Table:
+    """Steps, one under the other: who took each, what it did and where."""
+
+    teller: Teller
+    deciding: int | None = None
+    racing: Sequence[int] = ()
+    width: int = _WIDTH
+
+    def steps_that_fit(self, room: int) -> list[Step]:
+        essential = [*self.racing, *([self.deciding] if self.deciding else [])]
+        ranked = steps_that_matter(self.teller, essential)[:room]
+        while True:
+            steps = sorted(ranked, key=lambda step: step.number)
+            if len(ranked) <= 2 or len(self.lines(steps, False)) <= room:
+                return steps
+            ranked.pop()
+
+    def lines(self, steps: list[Step], in_full: bool) -> list[str]:
+        story = self.teller.story
+        names = {step.lane: squeezed(story.name(step.lane), self.width * 2 // 7) for step in steps}
+        name_width = max(map(len, names.values()), default=0)
+        number_width = len(str(story.length))
+        places = {step.number: self._where(step) for step in steps}
+        room = self.width - name_width - number_width - 6
+        rows = []
+        for step in steps:
+            where = places[step.number]
+            phrases = self.teller.phrases(step) if in_full else self._key_phrases(step, room)
+            joined = "; ".join(phrases)
+            first, *rest = [joined] if len(joined) + len(where) + 2 <= room else phrases
+            lead = f"{self._mark(step)} {step.number:>{number_width}}  "
+            rows.append((f"{lead}{names[step.lane]:<{name_width}}", first, where))
+            rows += [(" " * (len(lead) + name_width), phrase, "") for phrase in rest]
+        column = room - max(map(len, places.values()), default=0) - 2
+        column = min(column, max((len(text) for _, text, _ in rows), default=0))
+        return [
+            f"{lead}  {text:<{column}}  {where if in_full or len(text) <= column else ''}"
+            for lead, text, where in rows
+        ]
+
+    def _key_phrases(self, step: Step, room: int) -> list[str]:
+        """Notes say what a step's messages and declarations would only hint at."""
+        notes = [event for event in step.events if event.kind in ("note", "bounce") or event.fault]
+        end = self.teller.story.end
+        if end.kind == "invariant" and step.number == end.step and not step.explored:
+            return [f"finds {end.name} broken"]
+        if notes:
+            raced = step.number in self.racing
+            cause = [event for event in step.events if raced and event.kind == "receive"][:1]
+            kept = weightiest(notes, 1 if cause else _MOST_EVENTS_PER_STEP)
+            step = attrs.evolve(step, events=cause + kept)
+        return self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
+
+    def _mark(self, step: Step) -> str:
+        end = self.teller.story.end
+        if end.failed and step.number == end.step:
+            return "!"
+        return "*" if step.number == self.deciding else ">" if step.number in self.racing else " "
+
+    def _where(self, step: Step) -> str:
+        place = self.teller.place(step)
+        return "" if place is None else self.teller.story.places[place].short
+
+    def sources(self, steps: list[Step]) -> list[str]:
+        story = self.teller.story
+        places: Counter[int] = Counter()
+        for step in steps:
+            if (place := self.teller.place(step)) is not None and place != story.end.place:
+                places[place] += len(steps) if step.number == self.deciding else 1
+        shown = [place for place, _ in places.most_common(_MOST_SOURCE_LINES)]
+        shown.sort(key=lambda place: (story.places[place].file, story.places[place].line))
+        return [""] * bool(shown) + [f"  {_source(story, p, self.width - 2)}" for p in shown]
 
 
-def _source(story: Story, place: int) -> str:
-    return shorten(f"{story.places[place].short}  {story.places[place].code}", _WIDTH)
+def _source(story: Story, place: int, width: int = _WIDTH) -> str:
+    return shorten(f"{story.places[place].short}  {story.places[place].code}", width)
 
 
-def _waits(story: Story) -> list[str]:
-    def interest(index: int) -> tuple[bool, bool, bool]:
-        wait = story.waits[index]
-        return (
-            wait.lane not in story.cycle,
-            wait.waits_for == "its child tasks",
-            bool(wait.waits_for),
-        )
+def _waits(teller: Teller) -> list[str]:
+    story = teller.story
+
+    def interest(wait: Wait) -> tuple[bool, bool, bool]:
+        return wait.lane not in story.cycle, wait.waits_for == CHILDREN, bool(wait.waits_for)
 
     lines = []
-    for index in sorted(range(len(story.waits)), key=interest)[:_MOST_WAITS]:
-        wait = story.waits[index]
-        holders = shorten(", ".join(map(story.name, wait.holders)), 50)
-        doing = f"waits for {wait.waits_for}" if wait.waits_for else "is still running"
-        if holders:
-            doing += (
-                f" ({holders})" if wait.waits_for == "its child tasks" else f", held by {holders}"
-            )
+    for wait in sorted(story.waits, key=interest)[:_MOST_WAITS]:
+        doing = (
+            teller.waiting(wait.waits_for, wait.holders) if wait.waits_for else "is still running"
+        )
         where = "" if wait.place is None else f", at {_source(story, wait.place)}"
         lines.append(f"  {story.name(wait.lane)} {doing}{where}")
     if len(story.waits) > _MOST_WAITS:
@@ -148,23 +200,6 @@ def _waits(story: Story) -> list[str]:
     if story.cycle:
         lines.append(f"  cycle: {' -> '.join(map(story.name, [*story.cycle, story.cycle[0]]))}")
     return lines
-
-
-def deciding_choice(story: Story, nearest: Nearest) -> str:
-    def step_of(told: Story) -> Step | None:
-        return next((step for step in told.steps if step.number == nearest.parts_at), None)
-
-    here, there = step_of(story), step_of(nearest.story)
-    start = f"* The nearest passing run parts at step {nearest.parts_at}"
-    if here is None or there is None:
-        return f"{start}."
-    if here.lane == there.lane:
-        choices = [e for e in there.events if e.kind == "choose" and e not in here.events]
-        choice = choices[0].text if choices else "otherwise"
-        return f"{start}: there {story.name(here.lane)} chooses {choice}."
-    return (
-        f"{start}: there {nearest.story.name(there.lane)} goes next, not {story.name(here.lane)}."
-    )
 
 
 def _trio_line(trace: Trace) -> list[str]:

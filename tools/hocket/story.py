@@ -10,8 +10,11 @@ from hocket.text import printable, shorten
 
 _CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
 
+# Two things that a task can wait for. Their holders are the children, and the task that was asked.
+CHILDREN, REPLY = "its child tasks", "a reply"
+
 EventKind = Literal[
-    "send", "receive", "close", "acquire", "release", "set", "cancel",
+    "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
     "spawn", "choose", "note", "read", "write", "raise", "time",
 ]  # fmt: skip
 
@@ -51,11 +54,15 @@ class Lane:
 
 @attrs.frozen
 class Event:
+    """A "bounce" is a send on a channel whose receiving end was closed."""
+
     kind: EventKind
     text: str
     place: int | None = None
     message: int | None = None  # A send and its receive have the same number.
     fault: bool = False  # A choice other than the first option.
+    to: str | None = None  # For a send or a bounce: the lane that last read the channel.
+    reply: bool = False  # The channel came with a request from the task that reads it.
 
 
 @attrs.define
@@ -65,6 +72,7 @@ class Step:
     then: Literal["yields", "blocks", "ends"] = "ends"
     place: int | None = None  # Where the task stopped; if it ended, where it last was.
     waits_for: str = ""
+    holders: list[str] = attrs.Factory(list)  # Of what it waits for, when it began to wait.
     events: list[Event] = attrs.Factory(list)
     woke: list[str] = attrs.Factory(list)
     withdrew: list[str] = attrs.Factory(list)  # Timers that can no longer step.
@@ -108,6 +116,12 @@ class Story:
     steps: list[Step]
     waits: list[Wait] = attrs.Factory(list)
     cycle: list[str] = attrs.Factory(list)
+
+    def __attrs_post_init__(self) -> None:
+        for step in self.steps:
+            named = (*step.holders, *(event.to for event in step.events if event.to is not None))
+            if any(path not in self.lanes for path in named):
+                raise ValueError("a step names a task that the story does not list")
 
     def name(self, path: str) -> str:
         return self.lanes[path].name

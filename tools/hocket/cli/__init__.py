@@ -12,6 +12,8 @@ _COMMANDS = {
     "run": "hocket.cli.run",
     "prove": "hocket.cli.prove",
     "replay": "hocket.cli.replay",
+    "view": "hocket.cli.view",
+    "play": "hocket.cli.play",
 }
 
 

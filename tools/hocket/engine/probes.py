@@ -1,6 +1,5 @@
 """Reports what tasks do with Trio's primitives, for the story of one run."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -11,23 +10,23 @@ from trio.lowlevel import Task
 from hocket.engine.active import active
 from hocket.engine.patches import Function, Patches
 from hocket.engine.places import current_frames
+from hocket.engine.routes import Route, Routes
 from hocket.engine.run import Run
+from hocket.engine.strand import Strand
 from hocket.engine.waiting import Waiting, name_in
-from hocket.story import EventKind
+from hocket.story import Event, EventKind
 from hocket.text import describe
-
-Report = Callable[[EventKind, str, int | None], None]
 
 
 class Probes(Patches):
-    def __init__(self, run: Run, report: Report) -> None:
+    def __init__(self, run: Run, report: Callable[[Event], None]) -> None:
         super().__init__()
-        self.waiting = Waiting()
+        self._routes = Routes()
+        self.waiting = Waiting(self._routes)
         self._run = run
         self._report = report
         self._numbers = count(1)
-        # By channel: the messages in its buffer, and by task: one that is offered or handed over.
-        self._buffered: defaultdict[int, deque[int]] = defaultdict(deque)
+        # By task: the number of a message that it offers, or that was handed to it.
         self._offered: dict[Task, int] = {}
         self._handed: dict[Task, int | None] = {}
         self._receiving: set[Task] = set()
@@ -71,23 +70,34 @@ class Probes(Patches):
                 original(channel, value)
                 return
             state, number = channel._state, next(self._numbers)
-            receiver = next(iter(state.receive_tasks), None)
+            route, receiver = self._routes.of(channel), next(iter(state.receive_tasks), None)
             try:
                 original(channel, value)
             except trio.WouldBlock:
                 if task in self._sending:
                     self._offered[task] = number
-                    self._report("send", describe(value), number)
+                    self._sent(route, value, number)
+                raise
+            except trio.BrokenResourceError:
+                self._report(Event("bounce", describe(value), to=_path(route.reader)))
                 raise
             if receiver is not None:
                 self._handed[receiver] = number
+                route.reader = self._run.runner.tasks.get(receiver)
             else:
-                if len(state.data) == 1:  # The id may once have been another channel's.
-                    self._buffered[id(state)].clear()
-                self._buffered[id(state)].append(number)
-            self._report("send", describe(value), number)
+                route.buffered.append(number)
+            self._sent(route, value, number)
 
         return send_nowait
+
+    def _sent(self, route: Route, value: object, number: int) -> None:
+        self._routes.sent(self._run.current, route, value)
+        to, reply = _path(route.reader), route.is_reply_for(route.reader)
+        self._report(Event("send", describe(value), message=number, to=to, reply=reply))
+
+    def _received(self, channel: object, value: object, number: int | None) -> None:
+        reply = self._routes.of(channel).is_reply_for(self._run.current)
+        self._report(Event("receive", describe(value), message=number, reply=reply))
 
     def _receive(self, original: Function) -> Function:
         async def receive(channel: Any) -> object:
@@ -100,7 +110,7 @@ class Probes(Patches):
             finally:
                 self._receiving.discard(task)
             if self._task() is not None:
-                self._report("receive", describe(value), self._handed.pop(task, None))
+                self._received(channel, value, self._handed.pop(task, None))
             return value
 
         return receive
@@ -110,8 +120,8 @@ class Probes(Patches):
             task = self._task()
             if task is None:
                 return original(channel)
-            state = channel._state
-            buffered = self._buffered[id(state)]
+            state, route = channel._state, self._routes.of(channel)
+            route.reader, buffered = self._run.current, route.buffered
             if not state.data:
                 buffered.clear()
             sender = next(iter(state.send_tasks), None)
@@ -122,7 +132,7 @@ class Probes(Patches):
             if task in self._receiving:
                 self._handed[task] = number  # `receive` returns it in the task's next step.
             else:
-                self._report("receive", describe(value), number)
+                self._received(channel, value, number)
             return value
 
         return receive_nowait
@@ -158,4 +168,8 @@ class Probes(Patches):
                 holders.append(task)
             elif holders:
                 holders.remove(task if task in holders else holders[0])
-        self._report(kind, name_in(current_frames(), primitive), None)
+        self._report(Event(kind, name_in(current_frames(), primitive)))
+
+
+def _path(strand: Strand | None) -> str | None:
+    return strand.path if strand else None

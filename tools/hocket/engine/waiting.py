@@ -8,6 +8,8 @@ import trio
 from trio.lowlevel import Task
 
 from hocket.engine.places import awaiting, user_frame
+from hocket.engine.routes import Routes
+from hocket.story import CHILDREN, REPLY
 
 _NOUNS: dict[type, str] = {
     trio.Lock: "lock",
@@ -35,7 +37,8 @@ _MOST_SCANNED = 200
 
 
 class Waiting:
-    def __init__(self) -> None:
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
         self.semaphore_holders: dict[trio.Semaphore, list[Task]] = {}
 
     def describe(self, task: Task) -> tuple[str, list[Task]]:
@@ -43,7 +46,11 @@ class Waiting:
         for frame, _ in _trio_frames(frames):
             awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
             if isinstance(awaited, trio.Nursery):
-                return "its child tasks", list(awaited.child_tasks)
+                return CHILDREN, list(awaited.child_tasks)
+            if type(awaited) is trio.MemoryReceiveChannel:
+                answerer = self._routes.answerer(awaited)
+                if answerer is not None and answerer.task is not None:
+                    return REPLY, [answerer.task]
             if type(awaited) in _NOUNS:
                 what = _PREFIXES.get(type(awaited), "") + name_in(frames, awaited)
                 return what, self._holders(awaited)

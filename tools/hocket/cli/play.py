@@ -1,0 +1,43 @@
+"""`hocket play`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hocket.cli import options
+from hocket.errors import Refused
+from hocket.play import console
+from hocket.result import EXIT_CODES
+from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
+from hocket.stage import open_stage
+from hocket.targets import resolve
+from hocket.text import printable
+
+app = options.command_app()
+
+
+@app.command()
+def play(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=options.TARGET_HELP)],
+    seed: Annotated[int, typer.Option(help="For hints, and the program's `random`.")] = 0,
+    flaw: options.Flaw = None,
+    parameters: options.Parameters = None,
+    faults: options.Faults = None,
+    max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
+    out: options.Out = Path(DEFAULT_OUT),
+) -> None:
+    """Be the scheduler, and try to break the program. Moves can be piped in, one to a line."""
+    try:
+        settings = Settings(seed=seed, faults=faults or (), max_steps=max_steps, out=out)
+        program = resolve(target, flaw, options.parse_parameters(parameters))
+        with open_stage(program, settings) as stage:
+            won = console.play(stage)
+    except Refused as refusal:
+        reasons = "".join(f"\n  {printable(line)}" for line in str(refusal).splitlines())
+        typer.echo(f"refused  {printable(target)}{reasons}", err=True)
+        raise typer.Exit(EXIT_CODES["refused"]) from None
+    except KeyboardInterrupt:
+        typer.echo("\nStopped by Ctrl-C.")
+        raise typer.Exit(EXIT_CODES["incomplete"]) from None
+    raise typer.Exit(EXIT_CODES["failed" if won else "passed"])

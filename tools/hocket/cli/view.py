@@ -1,0 +1,62 @@
+"""`hocket view`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hocket import trace as traces
+from hocket.cli import options
+from hocket.errors import Refused
+from hocket.result import EXIT_CODES
+from hocket.text import printable
+
+if TYPE_CHECKING:
+    from hocket.view import Format
+
+app = options.command_app()
+
+_FORMATS: "dict[str, Format]" = {".html": "html", ".htm": "html", ".svg": "svg", ".mmd": "mermaid"}
+
+
+@app.command()
+def view(
+    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="A saved trace.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A page (.html), or a diagram (.svg, or .mmd for Mermaid). "
+            "Default: a page beside the trace.",
+        ),
+    ] = None,
+    every_step: Annotated[
+        bool, typer.Option("--steps", help="Put every step in a diagram, not only the key ones.")
+    ] = False,
+) -> None:
+    """Draw a trace, as a page that works offline. Runs none of the program."""
+    try:
+        written = _write(trace, output, every_step)
+    except Refused as refusal:
+        typer.echo(f"refused  {printable(str(refusal))}", err=True)
+        raise typer.Exit(EXIT_CODES["refused"]) from None
+    typer.echo(f"Wrote {printable(str(written))}")
+
+
+def _write(path: Path, output: Path | None, every_step: bool) -> Path:
+    from hocket.view import render  # Keeps Jinja2 out of `hocket --help`.
+
+    trace = traces.read(path)
+    output = output or path.with_suffix(".html")
+    form = _FORMATS.get(output.suffix.lower())
+    if form is None:
+        raise Refused(f"The name {output} should end in .html, .svg or .mmd.")
+    try:
+        if output.exists() and output.samefile(path):
+            raise Refused(f"{output} is the trace itself. Name another file with -o.")
+        output.write_text(render(trace, form, every_step), encoding="utf-8")
+    except OSError as error:
+        raise Refused(f"{output} cannot be written: {error.strerror}.") from None
+    return output

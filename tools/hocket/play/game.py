@@ -1,0 +1,66 @@
+"""The positions played so far, and the trace that they make."""
+
+from itertools import takewhile
+
+import attrs
+
+from hocket.calm import calm_passing
+from hocket.determinism import checked_story, rehearse
+from hocket.diagnosis import trace_of
+from hocket.following import Recording
+from hocket.nearest import nearest_passing
+from hocket.play.moves import IllegalMove, Move
+from hocket.play.position import Position, after
+from hocket.resuming import Resumed
+from hocket.stage import Stage
+from hocket.story import Story
+from hocket.trace import Nearest, Trace
+
+
+class Game:
+    def __init__(self, stage: Stage) -> None:
+        rehearse(stage)
+        self.stage = stage
+        self._random_seed = stage.settings.seed % 2**32
+        self._positions = [after(Resumed.after(stage, [], self._random_seed), Move())]
+
+    @property
+    def position(self) -> Position:
+        return self._positions[-1]
+
+    @property
+    def moves(self) -> int:
+        return len(self._positions) - 1
+
+    @property
+    def steps_before_last_move(self) -> int:
+        return self._positions[-2].story.length if self.moves else 0
+
+    @property
+    def from_here(self) -> Resumed:
+        return Resumed.after(self.stage, self.position.schedule, self._random_seed)
+
+    def make(self, move: Move) -> None:
+        self._positions.append(after(self.from_here, move))
+
+    def undo(self) -> None:
+        if not self.moves:
+            raise IllegalMove("There is no move to undo.")
+        self._positions.pop()
+
+    def trace(self) -> Trace:
+        """Of the run as it was played, with nothing shrunk away."""
+        recording = self.position.recording
+        _, story = checked_story(self.stage, recording)
+        nearest = self._nearest(recording, story) if story.end.failed else None
+        return attrs.evolve(trace_of(self.stage, recording, story), nearest=nearest)
+
+    def _nearest(self, failing: Recording, story: Story) -> Nearest | None:
+        stage = self.stage
+        passing = nearest_passing(stage, failing, story.end.step) or calm_passing(stage, failing)
+        if passing is None:
+            return None
+        pairs = zip(failing.schedule, passing.schedule, strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        parts_at = sum(isinstance(entry, str) for entry in failing.schedule[: shared + 1])
+        return Nearest(parts_at, checked_story(stage, passing)[1])

@@ -1,0 +1,67 @@
+"""Searches from the player's position for a failure, and names a move that leads towards it."""
+
+import time
+
+from hocket.engine.run import Schedule
+from hocket.following import Recording
+from hocket.play.game import Game
+from hocket.play.moves import Advance, Finish, Follow, IllegalMove, Move
+from hocket.play.position import after
+from hocket.sampling import Sampler
+from hocket.shrinking import shrink
+from hocket.text import count
+
+_RUNS, _SECONDS = 1_000, 5.0
+
+
+class Hinter:
+    def __init__(self, game: Game) -> None:
+        self._game = game
+        # Kept while the player stays on it, so that one hint after another arrives.
+        self._win: Recording | None = None
+
+    def hint(self) -> str:
+        game, played = self._game, self._game.position.schedule
+        if after(game.from_here, Finish()).story.end.failed:
+            return "The damage is done. Try: finish"
+        if self._win is None or not _begins(self._win.schedule, played):
+            runs, self._win = self._search()
+            if self._win is None:
+                advice = "Try: undo" if game.moves else "The program may be correct."
+                return f"No failure in {count(runs, 'run')} from here. {advice}"
+        return f"A win is still possible. Try: {self._next_move(self._win.schedule)}"
+
+    def _search(self) -> tuple[int, Recording | None]:
+        stage = self._game.from_here
+        sampler, deadline, runs = Sampler(stage), time.monotonic() + _SECONDS, 0
+        while runs < _RUNS and time.monotonic() < deadline:
+            run = sampler.run(runs)
+            runs += 1
+            if run.ending is not None and run.ending.failed:
+                return runs, shrink(stage, Recording.of(run))
+        return runs, None
+
+    def _next_move(self, win: Schedule) -> str:
+        """The longest move that stays on the winning schedule."""
+        position = self._game.position
+        entry = win[len(position.schedule)]
+        if isinstance(entry, int):
+            return str(entry + 1)
+        name = position.name(entry)
+        if position.story.lanes.get(entry) and position.story.lanes[entry].kind == "task":
+            moves = {f"run {name}": Advance(entry), f"follow {name}": Follow(entry, name)}
+            reached = {text: self._length_after(move, win) for text, move in moves.items()}
+            if reached[best := max(reached, key=reached.__getitem__)]:
+                return best
+        return f"step {name}"
+
+    def _length_after(self, move: Move, win: Schedule) -> int:
+        try:
+            position = after(self._game.from_here, move)
+        except IllegalMove:
+            return 0
+        return len(position.schedule) if _begins(win, position.schedule) else 0
+
+
+def _begins(schedule: Schedule, prefix: Schedule) -> bool:
+    return schedule[: len(prefix)] == prefix

@@ -1,0 +1,101 @@
+"""What a player can do. A move picks steps for as long as it has any to pick."""
+
+from collections.abc import Sequence
+
+from hocket.calm import age
+from hocket.engine.strand import FAULTS, Strand
+from hocket.story import Step
+
+# A task that polls never blocks, so a move that waits for that has to give up.
+_MOST_STEPS = 1_000
+
+
+class IllegalMove(Exception):
+    """Its message is for the player."""
+
+
+class Move:
+    """Picks nothing, so only the steps that leave no choice are taken."""
+
+    def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
+        """`taken` counts the steps that this move has picked so far. None ends the move."""
+        return None
+
+    def choose(self) -> int | None:
+        """The answer to a `hocket.choose`, or None to ask the player."""
+        return None
+
+    def saw(self, step: Step, is_new: bool) -> None:
+        """Told of every step from the start of the run."""
+
+    def check(self, taken: int) -> None:
+        """Raises `IllegalMove` if the move stopped short of what was asked."""
+
+
+class Answer(Move):
+    def __init__(self, index: int) -> None:
+        self._unused = [index]
+
+    def choose(self) -> int | None:
+        return self._unused.pop() if self._unused else None
+
+
+class Advance(Move):
+    """Steps one task, `steps` times or until it blocks."""
+
+    def __init__(self, path: str, steps: int = _MOST_STEPS) -> None:
+        self._path = path
+        self._steps = steps
+
+    def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
+        strand = next((strand for strand in options if strand.path == self._path), None)
+        return strand if strand and taken < (self._steps if strand.task else 1) else None
+
+
+class Follow(Move):
+    """Runs a task with its crew: all that it started or sent a request to, and their crews."""
+
+    def __init__(self, path: str, name: str, until: str = "") -> None:
+        self._crew = {path}
+        self._name = name
+        self._until = until
+        self._arrived = False
+
+    def saw(self, step: Step, is_new: bool) -> None:
+        if step.lane not in self._crew:
+            return
+        self._crew.update(lane for lane in step.woke if lane.startswith(f"{step.lane}."))
+        for event in step.events:
+            if event.kind == "send" and event.to is not None and not event.reply:
+                self._crew.add(event.to)
+            if is_new and self._until and self._until.casefold() in event.text.casefold():
+                self._arrived = True
+
+    def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
+        if self._arrived or taken >= _MOST_STEPS:
+            return None
+        return min((s for s in options if s.path in self._crew), key=age, default=None)
+
+    def check(self, taken: int) -> None:
+        if not taken:
+            raise IllegalMove(f"Neither {self._name} nor a task that works for it can step now.")
+        if self._until and not self._arrived:
+            raise IllegalMove(f"Following {self._name} does not lead to {self._until!r} from here.")
+
+
+class Finish(Move):
+    """Lets the program end, in the calm order and with no more faults."""
+
+    def __init__(self) -> None:
+        self._last_turns: dict[str, int] = {}
+
+    def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
+        ordinary = sorted((strand for strand in options if strand.kind not in FAULTS), key=age)
+        if taken < _MOST_STEPS:
+            return ordinary[0]
+        strand = min(ordinary, key=lambda strand: self._last_turns.get(strand.path, 0))
+        self._last_turns[strand.path] = taken  # By now an old task may be starving the rest.
+        return strand
+
+    def choose(self) -> int | None:
+        return 0

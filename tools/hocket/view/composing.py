@@ -1,0 +1,174 @@
+"""Chooses the rows, marks and lanes of a trace's diagrams."""
+
+from collections import Counter, defaultdict
+from itertools import permutations
+
+import attrs
+
+from hocket.engine.strand import MAIN, parent_path
+from hocket.race import explain, find_race, instead
+from hocket.story import Step, Story
+from hocket.telling import Teller
+from hocket.text import count
+from hocket.trace import Trace
+from hocket.view.diagram import Arrow, Banner, Diagram, Item, Lifeline, Mark, Row
+from hocket.view.items import every_item
+from hocket.view.selecting import key_steps
+from hocket.view.sheets import MOST_LANES
+
+Callouts = dict[int, list[tuple[Mark, str]]]
+
+
+@attrs.frozen
+class Composition:
+    """One run, in brief and in full."""
+
+    teller: Teller
+    key: Diagram
+    full: Diagram
+    opens_at: int
+
+
+@attrs.frozen
+class Composed:
+    title: str
+    verdict: str
+    detail: str
+    cause: str
+    run: Composition
+    passing: Composition | None
+
+
+def compose(trace: Trace) -> Composed:
+    story, nearest = trace.story, trace.nearest
+    flaw = [f"--flaw {trace.flaw}"] if trace.flaw else []
+    settings = [f"--set {key}={value}" for key, value in trace.parameters.items()]
+    title = " ".join([trace.target.rpartition("/")[2], *flaw, *settings])
+    ending = _ending(story)
+    verdict, detail = ending.title, "; ".join(ending.lines)
+    if nearest is None:
+        return Composed(title, verdict, detail, "", _composition(story, {}), None)
+
+    race, other = find_race(story, nearest), instead(story, nearest)
+    here: Callouts = defaultdict(list)
+    there: Callouts = defaultdict(list)
+    choice = f"Deciding choice. In the passing run, {other}." if other else "Deciding choice."
+    here[nearest.parts_at].append(("deciding", choice))
+    there[nearest.parts_at].append(("deciding", "The two runs part here."))
+    cause = f"The run passes if, at step {nearest.parts_at}, {other}." if other else ""
+    if race is not None:
+        cause = f"The race: {explain(race, story, nearest.story)}"
+        texts = ["The race: this comes too early", "The race: this comes too late"]
+        for number, text in zip(race.steps, texts, strict=False):
+            here[number].append(("race", text))
+        texts = ["Here this comes first", "Here this comes second"]
+        for number, text in zip(race.passing_steps, texts, strict=False):
+            there[number].append(("race", text))
+    run = _composition(story, here)
+    return Composed(title, verdict, detail, cause, run, _composition(nearest.story, there, run))
+
+
+def _composition(story: Story, callouts: Callouts, like: Composition | None = None) -> Composition:
+    teller = Teller(story)
+    callouts = defaultdict(list, callouts)
+    for step in story.steps:
+        if story.lanes[step.lane].kind in ("cancel", "hurry"):
+            callouts[step.number].append(("fault", "Injected fault"))
+    racing = [n for n, marks in callouts.items() if any(mark == "race" for mark, _ in marks)]
+    beside = list(like.key.lifelines) if like else []
+    chosen = key_steps(teller, callouts, beside, like.teller.story.end.message if like else None)
+    key = [_row(step, items, callouts) for step, items in chosen]
+    full = [_row(step, every_item(teller, step), callouts) for step in story.steps]
+    lanes = _arranged(key, beside)
+    appearing = list(dict.fromkeys([*lanes, *(lane for row in full for lane in row.lanes)]))
+    opens_at = min(racing or callouts, default=story.end.step)
+    return Composition(
+        teller,
+        Diagram(_lifelines(story, lanes), _with_banners(story, key, fold_set_up=True)),
+        Diagram(_lifelines(story, appearing), _with_banners(story, full, fold_set_up=False)),
+        opens_at,
+    )
+
+
+def _row(step: Step, items: list[Item], callouts: Callouts) -> Row:
+    return Row(step.number, step.lane, items, callouts.get(step.number, []))
+
+
+def _arranged(rows: list[Row], like: list[str]) -> list[str]:
+    """Orders the lanes so that arrows are short, or else as in the diagram beside this one."""
+    lanes = list(dict.fromkeys(lane for row in rows for lane in row.lanes))
+    if like:
+        return sorted(lanes, key=[*like, *lanes].index)
+    if len(lanes) > MOST_LANES:
+        return lanes
+    arrows = Counter(
+        (item.source, item.target) for row in rows for item in row.items if isinstance(item, Arrow)
+    )
+
+    def length(order: tuple[str, ...]) -> int:
+        return sum(n * abs(order.index(a) - order.index(b)) for (a, b), n in arrows.items())
+
+    return list(min(permutations(lanes), key=length))
+
+
+def _lifelines(story: Story, lanes: list[str]) -> dict[str, Lifeline]:
+    born: dict[str, Step] = {}
+    died: dict[str, int] = {}
+    for step in story.steps:
+        for lane in (step.lane, *step.woke):
+            born.setdefault(lane, step)
+        if step.then == "ends" and story.lanes[step.lane].kind not in ("clock", "hurry"):
+            died[step.lane] = step.number
+    if story.end.failed:  # A task that ends later does so because of the failure.
+        died = {lane: number for lane, number in died.items() if number < story.end.step}
+
+    def lifeline(lane: str) -> Lifeline:
+        birth, parent = born.get(lane), parent_path(lane)
+        is_task = story.lanes[lane].kind == "task"
+        helper = is_task and birth and birth.explored and parent != MAIN and parent in story.lanes
+        caption = f"for {story.name(_client(story, lane))}" if helper else ""
+        return Lifeline(story.name(lane), caption, died.get(lane))
+
+    return {lane: lifeline(lane) for lane in lanes}
+
+
+def _client(story: Story, lane: str) -> str:
+    """The ancestor that the main task started."""
+    while (parent := parent_path(lane)) and parent != MAIN and parent in story.lanes:
+        lane = parent
+    return lane
+
+
+def _with_banners(story: Story, rows: list[Row], fold_set_up: bool) -> list[Row | Banner]:
+    banners = [_ending(story)]
+    explored = next((step.number for step in story.steps if step.explored), 1)
+    if fold_set_up and explored > 1:
+        banners.append(Banner("fold", 1, f"{count(explored - 1, 'step')} of set-up"))
+    for before, step in zip(story.steps, story.steps[1:], strict=False):
+        if (gap := step.number - before.number - 1) > 0:
+            banners.append(Banner("fold", before.number + 1, f"{count(gap, 'step')} not recorded"))
+    everything: list[Row | Banner] = [*rows, *banners]
+    return sorted(everything, key=lambda row: row.number)
+
+
+def _ending(story: Story) -> Banner:
+    end = story.end
+    if end.kind == "returned":
+        return Banner("success", story.length, "The run passes", [f"It returns {end.message}"])
+    if end.kind == "abandoned":
+        return Banner("fold", story.length, "The trace stops before the program does")
+    if end.kind == "invariant":
+        detail = end.message.removeprefix(end.name).removeprefix(": ")
+        return Banner(
+            "failure", end.step, f"Invariant broken: {end.name}", [detail][: bool(detail)]
+        )
+    if end.kind == "exception":
+        place = None if end.place is None else story.places[end.place]
+        lines = [f"{place.short}  {place.code}"] if place else []
+        return Banner("failure", end.step, end.message, lines)
+    lines = [end.message]
+    if story.cycle:
+        teller, waits = Teller(story), {wait.lane: wait for wait in story.waits}
+        cycle = [waits[lane] for lane in story.cycle[:MOST_LANES] if lane in waits]
+        lines = [f"{story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}" for w in cycle]
+    return Banner("failure", end.step, end.kind.capitalize(), lines)

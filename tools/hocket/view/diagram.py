@@ -1,0 +1,68 @@
+"""What a sequence diagram holds, before it has any geometry. The SVG and Mermaid both read this."""
+
+from typing import Literal
+
+import attrs
+
+Mark = Literal["deciding", "race", "fault"]
+
+
+@attrs.frozen
+class Arrow:
+    style: Literal["request", "reply", "unread", "bounce", "starts", "waits"]
+    source: str
+    target: str
+    text: str
+
+
+@attrs.frozen
+class Label:
+    """Text on a lane. A "note" is the program's own, and an "aside" matters least."""
+
+    style: Literal["note", "action", "aside", "stuck"]
+    lane: str
+    text: str
+
+
+Item = Arrow | Label
+
+
+@attrs.frozen
+class Row:
+    """One step."""
+
+    number: int
+    lane: str
+    items: list[Item]
+    callouts: list[tuple[Mark, str]] = attrs.Factory(list)
+
+    @property
+    def lanes(self) -> list[str]:
+        return [lane for item in self.items for lane in lanes_of(item)]
+
+
+@attrs.frozen
+class Banner:
+    """Spans all lanes: how the run ended, or the steps from `number` on that are left out."""
+
+    style: Literal["failure", "success", "fold"]
+    number: int
+    title: str
+    lines: list[str] = attrs.Factory(list)
+
+
+@attrs.frozen
+class Lifeline:
+    name: str
+    caption: str
+    died: int | None  # The step in which the task ended.
+
+
+@attrs.frozen
+class Diagram:
+    lifelines: dict[str, Lifeline]  # By path, from left to right.
+    rows: list[Row | Banner]
+
+
+def lanes_of(item: Item) -> tuple[str, ...]:
+    return (item.source, item.target) if isinstance(item, Arrow) else (item.lane,)
