@@ -1,0 +1,65 @@
+"""A Hypothesis state machine that compares the actors with the model, one operation at a time."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import trio
+import trio.testing
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from hocket_actors import DESIGN, Config, Design
+from hocket_scenarios.model import operations as op
+from hocket_scenarios.model import strategies
+from hocket_scenarios.model.driver import Driver, open_driver
+from hocket_scenarios.model.sequential import Model
+
+
+class RuntimeMachine(RuleBasedStateMachine):
+    """Subclass it and set `design` to test another design.
+
+    Hypothesis's rules are synchronous, so the actors live in a Trio run in a second thread.
+    """
+
+    design: Design = DESIGN
+    model: Model
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._opened: Future[tuple[Driver, trio.lowlevel.TrioToken]] = Future()
+        self._over = trio.Event()
+        self._run: Future[None] | None = None
+
+    @initialize(config=strategies.configs())
+    def start(self, config: Config) -> None:
+        self.model = Model(config)
+        thread = ThreadPoolExecutor(1)
+        clock = trio.testing.MockClock(autojump_threshold=0)
+        self._run = thread.submit(trio.run, self._serve, config, clock=clock)
+        thread.shutdown(wait=False)
+        self._run.add_done_callback(lambda run: self._opened.cancel())
+
+    @rule(data=st.data())
+    def operate(self, data: st.DataObject) -> None:
+        operation = data.draw(strategies.operations(self.model))
+        driver, token = self._opened.result()
+        result = trio.from_thread.run(driver.apply, operation, trio_token=token)
+        expected = self.model.apply(operation)
+        assert result == expected, f"{operation} gave {result}, and the model {expected}"
+        if isinstance(operation, op.Spawn) and result is None:
+            self.model.threads[-1].id = driver.agents[-1].thread
+        view, modelled = trio.from_thread.run(driver.view, trio_token=token), self.model.view()
+        for thread, model_thread in zip(view.threads, modelled.threads, strict=True):
+            assert thread == model_thread, f"the actors have {thread}, the model {model_thread}"
+        assert view == modelled, f"{view.residents} are loaded, in the model {modelled.residents}"
+
+    def teardown(self) -> None:
+        if self._run is not None:
+            if not self._run.done():
+                self._opened.result()[1].run_sync_soon(self._over.set)
+            # If an actor crashed, this raises its error.
+            self._run.result()
+
+    async def _serve(self, config: Config) -> None:
+        async with open_driver(config, self.design) as driver:
+            self._opened.set_result((driver, trio.lowlevel.current_trio_token()))
+            await self._over.wait()
