@@ -36,14 +36,17 @@ def test_a_broken_invariant_cannot_be_caught():
     assert explore(program).failure.message == "positive: it is -1"
 
 
-def test_a_condition_that_raises_fails_the_run():
+@pytest.mark.parametrize(
+    ("otherwise", "name"), [(lambda: 1 / 0, "ZeroDivisionError"), (pytest.fail, "Failed")]
+)
+def test_a_condition_that_raises_fails_the_run(otherwise, name):
     async def program():
         items = [1]
-        hocket.always("first is one", lambda: items[0] == 1)
+        hocket.always("not empty", lambda: items or otherwise())
         items.clear()
         await checkpoint()
 
-    assert explore(program).failure.name == "IndexError"
+    assert explore(program).failure.name == name
 
 
 def test_sometimes_counts_runs_and_names_what_never_happened():

@@ -12,7 +12,8 @@ def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(projec
     project.write("""
         @pytest.mark.hocket(runs=50)
         @pytest.mark.parametrize("careful", [True, False])
-        async def test_count(careful):
+        async def test_count(careful, tmp_path, monkeypatch):
+            monkeypatch.chdir(tmp_path)
             print("one run's output")
             assert await count_up(2, careful) == 2
     """)
@@ -28,6 +29,7 @@ def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(projec
         ]
     )
     assert result.outlines.count("one run's output") == 1
+    assert len(project.traces()) == 1
 
 
 def test_markers_merge_and_the_command_line_wins(project):

@@ -21,7 +21,9 @@ def check(watches: list[Watch]) -> Ending | None:
     for watch in watches.copy():
         try:
             holds = bool(watch.condition())
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # As in a task. `pytest.fail` raises no `Exception`.
             return Ending.raised(error)
         if holds and watch.until_true:
             watches.remove(watch)

@@ -70,14 +70,10 @@ class Case:
 
     def search(self) -> None:
         program, target = self.target({})
-        self.conclude(self.finished(program, target, self.options.search(target, out=self.out)))
+        self.conclude(self.finished(program, target, self.options.search(target, out=self.folder)))
 
     def replay(self, path: Path, trace: Trace) -> Result:
         return self.replay_on(*self.target({}), path)
-
-    @property
-    def out(self) -> str:
-        return os.path.relpath(self.folder)
 
     def program(self, inputs: Mapping[str, object]) -> Program:
         return Program(self.item, self.function, self.arguments, self.data_arguments())
@@ -101,7 +97,7 @@ class Case:
 
     def replay_on(self, program: Program, target: Target, path: Path) -> Result:
         self._forget_output()
-        result = replay(os.path.relpath(path), target)
+        result = replay(path, target)
         if program.escaped is not None:
             raise program.escaped
         return result
@@ -128,7 +124,11 @@ class Case:
             summary.note(self.item, never)
 
     def raise_failure(self, result: Result, preface: str = "") -> NoReturn:
-        lines = [preface, result.report()]
+        failures = [
+            attrs.evolve(found, trace=found.trace and self._as_typed(found.trace))
+            for found in result.failures
+        ]
+        lines = [preface, attrs.evolve(result, failures=failures).report()]
         failure = result.failure
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
@@ -156,11 +156,16 @@ class Case:
                 if result.verdict in ("refused", "incomplete"):
                     raise Refused(result.message)
             except Refused as refusal:
-                stale = f"Passed over the saved failure {os.path.relpath(path)}. {refusal}"
+                stale = f"Passed over the saved failure {self._as_typed(path)}. {refusal}"
                 summary.note(self.item, f"{stale} Delete it to drop this note.")
             else:
                 if result.failure is not None:
                     self.raise_failure(result, "A saved failure still fails.")
+
+    def _as_typed(self, path: Path) -> Path:
+        """From where pytest was started, as the test may have changed directory."""
+        start = self.item.config.invocation_params.dir
+        return path.relative_to(start) if path.is_relative_to(start) else path
 
     def _forget_output(self) -> None:
         plugins = self.item.config.pluginmanager

@@ -168,7 +168,7 @@ class GivenCase(Case):
         with with_reporter(_ignore):
             result = self._answer(target, key, seed + zlib.crc32(ascii(key).encode()))
             if result is not None and result.failure is not None and context.is_final:
-                settings = attrs.evolve(self.options.settings, out=self.out)
+                settings = attrs.evolve(self.options.settings, out=self.folder)
                 shrunk = retry(target, result.failure.details.recording, settings)
                 result = attrs.evolve(shrunk, runs=self._runs, seconds=self._seconds)
         if program.escaped is not None:
