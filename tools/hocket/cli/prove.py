@@ -39,6 +39,8 @@ def prove(
     ] = proving.DEFAULT_CUT_OFF,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
+    workers: options.Workers = "1",
+    cluster: options.Cluster = None,
     out: options.Out = Path(DEFAULT_OUT),
     every_step: options.EveryStep = False,
     as_json: options.Json = False,
@@ -59,6 +61,8 @@ def prove(
             max_steps=max_steps,
             keep_going=keep_going,
             shrink=shrink,
+            workers=workers,
+            cluster=cluster,
             out=out,
             on_progress=on_progress,
         )

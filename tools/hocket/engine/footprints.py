@@ -38,7 +38,8 @@ class Wait(NamedTuple):
 class Footprints(Observer):
     """After each step, `on_step` can read its footprint here. Steps are numbered by `position`."""
 
-    def __init__(self, on_step: Callable[[], None]) -> None:
+    def __init__(self, on_step: Callable[[], None], inspected: frozenset[str]) -> None:
+        self.inspected = inspected  # The channels whose statistics some run has read.
         self.position = -1  # Stays -1 outside the explored part.
         self.reads: set[Key] = set()
         self.writes: set[Key] = set()

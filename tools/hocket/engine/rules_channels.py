@@ -51,7 +51,8 @@ def _ledger(step: Footprints, state: object) -> _Ledger:
     name = step.name(state)
     ledger = step.records.get(name)
     if not isinstance(ledger, _Ledger):
-        ledger = step.records[name] = _Ledger(step, name, tangled=not step.is_new(state))
+        tangled = name in step.inspected or not step.is_new(state)
+        ledger = step.records[name] = _Ledger(step, name, tangled)
     return ledger
 
 
@@ -128,5 +129,7 @@ def clones_receiver(step: Footprints, channel: Any) -> None:
 
 
 def inspects(step: Footprints, state: object) -> None:
+    """The buffer's peak shows the order of sends and receives, so the search starts over."""
     ledger = _ledger(step, state)
+    step.inspected |= {ledger.name}
     step.reads.update((ledger.send_side, ledger.receive_side))

@@ -95,7 +95,7 @@ def joins(step: Footprints, nursery: trio.Nursery, *_: object) -> None:
 def fails(
     step: Footprints, nursery: trio.Nursery, error: BaseException, *_: Any, **__: Any
 ) -> None:
-    """The order of a group's exceptions shows, but that of the cancellations among them does not."""
+    """The order of a group's exceptions shows, but not that of its cancellations."""
     if not all(isinstance(leaf, trio.Cancelled) for leaf in exception_leaves(error)):
         step.writes.add(f"{step.name(nursery.cancel_scope)} errors")
 

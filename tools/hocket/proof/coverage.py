@@ -1,6 +1,7 @@
 """What an exhaustive search has covered, and what it could not."""
 
 import random
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 import attrs
@@ -50,6 +51,9 @@ class Walk(Protocol):
 
     @property
     def finished(self) -> bool: ...
+
+    def instruments(self) -> AbstractContextManager[object]:
+        """Must be entered around `run_next`."""
 
     def run_next(self, stage: Stage, coverage: Coverage) -> None: ...
 

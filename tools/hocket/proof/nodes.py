@@ -12,7 +12,8 @@ class Sleeper(NamedTuple):
     """A step whose every continuation is covered elsewhere, until a conflicting step runs."""
 
     event: Event
-    # A settled sleeper's search is over, so it has left every wakeup sequence that it calls for.
+    # A settled sleeper's search is over, and has left every wakeup sequence that leads past it.
+    # Without those, runs in which it never wakes must be made too, for the races in them.
     settled: bool = True
 
     def covers(self, steps: Steps) -> bool:
@@ -33,7 +34,7 @@ class Node:
     sleep: dict[str, Sleeper] = attrs.Factory(dict)
     wakeups: dict[int, Steps] = attrs.Factory(dict)
     tried: dict[str, Event] = attrs.Factory(dict)  # Each with its footprint over all choices.
-    unsettled: frozenset[str] = frozenset()  # Those of `tried` that another process is still on.
+    settled: bool = True  # False if another worker was still below `tried` as this branch began.
 
     # The branch being explored. Its i-th choice is hints[i] + turns[i], modulo widths[i].
     path: str = ""
@@ -58,9 +59,10 @@ class Node:
     def hand_down(self, child: "Node") -> None:
         event = self.event
         assert event is not None
-        for sleeper in self._sleepers():
-            if sleeper.event.path != event.path and not sleeper.event.conflicts(event):
-                child.sleep[sleeper.event.path] = sleeper
+        done = [Sleeper(tried) for path, tried in self.tried.items() if path not in self.faults]
+        for asleep, settled in (*self.sleep.values(), *done):
+            if asleep.path != event.path and not asleep.conflicts(event):
+                child.sleep[asleep.path] = Sleeper(asleep, settled and self.settled)
         for digest, steps in self.wakeups.items():
             at = position_led(event, steps)
             if at is None or (at == len(steps) and event.path in self.faults):
@@ -96,6 +98,8 @@ class Node:
         # A fault need never happen, so some other strand must be tried as well.
         if all(path in self.faults for path in self.tried):
             awake = [path for path in self.ready if path not in self.sleep]
+            if not awake and not all(sleeper.settled for sleeper in self.sleep.values()):
+                awake = [path for path in self.faults if path not in self.tried]
             if awake:
                 return self._take(preferred if preferred in awake else awake[0], ())
         return False
@@ -103,10 +107,6 @@ class Node:
     def _take(self, path: str, hints: tuple[int, ...]) -> bool:
         self.path, self.hints, self.turns, self.widths, self.event = path, hints, [], [], None
         return True
-
-    def _sleepers(self) -> list[Sleeper]:
-        done = [Sleeper(event, path not in self.unsettled) for path, event in self.tried.items()]
-        return [*self.sleep.values(), *(s for s in done if s.event.path not in self.faults)]
 
     def _covered(self, steps: Steps) -> bool:
         for sleeper in self.sleep.values():
@@ -116,6 +116,13 @@ class Node:
             if Sleeper(event, settled=path not in self.faults).covers(steps):
                 return True
         return False
+
+    @property
+    def may_branch(self) -> bool:
+        choices_left = any(
+            turn + 1 < width for turn, width in zip(self.turns, self.widths, strict=True)
+        )
+        return choices_left or any(not self._covered(steps) for steps in self.wakeups.values())
 
     def branches_left(self) -> float:
         strands = {steps[0].path for steps in self.wakeups.values()} - self.tried.keys()

@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from math import inf
 
-from hocket.engine.rules import install_rules
 from hocket.errors import Refused
 from hocket.proof.coverage import Coverage, Walk
 from hocket.proof.reduced import ReducedWalk
+from hocket.proof.spreading import SpreadWalk
 from hocket.proof.unreduced import UnreducedWalk
 from hocket.result import Result, Verdict
 from hocket.sampling import Sampler
@@ -18,9 +19,11 @@ from hocket.stage import Stage
 from hocket.tally import Tally
 from hocket.targets import Parameter, Target, TargetLike
 from hocket.text import count, printable, shorten
+from hocket.workers import JobLost, Pool, open_pool
 
 DEFAULT_CUT_OFF = 10_000
 
+_SECONDS_BEFORE_WORKERS = 1.0  # Starting them takes about as long.
 _FIRST_BOUNDS = (1, 2, 3)
 _RUNS_BEFORE_SAMPLING = 200
 _SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 500_000
@@ -42,6 +45,8 @@ def prove(
     max_steps: int = DEFAULT_CUT_OFF,
     keep_going: bool = False,
     shrink: bool = True,
+    workers: int | str = 1,
+    cluster: str | None = None,
     out: str | os.PathLike[str] | None = DEFAULT_OUT,
     on_progress: OnProgress | None = None,
 ) -> Result:
@@ -61,6 +66,8 @@ def prove(
         "max_steps": max_steps,
         "keep_going": keep_going,
         "shrink": shrink,
+        "workers": workers,
+        "cluster": cluster,
         "out": out,
     }
     return run_search(Proof, target, flaw, parameters, on_progress, options)
@@ -74,6 +81,9 @@ class Proof(Search):
         self._covered_bound: float = -1
         self._sampled = 0
         self._step_budget = inf
+        self._estimate: Callable[[], float] = lambda: 0.0
+        self._pool: Pool | None = None
+        self._cleanup = ExitStack()
 
     def search(self) -> Verdict:
         settings = self.settings
@@ -82,7 +92,12 @@ class Proof(Search):
         reduced = isolated and settings.bound is None and "timers" not in settings.faults
         if isolated and not reduced:
             self.notes.append("No reduction was used, because of --bound or --faults timers.")
-        finished = self._search_reduced() if reduced else self._search_unreduced()
+        try:
+            with self._cleanup:
+                finished = self._search_reduced() if reduced else self._search_unreduced()
+        except JobLost as reason:
+            self.notes += [f"Part of the search was lost: {reason}.", self.covered()]
+            return "incomplete"
         if self.tally.failures and not (finished and settings.keep_going):
             return "failed"
         if gaps := self._gaps(finished):
@@ -107,20 +122,31 @@ class Proof(Search):
 
     def _search_reduced(self) -> bool:
         self._walk = ReducedWalk()
-        with install_rules():
-            finished = self._continue(_RUNS_BEFORE_SAMPLING)
-        if self._must_stop() and not (finished and not self.tally.failures):
-            return finished
-        self._sample(claimed_complete=finished and not self.coverage.cut_off)
-        with install_rules():
-            return self._continue()
+        finished = self._continue_here(lambda: self.tally.runs >= _RUNS_BEFORE_SAMPLING)
+        if (finished and not self.tally.failures) or not self._must_stop():
+            self._sample(claimed_complete=finished)
+        return finished or self._continue()
 
-    def _continue(self, until_run: float = inf) -> bool:
-        """Returns whether the walk is finished."""
+    def _continue(self) -> bool:
+        """Returns whether the walk was finished."""
+        settings = self.settings
+        if settings.workers == 1 and settings.cluster is None:
+            return self._continue_here(lambda: False)
+        alone_until = self.started + (0 if settings.cluster else _SECONDS_BEFORE_WORKERS)
+        if self._continue_here(lambda: time.monotonic() >= alone_until) or self._must_stop():
+            return self._walk.finished
+        self._pool = self._pool or self._cleanup.enter_context(open_pool(self.stage))
+        spread = SpreadWalk(self._pool, self._walk)
+        self._estimate = spread.fraction
+        return spread.finish(self.coverage, self._must_stop, self.progress)
+
+    def _continue_here(self, pause: Callable[[], bool]) -> bool:
         walk = self._walk
-        while not walk.finished and self.tally.runs < until_run and not self._must_stop():
-            walk.run_next(self.stage, self.coverage)
-            self.progress()
+        self._estimate = walk.fraction
+        with walk.instruments():
+            while not (walk.finished or pause() or self._must_stop()):
+                walk.run_next(self.stage, self.coverage)
+                self.progress()
         return walk.finished
 
     def _must_stop(self) -> bool:
@@ -189,15 +215,13 @@ class Proof(Search):
 
     def covered(self) -> str:
         text = f"{count(self.tally.runs, 'run')} made"
-        if self._covered_bound >= 0 and self._covered_bound < inf and not self.coverage.cut_off:
-            departures = count(
-                int(self._covered_bound),
-                "preemption or other departure",
-                "preemptions or other departures",
-            )
-            return f"{text}, which cover every schedule with at most {departures}."
-        if isinstance(self._walk, ReducedWalk) and not self._walk.finished:
-            return f"{text}, roughly {self.fraction():.0%} of the reduced search."
+        if self.coverage.cut_off:
+            return f"{text}."
+        if 0 <= self._covered_bound < inf:
+            most = count(int(self._covered_bound), "departure")
+            return f"{text}, covering every schedule with at most {most} from the plain one."
+        if self.fraction() < 1:
+            return f"{text}, roughly {self.fraction():.0%} of the search."
         return f"{text}."
 
     def _claim(self, reduced: bool) -> str:
@@ -206,13 +230,13 @@ class Proof(Search):
             schedules = self.tally.runs - self.coverage.repeats
             return f"Every schedule was covered{faults}: {schedules:,} in all."
         return (
-            f"Every behaviour was covered{faults}, assuming that the program is isolated: its tasks "
-            "affect each other only through Trio's primitives and declared keys. "
+            f"Every behaviour was covered{faults}, assuming that the program is isolated: "
+            "its tasks affect each other only through Trio's primitives and declared keys. "
             f"{count(self._sampled, 'unreduced run')} agreed."
         )
 
     def fraction(self) -> float:
-        return self._walk.fraction()
+        return self._estimate()
 
 
 _NOT_ISOLATED = "The program is not isolated: its tasks share state that they do not declare."

@@ -6,6 +6,7 @@ make choices, all of which are tried, and a step may disable a timer or a fault,
 race with the step that never ran.
 """
 
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from math import prod
 
@@ -14,6 +15,7 @@ import attrs
 from hocket.determinism import not_deterministic
 from hocket.engine.ending import Ending
 from hocket.engine.footprints import Footprints
+from hocket.engine.rules import install_rules
 from hocket.engine.run import Run
 from hocket.engine.strand import CLOCK, Scheduler, Strand
 from hocket.proof.coverage import Coverage
@@ -33,10 +35,17 @@ class ReducedWalk:
     nodes: list[Node] = attrs.Factory(list)
     floor: int = 0  # The nodes before this one are another walk's to branch from.
     finished: bool = False
+    inspected: frozenset[str] = frozenset()  # As in `Footprints`.
+
+    def instruments(self) -> AbstractContextManager[object]:
+        return install_rules()
 
     def run_next(self, stage: Stage, coverage: Coverage) -> None:
-        descent = _Descent(self.nodes)
+        descent = _Descent(self.nodes, self.inspected)
         coverage.run(stage, descent, descent.footprints)
+        if descent.footprints.inspected != self.inspected:
+            self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
+            return
         order = descent.order
         if descent.difference or len(order.events) < len(self.nodes):
             raise not_deterministic(descent.difference or "it ends sooner than it did")
@@ -69,8 +78,8 @@ class ReducedWalk:
 class _Descent(Scheduler):
     """Follows the stack to its end, and then extends it, one node for each step."""
 
-    def __init__(self, nodes: list[Node]) -> None:
-        self.footprints = Footprints(self._step_ended)
+    def __init__(self, nodes: list[Node], inspected: frozenset[str]) -> None:
+        self.footprints = Footprints(self._step_ended, inspected)
         self.order = HappensBefore()
         self.redundant = False
         self.difference = ""

@@ -2,9 +2,11 @@
 
 The plain schedule lets each task run until it blocks, then takes the task that has waited longest,
 and takes the first option of each choice. Any other schedule departs from that at some decisions,
-and every preemption is a departure. The schedules form a tree: a child has one more, later departure.
+and every preemption is a departure. The schedules form a tree, in which a child has one more
+departure than its parent, after all the others.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from math import inf
 
 import attrs
@@ -85,6 +87,9 @@ class UnreducedWalk:
     @property
     def finished(self) -> bool:
         return self.started and not self.frames
+
+    def instruments(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def run_next(self, stage: Stage, coverage: Coverage) -> None:
         parent = self.frames[-1] if self.started else None

@@ -1,0 +1,88 @@
+"""Compares the reduced search with the unreduced one.
+
+`python -m tests.hocket.proof.comparison 20000` does so for that many generated programs.
+"""
+
+import sys
+from collections import Counter
+from functools import partial
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+from hocket.determinism import rehearse
+from hocket.engine.places import leaves
+from hocket.engine.rules import install_rules
+from hocket.proof.coverage import Coverage
+from hocket.proof.reduced import ReducedWalk
+from hocket.proof.unreduced import UnreducedWalk
+from hocket.sampling import Sampler
+from hocket.settings import Settings
+from hocket.stage import open_stage
+from hocket.targets import Target
+from tests.hocket.proof.generation import programs
+from tests.hocket.proof.interpreter import interpret
+
+
+class Endings(Coverage):
+    """Keeps how every run ended, in more detail than a tally does."""
+
+    def __init__(self):
+        super().__init__()
+        self.endings = set()
+
+    def run(self, *args):
+        run = super().run(*args)
+        self.note(run.ending)
+        return run
+
+    def note(self, ending):
+        if ending.kind != "abandoned":
+            errors = leaves(ending.error) if ending.error else ()
+            self.endings.add((ending.signature, ending.message, *map(str, errors)))
+
+    def walk(self, walk, stage, most_runs):
+        while not walk.finished and self.tally.runs < most_runs:
+            walk.run_next(stage, self)
+        return walk.finished
+
+
+def compare(program, most_runs=1_500, reduce=None):
+    """Returns "equal", or "subset" if the unreduced search was too long to finish."""
+    target = Target("generated", partial(interpret, program))
+    reduced, unreduced = Endings(), Endings()
+    with open_stage(target, Settings(seed=1, faults="cancel", out=None)) as stage:
+        rehearse(stage)
+        with install_rules():
+            if not (reduce or Endings.walk)(reduced, ReducedWalk(), stage, most_runs):
+                return "too large"
+        finished = unreduced.walk(UnreducedWalk(), stage, most_runs)
+        sampler = Sampler(stage)
+        for number in range(0 if finished else most_runs // 3):
+            unreduced.note(sampler.run(number).ending)
+    missed = unreduced.endings - reduced.endings
+    assert not missed, f"{program}: the reduced search missed {min(missed)}"
+    assert not finished or reduced.endings == unreduced.endings, f"{program}: one was made up"
+    return "equal" if finished else "subset"
+
+
+def compare_generated(examples, sizes, random_seed, most_runs=1_500):
+    results = Counter()
+
+    @seed(random_seed)
+    @settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(programs(sizes))
+    def check(program):
+        results[compare(program, most_runs)] += 1
+
+    check()
+    return results
+
+
+if __name__ == "__main__":
+    print(dict(compare_generated(int(sys.argv[1]), sizes=(3, 4, 4, 5, 5, 6), random_seed=1)))

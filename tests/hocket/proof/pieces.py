@@ -1,0 +1,21 @@
+"""Plays the part of several workers that return their pieces in a random order."""
+
+import pickle
+import random
+
+from hocket.proof.dividing import divide
+
+
+def walk_in_pieces(coverage, walk, stage, most_runs, workers=4):
+    rng, division, out = random.Random(0), divide(walk), []
+    while coverage.tally.runs < most_runs:
+        while len(out) < workers and (piece := division.take(spare=True)) is not None:
+            out.append((piece, pickle.loads(pickle.dumps(piece))))
+        if not out:
+            return True
+        taken, worked = out.pop(rng.randrange(len(out)))
+        for _ in range(rng.choice([1, 1, 2, 5])):
+            if not worked.finished:
+                worked.run_next(stage, coverage)
+        division.give_back(taken, worked)
+    return False

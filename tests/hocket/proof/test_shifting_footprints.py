@@ -1,0 +1,85 @@
+"""Steps whose footprints depend on what they read, in programs too large to run unreduced.
+
+The reference is a plain search over an abstract state, which shares no code with the explorer.
+"""
+
+from functools import partial
+
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hocket
+
+CELLS = 4
+
+
+def generate(rng):
+    """A step is a tree: None, or (verb, cell, what follows if it saw zero, what follows if not)."""
+
+    def step(depth):
+        if not depth:
+            return None
+        verb = rng.choice(["read", "read", "read", "write", "write", "choose"][: 5 + (depth > 2)])
+        return verb, rng.randrange(CELLS), step(rng.randrange(depth)), step(rng.randrange(depth))
+
+    return [[step(3) for _ in range(rng.randint(1, 2))] for _ in range(rng.randint(3, 5))]
+
+
+def abstract_step(step, cells, mark, log=()):
+    if step is None:
+        yield cells, log
+        return
+    verb, cell, if_zero, if_not = step
+    if verb == "write":
+        yield from abstract_step(if_zero, (*cells[:cell], mark, *cells[cell + 1 :]), mark, log)
+        return
+    for seen in (0, 1) if verb == "choose" else (cells[cell],):
+        yield from abstract_step(if_not if seen else if_zero, cells, mark, (*log, seen))
+
+
+def abstract_outcomes(tasks):
+    states = {((0,) * CELLS, ((),) * len(tasks))}
+    for _ in range(sum(map(len, tasks))):
+        states = {
+            (after, (*logs[:index], (*logs[index], log), *logs[index + 1 :]))
+            for cells, logs in states
+            for index, steps in enumerate(tasks)
+            if len(logs[index]) < len(steps)
+            for after, log in abstract_step(steps[len(logs[index])], cells, index + 1)
+        }
+    return set(map(repr, states))
+
+
+async def run_on_trio(tasks):
+    cells, logs = [0] * CELLS, [[] for _ in tasks]
+
+    async def task(index):
+        for number, step in enumerate(tasks[index]):
+            if number:
+                await trio.lowlevel.checkpoint()
+            log = []
+            while step is not None:
+                verb, cell, if_zero, if_not = step
+                if verb == "write":
+                    hocket.writes(cell)
+                    cells[cell], step = index + 1, if_zero
+                    continue
+                if verb == "read":
+                    hocket.reads(cell)
+                log.append(cells[cell] if verb == "read" else hocket.choose([0, 1]))
+                step = if_not if log[-1] else if_zero
+            logs[index].append(tuple(log))
+
+    async with trio.open_nursery() as nursery:
+        for index in range(len(tasks)):
+            nursery.start_soon(task, index)
+    return tuple(cells), tuple(map(tuple, logs))
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.randoms(use_true_random=True).map(generate))
+def test_the_reduced_search_sees_every_outcome(tasks):
+    result = hocket.prove(partial(run_on_trio, tasks), isolated=True, seed=1, out=None)
+    assert result.verdict == "proved", result.message
+    assert result.outcomes.keys() == abstract_outcomes(tasks)
