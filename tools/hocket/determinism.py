@@ -9,6 +9,7 @@ from hocket.following import Diverged, Recording, follow, narrate
 from hocket.narrator import KEPT_STEPS
 from hocket.stage import Stage
 from hocket.story import Step, Story
+from hocket.strategies.profile import extents_of
 from hocket.text import printable, shorten
 
 _SECONDS_FOR_A_LATE_THREAD = 0.5
@@ -22,13 +23,20 @@ def not_deterministic(difference: object) -> Refused:
 
 
 def rehearse(stage: Stage) -> None:
-    """Runs the fixed order twice: to find the marker, and since only a first run fills caches."""
+    """Runs the fixed order twice, since only a first run fills caches."""
+    run_in_fixed_order(stage)
+    check_rehearsal(stage)
+
+
+def run_in_fixed_order(stage: Stage) -> Run:
+    """Finds the marker, and gives the strategies their first profile."""
     scheduler = InTurn()
     with stage.begin(scheduler, 0) as run:
         stage.drive(run, scheduler, stage.settings.max_steps)
+        stage.rehearsal_extents = extents_of(run, stage.marked)
     stage.focused = run.marked
     stage.rehearsal = Recording.of(run)
-    check_rehearsal(stage)
+    return run
 
 
 def check_rehearsal(stage: Stage) -> None:

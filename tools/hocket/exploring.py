@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 
+from hocket.determinism import check_rehearsal, run_in_fixed_order
 from hocket.result import Result, Verdict
 from hocket.sampling import WARM_UP_RUNS, Sampler
 from hocket.search import OnProgress, Search, run_search
@@ -16,6 +17,7 @@ from hocket.text import count
 # Starting workers takes about a second, so a search begins alone and may well end so.
 SECONDS_ALONE = 0.25
 SECONDS_WORTH_WORKERS = 1.5
+_RUNS_BEFORE_THE_REPEAT = 2 * WARM_UP_RUNS
 
 
 def explore(
@@ -65,12 +67,28 @@ class Exploration(Search):
     def _runs(self) -> int:
         return self.settings.runs or (sys.maxsize if self.settings.seconds else DEFAULT_RUNS)
 
+    def rehearse(self) -> None:
+        """The fixed order is a schedule like any other, so its failure is the search's first run.
+
+        Its repeat is put off, as most failures take only a few runs and are checked anyway.
+        """
+        run = run_in_fixed_order(self.stage)
+        assert run.ending is not None
+        if run.ending.failed and self.settings.strategy == "auto" and not self.settings.keep_going:
+            self.tally.count(run)
+
     def search(self) -> Verdict:
         sampler = Sampler(self.stage)
         if self.settings.parallel:
             return self._search_with_workers(sampler)
+        self._begin(sampler)
         self._sample(sampler, self._runs, self.deadline)
         return "passed"
+
+    def _begin(self, sampler: Sampler) -> None:
+        self._sample(sampler, _RUNS_BEFORE_THE_REPEAT, self.deadline)
+        if not self.tally.failures:
+            check_rehearsal(self.stage)
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
@@ -79,7 +97,7 @@ class Exploration(Search):
 
         pool, tally = open_pool(self.stage), self.tally
         began = time.perf_counter()
-        self._sample(sampler, WARM_UP_RUNS, self.deadline)
+        self._begin(sampler)
         if self.settings.cluster is None:
             self._sample(sampler, self._runs, time.monotonic() + SECONDS_ALONE)
         seconds_per_run = (time.perf_counter() - began) / max(tally.runs, 1)

@@ -10,11 +10,11 @@ from hocket.engine.strand import HURRY, Scheduler
 from hocket.stage import Stage
 from hocket.strategies import Strategy
 from hocket.strategies.faults import WithFaults
-from hocket.strategies.profile import Profile, Profiling
+from hocket.strategies.profile import Extents, Profile, extents_of
 from hocket.tally import Tally
 from hocket.targets import portfolio
 
-# The first runs build the profile, so they must be made in order and by one process.
+# The first runs refine the profile of the rehearsal, so one process makes them, in order.
 WARM_UP_RUNS = 8
 _RUNS_PER_CHECK = 200
 _STEPS_BEFORE_HURRYING_A_SPINNER = 1_000
@@ -28,7 +28,8 @@ class Sampler:
         profile: Profile | None = None,
     ) -> None:
         self.stage = stage
-        self.profile = profile or Profile()
+        self._extents: list[Extents] = [stage.rehearsal_extents] if stage.rehearsal_extents else []
+        self.profile = profile or Profile.of(self._extents)
         self._portfolio = portfolio(strategy or stage.settings.strategy)
         self._rng = Random()
 
@@ -46,6 +47,16 @@ class Sampler:
             progress()
 
     def run(self, number: int) -> Run:
+        run = self._run_with_patience(number)
+        if number < WARM_UP_RUNS:
+            spins = run.steps > self.stage.settings.max_steps and HURRY in run.strands
+            spins |= self.profile.spins
+            if number == WARM_UP_RUNS - 1:  # Not sooner, as many searches are over by now.
+                self.profile = Profile.of(self._extents)
+            self.profile.spins = spins
+        return run
+
+    def _run_with_patience(self, number: int) -> Run:
         max_steps = self.stage.settings.max_steps
         if self.profile.spins:
             # Waiting out the full limit in every run is slow. Only a failure needs that patience.
@@ -60,15 +71,12 @@ class Sampler:
         rng.seed((number << 64) + (seed if 0 <= seed < 2**64 else hash(seed) % 2**64))
         strategy = self._portfolio[number % len(self._portfolio)](rng, profile)
         scheduler: Scheduler = strategy
-        if number < WARM_UP_RUNS:
-            scheduler = profiling = Profiling(scheduler)
         if stage.settings.faults:
             scheduler = WithFaults(scheduler, rng, profile.steps)
         with stage.begin(scheduler, rng.getrandbits(32)) as run:
             stage.drive(run, scheduler, max_steps // 4)
+            if number < WARM_UP_RUNS:
+                self._extents.append(extents_of(run, stage.marked))
             if run.ending is None:
                 stage.finish_fairly(run, max_steps, strategy if strategy.fair else None)
-        if number < WARM_UP_RUNS:
-            profile.learn(profiling.picks)
-            profile.spins |= run.steps > max_steps and HURRY in run.strands
         return run

@@ -44,6 +44,9 @@ class Search:
         self.seconds: float | None = None
         self._on_progress = on_progress
 
+    def rehearse(self) -> None:
+        rehearse(self.stage)
+
     def search(self) -> Verdict:
         """Returns the verdict that holds if the tally has no failure."""
         raise NotImplementedError
@@ -71,7 +74,7 @@ class Search:
         stage, tally = self.stage, self.tally
         passing_trace, interrupted = None, False
         try:
-            rehearse(stage)
+            self.rehearse()
             self.started = time.monotonic()
             verdict = self.search()
             self.stop_clock()

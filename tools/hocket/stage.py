@@ -14,7 +14,7 @@ from hocket.engine.observer import Observer
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler, Strand
 from hocket.settings import Settings
-from hocket.strategies.profile import Profile
+from hocket.strategies.profile import Extents, Profile
 from hocket.strategies.uniform import Uniform
 from hocket.targets import Target
 
@@ -34,9 +34,13 @@ class Stage:
     focused: bool = False
     executions: int = 0
     rehearsal: "Recording | None" = None
+    rehearsal_extents: Extents | None = None
+    # The stretches of the latest run's schedule that lay inside a marker.
+    marked: list[slice] = attrs.Factory(list)
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
         self.executions += 1
+        self.marked = []
         faults = self.settings.faults
         return Run(self.control, self.target.program, chooser, random_seed, faults, observer)
 
@@ -44,8 +48,10 @@ class Stage:
         """Takes up to `steps` more steps. `scheduler` picks those of the explored part."""
         until = run.steps + steps
         while run.ending is None and run.steps < until:
-            explored = run.marker_depth or not self.focused
-            run.drive(scheduler if explored else InTurn(), until)
+            inside, start = run.marker_depth, len(run.schedule)
+            run.drive(scheduler if inside or not self.focused else InTurn(), until)
+            if inside:
+                self.marked.append(slice(start, len(run.schedule)))
 
     def finish_fairly(self, run: Run, steps: int, fair: Scheduler | None = None) -> None:
         """Only a run that outlasts a fair scheduler is a livelock."""

@@ -109,7 +109,7 @@ def test_the_runs_of_a_dead_worker_are_made_again(eager, tmp_path):
 def test_a_program_that_always_kills_its_worker_is_incomplete(eager, monkeypatch):
     monkeypatch.setattr(pool, "ATTEMPTS", 2)
     result = explore(only_in_a_worker(lambda: os._exit(1)), workers=2)
-    assert result.verdict == "incomplete" and result.runs < 10
+    assert result.verdict == "incomplete" and result.runs < 20
     assert "a worker died in each of 2 attempts" in result.message
     wait_until(lambda: not live_workers())
 
@@ -221,7 +221,7 @@ def test_a_cluster(tmp_path, monkeypatch):
             only_in_a_worker(int),
             runs=10**9,
             cluster=address,
-            on_progress=lambda now: now.runs > 8 and dask.scale(0),
+            on_progress=lambda now: now.runs > 16 and dask.scale(0),
         )
         assert result.verdict == "incomplete" and "no workers left" in result.message
         assert "has no workers" in explore(rare_failure(), cluster=address).message

@@ -14,7 +14,7 @@ from hocket.strategies.uniform import Uniform
 
 # Each name is a portfolio: run i uses member i modulo its length.
 STRATEGIES: dict[str, Sequence[type[Strategy]]] = {
-    "auto": (Priorities, SURW, Hold, PCT, Hold, SURW, POS, Hold, Uniform, PCT),
+    "auto": (Hold, SURW, Priorities, Hold, Uniform, Hold, POS, SURW, Hold, PCT),
     "random": (Uniform,),
     "pct": (PCT,),
     "pos": (POS,),

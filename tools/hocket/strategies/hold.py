@@ -5,6 +5,7 @@ task that arrives there until nothing else can run. Tasks that run the same code
 many identical tasks do not dilute the chance of opening a narrow window.
 """
 
+from heapq import heappop, heappush
 from random import Random
 
 from hocket.engine.strand import Strand
@@ -17,13 +18,20 @@ class Hold(POS):
         super().__init__(rng, profile)
         self._points: dict[str, int] = {}
         spans = list(profile.spans.items())
-        for _ in range(1 + (self.random() < 0.4) if spans else 0):
-            function, span = spans[int(self.random() * len(spans))]
-            self._points[function] = span[int(self.random() * len(span))]
-        if self.random() < 0.25:  # Sometimes the held tasks are let go early.
-            self.picks_to_alarm = 1 + int(self.random() * profile.steps)
+        for _ in range(1 + (rng.random() < 0.4) if spans else 0):
+            function, span = spans[int(rng.random() * len(spans))]
+            self._points[function] = span[int(rng.random() * len(span))]
+        if rng.random() < 0.25:  # Sometimes the held tasks are let go early.
+            self.picks_left = 2 + int(rng.random() * profile.steps)
 
-    def rank(self, strand: Strand) -> float:
-        if self._points.get(strand.function) == strand.steps:
-            return 1 + self.random()
-        return self.random()
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        heap, points = self.heap, self._points
+        for strand in woken:
+            rank = self.rng.random()
+            if strand.function in points and points[strand.function] == strand.steps:
+                rank += 1.0
+            heappush(heap, (rank, strand.path, strand))
+        self.picks_left -= 1
+        if not self.picks_left:
+            self.draw_again()
+        return heappop(heap)[2] if heap else None

@@ -6,6 +6,7 @@ paper, d is drawn per run, and a run that outlasts the profile goes on demoting,
 which polls cannot starve the one that it waits for.
 """
 
+from heapq import heappop, heappush
 from random import Random
 from typing import ClassVar
 
@@ -19,29 +20,36 @@ class PCT(Ranked):
 
     def __init__(self, rng: Random, profile: Profile) -> None:
         super().__init__(rng, profile)
-        count = self.demotions[int(self.random() * len(self.demotions))] if profile.steps else 0
-        points = {1 + int(self.random() * profile.steps) for _ in range(count)}
+        count = self.demotions[int(rng.random() * len(self.demotions))] if profile.steps else 0
+        points = {1 + int(rng.random() * profile.steps) for _ in range(count)}
         self._points = sorted(points, reverse=True)
-        self._picks = 0
+        self._last_point = 0
         self._lowest = 1.0
-        self._set_alarm()
+        self._plan_a_demotion()
 
-    def rank(self, strand: Strand) -> float:
-        rank = strand.rank
-        if rank is None:
-            rank = strand.rank = self.random()
-        return rank
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        heap = self.heap
+        for strand in woken:
+            rank = strand.rank
+            if rank is None:
+                rank = strand.rank = self.rng.random()
+            heappush(heap, (rank, strand.path, strand))
+        if not heap:
+            return None
+        strand = heappop(heap)[2]
+        self._picks_left -= 1
+        if not self._picks_left:
+            self._lowest = strand.rank = self._lowest + 1
+            self._plan_a_demotion()
+        return strand
 
-    def alarm(self, strand: Strand) -> None:
-        self._lowest = strand.rank = self._lowest + 1
-        self._set_alarm()
-
-    def _set_alarm(self) -> None:
-        point = self._points.pop() if self._points else self._picks + self.profile.patience
-        self.picks_to_alarm, self._picks = point - self._picks, point
+    def _plan_a_demotion(self) -> None:
+        point = self._points.pop() if self._points else self._last_point + self.profile.patience
+        self._picks_left: int = point - self._last_point
+        self._last_point = point
 
 
 class Priorities(PCT):
-    """PCT of depth one, which needs no profile."""
+    """PCT of depth one: a task runs until it blocks, or wakes one that ranks above it."""
 
     demotions = (0,)

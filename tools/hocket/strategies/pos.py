@@ -5,7 +5,7 @@ the paper's basic form: a Trio step shows what it touches only by running, so th
 tell which pending steps race the last one and should draw again.
 """
 
-from heapq import heapify
+from heapq import heapify, heappop, heappush
 from random import Random
 
 from hocket.engine.strand import Strand
@@ -16,12 +16,19 @@ from hocket.strategies.profile import Profile
 class POS(Ranked):
     def __init__(self, rng: Random, profile: Profile) -> None:
         super().__init__(rng, profile)
-        self.picks_to_alarm = profile.patience
+        self.picks_left = profile.patience
 
-    def rank(self, strand: Strand) -> float:
-        return self.random()
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        heap = self.heap
+        for strand in woken:
+            heappush(heap, (self.rng.random(), strand.path, strand))
+        self.picks_left -= 1
+        if not self.picks_left:
+            self.draw_again()
+        return heappop(heap)[2] if heap else None
 
-    def alarm(self, strand: Strand) -> None:
-        self.heap[:] = [(self.random(), path, waiting) for _, path, waiting in self.heap]
+    def draw_again(self) -> None:
+        """So that a task which polls cannot starve the one that it waits for."""
+        self.heap[:] = [(self.rng.random(), path, waiting) for _, path, waiting in self.heap]
         heapify(self.heap)
-        self.picks_to_alarm = self.profile.patience
+        self.picks_left = self.profile.patience

@@ -1,19 +1,24 @@
 """What the first few runs of a search teach the strategies about the program."""
 
-from statistics import median_high
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
 
 import attrs
 
 from hocket.engine.run import Run
-from hocket.engine.strand import Scheduler, Strand
+from hocket.engine.strand import FAULTS, Strand
 
 _UNKNOWN_PATIENCE = 500
 _LEAST_PATIENCE = 200
 
+# For each strand that stepped in the explored part of a run, the values of its `steps` there.
+Extents = dict[Strand, range]
+
 
 @attrs.define
 class Profile:
-    """Counts only the explored part of a run. It is empty during the first run."""
+    """Counts only the explored part of a run."""
 
     # The typical length of a run, and the picks after which a strategy stops starving a task.
     steps: int = 0
@@ -21,48 +26,46 @@ class Profile:
     # For each task function, the range of `Strand.steps` over which its tasks were picked.
     spans: dict[str, range] = attrs.Factory(dict)
     # For each path, its final `Strand.steps`, and the steps below its children from the i-th on.
-    last_step: dict[str, int] = attrs.Factory(dict)
-    steps_below: dict[str, list[int]] = attrs.Factory(dict)
+    work: dict[str, tuple[int, Sequence[int]]] = attrs.Factory(dict)
     # Whether tasks spin while they wait for a timer, so that the clock must be hurried.
     spins: bool = False
-    _lengths: list[int] = attrs.Factory(list)
 
-    def learn(self, picks: list[tuple[Strand, int]]) -> None:
-        self._lengths.append(len(picks))
-        self.steps = median_high(self._lengths)
-        self.patience = max(_LEAST_PATIENCE, 2 * min(self._lengths), self.steps)
+    @classmethod
+    def of(cls, runs: Sequence[Extents]) -> Self:
+        if not runs:
+            return cls()
+        lengths = sorted(sum(map(len, extents.values())) for extents in runs)
+        steps = lengths[len(lengths) // 2]
+        profile = cls(steps, max(_LEAST_PATIENCE, 2 * lengths[0], steps))
+        for extents in runs:
+            profile._learn(extents)
+        return profile
+
+    def _learn(self, extents: Extents) -> None:
+        for strand, extent in extents.items():
+            span = self.spans.setdefault(strand.function, extent)
+            if span != extent:
+                widest = range(min(span.start, extent.start), max(span.stop, extent.stop))
+                self.spans[strand.function] = widest
         totals: dict[str, int] = {}
-        for strand, step in picks:
-            span = self.spans.get(strand.function, range(step, step))
-            self.spans[strand.function] = range(min(span.start, step), max(span.stop, step + 1))
-            self.last_step[strand.path] = step + 1
-            totals[strand.path] = totals.get(strand.path, 0) + 1
-        self._learn_tree(totals, {strand.path: strand.children for strand, _ in picks})
-
-    def _learn_tree(self, totals: dict[str, int], children: dict[str, int]) -> None:
-        for path in sorted(children, key=len, reverse=True):
-            below = [0]
-            for child in range(children[path], 0, -1):
-                below.append(below[-1] + totals.get(f"{path}.{child}", 0))
-            self.steps_below[path] = below[::-1]
-            totals[path] += below[-1]
+        for strand, extent in reversed(extents.items()):  # Children come before their parents.
+            below, total = [], 0
+            for child in range(strand.children, 0, -1):
+                total += totals.get(f"{strand.path}.{child}", 0)
+                below.append(total)
+            self.work[strand.path] = extent.stop, below[::-1]
+            totals[strand.path] = len(extent) + total
 
 
-class Profiling(Scheduler):
-    """Notes each pick of another scheduler."""
-
-    def __init__(self, inner: Scheduler) -> None:
-        self._inner = inner
-        self.picks: list[tuple[Strand, int]] = []
-
-    def start(self, run: Run) -> None:
-        self._inner.start(run)
-
-    def pick(self, woken: list[Strand]) -> Strand | None:
-        strand = self._inner.pick(woken)
-        if strand is not None:
-            self.picks.append((strand, strand.steps))
-        return strand
-
-    def choose(self, options: int) -> int:
-        return self._inner.choose(options)
+def extents_of(run: Run, marked: Sequence[slice]) -> Extents:
+    """Reads them from a run that is not yet torn down, given the stretches inside a marker."""
+    strands = [strand for strand in run.strands.values() if strand.kind not in FAULTS]
+    if not marked:
+        return {strand: range(strand.steps) for strand in strands if strand.steps}
+    before = Counter(run.schedule[: marked[0].start])
+    inside = Counter(run.schedule[marked[0].start : marked[-1].stop])
+    return {
+        strand: range(before[strand.path], before[strand.path] + inside[strand.path])
+        for strand in strands
+        if strand.path in inside
+    }
