@@ -29,6 +29,7 @@ from hocket_actors.registry import Entry, Registry
 from hocket_actors.residency import Claim, Pin, Residency, Ticket
 from hocket_actors.session import Session
 from hocket_actors.status import Status
+from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_actors.stores.rollout import History, Summary
 from hocket_actors.stores.thread_store import RolloutWriter, ThreadStore
 from hocket_actors.thread_manager import ThreadManager
@@ -56,6 +57,7 @@ class Design:
     turn: type[Turn] = Turn
     thread_store: type[ThreadStore] = ThreadStore
     writer: type[RolloutWriter] = RolloutWriter
+    graph: type[AgentGraphStore] = AgentGraphStore
 
     perform: Perform = performing.perform
 

@@ -12,7 +12,11 @@ class InvalidRequest(AgentError, ValueError):
 
 
 class UnknownAgent(AgentError):
-    """No registered agent has this path or ThreadId."""
+    """No registered agent has `target` as its path or ThreadId."""
+
+    def __init__(self, *args: object, target: str = "") -> None:
+        super().__init__(*args)
+        self.target = target
 
 
 class AlreadyRegistered(AgentError):

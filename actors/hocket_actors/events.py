@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import attrs
 
-from hocket_actors.config import Setup
+from hocket_actors.config import Settings, Setup
 from hocket_actors.identity import Agent, ThreadId
 from hocket_actors.mail import Mail
 from hocket_actors.status import Status
@@ -45,6 +45,11 @@ class Registered(AgentEvent):
 @attrs.frozen
 class Unregistered(AgentEvent):
     pass
+
+
+@attrs.frozen
+class Configured(Event):
+    settings: Settings = attrs.field(repr=False)
 
 
 # Residency. A ticket tells one load from another.
@@ -201,6 +206,14 @@ class MailAcknowledged(Event):
 class EdgeChanged(Event):
     child: ThreadId
     status: str
+
+
+@attrs.frozen
+class ResumeBegan(Event):
+    """A resume by id has passed its depth check."""
+
+    caller: Agent
+    thread: ThreadId
 
 
 @attrs.frozen

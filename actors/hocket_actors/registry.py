@@ -156,7 +156,7 @@ class Registry(Actor):
     def on_lookup(self, message: Lookup) -> Entry:
         entry = self.entries.get(self.paths.get(message.target, message.target))
         if entry is None or not entry.committed:
-            raise UnknownAgent(f"no agent is registered as {message.target}")
+            raise UnknownAgent(f"no agent is registered as {message.target}", target=message.target)
         return entry
 
     def on_confirm(self, message: Confirm) -> Setup:
@@ -263,6 +263,7 @@ class Registry(Actor):
 
     def on_configure(self, message: Configure) -> None:
         self.settings = message.settings
+        self.publish(events.Configured(message.settings))
 
     def may_run(self, agent: Agent) -> bool:
         limit = self.config.max_running
@@ -277,7 +278,7 @@ class Registry(Actor):
 
     def require(self, agent: Agent) -> Entry:
         if agent.thread not in self.entries:
-            raise UnknownAgent(f"{agent} has been closed")
+            raise UnknownAgent(f"{agent} has been closed", target=agent.thread)
         return self.entries[agent.thread]
 
     def add(self, entry: Entry) -> Entry:

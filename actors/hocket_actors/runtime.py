@@ -18,7 +18,6 @@ from hocket_actors.registry import Configure, Confirm, Lookup
 from hocket_actors.residency import Unpin
 from hocket_actors.session import Refresh
 from hocket_actors.stores.disk import open_disk_storage
-from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_actors.stores.storage import Operation, Storage
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
@@ -171,6 +170,6 @@ async def start_runtime(
         threads.address,
         mailbox.address,
         design.thread_store(storage),
-        AgentGraphStore(storage, observer),
+        design.graph(storage, observer),
     )
     return Runtime(tree, await resuming.resume_root(tree))

@@ -105,6 +105,13 @@ class TurnOver(Message["Session", None]):
 
 
 @attrs.frozen
+class TurnNotStarted(Message["Session", None]):
+    """The store kept refusing the turn's first write."""
+
+    status: Status
+
+
+@attrs.frozen
 class WorkerEnded(Message["Session", None]):
     pass
 
@@ -148,6 +155,11 @@ class Session(Actor):
         self.last_status = message.status
         self.read.update(message.read)
         self.advance()
+
+    def on_turn_not_started(self, message: TurnNotStarted) -> None:
+        # The mail stays in the Mailbox, where the next follow-up or load finds it.
+        self.due = []
+        self.on_turn_over(TurnOver(message.status, ()))
 
     def advance(self) -> None:
         """Start the next turn, or go idle."""

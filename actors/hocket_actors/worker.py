@@ -24,6 +24,7 @@ from hocket_actors.session import (
     RunTurn,
     Save,
     Session,
+    TurnNotStarted,
     TurnOver,
     WorkerEnded,
 )
@@ -37,7 +38,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-RETRY_SECONDS = 1.0
+RETRY_PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0)
+"""Seconds between the tries at a write that no caller waits for."""
 
 logger = logging.getLogger("hocket_actors")
 
@@ -52,6 +54,9 @@ class Worker(Actor):
         self.session = session
         self.rollout = rollout
         self.read_in_turn: list[str] = []
+        # What the store would not take of the last turn. It goes in before anything newer.
+        self.owed_end: TurnEnd | None = None
+        self.owed_result: Mail | None = None
 
     async def on_await_permit(self, message: AwaitPermit) -> None:
         with message.scope:
@@ -61,7 +66,12 @@ class Worker(Actor):
     async def on_run_turn(self, message: RunTurn) -> None:
         self.read_in_turn = []
         number = self.rollout.turns + 1
-        mail = await self.persist(lambda: self.hand_over([TurnStart(number)]))
+        try:
+            await self.persist(self.settle)
+            mail = await self.persist(lambda: self.hand_over([TurnStart(number)]))
+        except StoreError as error:
+            self.session.tell(TurnNotStarted(_errored(error)))
+            return
         self.tree.publish(events.TurnStarted(self.agent, number))
         turn = self.tree.design.turn(self, number, message.setup, mail)
         status = INTERRUPTED
@@ -77,7 +87,7 @@ class Worker(Actor):
                 check_text(answer)
         except Exception as error:
             logger.debug("turn %d of %s failed", turn.number, self.agent, exc_info=True)
-            return Status(State.ERRORED, f"{type(error).__name__}: {error}"[:MAX_TEXT_LENGTH])
+            return _errored(error)
         return Status(State.COMPLETED, answer)
 
     async def hand_over(
@@ -97,38 +107,60 @@ class Worker(Actor):
         return mail
 
     async def end_turn(self, number: int, status: Status) -> None:
-        await self.persist(lambda: self.rollout.append([TurnEnd(number, status)], sync=True))
+        try:
+            await self.persist(lambda: self.rollout.append([TurnEnd(number, status)], sync=True))
+        except StoreError as error:
+            # An answer that is not on disk must not be reported as given.
+            status = _errored(error)
+            self.owed_end = TurnEnd(number, status)
         self.tree.publish(events.TurnEnded(self.agent, number, status))
         # Both are sent in one step. So a parent that has the result finds the child idle, and
         # one that finds the child idle has the result.
         self.session.tell(TurnOver(status, tuple(self.read_in_turn)))
-        if result := result_mail(self.agent, number, status):
-            await self.send_result(result)
+        self.owed_result = result_mail(self.agent, number, status)
+        if self.owed_end is None:
+            with contextlib.suppress(StoreError):
+                await self.persist(self.settle)
+
+    async def settle(self) -> None:
+        """The end before the result, so that a parent never knows more than the history."""
+        if self.owed_end is not None:
+            await self.rollout.append([self.owed_end], sync=True)
+            self.owed_end = None
+        if self.owed_result is not None:
+            await self.send_result(self.owed_result)
+            self.owed_result = None
 
     async def send_result(self, result: Mail) -> None:
         """M1: straight to the Mailbox, without loading the parent."""
-        await self.persist(lambda: self.tree.mailbox.ask(Post(result)))
+        await self.tree.mailbox.ask(Post(result))
 
     async def on_read_mail(self, message: ReadMail) -> tuple[Mail, ...]:
         return await self.hand_over(triggers=False)
 
     async def on_save(self, message: Save) -> None:
+        await self.settle()
         await self.rollout.save()
         self.tree.publish(events.RolloutSaved(self.agent))
 
     async def on_finish(self, message: Finish) -> None:
         if message.save:
-            # Every turn's end is synced already, so a failure costs only an index entry.
+            # A failure leaves no more to recover than a crash would.
             with contextlib.suppress(StoreError):
                 await self.on_save(Save())
         self.session.tell(WorkerEnded())
         self.stop()
 
     async def persist(self, write: Callable[[], Awaitable[T]]) -> T:
-        """There is no caller to refuse, so keep trying until the store takes it."""
-        while True:
+        """There is no caller to refuse, so try several times before giving up."""
+        for pause in RETRY_PAUSES:
             try:
                 return await write()
             except StoreError as error:
                 logger.warning("%s will try again: %s", self.agent, error)
-            await trio.sleep(RETRY_SECONDS)
+            await trio.sleep(pause)
+        return await write()
+
+
+def _errored(error: Exception) -> Status:
+    return Status(State.ERRORED, f"{type(error).__name__}: {error}"[:MAX_TEXT_LENGTH])

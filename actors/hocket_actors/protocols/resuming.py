@@ -39,6 +39,7 @@ class Resumed:
 
 async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
     tree.design.check_depth(tree, caller)
+    tree.publish(events.ResumeBegan(caller, thread))
     status = await tree.design.settled_status(tree, thread)
     if status != NOT_FOUND:
         return Resumed(status)
@@ -150,6 +151,10 @@ async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]
             stored = (await tree.store.summary(edge.child)).agent
             agent = attrs.evolve(stored, parent=edge.parent, depth=depth)
             await _restore(tree, agent, anchor)
+        except UnknownAgent as error:
+            # G5: it was closed after the listing, so nothing below it may come back either.
+            skipped.append(_skip(tree, edge.child, str(error)))
+            anchors[edge.child] = agent
         except AgentError as error:
             skipped.append(_skip(tree, edge.child, str(error)))
         else:
@@ -174,7 +179,7 @@ async def _restore(tree: Tree, agent: Agent, under: Agent) -> None:
 async def _require_open(tree: Tree, agent: Agent) -> None:
     """V4: it may have been closed since its edge was listed."""
     if not await tree.graph.is_open(agent.thread):
-        raise UnknownAgent(f"{agent} has been closed")
+        raise UnknownAgent(f"{agent} has been closed", target=agent.thread)
 
 
 def _let_go(tree: Tree, held: Pin | Ticket) -> None:
