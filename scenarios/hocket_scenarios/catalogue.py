@@ -1,9 +1,46 @@
 """Every scenario that `hocket list` shows."""
 
 from hocket import Scenario
-from hocket_scenarios.scenarios import concurrent_resume, evict_pending_mail
+from hocket_scenarios.scenarios import (
+    concurrent_resume,
+    evict_pending_mail,
+    generated,
+    lifecycle,
+    limits,
+    slots,
+    storage,
+    turns,
+)
 
 SCENARIOS: tuple[Scenario, ...] = (
     concurrent_resume.SCENARIO,
     evict_pending_mail.SCENARIO,
+    slots.send_during_unload,
+    slots.rival_loads,
+    slots.touch_during_eviction,
+    slots.cancelled_caller,
+    slots.idle_mail,
+    slots.stuck_eviction,
+    turns.interrupt_completion,
+    turns.mail_order,
+    turns.late_reply,
+    turns.cold_parent,
+    turns.short_lived_child,
+    turns.reload_status,
+    turns.policy_change,
+    limits.same_name,
+    limits.unknown_path,
+    limits.registered_limit,
+    limits.depth_limit,
+    limits.running_limit,
+    storage.torn_write,
+    storage.crash_recovery,
+    storage.lagging_index,
+    storage.foreign_rollouts,
+    lifecycle.close_resume,
+    lifecycle.stuck_close,
+    lifecycle.graph_edits,
+    lifecycle.tree_resume,
+    lifecycle.resume_by_id,
+    generated.generated,
 )

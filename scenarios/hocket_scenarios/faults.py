@@ -10,9 +10,14 @@ from hocket_actors.events import Event
 from hocket_actors.identity import ThreadId
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
+from hocket_actors.worker import RETRY_PAUSES
+from hocket_scenarios.defining import require
 
 CRASH: Final = "crash"
 """The process dies just before the operation."""
+
+MAX_FAULTS = len(RETRY_PAUSES)
+"""With more, a Worker may give up on a write, and the runtime never catches up by itself."""
 
 Mishap = Fault | Literal["crash"]
 
@@ -22,10 +27,14 @@ class Faults:
     """What may go wrong at which store operations."""
 
     at: Mapping[Operation, Sequence[Mishap]]
-    budget: int = 1
+    budget: int = attrs.field(default=1)
     """At most this many in a run."""
     horizon: int = 12
     """Each strikes one of the next so many operations that `at` names, or never."""
+
+    @budget.validator
+    def _check_budget(self, _: object, budget: int) -> None:
+        require(0, MAX_FAULTS, faults=budget)
 
 
 @attrs.frozen
@@ -45,10 +54,7 @@ class Saboteur:
 
     def strike(self, operation: Operation) -> Mishap | None:
         mishaps = self.faults.at.get(operation)
-        if not mishaps:
-            return None
-        if self.countdown is None:
-            hocket.reads("faults")
+        if not mishaps or self.countdown is None:
             return None
         hocket.writes("faults")
         if self.countdown:

@@ -14,8 +14,23 @@ class Booted(Event):
 
 
 @attrs.frozen
+class Started(Event):
+    """The runtime has resumed its tree, and takes calls."""
+
+
+@attrs.frozen
+class Rested(Event):
+    """Every task is blocked, and no stall or retry is under way."""
+
+
+@attrs.frozen
 class Crashed(Event):
     pass
+
+
+@attrs.frozen(eq=False)
+class CallBegan(Event):
+    caller: str
 
 
 @attrs.frozen
@@ -23,3 +38,4 @@ class CallEnded(Event):
     caller: str
     error: AgentError | None = attrs.field(repr=lambda error: str(error or "none"))
     seconds: float = attrs.field(repr=False)
+    began: CallBegan = attrs.field(repr=False)

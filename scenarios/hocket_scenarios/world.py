@@ -9,11 +9,9 @@ from collections.abc import (
     Iterable,
     Iterator,
     Mapping,
-    Sequence,
 )
 from typing import Any
 
-import attrs
 import trio
 import trio.testing
 
@@ -38,7 +36,7 @@ from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.board import Board
 from hocket_scenarios.faults import FaultInjected, Faults, Saboteur, declare_footprint
-from hocket_scenarios.happenings import Booted, CallEnded, Crashed
+from hocket_scenarios.happenings import Booted, CallBegan, CallEnded, Crashed, Rested, Started
 from hocket_scenarios.invariants import INVARIANTS, Invariant
 from hocket_scenarios.snapshot import Snapshot, take_snapshot
 
@@ -48,14 +46,19 @@ logging.getLogger("hocket_actors").addHandler(logging.NullHandler())
 Call = Callable[[], Awaitable[object]]
 
 
-def flaw(name: str, summary: str, *, urls: Sequence[str] = (), **steps: Any) -> hocket.Flaw:
-    """The default design with some of the fields of `Design` replaced."""
-    return hocket.Flaw(name, summary, attrs.evolve(DESIGN, **steps), urls)
+# The key of the event log and of whether the runtime is alive. Publishing and store operations
+# only *read* it, so that they commute with each other, and not with a crash or a count.
+_WORLD = "world"
 
 
 async def answer(turn: Turn) -> str:
-    """The default behaviour: work for a moment, then answer."""
+    """The default behaviour: work for a moment, then answer, unless told to `block` or `fail`."""
     await trio.lowlevel.checkpoint()
+    match turn.text:
+        case "block":
+            await trio.sleep_forever()
+        case "fail":
+            raise RuntimeError("told to fail")
     return "done"
 
 
@@ -78,8 +81,9 @@ class World:
         self.behaviour = behaviour
         self.disk = MemoryDisk()
         self.events: list[Event] = []
+        """In an isolated scenario use `count`: equivalent schedules order these differently."""
         self.damaged: set[ThreadId] = set()
-        """Add a thread here after breaking its rollout on purpose."""
+        """The threads whose rollouts were broken on purpose."""
         self.crashed = False
         """Whether the latest boot ended in a crash."""
         self._invariants = [invariant(config) for invariant in invariants]
@@ -113,6 +117,7 @@ class World:
                         nursery, storage, self.behaviour, self.config, self.design, self.publish
                     )
                 started = True
+                self._tell_monitors(Started())
                 yield self._root
                 if self._live:
                     await self.check()
@@ -120,6 +125,7 @@ class World:
                 # Raised outside the nursery, which would wrap it in an ExceptionGroup.
                 failure = None if self.crashed and isinstance(error, AgentError) else error
             finally:
+                hocket.writes(_WORLD)
                 self._live = False
                 nursery.cancel_scope.cancel()
         if failure is not None:
@@ -153,12 +159,13 @@ class World:
 
     async def call(self, name: str, call: Call) -> str:
         """Returns `ok`, or the name of the runtime's error."""
-        began, error = trio.current_time(), None
+        began, time, error = CallBegan(name), trio.current_time(), None
+        self._tell_monitors(began)
         try:
             await call()
         except AgentError as refusal:
             error = refusal
-        self.publish(CallEnded(name, error, trio.current_time() - began))
+        self.publish(CallEnded(name, error, trio.current_time() - time, began))
         return "ok" if error is None else type(error).__name__
 
     async def spawn_idle(self, name: str, *, cold: bool = False) -> Agent:
@@ -177,6 +184,7 @@ class World:
             self._unsettled = False
             await trio.sleep(2 * STALL_SECONDS)
             await trio.testing.wait_all_tasks_blocked()
+        self._tell_monitors(Rested())
 
     async def check(self) -> Snapshot:
         """Come to rest, ask every actor and store for its state, and compare."""
@@ -190,10 +198,12 @@ class World:
         """Check, then stop every Session as leaving `open_runtime` does."""
         await self.check()
         await stop_sessions(self._root.tree)
+        hocket.writes(_WORLD)
         self._live = False
 
     def crash(self) -> None:
         """Kill the runtime in this step. The explorer picks how much unsynced data survives."""
+        hocket.writes(_WORLD)
         if self._live:
             self.publish(Crashed())
             self._live, self.crashed = False, True
@@ -202,8 +212,20 @@ class World:
                 lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive")
             )
 
+    def remove_rollout(self, agent: Agent) -> None:
+        hocket.writes(_WORLD)
+        self.damaged.add(agent.thread)
+        del self.disk.rollouts.files[agent.thread]
+
+    def corrupt_rollout(self, agent: Agent) -> None:
+        """Break a line other than the last, which no crash can do."""
+        hocket.writes(_WORLD)
+        self.damaged.add(agent.thread)
+        self.disk.rollouts.append(agent.thread, b"garbage\n" * 2, True)
+
     def count(self, kind: type[Event], **fields: object) -> int:
         """How many such events there have been since the latest `explored` began."""
+        hocket.writes(_WORLD)
         return sum(
             type(event) is kind and all(getattr(event, k) == v for k, v in fields.items())
             for event in self.events[self._explored_from :]
@@ -215,18 +237,28 @@ class World:
         if self._live:
             self.events.append(event)
             hocket.note(event)
+        self._tell_monitors(event)
+
+    def _tell_monitors(self, event: Event) -> None:
+        """By itself, for bookkeeping that would only clutter a report."""
+        __tracebackhide__ = True
+        hocket.reads(_WORLD)
+        if self._live:
             for monitor in self._monitors.get(type(event), ()):
                 monitor(event)
 
     @contextlib.contextmanager
     def _sabotaged(self, faults: Faults | None) -> Iterator[None]:
+        hocket.writes("faults")
         self._saboteur = Saboteur(faults) if faults else None
         try:
             yield
         finally:
+            hocket.writes("faults")
             self._saboteur = None
 
     def _inject(self, operation: Operation, thread: ThreadId | None) -> Fault | None:
+        hocket.reads("faults")
         if self._saboteur is None or not (mishap := self._saboteur.strike(operation)):
             return None
         self.publish(FaultInjected(mishap, operation.label, thread))
@@ -237,6 +269,7 @@ class World:
         return None
 
     def _touch(self, operation: Operation, thread: ThreadId | None) -> None:
+        hocket.reads(_WORLD)
         if not self._live:
             raise StoreError("the process is gone")
         declare_footprint(operation, thread)

@@ -1,6 +1,6 @@
 """What must hold in every scenario. None of these knows about any scenario or flaw."""
 
-from hocket_scenarios.invariants import agreement, mail, slots
+from hocket_scenarios.invariants import agreement, identities, limits, mail, slots, topology, turns
 from hocket_scenarios.invariants.base import Invariant, on
 
 # Where several break at once, the first is reported, so the most telling come first.
@@ -16,10 +16,23 @@ INVARIANTS: tuple[type[Invariant], ...] = (
     mail.MailInOrder,
     mail.NoStrandedMail,
     slots.NoLeak,
-    agreement.TurnEndsOnce,
+    turns.TurnEndsOnce,
+    turns.NoStaleStep,
+    turns.NoLateWrite,
+    turns.CurrentSettings,
+    topology.SoundGraph,
     agreement.ActorsAgree,
     agreement.StatusKept,
     agreement.BoundedWait,
+    slots.NoNeedlessSparing,
+    identities.OneIdentity,
+    identities.KnownAgents,
+    limits.WithinDepth,
+    limits.WithinRegistered,
+    limits.WithinRunning,
+    topology.FollowsEdges,
+    topology.QuietRestart,
+    topology.V1NeedsResume,
 )
 
 __all__ = ["INVARIANTS", "Invariant", "on"]

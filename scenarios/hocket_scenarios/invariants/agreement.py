@@ -1,10 +1,8 @@
-"""Invariants that compare the actors and stores with each other (M4, M7, R8, F2, F3)."""
+"""Invariants that compare the actors and stores with each other (M7, R8, F2, F3)."""
 
 from collections import Counter
 
-import hocket
 from hocket_actors import State, ThreadId, Version, events
-from hocket_actors.stores.rollout import TurnEnd
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.happenings import Booted, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on
@@ -71,38 +69,6 @@ class StatusKept(Invariant):
             answers = entry.loaded or entry.agent.version is Version.V2
             if answers and status.state is not State.RUNNING and status != history.status:
                 self.fail(f"{entry.agent} is {status!r}, but its last turn was {history.status!r}")
-
-
-class TurnEndsOnce(Invariant):
-    """Each turn that starts ends once, before the next starts, unless a crash cuts it short."""
-
-    name = "turn-ends-once"
-
-    @on(Booted)
-    def forget(self, event: Booted) -> None:
-        self.active: dict[ThreadId, int] = {}
-
-    @on(events.TurnStarted)
-    def started(self, event: events.TurnStarted) -> None:
-        hocket.writes(("turn", event.agent.thread))
-        if event.agent.thread in self.active:
-            self.fail(f"turn {event.turn} of {event.agent} started before the last had ended")
-        self.active[event.agent.thread] = event.turn
-
-    @on(events.TurnEnded)
-    def ended(self, event: events.TurnEnded) -> None:
-        hocket.writes(("turn", event.agent.thread))
-        if self.active.pop(event.agent.thread, None) != event.turn:
-            self.fail(f"turn {event.turn} of {event.agent} ended while it was not active")
-
-    def at_rest(self, snapshot: Snapshot) -> None:
-        for thread, turn in self.active.items():
-            if thread not in snapshot.statuses or snapshot.statuses[thread].state != State.RUNNING:
-                self.fail(f"turn {turn} of {thread} never ended")
-        for history in snapshot.histories.values():
-            ends = [record.turn for record in history.records if isinstance(record, TurnEnd)]
-            if len(ends) != len(set(ends)):
-                self.fail(f"the history of {history.agent} ends the turns {ends}")
 
 
 class SoundRollouts(Invariant):

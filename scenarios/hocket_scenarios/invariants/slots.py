@@ -4,7 +4,8 @@ from collections import Counter
 
 import hocket
 from hocket_actors import Agent, Config, Mail, State, ThreadId, events
-from hocket_scenarios.happenings import Booted
+from hocket_scenarios.faults import FaultInjected
+from hocket_scenarios.happenings import Booted, Rested
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
@@ -86,7 +87,7 @@ class Capacity(SlotLedger):
 
 
 class NoFalseRefusal(SlotLedger):
-    """No load is refused while a slot is free, or is held or being freed for that same agent."""
+    """No load is refused while a slot is free, is held for that same agent, or was freed by it."""
 
     name = "no-false-refusal"
 
@@ -94,18 +95,28 @@ class NoFalseRefusal(SlotLedger):
     def forget_loads(self, event: Booted) -> None:
         self.loads: Counter[ThreadId] = Counter()
         self.heirs: dict[ThreadId, Agent | None] = {}
+        self.latest_victims: dict[ThreadId, Agent] = {}
+        self.evicted_for: dict[ThreadId, Agent] = {}
 
     @on(events.LoadBegan, events.LoadCommitted, events.LoadAbandoned)
     def count_loads(self, event: events.AgentEvent) -> None:
         self.loads[event.agent.thread] += 1 if isinstance(event, events.LoadBegan) else -1
+        self.latest_victims.pop(event.agent.thread, None)
+        self.evicted_for.pop(event.agent.thread, None)
 
     @on(events.VictimClaimed)
     def claimed(self, event: events.VictimClaimed) -> None:
         self.heirs[event.agent.thread] = event.heir
+        if event.heir is not None:
+            self.latest_victims[event.heir.thread] = event.agent
 
     @on(events.VictimSpared, events.ResidentRemoved)
     def unclaimed(self, event: events.AgentEvent) -> None:
-        self.heirs.pop(event.agent.thread, None)
+        heir = self.heirs.pop(event.agent.thread, None)
+        # A load that moved on from a stuck victim has given up that slot (M7).
+        awaited = heir is not None and self.latest_victims.get(heir.thread) == event.agent
+        if heir and awaited and isinstance(event, events.ResidentRemoved):
+            self.evicted_for[heir.thread] = event.agent
 
     @on(events.SlotRefused)
     def refused(self, event: events.SlotRefused) -> None:
@@ -116,10 +127,12 @@ class NoFalseRefusal(SlotLedger):
             self.loads[agent.thread] > 1 and agent in self.heirs.values()
         ):
             self.fail(f"a slot was held for {agent} itself, yet: {event.reason}")
+        if victim := self.evicted_for.get(agent.thread):
+            self.fail(f"{victim} was evicted for {agent}, yet: {event.reason}")
 
 
 class SafeEviction(Invariant):
-    """An evicted agent was unpinned when claimed, was idle, and left no blocking mail unread."""
+    """No pinned agent is claimed. One that is evicted is idle and saved, with no blocking mail."""
 
     name = "safe-eviction"
 
@@ -130,7 +143,8 @@ class SafeEviction(Invariant):
     @on(Booted)
     def forget(self, event: Booted) -> None:
         self.pins: Counter[ThreadId] = Counter()
-        self.when_claimed: dict[ThreadId, tuple[int, tuple[str, ...]]] = {}
+        self.when_claimed: dict[ThreadId, tuple[str, ...]] = {}
+        self.unsaved: set[ThreadId] = set()
 
     @on(events.Pinned, events.Unpinned)
     def count_pins(self, event: events.AgentEvent) -> None:
@@ -153,7 +167,15 @@ class SafeEviction(Invariant):
         thread = event.agent.thread
         hocket.reads(("unread", thread))
         hocket.writes(("claim", thread))
-        self.when_claimed[thread] = self.pins[thread], tuple(self.blocking.get(thread, ()))
+        if self.pins[thread]:
+            self.fail(f"{event.agent} was claimed while a sender had it pinned")
+        self.when_claimed[thread] = tuple(self.blocking.get(thread, ()))
+        self.unsaved.add(thread)
+
+    @on(events.RolloutSaved)
+    def saved(self, event: events.RolloutSaved) -> None:
+        hocket.writes(("claim", event.agent.thread))
+        self.unsaved.discard(event.agent.thread)
 
     @on(events.SessionStopped)
     def stopped(self, event: events.SessionStopped) -> None:
@@ -162,14 +184,64 @@ class SafeEviction(Invariant):
         agent = event.agent
         hocket.reads(("unread", agent.thread))
         hocket.writes(("claim", agent.thread))
-        pins, unread_then = self.when_claimed.pop(agent.thread, (0, ()))
-        if pins:
-            self.fail(f"{agent} was claimed while a sender had it pinned")
+        unread_then = self.when_claimed.pop(agent.thread, ())
+        if agent.thread in self.unsaved:
+            self.fail(f"{agent} was evicted before its rollout was saved")
         if not event.status.is_evictable:
             self.fail(f"{agent} was evicted while {event.status!r}")
         for mail_id, mail in self.blocking.get(agent.thread, {}).items():
             if mail_id in unread_then:
                 self.fail(f"{agent} was evicted with {mail} unread since before its claim")
+
+
+class NoNeedlessSparing(Invariant):
+    """A victim that has nothing to hold it in memory is evicted.
+
+    Only a victim that nothing disturbed since the last rest is judged, by its state at the next.
+    """
+
+    name = "no-needless-sparing"
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.suspects: dict[ThreadId, str] = {}
+        self.spared: dict[ThreadId, str] = {}
+        self.disturbed: set[ThreadId] = set()
+        self.store_failed = False
+
+    @on(events.VictimSpared)
+    def spare(self, event: events.VictimSpared) -> None:
+        self.spared[event.agent.thread] = event.reason
+
+    @on(events.SessionStarted, events.TurnStarted, events.TurnEnded)
+    def work(self, event: events.AgentEvent) -> None:
+        self.disturbed.add(event.agent.thread)
+
+    @on(events.MailStored, events.MailRemoved)
+    def mail(self, event: events.MailStored | events.MailRemoved) -> None:
+        self.disturbed.add(event.mail.recipient)
+
+    @on(FaultInjected)
+    def fault(self, event: FaultInjected) -> None:
+        self.store_failed = True
+
+    @on(Rested)
+    def rested(self, event: Rested) -> None:
+        if not self.store_failed:
+            self.suspects |= self.spared
+        for thread in self.disturbed:
+            self.suspects.pop(thread, None)
+        self.spared, self.disturbed, self.store_failed = {}, set(), False
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        blocks = self.config.idle_mail == "blocks"
+        for thread, reason in self.suspects.items():
+            if thread not in snapshot.entries or thread in snapshot.damaged:
+                continue
+            agent, status = snapshot.entries[thread].agent, snapshot.statuses[thread]
+            held = any(blocks or mail.triggers for mail in snapshot.unread.get(thread, ()))
+            if status.is_evictable and not held:
+                self.fail(f"{agent} could have been evicted, but was kept because it {reason}")
 
 
 class NoAbortedTurn(Invariant):

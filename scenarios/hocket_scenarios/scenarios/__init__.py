@@ -1,1 +1,1 @@
-"""The scenarios, one to a file."""
+"""The scenarios: the two headline races and the generated one by themselves, the rest by theme."""

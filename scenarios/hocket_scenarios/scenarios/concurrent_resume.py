@@ -4,6 +4,7 @@ from functools import partial
 
 import hocket
 from hocket_actors import Config, Design, events
+from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
 from hocket_scenarios.world import World
 
@@ -16,6 +17,8 @@ async def concurrent_resume(
     design: Design | None, *, callers: int = 2, capacity: int = 1, idle: int = 0
 ) -> object:
     """`idle` other agents are loaded first, so that the load may have to evict one."""
+    require(1, callers=callers, capacity=capacity)
+    require(0, idle=idle)
     world = World(design, Config(capacity=capacity))
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)

@@ -4,6 +4,7 @@ from functools import partial
 
 import hocket
 from hocket_actors import Config, Design, events
+from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import UNPINNED_EVICTION
 from hocket_scenarios.world import Call, World
 
@@ -16,6 +17,7 @@ async def evict_pending_mail(
     design: Design | None, *, senders: int = 1, capacity: int = 1
 ) -> object:
     """Every slot is taken and `a` is the oldest resident, when a rival wakes the cold `b`."""
+    require(1, senders=senders, capacity=capacity)
     world = World(design, Config(capacity=capacity))
     async with world.boot() as root:
         cold = await world.spawn_idle("b", cold=True)

@@ -1,0 +1,31 @@
+"""Short ways to define a scenario and a flaw, and to refuse a bad parameter."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import attrs
+
+import hocket
+from hocket.errors import Refused
+from hocket_actors import DESIGN
+
+Program = Callable[..., Awaitable[object]]
+
+
+def scenario(
+    name: str, summary: str, *, flaws: Sequence[hocket.Flaw] = (), isolated: bool = False
+) -> Callable[[Program], hocket.Scenario]:
+    """Decorates `async def program(design, *, parameter=default, ...)`."""
+    return lambda program: hocket.Scenario(name, summary, program, flaws, isolated=isolated)
+
+
+def flaw(name: str, summary: str, *, urls: Sequence[str] = (), **steps: Any) -> hocket.Flaw:
+    """The default design with some of the fields of `Design` replaced."""
+    return hocket.Flaw(name, summary, attrs.evolve(DESIGN, **steps), urls)
+
+
+def require(least: int, most: int = 20, /, **parameters: int) -> None:
+    """A parameter out of range is the user's mistake, so it must not look like a failure."""
+    for name, value in parameters.items():
+        if not least <= value <= most:
+            raise Refused(f"{name} must be from {least} to {most}, not {value}.")

@@ -1,0 +1,131 @@
+"""Flaws in who may exist or run, and in what is remembered about them."""
+
+import attrs
+
+from hocket_actors import Agent, Mail, RegisteredLimit, Status
+from hocket_actors.config import Setup
+from hocket_actors.protocols import delivery
+from hocket_actors.registry import (
+    RECOVERY_PERMIT,
+    AwaitAdmission,
+    Confirm,
+    Entry,
+    Lookup,
+    Registry,
+)
+from hocket_actors.status import NOT_FOUND, PENDING_INIT
+from hocket_actors.stores.rollout import History
+from hocket_actors.tree import Tree
+from hocket_scenarios.defining import flaw
+from hocket_scenarios.flaws.reports import issues, pulls
+
+
+def any_depth_will_do(tree: Tree, parent: Agent) -> None:
+    pass
+
+
+DEPTH_UNCHECKED = flaw(
+    "depth-unchecked",
+    "V1 agents take V2's path, which has no depth limit",
+    urls=issues(32027, 46704, 30692) + pulls(20180),
+    check_depth=any_depth_will_do,
+)
+
+
+class CountsOnlyTheCommitted(Registry):
+    def check_count(self, agent: Agent) -> None:
+        children = sum(entry.committed for entry in self.entries.values()) - 1
+        if children >= self.config.max_registered:
+            raise RegisteredLimit(f"no room for {agent}")
+
+
+RESERVATIONS_UNCOUNTED = flaw(
+    "reservations-uncounted",
+    "The registered limit counts the agents that exist, and not those being spawned",
+    registry=CountsOnlyTheCommitted,
+)
+
+
+async def check_and_hold_nothing(tree: Tree, agent: Agent, mail: Mail) -> Mail | None:
+    delivery.dismiss(tree, agent, await delivery.admit(tree, agent))
+    unlimited = attrs.evolve(tree, config=attrs.evolve(tree.config, max_running=None))
+    return await delivery.deliver(unlimited, agent, mail)
+
+
+class CountsEveryTurnThatStarts(Registry):
+    def on_await_admission(self, message: AwaitAdmission) -> None:
+        self.permits.setdefault(message.agent.thread, set()).add(RECOVERY_PERMIT)
+
+
+COUNTED_AT_START = flaw(
+    "counted-at-start",
+    "The running limit is checked by the sender, but the count rises only when the turn starts",
+    deliver=check_and_hold_nothing,
+    registry=CountsEveryTurnThatStarts,
+)
+
+
+class OnlyAgentsHoldPaths(Registry):
+    def add(self, entry: Entry) -> Entry:
+        holder = self.paths.get(entry.agent.path)
+        if holder and not self.entries[holder].committed:
+            del self.paths[entry.agent.path]
+        return super().add(entry)
+
+
+PATH_UNRESERVED = flaw(
+    "path-unreserved",
+    "A path is taken only once its agent exists, so two spawns can both pass the check",
+    registry=OnlyAgentsHoldPaths,
+)
+
+
+class FindsReservations(Registry):
+    def on_lookup(self, message: Lookup) -> Entry:
+        if message.target in self.paths:
+            return self.entries[self.paths[message.target]]
+        return super().on_lookup(message)
+
+
+RESERVATION_RESOLVES = flaw(
+    "reservation-resolves",
+    "A path resolves as soon as it is reserved, although the spawn may yet fail",
+    registry=FindsReservations,
+)
+
+
+class KeepsTheFirstSettings(Registry):
+    def on_confirm(self, message: Confirm) -> Setup:
+        super().on_confirm(message)
+        return self.config.settings.setup(message.agent.role)
+
+
+STALE_POLICY = flaw(
+    "stale-policy",
+    "A reload takes the role and the policy that the tree started with",
+    registry=KeepsTheFirstSettings,
+)
+
+
+def as_if_new(history: History) -> Status:
+    return PENDING_INIT
+
+
+RELOAD_FORGETS_STATUS = flaw(
+    "reload-forgets-status",
+    "Every Session starts as pending_init, so a reloaded agent forgets that it had finished",
+    urls=issues(39694, 34220),
+    restored_status=as_if_new,
+)
+
+
+def only_sessions_have_a_status(entry: Entry) -> Status:
+    return NOT_FOUND
+
+
+EVICTION_ERASES_STATUS = flaw(
+    "eviction-erases-status",
+    "Status lives only in the Session, so an evicted agent is not found",
+    urls=pulls(30154),
+    cold_status=only_sessions_have_a_status,
+)

@@ -1,0 +1,155 @@
+"""Closing, resuming and the graph that remembers both (G1 to G7, V1 to V5, T1 to T5, M7)."""
+
+from functools import partial
+
+import hocket
+from hocket_actors import Agent, AgentPath, Config, Design, Handle, ThreadId, Version, events
+from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.storage import EdgeStatus, Operation
+from hocket_scenarios.defining import scenario
+from hocket_scenarios.faults import FaultInjected, Faults
+from hocket_scenarios.flaws import residency, storage, topology, turns, waiting
+from hocket_scenarios.world import World
+
+
+@scenario(
+    "close-resume",
+    "A running V1 agent is closed and resumed at once",
+    flaws=[residency.DYING_SESSION, turns.STOP_WITHOUT_DRAINING, storage.CLOSE_DELETES_HISTORY],
+    isolated=True,
+)
+async def close_resume(design: Design | None) -> object:
+    world = World(design, Config(version=Version.V1))
+    async with world.boot() as root:
+        agent = await root.spawn("a", "block")
+        waits = hocket.choose((False, True), "the resumer waits until it sees the agent stop")
+
+        async def resume() -> None:
+            if waits:
+                await root.wait(agent)
+            await root.resume(agent)
+
+        async with world.explored():
+            outcomes = await world.race({"closer": partial(root.close, agent), "resumer": resume})
+        back = world.count(events.SessionStarted) > 0
+        waited = world.count(events.CallerWaited, behind="close")
+        hocket.sometimes("the resume waited for the close", waited)
+        hocket.sometimes("the resume came first", not back)
+    return {**outcomes, "back": back}
+
+
+@scenario(
+    "stuck-close",
+    "A V1 agent stalls while it is closed, and its parent tries again and then resumes it",
+    flaws=[waiting.UNBOUNDED_WAIT, waiting.STUCK_SESSION_FORGOTTEN],
+    isolated=True,
+)
+async def stuck_close(design: Design | None) -> object:
+    stall = Faults(
+        {Operation.ROLLOUT_APPEND: (Fault.STALL,), Operation.ROLLOUT_SYNC: (Fault.STALL,)},
+        horizon=2,
+    )
+    world = World(design, Config(version=Version.V1, max_registered=1))
+    async with world.boot() as root:
+        agent = await root.spawn("a", "block")
+        async with world.explored(stall):
+            outcomes = [
+                await world.call("parent", partial(call, agent))
+                for call in (root.close, root.close, root.resume)
+            ]
+        hocket.sometimes("the close ended in time", outcomes[0] == "ok")
+        hocket.sometimes("the outcome was unknown", outcomes[0] == "OutcomeUnknown")
+    return outcomes
+
+
+@scenario(
+    "graph-edits",
+    "Two agents are moved under each other at once, and an edge that is missing is closed",
+    flaws=[topology.FIRST_EDGE_WINS, topology.CYCLE_CHECKED_APART, topology.PHANTOM_EDGE],
+    isolated=True,
+)
+async def graph_edits(design: Design | None) -> object:
+    world = World(design, Config())
+    async with world.boot() as root:
+        a, b = await world.spawn_idle("a"), await world.spawn_idle("b")
+        await root.close(a)
+        await root.close(b)
+        graph = root.tree.graph
+        async with world.explored():
+            outcomes = await world.race(
+                {
+                    "b under a": partial(graph.upsert, a.thread, b.thread),
+                    "a under b": partial(graph.upsert, b.thread, a.thread),
+                    "missing": partial(graph.set_status, ThreadId("t9-9"), EdgeStatus.CLOSED),
+                }
+            )
+        hocket.sometimes("a cycle was refused", "EdgeCycle" in outcomes.values())
+    return outcomes
+
+
+async def _plant_tree(world: World) -> Agent:
+    """Leaves `a` with a child, the closed `b`, and a rollout with no edge. Returns `a`."""
+    async with world.boot() as root:
+        a = await world.spawn_idle("a")
+        await Handle(root.tree, a).spawn("child", "first task")
+        b = await world.spawn_idle("b")
+        await root.close(b)
+        path, version = AgentPath("/root/orphan"), world.config.version
+        orphan = Agent(ThreadId("t0-9"), path, root.agent.thread, 1, version=version)
+        await root.tree.store.create(orphan)
+    return a
+
+
+@scenario(
+    "tree-resume",
+    "A tree restarts with a Closed edge, an orphan, a damaged rollout or a failing graph",
+    flaws=[
+        topology.WALK_PAST_FAILURE,
+        topology.ORPHANS_ADOPTED,
+        topology.EDGES_INVENTED,
+        topology.CLOSED_EDGES_WALKED,
+        topology.EAGER_RESUME,
+    ],
+    isolated=True,
+)
+async def tree_resume(design: Design | None) -> object:
+    version = hocket.choose((Version.V1, Version.V2), "version")
+    world = World(design, Config(version=version, max_depth=2))
+    a = await _plant_tree(world)
+    damaged = hocket.choose((None, "missing", "corrupt"), "the rollout of a")
+    if damaged:
+        (world.remove_rollout if damaged == "missing" else world.corrupt_rollout)(a)
+    with hocket.explored():
+        async with world.boot(Faults({Operation.GRAPH_LIST: (Fault.FAIL,)}, horizon=3)) as root:
+            back = [agent.path for agent in root.resumed.agents]
+    graph_failed = world.count(FaultInjected)
+    hocket.sometimes("the whole Open tree came back", len(back) == 3)
+    hocket.sometimes("a failing graph left only the root", graph_failed and len(back) == 1)
+    hocket.sometimes("a damaged V1 child hid its subtree", not graph_failed and len(back) == 1)
+    hocket.sometimes("a damaged V2 child hid nobody", damaged and len(back) == 2)
+    return {"version": version.value, "back": back}
+
+
+@scenario(
+    "resume-by-id",
+    "A closed V1 agent is resumed, with its own rollout or its child's missing",
+    flaws=[topology.EDGE_OPENS_FIRST, topology.WALK_PAST_FAILURE],
+    isolated=True,
+)
+async def resume_by_id(design: Design | None) -> object:
+    world = World(design, Config(version=Version.V1, max_depth=3))
+    async with world.boot() as root:
+        top = await world.spawn_idle("a")
+        child = await Handle(root.tree, top).spawn("child", "first task")
+        await Handle(root.tree, child).spawn("grandchild", "first task")
+        await root.close(top)
+        await world.rest()
+        if lost := hocket.choose((None, top, child), "the rollout that is missing"):
+            world.remove_rollout(lost)
+        async with world.explored():
+            outcome = await world.call("resumer", partial(root.resume, top))
+        loaded = world.count(events.SessionStarted)
+        hocket.sometimes("all came back", loaded == 3)
+        hocket.sometimes("a subtree was skipped", world.count(events.ResumeSkipped))
+        hocket.sometimes("the agent stayed unknown", outcome == "MissingRollout")
+    return {"resumer": outcome, "loaded": loaded}
