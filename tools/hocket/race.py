@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
+from math import inf
 
 import attrs
 
@@ -57,27 +58,31 @@ def find_race(story: Story, nearest: Nearest | None) -> Race | None:
         return None
     failing = _operations(story, nearest.parts_at)
     passing = _operations(nearest.story, nearest.parts_at)
+    ended = Teller(story).ended
     pairs = [
         pair
         for thing, operations in failing.items()
-        for pair in _swapped(operations, passing.get(thing, {}))
+        for pair in _swapped(operations, passing.get(thing, {}), ended)
     ]
     return min(pairs, key=lambda pair: (pair[0], pair[1].early.step.number), default=(0, None))[1]
 
 
 def _swapped(
-    failing: dict[Identity, Operation], passing: dict[Identity, Operation]
+    failing: dict[Identity, Operation], passing: dict[Identity, Operation], ended: dict[str, int]
 ) -> Iterator[tuple[int, Race]]:
     """Each with its rank: the lower, the surer it is that the order matters."""
     done: set[Identity] = set()
     for identity, early in failing.items():
         done.add(identity)
+        if early.event.kind == "bounce":
+            continue
         second = passing.get(identity)
         races = [
             Race(early, failing.get(other), passing[other], second)
             for other in takewhile(identity.__ne__, passing)
             if other not in done and passing[other].by != early.by
-            if second is not None or other in failing
+            # What the failing run lacks was overtaken only if its task could still have done it.
+            if other in failing or (second and ended.get(other[0], inf) > early.step.number)
             if {early.event.kind, passing[other].event.kind} != {"read"}
         ]
         if races:
@@ -89,10 +94,12 @@ def _swapped(
 
 def _rank(race: Race) -> int:
     if race.early.event.kind != "receive":
-        return 0 if race.early.event.kind == "acquire" else 2
+        return 0 if race.early.event.kind == "acquire" else 3
     if race.passing_second and race.passing_second.outcome != race.early.outcome:
         return 0
-    return 1 if race.late and race.late.outcome != race.passing_first.outcome else 3
+    late = race.late
+    changed = late and (late.event.kind == "bounce" or late.outcome != race.passing_first.outcome)
+    return 1 if changed else 2
 
 
 def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]]:
@@ -101,16 +108,23 @@ def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]
     found: defaultdict[str, dict[Identity, Operation]] = defaultdict(dict)
     repeats: Counter[tuple[str, ...]] = Counter()
     for step in story.steps:
+        # Declared keys are the story only in a step that has no messages or notes to tell it.
+        silent = all(event.kind not in ("send", "receive", "note") for event in step.events)
         for event in step.events:
-            if event.kind == "receive" and not teller.message(event).reply:
+            kind = event.kind
+            if kind == "receive" and not teller.message(event).reply:
                 thing, by = step.lane, teller.other_end(event)
-            elif event.kind in ("read", "write") or (event.kind == "acquire" and "`" in event.text):
+            elif kind == "bounce" and event.to is not None:
+                thing, by, kind = event.to, step.lane, "receive"
+            elif (kind in ("read", "write") and silent) or (
+                kind == "acquire" and "`" in event.text
+            ):
                 thing, by = event.text, step.lane
             else:
                 continue
             if by is None:
                 continue
-            what = by, event.kind, event.text
+            what = by, kind, event.text
             repeats[thing, *what] += 1
             if step.number >= since and step.explored and len(found[thing]) < _MOST_OPERATIONS:
                 found[thing][*what, repeats[thing, *what]] = Operation(by, step, event)

@@ -64,7 +64,7 @@ def failure_lines(
     story, deciding = trace.story, trace.deciding_step
     teller, race = Teller(story), find_race(story, trace.nearest)
     table = _Table(teller, deciding, race.steps if race else [], width)
-    opening = _opening(failure, teller, width)
+    opening = _opening(failure, teller, width, with_code=height is None)
     closing = []
     if trace.nearest is not None:
         if race is not None:
@@ -86,11 +86,11 @@ def failure_lines(
     return [*opening, "", f"{size}:", *table.lines(steps, every_step), *sources, "", *closing]
 
 
-def _opening(failure: Failure, teller: Teller, width: int) -> list[str]:
+def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> list[str]:
     story, faults = teller.story, failure.details.faults
     lines = [f"{failure.kind}: {shorten(failure.message, 6 * width)}"]
     if failure.kind in ("deadlock", "livelock"):
-        lines += _waits(teller)
+        lines += _waits(teller, with_code)
     elif story.end.place is not None:
         lines.append(f"  at {_source(story, story.end.place, width - 5)}")
     if HURRY in story.lanes and "timers" not in faults and failure.kind != "livelock":
@@ -148,14 +148,15 @@ class _Table:
         """Notes say what a step's messages and declarations would only hint at."""
         notes = [event for event in step.events if event.kind in ("note", "bounce") or event.fault]
         end = self.teller.story.end
-        if end.kind == "invariant" and step.number == end.step and not step.explored:
+        if end.kind == "invariant" and step.number == end.step and not notes:
             return [f"finds {end.name} broken"]
         if notes:
             raced = step.number in self.racing
             cause = [event for event in step.events if raced and event.kind == "receive"][:1]
             kept = weightiest(notes, 1 if cause else _MOST_EVENTS_PER_STEP)
             step = attrs.evolve(step, events=cause + kept)
-        return self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
+        phrases = self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
+        return [shorten(phrase, room) for phrase in phrases]
 
     def _mark(self, step: Step) -> str:
         end = self.teller.story.end
@@ -182,7 +183,7 @@ def _source(story: Story, place: int, width: int = _WIDTH) -> str:
     return shorten(f"{story.places[place].short}  {story.places[place].code}", width)
 
 
-def _waits(teller: Teller) -> list[str]:
+def _waits(teller: Teller, with_code: bool) -> list[str]:
     story = teller.story
 
     def interest(wait: Wait) -> tuple[bool, bool, bool]:
@@ -193,7 +194,10 @@ def _waits(teller: Teller) -> list[str]:
         doing = (
             teller.waiting(wait.waits_for, wait.holders) if wait.waits_for else "is still running"
         )
-        where = "" if wait.place is None else f", at {_source(story, wait.place)}"
+        where = ""
+        if wait.place is not None:
+            place = _source(story, wait.place) if with_code else story.places[wait.place].short
+            where = f", at {place}"
         lines.append(f"  {story.name(wait.lane)} {doing}{where}")
     if len(story.waits) > _MOST_WAITS:
         lines.append(f"  and {count(len(story.waits) - _MOST_WAITS, 'more task')}")

@@ -55,6 +55,7 @@ class Teller:
             if step.preempts and step.explored and before.then == "yields"
         }
         last_steps = {step.lane: step for step in story.steps}.values()
+        self.ended = {step.lane: step.number for step in last_steps if step.then == "ends"}
         # The steps in which tasks began the waits of a deadlock.
         self.never_woke = {
             step.number
@@ -79,7 +80,7 @@ class Teller:
         verb, text, lane = _VERBS[event.kind], event.text, self.other_end(event)
         name = self.story.name(lane) if lane else ""
         link = "" if not lane else " from " if event.kind == "receive" else " to "
-        tail = ": channel closed" if event.kind == "bounce" else ""
+        tail = " (closed)" if event.kind == "bounce" else ""
         if limit is not None:
             text, room = abridged(event), limit - len(f"{verb} {link}{tail}")
             name = squeezed(name, max(_LEAST_NAME, room - min(len(text), _LEAST_VALUE)))

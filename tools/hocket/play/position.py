@@ -64,7 +64,7 @@ def after(stage: Resumed, move: Move) -> Position:
         story = attrs.evolve(story, steps=story.steps[:-1])
         recording = attrs.evolve(recording, schedule=run.schedule[:whole])
         return Position(run.schedule[:-1], story, [], watcher.question, recording)
-    if story.end.kind == "abandoned":
+    if not story.end.failed:
         move.check(player.taken)
     return Position(run.schedule, story, player.options, None, recording)
 

@@ -6,13 +6,13 @@ from itertools import permutations
 import attrs
 
 from hocket.engine.strand import MAIN, parent_path
-from hocket.race import explain, find_race, instead
+from hocket.race import deciding_choice, explain, find_race, instead
 from hocket.story import Step, Story
 from hocket.telling import Teller
 from hocket.text import count
 from hocket.trace import Trace
 from hocket.view.diagram import Arrow, Banner, Diagram, Item, Lifeline, Mark, Row
-from hocket.view.items import every_item
+from hocket.view.items import every_item, stuck_waits
 from hocket.view.selecting import key_steps
 from hocket.view.sheets import MOST_LANES
 
@@ -55,7 +55,7 @@ def compose(trace: Trace) -> Composed:
     choice = f"Deciding choice. In the passing run, {other}." if other else "Deciding choice."
     here[nearest.parts_at].append(("deciding", choice))
     there[nearest.parts_at].append(("deciding", "The two runs part here."))
-    cause = f"The run passes if, at step {nearest.parts_at}, {other}." if other else ""
+    cause = deciding_choice(story, nearest)
     if race is not None:
         cause = f"The race: {explain(race, story, nearest.story)}"
         texts = ["The race: this comes too early", "The race: this comes too late"]
@@ -166,9 +166,6 @@ def _ending(story: Story) -> Banner:
         place = None if end.place is None else story.places[end.place]
         lines = [f"{place.short}  {place.code}"] if place else []
         return Banner("failure", end.step, end.message, lines)
-    lines = [end.message]
-    if story.cycle:
-        teller, waits = Teller(story), {wait.lane: wait for wait in story.waits}
-        cycle = [waits[lane] for lane in story.cycle[:MOST_LANES] if lane in waits]
-        lines = [f"{story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}" for w in cycle]
-    return Banner("failure", end.step, end.kind.capitalize(), lines)
+    teller, waits = Teller(story), stuck_waits(story)
+    lines = [f"{story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}" for w in waits]
+    return Banner("failure", end.step, end.kind.capitalize(), lines or [end.message])

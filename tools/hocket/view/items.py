@@ -4,14 +4,12 @@ Each message is one level arrow. A request is drawn where it is received, since 
 an actor acts on. A reply is drawn where it is sent, so it sits right under its request.
 """
 
-from collections.abc import Iterator
-
-from hocket.engine.strand import MAIN
-from hocket.story import CHILDREN, Event, Step
+from hocket.engine.strand import MAIN, parent_path
+from hocket.story import CHILDREN, Event, Step, Story, Wait
 from hocket.telling import Teller, abridged, told_events
 from hocket.view.diagram import Arrow, Item, Label
 
-_MOST_EVENTS = 30
+_MOST_EVENTS, _MOST_WAITS = 30, 6
 _LABEL_LENGTH = 60
 _INCIDENTAL = ("read", "write", "close", "spawn")
 
@@ -21,8 +19,8 @@ def every_item(teller: Teller, step: Step) -> list[Item]:
     items = [_item(teller, step, event) for event in events[:_MOST_EVENTS]]
     if len(events) > _MOST_EVENTS:
         items.append(Label("aside", step.lane, f"and {len(events) - _MOST_EVENTS:,} more"))
-    if step.number in teller.never_woke:
-        return [*items, *_stuck(teller, step)]
+    if step.number == teller.story.end.step and (waits := stuck_waits(teller.story)):
+        return [_stuck(teller, wait) for wait in waits]
     endings = teller.ending(step, bool(events))
     return [*items, *(Label("aside", step.lane, text) for text in endings)]
 
@@ -30,24 +28,27 @@ def every_item(teller: Teller, step: Step) -> list[Item]:
 def key_items(teller: Teller, step: Step) -> list[Item]:
     """Leaves out what another row draws, and what the step's messages and notes make plain."""
     story = teller.story
-    events = step.events[:_MOST_EVENTS]
+    if step.number == story.end.step and story.end.kind == "deadlock":
+        return every_item(teller, step)
+    if story.lanes[step.lane].kind == "cancel" and (owner := parent_path(step.lane)) in story.lanes:
+        return [Label("stuck", owner or MAIN, "is cancelled")]
+    events = [e for e in step.events[:_MOST_EVENTS] if e.kind != "choose" or e.fault]
     if story.end.failed and step.number == story.end.step:
         # The banner tells of the failure, and a cancellation here is only its echo.
         events = [event for event in events if event.kind not in ("raise", "cancel")]
     if any(event.kind in ("send", "receive", "note") for event in events):
         events = [event for event in events if event.kind not in _INCIDENTAL]
     items = [_item(teller, step, event) for event in events if event.kind != "spawn"]
-    noted = any(item.style == "note" for item in items)
-    items = [item for item in items if item.style not in ("aside", "unread" if noted else "")]
+    items = [item for item in items if item.style != "aside"]
+    if story.end.kind != "deadlock":  # Otherwise a message is unread only because the run stops.
+        items = [item for item in items if item.style != "unread"] or items
     if step.lane != MAIN and any(event.kind == "spawn" for event in step.events):
         names = {event.text for event in step.events if event.kind == "spawn"}
         started = [lane for lane in step.woke[:_MOST_EVENTS] if story.name(lane) in names]
         items += [Arrow("starts", step.lane, lane, "starts") for lane in started]
-    if step.number in teller.never_woke and step.waits_for != CHILDREN:
-        items += _stuck(teller, step)
-    elif not step.events and step.number in teller.switched_out and step.place is not None:
+    if not step.events and step.number in teller.switched_out and step.place is not None:
         items.append(Label("action", step.lane, f"pauses at {story.places[step.place].short}"))
-    elif not step.events and story.lanes[step.lane].kind in ("timer", "cancel", "thread"):
+    elif not step.events and story.lanes[step.lane].kind in ("timer", "thread"):
         items += [Label("action", step.lane, text) for text in teller.ending(step, False)]
     return items
 
@@ -68,16 +69,23 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
     if event.kind == "receive" and not message.reply:
         return Arrow("request", other, lane, text)
     if event.kind == "send" and message.reply:
-        return Arrow("reply", lane, other, text)
+        lost = message.received is None and other in teller.ended
+        return Arrow("reply", lane, other, f"{text} (never read)" if lost else text)
     if event.kind == "send" and message.received is None:
         return Arrow("unread", lane, other, text)
     return Label("aside", lane, teller.event(event, _LABEL_LENGTH))
 
 
-def _stuck(teller: Teller, step: Step) -> Iterator[Item]:
-    wait = next((wait for wait in teller.story.waits if wait.lane == step.lane), None)
-    holders = wait.holders if wait and wait.waits_for != CHILDREN else []
-    if len(holders) == 1 and holders != [step.lane]:
-        yield Arrow("waits", step.lane, holders[0], f"waits for {step.waits_for}")
-    else:
-        yield Label("stuck", step.lane, f"{teller.waiting(step.waits_for, holders)} for ever")
+def stuck_waits(story: Story) -> list[Wait]:
+    """The waits that explain a deadlock: its cycle, or else those for someone in particular."""
+    if story.end.kind != "deadlock":
+        return []
+    waits = [wait for wait in story.waits if wait.waits_for != CHILDREN]
+    cycle = [wait for wait in story.waits if wait.lane in story.cycle]
+    return (cycle or [wait for wait in waits if wait.holders] or waits)[:_MOST_WAITS]
+
+
+def _stuck(teller: Teller, wait: Wait) -> Item:
+    if len(wait.holders) == 1 and wait.holders != [wait.lane]:
+        return Arrow("waits", wait.lane, wait.holders[0], f"waits for {wait.waits_for}")
+    return Label("stuck", wait.lane, teller.waiting(wait.waits_for, wait.holders))

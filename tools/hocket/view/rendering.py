@@ -78,11 +78,14 @@ def _run_data(composed: Composed, run: Composition) -> dict[str, Any]:
 
 
 def _step_data(teller: Teller, step: Step) -> dict[str, Any]:
+    undeclared = [event for event in step.events if event.kind not in ("read", "write")]
     data = {
         "number": step.number,
         "lane": step.lane,
         "then": step.then,
-        "phrases": teller.phrases(step, most=_MOST_PHRASES),
+        "phrases": teller.phrases(
+            attrs.evolve(step, events=undeclared or step.events), most=_MOST_PHRASES
+        ),
         "place": teller.place(step),
         "waits": teller.waiting(step.waits_for, step.holders) if step.then == "blocks" else None,
         "woke": step.woke or None,

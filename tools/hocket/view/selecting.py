@@ -1,80 +1,100 @@
 """Picks the few steps and lanes that a diagram opens on: as many as fit one screen."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import islice
 
+from hocket.engine.strand import parent_path
 from hocket.highlights import steps_that_matter
 from hocket.story import Step
-from hocket.telling import Teller
+from hocket.telling import Message, Teller
 from hocket.view.diagram import Arrow, Item, lanes_of
 from hocket.view.items import every_item, key_items
 
-_MOST_ITEMS, _MOST_ITEMS_PER_STEP, _MOST_LANES = 18, 4, 6
+_MOST_ITEMS, _MOST_ITEMS_PER_STEP, _MOST_LANES = 20, 4, 6
+_STEPS_THAT_VOTE, _STEPS_CONSIDERED = 10, 100
 _MOST_TELLING_FIRST = ("bounce", "waits", "stuck", "request", "note", "reply", "action")
+
+Choice = tuple[Step, list[Item]]
 
 
 def key_steps(
-    teller: Teller, marked: Collection[int], lanes: Collection[str], failure: str | None
-) -> list[tuple[Step, list[Item]]]:
-    """`lanes` and `failure` are those of the failing run, if this one is shown beside it."""
-    story = teller.story
-    selection = _Selection(teller, lanes or story.cycle[:_MOST_LANES])
-    for step in steps_that_matter(teller, marked, failure):
-        essential = step.number in marked or (story.end.failed and step.number == story.end.step)
-        if selection.size >= _MOST_ITEMS:
+    teller: Teller, marked: Collection[int], beside: Collection[str], failure: str | None
+) -> list[Choice]:
+    """For a run shown next to a failing one, give that one's lanes and its message."""
+    essential = {*marked, teller.story.end.step} if teller.story.end.failed else {*marked}
+    candidates = list(islice(_candidates(teller, marked, essential, failure), _STEPS_CONSIDERED))
+    lanes = _lanes(candidates[:_STEPS_THAT_VOTE], essential, beside)
+    chosen: dict[int, Choice] = {}
+    for step, items in candidates:
+        if sum(len(kept) for _, kept in chosen.values()) >= _MOST_ITEMS:
             break
-        if essential or step.explored:
-            selection.add(step, essential, must_show=step.number in marked)
-    return [selection.chosen[number] for number in sorted(selection.chosen)]
+        if kept := _fitting(items, lanes, always_one=step.number in essential):
+            chosen[step.number] = step, kept
+        for earlier, context in _context(teller, step, kept):
+            if earlier.explored and (fitting := _fitting(context, lanes)):
+                chosen.setdefault(earlier.number, (earlier, fitting))
+    return [chosen[number] for number in sorted(chosen)]
 
 
-class _Selection:
-    def __init__(self, teller: Teller, lanes: Collection[str]) -> None:
-        self._teller = teller
-        self._lanes = set(lanes)
-        self._noted = False
-        self.chosen: dict[int, tuple[Step, list[Item]]] = {}
+def _candidates(
+    teller: Teller, marked: Collection[int], essential: set[int], failure: str | None
+) -> Iterator[Choice]:
+    for step in steps_that_matter(teller, marked, failure):
+        items = key_items(teller, step) if step.explored or step.number in essential else []
+        if step.number in marked and not items:
+            items = every_item(teller, step)[-1:]
+        if items:
+            yield step, items
 
-    @property
-    def size(self) -> int:
-        return sum(len(items) for _, items in self.chosen.values())
 
-    def add(self, step: Step, essential: bool = False, must_show: bool = False) -> None:
-        if step.number in self.chosen:
-            return
-        items = key_items(self._teller, step)
-        if must_show and not items:
-            items = every_item(self._teller, step)[-1:]
-        # In a program that makes notes, a step without one is not worth a lane.
-        noted = any(item.style in ("note", "bounce") for item in items)
-        may_widen = essential or noted or not self._noted
-        self._noted |= noted
-        kept: list[int] = []
-        for index in sorted(range(len(items)), key=lambda index: _rank(items[index])):
-            wider = self._lanes.union(lanes_of(items[index]))
-            fits = wider == self._lanes or (may_widen and len(wider) <= _MOST_LANES)
-            if len(kept) < _MOST_ITEMS_PER_STEP and (fits or (essential and not kept)):
-                self._lanes = wider
-                kept.append(index)
-        if kept:
-            items = [items[index] for index in sorted(kept)]
-            self.chosen[step.number] = step, items
-            self._add_requests_answered_by(step, items)
+def _lanes(voters: list[Choice], essential: set[int], beside: Collection[str]) -> set[str]:
+    votes = Counter(dict.fromkeys(beside, 5))
+    for step, items in voters:
+        for lane in (lane for item in items for lane in lanes_of(item)):
+            votes[lane] += 3 if lane == step.lane else 1
+        if step.number in essential:
+            votes.update(dict.fromkeys(lanes_of(min(items, key=_rank)), 100))
+    # Where notes tell the story, a lane for a single arrow only distracts.
+    least = 2 if any(item.style == "note" for _, items in voters for item in items) else 1
+    return {lane for lane, number in votes.most_common(_MOST_LANES) if number >= least}
 
-    def _add_requests_answered_by(self, step: Step, items: list[Item]) -> None:
-        """A reply makes no sense without its request, which may have come steps before."""
-        askers = {
-            item.target for item in items if isinstance(item, Arrow) and item.style == "reply"
-        }
-        for asker in sorted(askers):
-            requests = [
-                message.received
-                for message in self._teller.messages.values()
-                if message.sent and message.received and not message.reply
-                if (message.sent.lane, message.to) == (asker, step.lane)
-                if message.received.number <= step.number
-            ]
-            if requests and self.size < _MOST_ITEMS + _MOST_ITEMS_PER_STEP:
-                self.add(requests[-1])
+
+def _fitting(items: list[Item], lanes: set[str], always_one: bool = False) -> list[Item]:
+    fitting = [item for item in items if lanes.issuperset(lanes_of(item))]
+    if always_one and not fitting:
+        return [min(items, key=_rank)]
+    most = _MOST_LANES if fitting and fitting[-1].style == "waits" else _MOST_ITEMS_PER_STEP
+    kept = sorted(range(len(fitting)), key=lambda index: _rank(fitting[index]))[:most]
+    return [fitting[index] for index in sorted(kept)]
+
+
+def _context(teller: Teller, step: Step, items: list[Item]) -> Iterator[Choice]:
+    """Earlier steps without which these items would make no sense."""
+    steps = teller.story.steps
+    if items and teller.story.lanes[step.lane].kind == "cancel":  # What was it doing?
+        own = [s for s in steps if s.number < step.number and s.lane == parent_path(step.lane)]
+        yield from ((last, every_item(teller, last)[-1:]) for last in own[-1:])
+    for item in items:
+        if isinstance(item, Arrow) and item.style in ("reply", "request"):
+            message = _last_request(teller, step, item.source, item.target)
+            if message and message.sent and message.received:
+                # For a reply, its request. For a request, what made the sender send it.
+                earlier = message.received if item.style == "reply" else message.sent
+                context = key_items(teller, earlier)
+                if any(found.style == "request" for found in context):
+                    yield earlier, context
+
+
+def _last_request(teller: Teller, step: Step, *ends: str) -> Message | None:
+    """Of those that the step's lane had received by then from the other of the two `ends`."""
+    for message in reversed(teller.messages.values()):
+        sent, received = message.sent, message.received
+        if not sent or not received or message.reply or received.number > step.number:
+            continue
+        if received.lane == step.lane and sent.lane in ends:
+            return message
+    return None
 
 
 def _rank(item: Item) -> int:

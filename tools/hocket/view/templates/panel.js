@@ -55,7 +55,7 @@ function showState(state, before) {
   byId("state").replaceChildren(...Object.entries(state ?? {}).flatMap(([title, lines]) => {
     const changed = JSON.stringify(lines) !== JSON.stringify(earlier.get(title));
     return [
-      element("dt", changed ? "changed" : "", changed ? `${title} (changed)` : title),
+      element("dt", changed ? "changed" : "", title),
       element("dd", "", element("ul", "", ...listItems(lines))),
     ];
   }));
