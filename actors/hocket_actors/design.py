@@ -64,7 +64,7 @@ class Design:
     load: Callable[[Tree, Agent], Awaitable[Pin]] = loading.load
     reserve_slot: Callable[[Tree, Ticket], Awaitable[None]] = loading.reserve_slot
     try_victim: Callable[[Tree, Claim], Awaitable[str | None]] = loading.try_victim
-    rebuild: Callable[[Tree, Ticket, Setup, History], Awaitable[Pin]] = loading.rebuild
+    rebuild: Callable[[Tree, Ticket, Setup, History, bool], Awaitable[Pin]] = loading.rebuild
     recover_mail: Callable[[Tree, Agent, History, RolloutWriter], Awaitable[tuple[Mail, ...]]] = (
         loading.recover_mail
     )

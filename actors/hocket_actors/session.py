@@ -14,7 +14,7 @@ import trio
 from hocket_actors import events
 from hocket_actors.actor import Actor, Later, Message
 from hocket_actors.config import Setup
-from hocket_actors.errors import Stopped
+from hocket_actors.errors import InvalidRequest, Stopped
 from hocket_actors.identity import Agent
 from hocket_actors.mail import Mail
 from hocket_actors.registry import RECOVERY_PERMIT, Dismiss, MarkCold
@@ -208,6 +208,8 @@ class Session(Actor):
         self.setup = message.setup
 
     def on_read_mail(self, message: ReadMail) -> Later:
+        if self.turn is not None:
+            raise InvalidRequest(f"{self.agent} is in a turn, and only that turn can read its mail")
         return self.hand_to_worker()
 
     def on_save(self, message: Save) -> Later:

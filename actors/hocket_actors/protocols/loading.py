@@ -26,7 +26,7 @@ async def load(tree: Tree, agent: Agent) -> Pin:
         await tree.design.reserve_slot(tree, ticket)
         history = await tree.store.read(agent.thread)
         _require_v2(history.agent)
-        return await tree.design.rebuild(tree, ticket, setup, history)
+        return await tree.design.rebuild(tree, ticket, setup, history, True)
     except AgentError:
         tree.residency.tell(Abandon(ticket))
         raise
@@ -53,11 +53,14 @@ async def try_victim(tree: Tree, victim: Claim) -> str | None:
         return "is stuck in its eviction"
 
 
-async def rebuild(tree: Tree, ticket: Ticket, setup: Setup, history: History) -> Pin:
+async def rebuild(tree: Tree, ticket: Ticket, setup: Setup, history: History, wake: bool) -> Pin:
+    """With `wake`, any unread trigger mail starts a turn at once."""
     rollout = tree.design.writer(tree.store, history)
     unread = await tree.design.recover_mail(tree, ticket.agent, history, rollout)
     status = tree.design.restored_status(history)
-    return tree.design.start_session(tree, ticket, setup, status, rollout, unread, None)
+    return tree.design.start_session(
+        tree, ticket, setup, status, rollout, unread if wake else (), None
+    )
 
 
 async def recover_mail(

@@ -6,15 +6,18 @@ from collections import deque
 import attrs
 
 from hocket_actors import events
+from hocket_actors.actor import Address
 from hocket_actors.errors import AgentError, StoreError, UnknownAgent
 from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version
 from hocket_actors.mail import result_mail
-from hocket_actors.mailbox import ListUnread, Post
+from hocket_actors.mailbox import ListUnread, Peek, Post
 from hocket_actors.registry import Confirm, Lookup, Release, ReserveStored, Restore
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
+from hocket_actors.session import Session, Wake
 from hocket_actors.status import NOT_FOUND, Status
 from hocket_actors.stores.rollout import History, Summary
 from hocket_actors.stores.storage import EdgeStatus
+from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
 
 logger = logging.getLogger("hocket_actors")
@@ -96,7 +99,8 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None) -> Pin:
         setup = await tree.registry.ask(Confirm(entry.agent))
         if agent.takes_slot:
             await tree.design.reserve_slot(tree, ticket)
-        return await tree.design.rebuild(tree, ticket, setup, history)
+        # Its turn must find its descendants, so it is woken once they are back.
+        return await tree.design.rebuild(tree, ticket, setup, history, False)
     except AgentError:
         if reserved:
             tree.registry.tell(Release(agent))
@@ -187,15 +191,27 @@ def _let_go(tree: Tree, held: Pin | Ticket) -> None:
 
 
 async def _resume_below(tree: Tree, top: Agent, skipped: list[Skip]) -> Resumed:
-    waiting: list[Agent] = []
     if top.version is Version.V1:
         below = await tree.design.walk_v1(tree, top, skipped)
     else:
         below = await tree.design.restore_v2(tree, top, skipped)
-        unread = await tree.mailbox.ask(ListUnread()) if below else {}
-        waiting = [one for one in below if any(m.triggers for m in unread.get(one.thread, ()))]
+    unread = await tree.mailbox.ask(ListUnread())
+    waiting = []
+    for agent in (top, *below):
+        if any(mail.triggers for mail in unread.get(agent.thread, ())):
+            if session := await tree.threads.ask(GetSession(agent)):
+                await _wake(tree, agent, session)
+            else:
+                waiting.append(agent)
     status = await tree.design.status(tree, top.thread)
     return Resumed(status, (top, *below), tuple(skipped), tuple(waiting))
+
+
+async def _wake(tree: Tree, agent: Agent, session: Address[Session]) -> None:
+    """M3: look again, as an earlier Session may have read what was listed."""
+    for mail in await tree.mailbox.ask(Peek(agent)):
+        if mail.triggers:
+            session.tell(Wake(mail, None))
 
 
 def _skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:

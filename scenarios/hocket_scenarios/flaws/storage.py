@@ -97,7 +97,8 @@ async def load_any_version(tree: Tree, agent: Agent) -> Pin:
     if isinstance(ticket, Pin):
         return ticket
     setup = await tree.registry.ask(Confirm(agent))
-    return await tree.design.rebuild(tree, ticket, setup, await tree.store.read(agent.thread))
+    history = await tree.store.read(agent.thread)
+    return await tree.design.rebuild(tree, ticket, setup, history, True)
 
 
 VERSION_UNCHECKED = flaw(

@@ -6,7 +6,7 @@ from typing import Literal
 import trio
 
 import hocket
-from hocket_actors import Config, Design, events
+from hocket_actors import Agent, Config, Design, NoSlot, events
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
@@ -49,18 +49,21 @@ async def rival_loads(design: Design | None, *, rivals: int = 2, capacity: int =
     async with world.boot() as root:
         cold = [await world.spawn_idle(f"cold_{n + 1}", cold=True) for n in range(rivals)]
         idle = [await world.spawn_idle(f"idle_{n + 1}") for n in range(capacity)]
-        calls: dict[str, Call] = {
-            f"rival {n}": partial(root.follow_up, one, "go") for n, one in enumerate(cold, 1)
-        }
+        persistent = hocket.choose((False, True), "a refused rival makes room and tries again")
 
-        async def make_room_first() -> None:
-            await root.unload(idle[0])
-            await root.follow_up(cold[0], "go")
+        async def wake(agent: Agent) -> None:
+            try:
+                await root.follow_up(agent, "go")
+            except NoSlot:
+                if not persistent:
+                    raise
+                await root.unload(idle[0])
+                await root.follow_up(agent, "go")
 
-        if hocket.choose((False, True), "rival 1 makes room first"):
-            calls["rival 1"] = make_room_first
         async with world.explored():
-            outcomes = await world.race(calls)
+            outcomes = await world.race(
+                {f"rival {n}": partial(wake, agent) for n, agent in enumerate(cold, 1)}
+            )
         hocket.sometimes("a rival found no slot", "NoSlot" in outcomes.values())
         hocket.sometimes("a rival evicted another", world.count(events.ResidentRemoved) > capacity)
     return outcomes
