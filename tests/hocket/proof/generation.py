@@ -18,6 +18,7 @@ FAMILIES = {
         ("close", (0,), (0, 0, 1)),
         ("use_clone", (0,), (0, 1), BODY),
         ("statistics", (0,)),
+        ("clone", (0,), (0, 1)),
         ("send", (0,)),
         ("receive", (0,)),
     ],
@@ -35,6 +36,7 @@ FAMILIES = {
         ("acquire", (0, 1, 2)),
         ("acquire_nowait", (1, 2)),
         ("add_token",),
+        ("count_tokens", ("total_tokens", "borrowed_tokens")),
     ],
     "events": [
         ("set", ONE_OF_TWO),

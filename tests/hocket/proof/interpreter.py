@@ -152,6 +152,9 @@ class Task:
     def close(self, channel, side):
         self.world.channels[channel][side].close()
 
+    def clone(self, channel, side):
+        self.world.channels[channel][side].clone()
+
     async def use_clone(self, channel, side, body):
         with self.world.channels[channel][side].clone() as clone:
             await self.run(body)
@@ -192,6 +195,9 @@ class Task:
 
     def waiters(self, lock):
         return self.world.locks[lock].statistics().tasks_waiting
+
+    def count_tokens(self, attribute):
+        return getattr(self.world.locks[2], attribute)
 
     def add_token(self):
         self.world.locks[2].total_tokens = 2

@@ -9,7 +9,7 @@ from hocket.proof.dividing import divide
 def walk_in_pieces(coverage, walk, stage, most_runs, workers=4):
     rng, division, out = random.Random(0), divide(walk), []
     while coverage.tally.runs < most_runs:
-        while len(out) < workers and (piece := division.take(spare=True)) is not None:
+        while len(out) < workers and (piece := division.take(spare=workers > 1)) is not None:
             out.append((piece, pickle.loads(pickle.dumps(piece))))
         if not out:
             return True

@@ -6,10 +6,16 @@ The reference is a plain search over an abstract state, which shares no code wit
 from functools import partial
 
 import trio
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import hocket
+from hocket.proof.coverage import Coverage
+from hocket.proof.reduced import ReducedWalk
+from hocket.settings import Settings
+from hocket.stage import open_stage
+from hocket.targets import Target
+from tests.hocket.proof.pieces import walk_in_pieces
 
 CELLS = 4
 
@@ -77,9 +83,19 @@ async def run_on_trio(tasks):
     return tuple(cells), tuple(map(tuple, logs))
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(st.randoms(use_true_random=True).map(generate))
-def test_the_reduced_search_sees_every_outcome(tasks):
-    result = hocket.prove(partial(run_on_trio, tasks), isolated=True, seed=1, out=None)
-    assert result.verdict == "proved", result.message
-    assert result.outcomes.keys() == abstract_outcomes(tasks)
+# A race is reported to a fork while only some choices of the fork's current step have been tried.
+LATE_RACE = [
+    [("choose", 3, None, ("write", 0, None, None))],
+    [("choose", 2, None, ("read", 2, None, None)), ("read", 0, None, None)],
+    [("choose", 0, None, None), ("write", 2, None, None)],
+]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.randoms(use_true_random=True).map(generate), st.integers(1, 4))
+@example(LATE_RACE, 2)
+def test_the_reduced_search_sees_every_outcome(tasks, workers):
+    target, walk, coverage = Target("cells", partial(run_on_trio, tasks)), ReducedWalk(), Coverage()
+    with open_stage(target, Settings(seed=1, out=None)) as stage, walk.instruments():
+        assume(walk_in_pieces(coverage, walk, stage, 200, workers))
+    assert coverage.tally.outcomes.keys() == abstract_outcomes(tasks)

@@ -135,7 +135,7 @@ class _ReducedDivision:
             return None
         fork = min(ready, key=lambda fork: len(fork.trail))
         node = fork.node
-        if node.path not in node.tried:
+        if node.footprint is None:
             node.settled = not self._has_work_below(fork)
         fork.has_branch, fork.awaiting_footprint = False, True
         last = attrs.evolve(_fixed(node), wakeups=node.wakeups.copy())

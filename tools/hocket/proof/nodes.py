@@ -42,6 +42,7 @@ class Node:
     turns: list[int] = attrs.Factory(list)
     widths: list[int] = attrs.Factory(list)
     event: Event | None = None
+    footprint: Event | None = None  # Over the choices so far.
     disabled: tuple[str, ...] = ()  # The strands that could step here, and cannot after `event`.
 
     def choose(self, number: int, options: int) -> int:
@@ -53,15 +54,14 @@ class Node:
 
     def ran(self, event: Event, disabled: Iterable[str]) -> None:
         self.event, self.disabled = event, tuple(disabled)
-        earlier = self.tried.get(event.path)
-        self.tried[event.path] = earlier.union(event) if earlier else event
+        self.footprint = self.footprint.union(event) if self.footprint else event
 
     def hand_down(self, child: "Node") -> None:
         event = self.event
         assert event is not None
         done = [Sleeper(tried) for path, tried in self.tried.items() if path not in self.faults]
         for asleep, settled in (*self.sleep.values(), *done):
-            if asleep.path != event.path and not asleep.conflicts(event):
+            if not asleep.conflicts(event):
                 child.sleep[asleep.path] = Sleeper(asleep, settled and self.settled)
         for digest, steps in self.wakeups.items():
             at = position_led(event, steps)
@@ -83,6 +83,8 @@ class Node:
                 self.event = None
                 return True
             del self.turns[-1], self.widths[-1]
+        if self.footprint is not None:
+            self.tried[self.path], self.footprint = self.footprint, None
         return False
 
     def take_next_strand(self, preferred: str = "") -> bool:
@@ -125,7 +127,7 @@ class Node:
         return choices_left or any(not self._covered(steps) for steps in self.wakeups.values())
 
     def branches_left(self) -> float:
-        strands = {steps[0].path for steps in self.wakeups.values()} - self.tried.keys()
+        strands = {steps[0].path for steps in self.wakeups.values()} - {*self.tried, self.path}
         return len(strands) + 1 - self.share_of_choices_done()
 
     def share_of_choices_done(self) -> float:

@@ -68,7 +68,7 @@ class ReducedWalk:
     def fraction(self) -> float:
         done, share = 0.0, 1.0
         for node in self.nodes[self.floor :]:
-            before = len(node.tried.keys() - {node.path}) + node.share_of_choices_done()
+            before = len(node.tried) + node.share_of_choices_done()
             total = before + node.branches_left()
             done += share * before / total
             share /= total * prod(node.widths)
