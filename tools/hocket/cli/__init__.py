@@ -7,13 +7,16 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from hocket.text import unknown
+
+# Each command's module, and its line in `hocket --help`.
 _COMMANDS = {
-    "list": "hocket.cli.listing",
-    "run": "hocket.cli.run",
-    "prove": "hocket.cli.prove",
-    "replay": "hocket.cli.replay",
-    "view": "hocket.cli.view",
-    "play": "hocket.cli.play",
+    "list": ("listing", "List the scenarios, each with the flaws that it catches."),
+    "run": ("run", "Sample schedules, and explain the first one that fails."),
+    "prove": ("prove", "Cover every schedule."),
+    "replay": ("replay", "Run a saved schedule again."),
+    "view": ("view", "Draw a trace as a page or a diagram."),
+    "play": ("play", "Be the scheduler, and try to break the program."),
 }
 
 
@@ -23,14 +26,22 @@ class _LazyGroup(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in _COMMANDS:
-            app = import_module(_COMMANDS[cmd_name]).app
+            app = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}").app
         elif points := entry_points(group="hocket.commands", name=cmd_name):
             app = points[cmd_name].load()
         else:
-            return None
+            ctx.fail(unknown("command", cmd_name, self.list_commands(ctx)))
         command = typer.main.get_command(app)
         command.name = cmd_name
         return command
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        rows = [
+            (name, _COMMANDS[name][1] if name in _COMMANDS else self.get_command(ctx, name).help)
+            for name in self.list_commands(ctx)
+        ]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
 
 app = typer.Typer(

@@ -1,6 +1,7 @@
 """Shows progress and results, and turns verdicts into the exit code."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -26,9 +27,8 @@ def search_each(
 ) -> NoReturn:
     codes = {0}
     for target in targets:
-        # With --json, what the program prints must not mix with the results.
         with (
-            redirect_stdout(sys.stderr) if as_json else nullcontext(),
+            _printing_to_stderr() if as_json else nullcontext(),
             _progress_bar(target, show_progress) as on_progress,
         ):
             try:
@@ -45,6 +45,26 @@ def search_each(
         if result.interrupted:
             break
     raise typer.Exit(min(codes, key=_WORST_FIRST.index))
+
+
+def refuse(target: str, message: str, as_json: bool) -> NoReturn:
+    result = Result(target=target, verdict="refused", message=message)
+    _print(result, as_json, every_step=False)
+    raise typer.Exit(result.exit_code)
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """What the program prints, even from C or a child process, must not mix with the JSON."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _print(result: Result, as_json: bool, every_step: bool) -> None:

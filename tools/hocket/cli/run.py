@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hocket.cli import options
-from hocket.cli.output import search_each
+from hocket.cli.output import refuse, search_each
 from hocket.exploring import explore
 from hocket.result import Result
 from hocket.search import OnProgress
@@ -71,13 +71,13 @@ def run(
             on_progress=on_progress,
         )
 
-    search_each(targets or _scenarios_with(flaw), search, as_json, every_step)
+    search_each(targets or _scenarios_with(flaw, as_json), search, as_json, every_step)
 
 
-def _scenarios_with(flaw: str | None) -> list[str]:
+def _scenarios_with(flaw: str | None, as_json: bool) -> list[str]:
     known = scenarios()
     having = [name for name, s in known.items() if any(f.name == flaw for f in s.flaws)]
     if flaw is not None and not having:
         flaws = sorted({f.name for scenario in known.values() for f in scenario.flaws})
-        raise typer.BadParameter(unknown("flaw", flaw, flaws))
+        refuse("every scenario", unknown("flaw", flaw, flaws), as_json)
     return having or list(known)

@@ -149,6 +149,8 @@ class Run:
         ending = self.ending
         if ending is None or not ending.failed:
             return
+        if isinstance(ending.error, Refused):  # The program rejects its own parameters.
+            raise ending.error
         if ending.error is not None and any(map(_raised_by_asyncio, leaves(ending.error))):
             self.control.refuse(_ASYNCIO)
         if ending.kind == "livelock":
