@@ -46,8 +46,8 @@ def main(
     seeds: Annotated[int, typer.Option(min=1, help="Searches per program and tool.")] = 30,
     runs: Annotated[int, typer.Option(min=1, help="The budget of each search.")] = 1_000,
     patience: Annotated[
-        float, typer.Option(min=0, help="CPU seconds after which a tool gets no more seeds.")
-    ] = 0.5,
+        float, typer.Option(min=0, help="CPU seconds for a tool in a section; then 3 seeds do.")
+    ] = 7,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of each timing.")] = 7,
     out: Annotated[
         Path, typer.Option(file_okay=False, help="Where the CSV, JSON and plots go.")
@@ -55,13 +55,13 @@ def main(
 ) -> None:
     """Print each figure as a median with its quartiles, and save them all."""
     strategies = list(dict.fromkeys(["auto", *(strategy or STRATEGIES)]))
-    budget = finding.Budget(seeds, runs, patience)
 
     def find(what: str, cases: Iterable[finding.Case], with_peers: bool) -> Iterator[Figure]:
         from benchmarks.plot import plot  # Only the `bench` extra installs its library.
 
         tools = finding.strategy_tools(strategies) | (finding.PEERS if with_peers else {})
-        trials = finding.try_all(list(cases), tools, budget)
+        cases = list(cases)
+        trials = finding.try_all(cases, tools, finding.Budget(seeds, runs, patience / len(cases)))
         plot(trials, out / f"{what}.svg")
         return finding.figures(trials, what)
 

@@ -19,6 +19,7 @@ from hocket.search import run_search
 from hocket.targets import TargetLike, scenarios
 
 _LEAST_SEEDS = 3
+_LONG_RUNS = 200  # The most that are made of a program which takes hundreds of steps.
 _COMPARED = ("auto", "detangle")
 
 
@@ -53,8 +54,7 @@ def programs() -> Iterator[Case]:
     ports: Mapping[str, Any] = sctbench.PROGRAMS
     for name, program in ports.items():
         case = Case(name, program, twin=partial(program, sctbench.Asyncio))
-        # Its runs are twenty times longer than the others', and most tools use the whole budget.
-        yield case._replace(most_runs=200) if name == "twostage_100" else case
+        yield case._replace(most_runs=_LONG_RUNS) if name == "twostage_100" else case
 
 
 def flaws() -> Iterator[Case]:
@@ -62,17 +62,21 @@ def flaws() -> Iterator[Case]:
     cases: dict[str, Case] = {}
     for scenario in scenarios().values():
         for flaw in scenario.flaws:
-            cases.setdefault(flaw.name, Case(flaw.name, scenario, flaw.name))
+            cases.setdefault(flaw.name, Case(flaw.name, scenario, flaw.name, None, _LONG_RUNS))
     yield from cases.values()
 
 
 def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
-    stopped: list[float] = []
+    stopped: list[tuple[float, int]] = []
+    reporting = strategy in _COMPARED and case.twin is not None
 
     class Timed(Exploration):
         def stop_clock(self) -> None:
-            stopped.append(time.process_time())
+            stopped.append((time.process_time(), self.tally.runs if self.tally.failures else 0))
             super().stop_clock()
+            if not reporting:
+                self.tally.failures.clear()
+                self.tally.last_pass = None
 
     target: TargetLike = case.target
     options = {"strategy": strategy, "seed": seed, "runs": runs, "shrink": False, "out": None}
@@ -82,9 +86,8 @@ def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
         raise Refused(result.message)
     if result.interrupted:
         raise KeyboardInterrupt
-    if result.verdict != "failed":
-        return MISS
-    return Trial(result.runs, stopped[0] - started, time.process_time() - started)
+    failed_at, taken = stopped[0]
+    return Trial(taken, failed_at - started, time.process_time() - started) if taken else MISS
 
 
 def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
@@ -130,8 +133,9 @@ def try_all(cases: Sequence[Case], tools: Mapping[str, Tool], budget: Budget) ->
     trials: Trials = {(case.name, name): [] for case in cases for name in tools}
     for case in cases:
         spent = dict.fromkeys(tools, 0.0)
-        for tool in tools.values():
-            tool(case, 0, 1)  # Fills caches.
+        for name, tool in tools.items():
+            if name in _COMPARED:
+                tool(case, 0, 1)  # Fills caches.
         for seed in range(budget.seeds):
             for name, tool in tools.items():
                 taken = trials[case.name, name]

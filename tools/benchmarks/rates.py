@@ -19,7 +19,7 @@ from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
 from benchmarks.programs import speed, twins
 
-_RUNS = {"actors": 250, "tiny": 2_500}
+_RUNS = {"actors": 250, "tiny": 4_000}
 _HEADLINE_SCENARIOS = ("concurrent-resume", "evict-pending-mail")
 
 _TESTS = """
@@ -108,7 +108,6 @@ def shares(rounds: int) -> Iterator[Figure]:
 
 
 _OWNERS = {
-    "hocket.engine.shortcuts": "stand-ins for Trio's functions",
     "hocket": "explorer",
     "trio": "Trio",
     "outcome": "Trio",
@@ -122,7 +121,9 @@ def _sample_owners(work: Callable[[], object]) -> Counter[str]:
     def note(_: int, frame: FrameType | None) -> None:
         while frame is not None:  # The standard library's time is its caller's.
             module = frame.f_globals.get("__name__", "")
-            if owner := _OWNERS.get(module) or _OWNERS.get(module.partition(".")[0]):
+            if frame.f_code.co_name == "_real_async_yield":
+                module = "hocket"  # The first place to take a signal that came in the step loop.
+            if owner := _OWNERS.get(module.partition(".")[0]):
                 counts[owner] += 1
                 return
             frame = frame.f_back
