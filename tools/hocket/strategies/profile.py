@@ -7,7 +7,7 @@ from typing import Self
 import attrs
 
 from hocket.engine.run import Run
-from hocket.engine.strand import FAULTS, Strand
+from hocket.engine.strand import FAULTS, MAIN, Strand
 
 _UNKNOWN_PATIENCE = 500
 _LEAST_PATIENCE = 200
@@ -23,7 +23,7 @@ class Profile:
     # The typical length of a run, and the picks after which a strategy stops starving a task.
     steps: int = 0
     patience: int = _UNKNOWN_PATIENCE
-    # For each task function, the range of `Strand.steps` over which its tasks were picked.
+    # For each task function, the range of `Strand.steps` at which its tasks can be held back.
     spans: dict[str, range] = attrs.Factory(dict)
     # For each path, its final `Strand.steps`, and the steps below its children from the i-th on.
     work: dict[str, tuple[int, Sequence[int]]] = attrs.Factory(dict)
@@ -43,6 +43,11 @@ class Profile:
 
     def _learn(self, extents: Extents) -> None:
         for strand, extent in extents.items():
+            if strand.path == MAIN and extent.start == 0:
+                # No other task exists at its first step or its last, so neither can be held back.
+                extent = extent[1:-1]
+            if not extent:
+                continue
             span = self.spans.setdefault(strand.function, extent)
             if span != extent:
                 widest = range(min(span.start, extent.start), max(span.stop, extent.stop))
