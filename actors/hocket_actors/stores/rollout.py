@@ -29,13 +29,15 @@ UNREADABLE = (
 
 def _exactly(value: object, kind: type) -> object:
     """Left to itself, cattrs would read a `null` as the text "None"."""
-    if type(value) is not kind:
+    # `kind` may be a StrEnum.
+    if type(value) not in kind.__mro__:
         raise TypeError(f"expected {kind.__name__}, not {type(value).__name__}")
-    return value
+    return kind(value)
 
 
 converter = make_converter()
-converter.register_structure_hook_func(lambda kind: kind in (str, int), _exactly)
+converter.register_structure_hook(str, _exactly)
+converter.register_structure_hook(int, _exactly)
 
 
 @attrs.frozen

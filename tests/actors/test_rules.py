@@ -1,0 +1,409 @@
+"""The rules of docs/rules.md that need a fault, a stall or a restart to be seen."""
+
+import re
+from pathlib import Path
+
+import attrs
+import pytest
+import trio
+
+from hocket_actors import (
+    AlreadyRegistered,
+    MissingRollout,
+    NoSlot,
+    OutcomeUnknown,
+    Role,
+    Settings,
+    State,
+    StoreError,
+    UnknownAgent,
+    events,
+)
+from hocket_actors.status import INTERRUPTED, NOT_FOUND
+from hocket_actors.stores.memory import STALL_SECONDS, Fault
+from hocket_actors.stores.storage import EdgeStatus, Operation
+
+OPEN, CLOSED = EdgeStatus
+
+
+def texts(mail):
+    return [one.text for one in mail]
+
+
+def test_every_rule_names_tests_that_exist():
+    here = Path(__file__).parent
+    source = "".join(path.read_text() for path in here.glob("test_*.py"))
+    page = (here.parents[1] / "docs" / "rules.md").read_text()
+    rules = re.findall(r"^\| [GRMVTF]\d \|.*", page, re.MULTILINE)
+    assert len(rules) == 37
+    for rule in rules:
+        names = re.findall(r"`(test_\w+)`", rule)
+        assert names and all(f"def {name}" in source for name in names), rule
+
+
+async def test_g6_closing_keeps_the_history_and_finishing_keeps_the_edge(bench):
+    async with bench.open() as root:
+        child = await bench.spawn("a", "fail")
+        assert bench.edge(child) is OPEN
+        before = await root.history(child)
+        await root.close(child)
+        assert (bench.edge(child), await root.history(child)) == (CLOSED, before)
+
+
+async def test_g7_the_graph_holds_no_content_and_a_rollout_no_edge_status(bench):
+    async with bench.open() as root:
+        child = await bench.spawn("a")
+        (edge,) = await root.tree.graph.children(root.agent.thread)
+        assert attrs.astuple(edge) == (root.agent.thread, child.thread, OPEN)
+        summary = await root.tree.store.summary(child.thread)
+        await root.close(child)
+        assert await root.tree.store.summary(child.thread) == summary
+
+
+async def test_r1_a_failed_load_returns_its_slot(bench):
+    async with bench.open(capacity=1) as root:
+        await root.unload(await bench.spawn("a"))
+        bench.fail(Operation.ROLLOUT_READ)
+        with pytest.raises(StoreError):
+            await root.send("a", "refused")
+        assert (await bench.paths(), await root.unread("a")) == ([], ())
+        await root.load("a")
+        assert await bench.paths() == ["a"]
+
+
+@pytest.mark.parametrize("idle_mail, send", [("blocks", "follow_up"), ("parks", "send")])
+async def test_r2_a_send_touches_and_an_eviction_changes_nothing_stored(bench, idle_mail, send):
+    async with bench.open(capacity=2, idle_mail=idle_mail) as root:
+        await bench.spawn("a")
+        victim = await bench.spawn("b")
+        before = await root.history("b")
+        await getattr(root, send)("a", "again")
+        await bench.rest()
+        await bench.spawn("c")
+        assert await bench.paths() == ["a", "c"]
+        assert (await root.history("b"), bench.edge(victim)) == (before, OPEN)
+
+
+async def test_r3_a_sender_waits_for_an_eviction_and_loads_again(bench, autojump_clock):
+    async with bench.open(patience=10 * STALL_SECONDS) as root:
+        await bench.spawn("a")
+        bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.unload, "a")
+            await bench.rest()
+            await root.follow_up("a", "late")
+        assert (await root.wait("a"))["a"].text == "LATE"
+        assert [event.behind for event in bench.seen(events.CallerWaited)] == ["eviction"]
+
+
+async def test_r4_an_agent_that_cannot_be_saved_stays(bench):
+    async with bench.open(capacity=1):
+        await bench.spawn("a")
+        bench.fail(Operation.ROLLOUT_SYNC)
+        with pytest.raises(NoSlot, match="/root/a could not be saved"):
+            await bench.spawn("b")
+        assert await bench.paths(cold=True) == await bench.paths() == ["a"]
+
+
+async def test_r6_two_loads_share_one_slot_and_outlive_the_first_caller(bench, autojump_clock):
+    async def impatient():
+        with trio.move_on_after(1):
+            await root.load("a")
+
+    async with bench.open(capacity=1, patience=10 * STALL_SECONDS) as root:
+        await root.unload(await bench.spawn("a"))
+        bench.events.clear()
+        bench.fail(Operation.ROLLOUT_READ, Fault.STALL)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(impatient)
+            await bench.rest()
+            await root.load("a")
+        assert len(bench.seen(events.SessionStarted)) == len(bench.seen(events.SlotReserved)) == 1
+        assert await root.unload("a") is None
+
+
+async def test_r8_the_last_status_survives_eviction_and_restart(bench):
+    async with bench.open(capacity=1) as root:
+        await bench.spawn("a", "fail")
+        await bench.spawn("b", "block")
+        assert (await root.status("a")).state is State.ERRORED
+    async with bench.open() as root:
+        assert (await root.status("a")).state is State.ERRORED
+        assert await root.status("b") == INTERRUPTED
+
+
+async def test_m1_mail_that_a_limit_refuses_is_not_stored(bench):
+    async with bench.open(capacity=1) as root:
+        await bench.spawn("a")
+        await bench.spawn("b", "block")
+        for send in (root.send, root.follow_up):
+            with pytest.raises(NoSlot):
+                await send("a", "refused")
+        assert await root.unread("a") == ()
+
+
+@pytest.mark.parametrize("fault", [Fault.FAIL, Fault.TEAR, Fault.UNSYNCED])
+@pytest.mark.parametrize("append", [0, 1], ids=["turn start", "turn end"])
+async def test_m2_a_failed_append_is_made_again_once(bench, autojump_clock, fault, append):
+    async with bench.open() as root:
+        await bench.spawn("a")
+        bench.fail(Operation.ROLLOUT_APPEND, fault, after=append)
+        await root.follow_up("a", "again")
+        await root.wait("a")
+        history = await root.history("a")
+        assert (texts(history.mail), history.ordinals) == (["hello", "again"], tuple(range(7)))
+        assert texts(await root.unread("/root")) == ["HELLO", "AGAIN"]
+
+
+async def test_m2_a_reload_skips_mail_that_is_in_the_history(bench):
+    async with bench.open():
+        bench.fail(Operation.MAIL_DISCARD)
+        await bench.spawn("a")
+    assert "hello" in texts(bench.disk.mail.unread())
+    async with bench.open() as root:
+        await root.load("a")
+        await bench.rest()
+        assert ((await root.history("a")).turns, await root.unread("a")) == (1, ())
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+async def test_m2_a_result_is_sent_again_after_a_crash_and_only_once(
+    bench, autojump_clock, version
+):
+    with trio.CancelScope() as process:
+        async with bench.open(version=version):
+            bench.fail(Operation.MAIL_PUT, Fault.STALL, after=1)
+            await bench.spawn("a")
+            process.cancel()
+    assert bench.disk.mail.unread() == []
+    for expected in (["HELLO"], []):
+        async with bench.open() as root:
+            assert texts(await root.read_mail()) == expected
+
+
+async def test_m2_the_resume_lists_who_has_trigger_mail_and_a_load_runs_it(bench):
+    async with bench.open() as root:
+        await bench.spawn("idle")
+        await root.follow_up(child := await bench.spawn("a", "block"), "later")
+    async with bench.open() as root:
+        assert root.resumed.waiting == (child,)
+        await root.load(child)
+        assert (await root.wait(child))[child].text == "LATER"
+
+
+async def test_m3_a_wait_outlasts_the_eviction_of_its_target(bench):
+    async def wait():
+        assert (await root.wait("a"))["a"].text == "AGAIN"
+
+    async with bench.open() as root, trio.open_nursery() as nursery:
+        await root.interrupt(await bench.spawn("a", "block"))
+        nursery.start_soon(wait)
+        await bench.rest()
+        assert await root.unload("a") is None
+        await bench.rest()
+        await root.follow_up("a", "again")
+
+
+async def test_m5_the_v2_wait_reads_nothing_and_a_list_matches_whole_names(bench, autojump_clock):
+    async with bench.open() as root:
+        assert not await root.wait_for_mail()
+        await bench.chain("a", "b")
+        await bench.spawn("a_b")
+        assert await root.wait_for_mail()
+        assert len(await root.unread("/root")) == 2
+        assert [one.agent.path for one in await root.list_agents("a")] == ["/root/a", "/root/a/b"]
+
+
+async def test_m6_a_path_is_reserved_once_and_a_retry_survives_a_restart(bench, autojump_clock):
+    async with bench.open() as root:
+        bench.fail(Operation.ROLLOUT_CREATE, Fault.STALL)
+        with pytest.raises(OutcomeUnknown):
+            await root.spawn("a", "hello", request_id="once")
+        with pytest.raises(AlreadyRegistered):
+            await root.spawn("a", "hello")
+        await trio.sleep(STALL_SECONDS)
+    async with bench.open() as root:
+        assert await root.spawn("a", "hello", request_id="once") == root.resumed.agents[1]
+        assert len(bench.disk.rollouts.files) == 2
+
+
+async def test_m7_a_stuck_send_can_be_retried_by_request_id(bench, autojump_clock):
+    async with bench.open(patience=5) as root:
+        await bench.spawn("a")
+        bench.fail(Operation.MAIL_PUT, Fault.STALL)
+        with pytest.raises(OutcomeUnknown):
+            await root.send("a", "note", request_id="1")
+        assert trio.current_time() == 5
+        await trio.sleep(STALL_SECONDS)
+        await root.send("a", "note", request_id="1")
+        assert texts(await root.unread("a")) == ["note"]
+
+
+async def test_m7_a_stuck_session_stays_counted_and_is_not_loaded_twice(bench, autojump_clock):
+    async with bench.open(capacity=1) as root:
+        child = await bench.spawn("a")
+        bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
+        for error, call in [
+            (OutcomeUnknown, root.close(child)),
+            (NoSlot, root.spawn("b", "hello")),
+            (OutcomeUnknown, root.resume(child)),
+        ]:
+            with pytest.raises(error):
+                await call
+        assert [event.agent for event in bench.seen(events.SessionStarted)].count(child) == 1
+
+
+@pytest.mark.parametrize(
+    "stuck", [Operation.MAIL_LIST, Operation.ROLLOUT_READ, Operation.GRAPH_LIST]
+)
+async def test_m7_opening_gives_up_on_a_stuck_store(bench, autojump_clock, stuck):
+    async with bench.open():
+        await bench.spawn("a")
+    bench.fail(stuck, Fault.STALL)
+    with pytest.raises(OutcomeUnknown, match="no progress for 30 s"):
+        async with bench.open():
+            pass
+    assert trio.current_time() == 30
+    async with bench.open():
+        assert await bench.paths(cold=True) == ["a"]
+
+
+async def test_m7_a_slow_resume_that_makes_progress_is_not_cut_off(bench, autojump_clock):
+    async with bench.v1():
+        await bench.chain(*"abcde")
+    bench.faults[Operation.GRAPH_LIST] = [Fault.STALL] * 10
+    async with bench.v1(patience=3 * STALL_SECONDS) as root:
+        assert trio.current_time() > 3 * STALL_SECONDS
+        await trio.sleep(10 * STALL_SECONDS)
+        assert len(await root.list_agents()) == 6
+
+
+async def test_v2_resuming_a_loaded_agent_only_returns_its_status(bench):
+    async with bench.v1() as root:
+        child = await bench.spawn("a")
+        bench.fail(Operation.ROLLOUT_READ)
+        resumed = await root.resume(child)
+        assert (resumed.status.text, resumed.agents) == ("HELLO", ())
+
+
+async def test_v3_a_missing_rollout_leaves_the_agent_closed(bench):
+    async with bench.v1() as root:
+        await root.close(child := await bench.spawn("a"))
+        del bench.disk.rollouts.files[child.thread]
+        with pytest.raises(MissingRollout):
+            await root.resume(child)
+        assert (await root.status(child), bench.edge(child)) == (NOT_FOUND, CLOSED)
+
+
+async def test_v5_an_agent_is_resumed_under_its_stored_parent(bench):
+    async with bench.v1() as root:
+        parent, child = await bench.chain("p", "c")
+        await root.close(child)
+        await root.resume(child)
+        assert await root.tree.graph.children(parent.thread, OPEN) != []
+        assert await bench.paths() == ["p", "p/c"]
+
+
+async def test_t2_the_walk_is_breadth_first_and_passes_through_a_loaded_child(bench):
+    async with bench.v1() as root:
+        top, a, deep = await bench.chain("top", "a", "deep")
+        b = await bench.spawn("b", under=top)
+        await root.close(top)
+        await root.resume(a)
+        assert (await root.resume(top)).agents == (top, a, b, deep)
+
+
+async def test_t3_a_failed_listing_skips_only_those_children(bench):
+    async with bench.v1():
+        a, _ = await bench.chain("a", "x")
+        await bench.chain("b", "y")
+    bench.fail(Operation.GRAPH_LIST, after=3)
+    async with bench.v1() as root:
+        assert await bench.paths() == ["a", "b", "b/y"]
+        assert [skip.thread for skip in root.resumed.skipped] == [a.thread]
+
+
+async def test_t3_a_child_past_the_depth_limit_is_skipped_with_its_reason(bench):
+    async with bench.v1():
+        _, b, _ = await bench.chain("a", "b", "c")
+    async with bench.v1(max_depth=1) as root:
+        (skip,) = root.resumed.skipped
+        assert (skip.thread, "max_depth" in skip.reason) == (b.thread, True)
+        assert (await bench.paths(), bench.edge(b)) == (["a"], OPEN)
+
+
+async def test_t4_a_v2_tree_comes_back_cold_with_its_roles(bench):
+    settings = Settings({"critic": Role("Find fault.")})
+    async with bench.open(settings=settings):
+        child = await bench.spawn("b", under=await bench.spawn("a"), role="critic")
+    async with bench.open(settings=settings) as root:
+        assert (await bench.paths(), root.resumed.agents[-1]) == ([], child)
+
+
+@pytest.mark.parametrize("failing", [Operation.MAIL_PUT, Operation.GRAPH_PUT])
+async def test_t5_a_spawn_that_fails_half_way_is_never_discovered(bench, failing):
+    async with bench.open() as root:
+        bench.fail(failing)
+        with pytest.raises(StoreError):
+            await bench.spawn("a")
+        with pytest.raises(UnknownAgent):
+            await root.send("a", "hello")
+    async with bench.open():
+        assert (await bench.paths(cold=True), len(bench.disk.rollouts.files)) == ([], 2)
+
+
+async def test_f1_a_spawn_that_is_refused_evicts_nobody(bench):
+    async with bench.open(capacity=1):
+        await bench.spawn("a")
+        await bench.spawn("b")
+        with pytest.raises(AlreadyRegistered):
+            await bench.spawn("a")
+        assert await bench.paths() == ["b"]
+
+
+async def test_f2_a_close_that_cannot_write_its_edge_changes_nothing(bench):
+    async with bench.open() as root:
+        child = await bench.spawn("a", "block")
+        bench.fail(Operation.GRAPH_PUT)
+        with pytest.raises(StoreError):
+            await root.close(child)
+        assert ((await root.status(child)).state, bench.edge(child)) == (State.RUNNING, OPEN)
+
+
+async def test_f3_a_power_cut_at_any_byte_of_an_unsynced_write_loses_no_mail(bench):
+    async def chatter(turn):
+        await turn.record(turn.step, "unsynced")
+        await trio.sleep_forever()
+
+    with trio.CancelScope() as process:
+        async with bench.open(chatter) as root:
+            await root.send(child := await bench.spawn("a"), "note")
+            process.cancel()
+    file = bench.disk.rollouts.files[child.thread]
+    assert len(file.data) > file.synced
+    for size in range(file.synced, len(file.data) + 1):
+        bench.disk.rollouts.files[child.thread] = attrs.evolve(
+            file, data=file.data[:size], changes=size
+        )
+        async with bench.open() as root:
+            await root.load(child)
+            assert await root.status(child) == INTERRUPTED
+            assert texts([*(await root.history(child)).mail, *await root.unread(child)]) == [
+                "hello",
+                "note",
+            ]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+async def test_m2_a_turn_that_a_resume_starts_finds_the_whole_tree(bench, version):
+    async def look(turn):
+        return (await turn.status("/root/c")).text
+
+    async with bench.open(version=version) as root:
+        for name in "abc":
+            await bench.spawn(name)
+        await root.prompt("block")
+        await bench.rest()
+        await root.prompt("look")
+    async with bench.open(look) as root:
+        assert (await root.wait("/root"))["/root"].text == "HELLO"
