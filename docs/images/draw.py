@@ -41,7 +41,7 @@ def screenshot(trace: traces.Trace, file: Path) -> None:
         page = browser.new_page(viewport={"width": 1500, "height": 1000})
         page.set_content(render(trace))
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(file, optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(file, optimize=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from hocket.telling import ESSENTIAL, Teller, weight
 # A quoted string, or a word with a digit or a slash: what a failure's message is about.
 _SUBJECT = re.compile(r"'[^']{2,}'|(?<![\w/])(?=[\w/]{2})\w*[/\d][\w/]*")
 _UNEXPLORED = 8
+# With notes in so many of the chosen steps, the bare messages between them add only clutter.
+ENOUGH_NOTES = 4
 
 
 def steps_that_matter(

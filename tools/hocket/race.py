@@ -107,18 +107,17 @@ def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]
     teller = Teller(story)
     found: defaultdict[str, dict[Identity, Operation]] = defaultdict(dict)
     repeats: Counter[tuple[str, ...]] = Counter()
+    # In a program that has messages and notes to tell its story, declared keys are bookkeeping.
+    kinds = {event.kind for step in story.steps for event in step.events}
+    keys = () if {"send", "note"} <= kinds else ("read", "write")
     for step in story.steps:
-        # Declared keys are the story only in a step that has no messages or notes to tell it.
-        silent = all(event.kind not in ("send", "receive", "note") for event in step.events)
         for event in step.events:
             kind = event.kind
             if kind == "receive" and not teller.message(event).reply:
                 thing, by = step.lane, teller.other_end(event)
             elif kind == "bounce" and event.to is not None:
                 thing, by, kind = event.to, step.lane, "receive"
-            elif (kind in ("read", "write") and silent) or (
-                kind == "acquire" and "`" in event.text
-            ):
+            elif kind in keys or (kind == "acquire" and "`" in event.text):
                 thing, by = event.text, step.lane
             else:
                 continue

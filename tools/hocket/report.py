@@ -8,10 +8,10 @@ from textwrap import TextWrapper
 import attrs
 
 from hocket.engine.strand import HURRY
-from hocket.highlights import steps_that_matter
+from hocket.highlights import ENOUGH_NOTES, steps_that_matter
 from hocket.race import deciding_choice, explain, find_race
 from hocket.result import Failure, Result
-from hocket.story import CHILDREN, Step, Story, Wait
+from hocket.story import CHILDREN, Event, Step, Story, Wait
 from hocket.telling import Teller, squeezed, weightiest
 from hocket.text import count, printable, shorten
 from hocket.trace import Trace
@@ -115,6 +115,9 @@ class _Table:
     def steps_that_fit(self, room: int) -> list[Step]:
         essential = [*self.racing, *([self.deciding] if self.deciding else [])]
         ranked = steps_that_matter(self.teller, essential)[:room]
+        if sum(bool(_notes(step)) for step in ranked) >= ENOUGH_NOTES:
+            kept = {*essential, self.teller.story.end.step, *self.teller.never_woke}
+            ranked = [step for step in ranked if step.number in kept or not _only_talks(step)]
         while True:
             steps = sorted(ranked, key=lambda step: step.number)
             if len(ranked) <= 2 or len(self.lines(steps, False)) <= room:
@@ -146,15 +149,17 @@ class _Table:
 
     def _key_phrases(self, step: Step, room: int) -> list[str]:
         """Notes say what a step's messages and declarations would only hint at."""
-        notes = [event for event in step.events if event.kind in ("note", "bounce") or event.fault]
-        end = self.teller.story.end
+        end, notes = self.teller.story.end, _notes(step)
         if end.kind == "invariant" and step.number == end.step and not notes:
             return [f"finds {end.name} broken"]
         if notes:
-            raced = step.number in self.racing
-            cause = [event for event in step.events if raced and event.kind == "receive"][:1]
-            kept = weightiest(notes, 1 if cause else _MOST_EVENTS_PER_STEP)
-            step = attrs.evolve(step, events=cause + kept)
+            asked = [
+                event
+                for event in step.events
+                if event.kind == "receive" and not self.teller.message(event).reply
+            ]
+            kept = weightiest(notes, 1 if asked else _MOST_EVENTS_PER_STEP)
+            step = attrs.evolve(step, events=asked[:1] + kept)
         phrases = self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
         return [shorten(phrase, room) for phrase in phrases]
 
@@ -177,6 +182,15 @@ class _Table:
         shown = [place for place, _ in places.most_common(_MOST_SOURCE_LINES)]
         shown.sort(key=lambda place: (story.places[place].file, story.places[place].line))
         return [""] * bool(shown) + [f"  {_source(story, p, self.width - 2)}" for p in shown]
+
+
+def _notes(step: Step) -> list[Event]:
+    return [event for event in step.events if event.kind in ("note", "bounce") or event.fault]
+
+
+def _only_talks(step: Step) -> bool:
+    kinds = {event.kind for event in step.events}
+    return bool(kinds) and kinds <= {"send", "receive", "read", "write", "spawn"}
 
 
 def _source(story: Story, place: int, width: int = _WIDTH) -> str:

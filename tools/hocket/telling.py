@@ -29,7 +29,7 @@ ESSENTIAL = 100
 _LEAST_NAME, _LEAST_VALUE = 12, 24
 
 _REPLY_ADDRESS = re.compile(r"(, )?(\w+=)?<send channel>(?=\)$)")
-_WRAPPED = re.compile(r"\((\(.*\)), <send channel>\)")
+_WRAPPED = re.compile(r"\(([^,]+|\([^()]*\)), <send channel>\)")
 _FIRST_KEYWORD = re.compile(r"(?<=\w\()\w+=(?![\d-]|True|False|None)")
 
 
@@ -80,7 +80,7 @@ class Teller:
         verb, text, lane = _VERBS[event.kind], event.text, self.other_end(event)
         name = self.story.name(lane) if lane else ""
         link = "" if not lane else " from " if event.kind == "receive" else " to "
-        tail = " (closed)" if event.kind == "bounce" else ""
+        tail = " (closed)" if event.kind == "bounce" and (limit is None or limit > 60) else ""
         if limit is not None:
             text, room = abridged(event), limit - len(f"{verb} {link}{tail}")
             name = squeezed(name, max(_LEAST_NAME, room - min(len(text), _LEAST_VALUE)))

@@ -128,6 +128,11 @@ def test_hints_alone_lead_to_a_win(target, monkeypatch):
     assert won
 
 
+def test_a_hint_names_the_race_to_aim_for():
+    output = play(f"{RACES}:lock_order", ["hint"]).output
+    assert re.search(r"One way: \w+wards takes lock `\w+` before", output)
+
+
 def test_a_hint_admits_that_the_chance_has_passed():
     assert "Try: undo" in play("choosing", ["sun", "hint"]).output
 

@@ -55,6 +55,26 @@ def test_a_deadlock_ends_in_its_cycle(deadlock):
     ]
 
 
+def test_declared_keys_can_be_the_race():
+    async def stale():
+        flag = []
+
+        async def writer():
+            hocket.writes("flag")
+            flag.append(True)
+
+        async def reader():
+            hocket.reads("flag")
+            assert flag
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(writer)
+            nursery.start_soon(reader)
+
+    trace = hocket.explore(stale, seed=1, out=None).failure.details
+    assert compose(trace).cause == "The race: reader reads flag before writer writes flag."
+
+
 def test_a_send_to_a_reader_that_has_left_is_drawn():
     async def too_late():
         send, receive = trio.open_memory_channel(0)

@@ -55,7 +55,7 @@ def test_opens_on_the_race_and_steps_through_it(overtaken, visit):
     expect(page.locator("#runnable")).to_contain_text("reader")
     expect(page.locator("#waiting")).to_contain_text("main waits for its child tasks")
     expect(page.locator("#state")).to_have_text("Lettersnone")
-    assert messages(page)[:2] == ["('count')", "0"]
+    assert messages(page)[:2] == ["'count'", "0"]
 
     race = page.locator("#position").text_content()
     page.keyboard.press("ArrowLeft")
@@ -77,7 +77,7 @@ def test_a_url_restores_the_moment_and_the_passing_run(overtaken, visit):
     expect(page.locator("#this")).to_be_visible()
     expect(page.locator("#passing .title.success")).to_contain_text("The run passes")
     expect(page.locator("#state")).to_contain_text("hello")
-    assert messages(page, "passing")[:2] == ["('post')", "1"]
+    assert messages(page, "passing")[:2] == ["'post'", "1"]
     page.keyboard.press("p")
     expect(page.locator("#passing")).to_be_hidden()
     expect(page.locator("#state")).not_to_contain_text("hello")
@@ -106,6 +106,9 @@ def test_a_deadlock_is_legible_in_light_and_dark(deadlock, visit):
     page.keyboard.press("d")
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 22, 29)")
     assert min(page.evaluate(CONTRASTS)) > 4.5
+    page.keyboard.press("s")
+    expect(page.locator("aside")).to_be_hidden()
+    page.keyboard.press("s")
     page.keyboard.press("End")
     expect(page.locator("#runnable")).to_have_text("none")
     expect(page.locator("#waiting")).to_contain_text("lock `right`, held by backwards")

@@ -78,7 +78,8 @@ class _Console:
                 raise IllegalMove("The program has ended. Try: undo")
             with _quiet():
                 hint = self._hinter.hint()
-            self._say(hint)
+            for paragraph in hint.splitlines():
+                self._say(paragraph)
         elif line == "save":
             with _quiet():
                 path = save(game.stage, game.trace())

@@ -48,9 +48,9 @@ class Game:
             raise IllegalMove("There is no move to undo.")
         self._positions.pop()
 
-    def trace(self) -> Trace:
-        """Of the run as it was played, with nothing shrunk away."""
-        recording = self.position.recording
+    def trace(self, recording: Recording | None = None) -> Trace:
+        """By default, of the run as it was played, with nothing shrunk away."""
+        recording = recording or self.position.recording
         _, story = checked_story(self.stage, recording)
         nearest = self._nearest(recording, story) if story.end.failed else None
         return attrs.evolve(trace_of(self.stage, recording, story), nearest=nearest)

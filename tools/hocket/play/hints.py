@@ -7,6 +7,7 @@ from hocket.following import Recording
 from hocket.play.game import Game
 from hocket.play.moves import Advance, Finish, Follow, IllegalMove, Move
 from hocket.play.position import after
+from hocket.race import explain, find_race
 from hocket.sampling import Sampler
 from hocket.shrinking import shrink
 from hocket.text import count
@@ -19,6 +20,7 @@ class Hinter:
         self._game = game
         # Kept while the player stays on it, so that one hint after another arrives.
         self._win: Recording | None = None
+        self._aim, self._aim_step = "", 0
 
     def hint(self) -> str:
         game, played = self._game, self._game.position.schedule
@@ -29,7 +31,16 @@ class Hinter:
             if self._win is None:
                 advice = "Try: undo" if game.moves else "The program may be correct."
                 return f"No failure in {count(runs, 'run')} from here. {advice}"
-        return f"A win is still possible. Try: {self._next_move(self._win.schedule)}"
+            self._take_aim(self._win)
+        aim = f" One way: {self._aim}" if self._aim_step > game.position.story.length else ""
+        return f"You can still win.{aim}\nTry: {self._next_move(self._win.schedule)}"
+
+    def _take_aim(self, win: Recording) -> None:
+        trace = self._game.trace(win)
+        race, self._aim_step = find_race(trace.story, trace.nearest), 0
+        if race is not None and trace.nearest is not None:
+            self._aim = explain(race, trace.story, trace.nearest.story)
+            self._aim_step = race.early.step.number
 
     def _search(self) -> tuple[int, Recording | None]:
         stage = self._game.from_here

@@ -21,7 +21,7 @@ _FAULTS = {
 HELP = """\
 NAME or NUMBER          take one step of that task; a part of the name will do
 run NAME                step it until it blocks
-follow NAME             run it with the tasks that it starts or sends requests to
+follow NAME             run it with the tasks that it starts or asks
 follow NAME until TEXT  the same, up to a message or note that contains TEXT
 finish                  let the program end, the oldest task first
 undo                    take back the last move

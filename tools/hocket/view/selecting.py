@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from hocket.engine.strand import parent_path
-from hocket.highlights import steps_that_matter
+from hocket.highlights import ENOUGH_NOTES, steps_that_matter
 from hocket.story import Step
 from hocket.telling import Message, Teller
 from hocket.view.diagram import Arrow, Item, lanes_of
@@ -50,13 +50,16 @@ def _candidates(
 
 def _lanes(voters: list[Choice], essential: set[int], beside: Collection[str]) -> set[str]:
     votes = Counter(dict.fromkeys(beside, 5))
+    # Where notes tell the story, a lane that has none, or only a single arrow, distracts.
+    noted = {step.number for step, items in voters if any(item.style == "note" for item in items)}
     for step, items in voters:
-        for lane in (lane for item in items for lane in lanes_of(item)):
-            votes[lane] += 3 if lane == step.lane else 1
         if step.number in essential:
             votes.update(dict.fromkeys(lanes_of(min(items, key=_rank)), 100))
-    # Where notes tell the story, a lane for a single arrow only distracts.
-    least = 2 if any(item.style == "note" for _, items in voters for item in items) else 1
+        if len(noted) < ENOUGH_NOTES or step.number in noted | essential:
+            for item in items:
+                for lane in lanes_of(item):
+                    votes[lane] += 3 if lane == step.lane or item.style == "bounce" else 1
+    least = 1 if len(noted) < ENOUGH_NOTES else 2
     return {lane for lane, number in votes.most_common(_MOST_LANES) if number >= least}
 
 

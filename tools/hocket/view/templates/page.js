@@ -5,6 +5,7 @@ const URL_DELAY_MS = 150; // Browsers refuse URL changes that come as fast as a 
 
 let view = fromUrl();
 let dark = matchMedia("(prefers-color-scheme: dark)").matches;
+let side = true;
 let urlTimer;
 
 const panes = Object.fromEntries(Object.keys(runs).map((run) => [
@@ -34,9 +35,10 @@ function go(change) {
   view.step = run.steps[index]?.number ?? 0;
   document.documentElement.classList.toggle("dark", dark);
   document.querySelector("main").classList.toggle("comparing", view.compare);
+  document.querySelector("main").classList.toggle("bare", !side);
   byId("passing").hidden = !view.compare;
   byId("compare").hidden = !("passing" in runs);
-  for (const [id, on] of Object.entries({ all: view.all, compare: view.compare, dark })) {
+  for (const [id, on] of Object.entries({ all: view.all, compare: view.compare, side, dark })) {
     byId(id).setAttribute("aria-pressed", on);
   }
   Object.assign(byId("slider"), { max: run.steps.length - 1, value: index });
@@ -70,6 +72,7 @@ const buttons = {
   forward: () => move(+1),
   all: () => go({ all: !view.all }),
   compare: () => go({ compare: "passing" in runs && !view.compare, run: "this" }),
+  side: () => { side = !side; go({}); },
   dark: () => { dark = !dark; go({}); },
   svg: () => download("diagram.svg", "image/svg+xml", runs[view.run].svg),
   mermaid: () => download("diagram.mmd", "text/plain", runs[view.run].mermaid),
@@ -85,6 +88,7 @@ const keys = {
   end: () => go({ step: Infinity }),
   a: buttons.all,
   p: buttons.compare,
+  s: buttons.side,
   d: buttons.dark,
 };
 
