@@ -138,10 +138,9 @@ class World:
         """The part whose schedules matter. It starts from rest, and lasts until rest."""
         await self.rest()
         self._explored_from = len(self.events)
-        with hocket.explored():
-            with self._sabotaged(faults):
-                yield
-                await trio.testing.wait_all_tasks_blocked()
+        with hocket.explored(), self._sabotaged(faults):
+            yield
+            await trio.testing.wait_all_tasks_blocked()
             if self._unsettled:
                 await self.rest()
 

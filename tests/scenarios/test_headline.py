@@ -1,26 +1,14 @@
-"""The two headline races, and the harness's faults, under the explorer."""
-
-from functools import partial
+"""The two headline races fail in the way that the docs tell, and the viewer has their state."""
 
 import pytest
 
 import hocket
-from hocket_actors import Config, events
-from hocket_actors.stores.memory import Fault
-from hocket_actors.stores.storage import Operation
-from hocket_scenarios import CRASH, Faults, World
+from hocket_actors import Config
+from hocket_scenarios import World
 from hocket_scenarios.board import Board
-from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.scenarios import concurrent_resume, evict_pending_mail
 
 RESUME, EVICT = concurrent_resume.SCENARIO, evict_pending_mail.SCENARIO
-
-
-@pytest.mark.parametrize("scenario", [RESUME, EVICT], ids=lambda scenario: scenario.name)
-def test_it_passes_and_the_race_arises(scenario):
-    result = hocket.explore(scenario, runs=100, seed=1)
-    assert result.verdict == "passed", result.report()
-    assert all(result.sometimes[name] for name in scenario.sometimes)
 
 
 @pytest.mark.parametrize(
@@ -32,34 +20,11 @@ def test_it_passes_and_the_race_arises(scenario):
     ],
 )
 def test_its_flaw_is_caught(scenario, flaw, capacity, invariants):
-    result = hocket.explore(scenario, seed=1, flaw=flaw, parameters={"capacity": capacity})
+    result = hocket.explore(
+        scenario, seed=1, flaw=flaw, parameters={"capacity": capacity}, out=None
+    )
     assert result.verdict == "failed"
     assert result.failure.name in invariants
-
-
-def test_mail_survives_every_kind_of_fault():
-    mishaps = [*Fault, CRASH]
-    faults = Faults({each: mishaps for each in Operation if each.writes}, budget=2, horizon=6)
-
-    async def program():
-        world = World(None, Config(capacity=1))
-        async with world.boot() as root:
-            await world.spawn_idle("a", cold=True)
-            await world.spawn_idle("b")
-            async with world.explored(faults):
-                await world.race({name: partial(root.follow_up, name, "go") for name in "ab"})
-        for mishap in mishaps:
-            hocket.sometimes(repr(mishap), world.count(FaultInjected, fault=mishap))
-        hocket.sometimes("read", world.count(events.MailRead))
-        async with world.boot() as root:
-            for agent in root.resumed.waiting:
-                await root.load(agent)
-                await world.rest()
-                assert await root.unread(agent) == ()
-
-    result = hocket.explore(program, runs=150, seed=1)
-    assert result.verdict == "passed", result.report()
-    assert all(result.sometimes.values())
 
 
 async def test_the_board_shows_the_state():

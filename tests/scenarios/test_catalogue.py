@@ -1,0 +1,83 @@
+"""The default design passes every scenario, and a general invariant catches every flaw."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import pytest
+import trio
+
+import hocket
+from hocket.errors import Refused
+from hocket.targets import defaults
+from hocket_scenarios import INVARIANTS
+from hocket_scenarios.catalogue import SCENARIOS
+
+PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
+FLAWS = {flaw.name: flaw for scenario in SCENARIOS for flaw in scenario.flaws}
+
+explore = partial(hocket.explore, shrink=False, out=None)
+
+
+def documented_catches():
+    """From the page's table of invariants: the flaws that each one catches."""
+    section = PAGE.split("## Invariants")[1].split("\n## ")[0]
+    rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
+    return {row[1].strip(" `"): [name.strip(" `") for name in row[3].split(",")] for row in rows}
+
+
+CATCHES = documented_catches()
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_the_default_design_passes_and_every_race_arises(scenario):
+    reached = Counter()
+    for seed in range(1, 41):
+        result = explore(scenario, runs=25, seed=seed)
+        assert result.verdict == "passed", result.report()
+        reached.update(result.sometimes)
+        if all(reached.values()):
+            break
+    assert reached and all(reached.values()), reached
+
+
+@pytest.mark.parametrize(
+    "scenario, flaw",
+    [
+        pytest.param(scenario, flaw.name, id=f"{scenario.name}:{flaw.name}")
+        for scenario in SCENARIOS
+        for flaw in scenario.flaws
+    ],
+)
+def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw):
+    for seed in (1, 2, 3):
+        result = explore(scenario, flaw=flaw, seed=seed)
+        assert result.verdict == "failed"
+        assert result.failure.kind == "invariant", result.report()
+        assert result.failure.name in CATCHES
+
+
+@pytest.mark.parametrize("invariant", [invariant.name for invariant in INVARIANTS])
+def test_a_flaw_trips_the_invariant(invariant):
+    flaw = FLAWS[CATCHES[invariant][0]]
+    scenario = next(scenario for scenario in SCENARIOS if flaw in scenario.flaws)
+    results = (explore(scenario, flaw=flaw.name, seed=seed) for seed in range(1, 41))
+    assert any(result.failure.name == invariant for result in results)
+
+
+@pytest.mark.parametrize("value", [-1, 10**9])
+def test_a_parameter_out_of_range_is_refused(value):
+    for scenario in SCENARIOS:
+        for name in defaults(scenario.program):
+            with pytest.raises(Refused, match=f"^{name} must be from"):
+                trio.run(partial(scenario.program, None, **{name: value}))
+
+
+def test_the_page_lists_everything():
+    assert list(CATCHES) == [invariant.name for invariant in INVARIANTS]
+    assert {name for names in CATCHES.values() for name in names} == set(FLAWS)
+    for scenario in SCENARIOS:
+        flaws = ", ".join(f"`{flaw.name}`" for flaw in scenario.flaws)
+        assert f"| `{scenario.name}` | {scenario.summary} | {flaws} |" in PAGE
+    for flaw in FLAWS.values():
+        assert all(f"({url})" in PAGE for url in flaw.urls)

@@ -1,0 +1,79 @@
+"""What the harness shares is declared, and a resume holds up against what races it."""
+
+from functools import partial
+
+import trio
+
+import hocket
+from hocket_actors import Config, Handle, Mail, MailKind, events
+from hocket_actors.stores.graph_store import AgentGraphStore
+from hocket_scenarios import Crashed, World, flaw
+from hocket_scenarios.flaws.residency import DOUBLE_LOAD
+from hocket_scenarios.invariants.agreement import SoundRollouts
+from hocket_scenarios.scenarios import concurrent_resume
+
+
+def outcomes_of_a_proof(racer):
+    """An event from an unrelated task, against `racer`. Only the World links the two."""
+
+    async def program():
+        world, seen = World(None, Config(), invariants=()), []
+
+        async def publish():
+            world.publish(events.EdgeChanged("t1-1", "open"))
+
+        async def race():
+            seen.append(racer(world))
+
+        async with trio.open_nursery() as outside, world.boot(), world.explored():
+            outside.start_soon(publish)
+            outside.start_soon(race)
+        return seen, world.count(events.EdgeChanged), world.count(Crashed)
+
+    result = hocket.prove(program, isolated=True, seed=1, out=None)
+    assert result.verdict == "proved", result.report()
+    return set(result.outcomes)
+
+
+def test_a_count_races_the_events():
+    outcomes = outcomes_of_a_proof(lambda world: world.count(events.EdgeChanged))
+    assert outcomes == {"([0], 1, 0)", "([1], 1, 0)"}
+
+
+def test_a_crash_races_the_events():
+    assert outcomes_of_a_proof(World.crash) == {"([None], 0, 1)", "([None], 1, 1)"}
+
+
+def test_two_loads_of_one_agent_repeat_its_ordinals(monkeypatch):
+    """The reported symptom, which `one-session` otherwise gets ahead of."""
+    monkeypatch.setattr(concurrent_resume, "World", partial(World, invariants=[SoundRollouts]))
+    program = partial(concurrent_resume.concurrent_resume, DOUBLE_LOAD.change, capacity=2)
+    result = hocket.explore(program, seed=1, shrink=False, out=None)
+    assert "are numbered" in result.failure.message
+
+
+async def test_nothing_below_an_edge_closed_since_the_listing_comes_back(autojump_clock):
+    class ListsClosedEdgesToo(AgentGraphStore):
+        async def descendants(self, top, status=None):
+            return await super().descendants(top)
+
+    world = World(flaw("stale listing", "", graph=ListsClosedEdgesToo).change, Config())
+    async with world.boot() as root:
+        parent = await world.spawn_idle("a")
+        await Handle(root.tree, parent).spawn("child", "work")
+        await root.close(parent)
+    async with world.boot() as root:
+        assert root.resumed.agents == (root.agent,)
+
+
+async def test_a_recovered_turn_finds_its_children(autojump_clock):
+    async def ask_the_child(turn):
+        return repr(await turn.status("a")) if turn.text == "ask" else "done"
+
+    world = World(None, Config(), ask_the_child)
+    async with world.boot() as root:
+        await world.spawn_idle("a")
+    world.disk.mail.put(Mail("left over", "user", root.agent.thread, MailKind.TASK, "ask"))
+    async with world.boot() as root:
+        await world.rest()
+        assert (await root.status(root.agent)).text == "completed('done')"
