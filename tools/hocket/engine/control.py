@@ -13,6 +13,7 @@ from hocket.engine.ending import Ending
 from hocket.engine.ordering import fix_wake_order
 from hocket.engine.outside import fence_off
 from hocket.engine.patches import Patches
+from hocket.engine.shortcuts import take_shortcuts
 from hocket.errors import Refused
 
 _one_search_at_a_time = threading.RLock()
@@ -55,6 +56,7 @@ def take_control() -> Iterator[Control]:
     with _one_search_at_a_time, Patches() as patches:
         fix_wake_order(patches)
         fence_off(patches)
+        take_shortcuts(patches)
         patches.callback(random.setstate, random.getstate())
         on_main_thread = threading.current_thread() is threading.main_thread()
         if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:

@@ -5,7 +5,6 @@ import subprocess
 import threading
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import outcome
@@ -34,16 +33,20 @@ def fence_off(patches: Patches) -> None:
     patches.wrap(trio.lowlevel, "start_thread_soon", raw_thread)
     patches.wrap(threading.Thread, "start", _noting_the_thread)
     popen = _refusing("it starts a subprocess (trio.run_process)")(subprocess.Popen)
-    patches.replace(trio._subprocess, "subprocess", _module_with(subprocess, Popen=popen))
+    patches.replace(trio._subprocess, "subprocess", _ModuleWith(subprocess, Popen=popen))
     stdlib = vars(trio._socket)["_stdlib_socket"]
     lookup = _refusing_host_names(stdlib.getaddrinfo, stdlib.AI_NUMERICHOST)
     pair = _refusing(_SOCKET)(stdlib.socketpair)
-    fenced = _module_with(stdlib, getaddrinfo=lookup, socketpair=pair)
+    fenced = _ModuleWith(stdlib, getaddrinfo=lookup, socketpair=pair)
     patches.replace(trio._socket, "_stdlib_socket", fenced)
 
 
-def _module_with(module: object, **changes: object) -> SimpleNamespace:
-    return SimpleNamespace(**{**vars(module), **changes})
+class _ModuleWith:
+    def __init__(self, module: object, **changes: object) -> None:
+        vars(self).update(changes, _module=module)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._module, name)
 
 
 def _refusing(what: str) -> Callable[[Function], Function]:

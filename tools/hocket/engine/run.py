@@ -1,7 +1,6 @@
 """One execution of a program: Trio's real tasks, stepped in the order that a scheduler picks."""
 
 import gc
-import os
 import random
 import sys
 import threading
@@ -12,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 import sniffio
 import trio
-from outcome import Error, Outcome, Value
+from outcome import Outcome, Value
 from trio._core._run import GLOBAL_RUN_CONTEXT
 from trio._core._traps import (
     CancelShieldedCheckpoint,
@@ -23,38 +22,32 @@ from trio.lowlevel import Task
 
 from hocket.engine import watches
 from hocket.engine.active import active
+from hocket.engine.clock import hurrying_strand, move_clock
 from hocket.engine.control import Control
+from hocket.engine.doubts import ASYNCIO, refuse_a_doubtful_failure
 from hocket.engine.ending import Ending, error_text
+from hocket.engine.exits import task_ended, task_raised
 from hocket.engine.generators import Generators
 from hocket.engine.observer import Observer
-from hocket.engine.places import leaves
 from hocket.engine.runner import RESUME, ControlledRunner
-from hocket.engine.strand import CLOCK, HURRY, Kind, Scheduler, Strand, by_path
+from hocket.engine.strand import CLOCK, Kind, Scheduler, Strand, by_path
 from hocket.engine.teardown import tear_down
 from hocket.engine.timers import Timers
 from hocket.errors import Refused
-from hocket.text import describe
 
 Program = Callable[[], Awaitable[object]]
 
 # The path of each strand that stepped, followed by the index of each choice made in that step.
 Schedule = list[str | int]
 
-_ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio too)"
-
 
 class Run:
     """Use as a context manager, and call `drive` inside it until `ending` is set."""
 
-    # Defaults live on the class because most runs never change them, and runs can be tiny.
-    ending: Ending | None = None
+    # Defaults on the class cost a run nothing, but are too slow to read for the step loop.
     closed = False
-    careful = False  # Whether steps need more than the fast path.
-    instrumented = False
-    paused = False
     marked = False
     marker_depth = 0
-    steps = 0
     deferred_aborts: dict[Task, Any] | None = None
     awaited_thread: str | None = None
 
@@ -71,6 +64,10 @@ class Run:
         self.random_seed = random_seed
         self.faults = faults
         self.observer = observer
+        self.ending: Ending | None = None
+        self.careful = False  # Whether steps need more than the fast path.
+        self.instrumented = self.paused = False
+        self.steps = 0
         self.schedule: Schedule = []
         self.strands: dict[str, Strand] = {}
         self.woken: list[Strand] = []
@@ -84,7 +81,7 @@ class Run:
         self._generators = Generators(self)
         self._others: list[Strand] = []
         self._cancels: list[Strand] = []
-        self._watches: list[watches.Watch] = []
+        self.watching: list[watches.Watch] = []
 
     def __enter__(self) -> Self:
         self.control.check()
@@ -118,7 +115,7 @@ class Run:
         finally:
             self._leave()
         if raised is None:
-            self._refuse_a_doubtful_failure()
+            refuse_a_doubtful_failure(self)
             self.control.check()
 
     def _spawn_main(self) -> None:
@@ -131,7 +128,7 @@ class Run:
     def _tear_down(self) -> None:
         kept = self.schedule, self.steps
         self.schedule = []
-        self._watches.clear()
+        self.watching.clear()
         tear_down(self)
         self.schedule, self.steps = kept
 
@@ -143,20 +140,6 @@ class Run:
         sys.set_asyncgen_hooks(*hooks)
         if collecting:
             gc.enable()
-
-    def _refuse_a_doubtful_failure(self) -> None:
-        """Some failures only show that the program depends on what Hocket does not control."""
-        ending = self.ending
-        if ending is None or not ending.failed:
-            return
-        if isinstance(ending.error, Refused):  # The program rejects its own parameters.
-            raise ending.error
-        if ending.error is not None and any(map(_raised_by_asyncio, leaves(ending.error))):
-            self.control.refuse(_ASYNCIO)
-        if ending.kind == "livelock":
-            self._note_live_threads()
-        if self.awaited_thread is not None:
-            self.control.refuse(f"it waits for a thread of its own ({self.awaited_thread})")
 
     def drive(self, scheduler: Scheduler, until_step: int) -> None:
         """Steps until the run ends, crosses a marker or has taken `until_step` steps in all."""
@@ -196,7 +179,7 @@ class Run:
             except StopIteration as stop:
                 result = Value(stop.value)
             except BaseException as error:
-                result = self._task_raised(error)
+                result = task_raised(self, error)
             else:
                 task._schedule_points += 1
                 if message is CancelShieldedCheckpoint and not self.instrumented:
@@ -213,7 +196,7 @@ class Run:
                 else:
                     self._rare_message(strand, task, message)
             if result is not None:  # Outside `except`, or Trio's errors would gain a context.
-                self._task_ended(strand, task, result)
+                task_ended(self, strand, task, result)
                 result = None
             value = message = None  # What the step dropped is finalised within the step.
             if self.careful:
@@ -233,11 +216,11 @@ class Run:
             self.runner.tell_instruments("after_task_step", task)
         if self.timers.overdue:
             self.timers.fire_overdue()
-        if self._watches and self.ending is None and (broken := watches.check(self._watches)):
+        if self.watching and self.ending is None and (broken := watches.check(self.watching)):
             self.end(broken)
         if self.observer is not None:
             self.observer.step_ends(strand)
-        elif not (self.instrumented or self._watches or self.timers.tied):
+        elif not (self.instrumented or self.watching or self.timers.tied):
             self.careful = False
 
     def _step_other(self, strand: Strand) -> None:
@@ -245,88 +228,29 @@ class Run:
         if self.observer is not None:
             self.observer.step_begins(strand)
         if strand is self.clock:
-            self._move_clock()
+            move_clock(self)
         else:
             strand.ready = False
             strand.action()
         self._after_step(strand, None)
 
-    def _move_clock(self) -> None:
-        self._note_live_threads()
-        if self.instrumented:
-            self.runner.tell_instruments("before_io_wait", 0.0)
-            self.runner.tell_instruments("after_io_wait", 0.0)
-        if self.runner.idlers and self.runner.wake_idlers():
-            return
-        if self.timers.next_deadline() < inf:
-            self.timers.advance()
-        else:
-            self.paused = True
-            self.end(Ending.deadlock(self.runner.tasks))
-
     @cached_property
     def hurry(self) -> Strand:
         """Moves the clock to the next deadline although some task could still step."""
-        strand = self.strands[HURRY] = Strand(HURRY, "hurry", "hurry")
-
-        def action() -> None:
-            strand.ready = True
-            self.timers.advance()
-
-        strand.action, strand.ready = action, True
-        return strand
+        return hurrying_strand(self)
 
     def can_hurry(self) -> bool:
         return self.timers.next_deadline() < inf and self.busy()
-
-    def _note_live_threads(self) -> None:
-        for thread in self.threads:
-            if thread.is_alive():
-                self.awaited_thread = f"threading.Thread {describe(thread.name)}"
 
     def _rare_message(self, strand: Strand, task: Task, message: object) -> None:
         if message is CancelShieldedCheckpoint:
             self.runner.reschedule(task)
         elif type(message) is PermanentlyDetachCoroutineObject:
-            self._task_ended(strand, task, message.final_outcome)
+            task_ended(self, strand, task, message.final_outcome)
         else:
-            self.runner.reschedule(task, self.control.refuse(_ASYNCIO))
+            self.runner.reschedule(task, self.control.refuse(ASYNCIO))
             task._next_send_fn = task.coro.throw
             self.end(Ending("abandoned"))
-
-    def _task_raised(self, error: BaseException) -> Error:
-        if isinstance(error, KeyboardInterrupt):
-            self.control.interrupted = True
-            self.end(Ending("abandoned"))
-        traceback = error.__traceback__
-        error.__traceback__ = traceback and traceback.tb_next  # Drops this loop's own frame.
-        if self.observer is not None:
-            self.observer.raised(error)
-        return Error(error)
-
-    def _task_ended(self, strand: Strand, task: Task, result: Outcome[object]) -> None:
-        runner = self.runner
-        runner.task_exited(task, result)
-        strand.task = None
-        nursery = task._parent_nursery
-        if nursery is None or nursery._parent_task is not runner.init_task:
-            return
-        if task is runner.main_task:
-            assert runner.main_task_outcome is not None
-            result = runner.main_task_outcome
-            if runner.tasks:
-                self.act_globally()
-                runner.system_nursery.cancel_scope.cancel()
-        if isinstance(result, Error) and (
-            task is runner.main_task or not _only_cancelled(result.error)
-        ):
-            self.end(Ending.raised(result.error))
-        if not runner.tasks and not self.close_generators():
-            self.paused = True
-            if self.ending is None:
-                assert isinstance(runner.main_task_outcome, Value)
-                broken = watches.check(self._watches) or watches.unmet(self._watches)
-                self.end(broken or Ending.returned(runner.main_task_outcome.value))
 
     def close_generators(self) -> bool:
         """Starts a task to close the async generators that are unfinished, if there are any."""
@@ -407,7 +331,7 @@ class Run:
         return index
 
     def watch(self, watch: watches.Watch) -> None:
-        self._watches.append(watch)
+        self.watching.append(watch)
         self.careful = True
         if self.observer is not None:
             self.observer.watching(watch)
@@ -423,16 +347,3 @@ class Run:
     def act_globally(self) -> None:
         if self.observer is not None:
             self.observer.acted_globally()
-
-
-def _only_cancelled(error: BaseException) -> bool:
-    return all(isinstance(leaf, trio.Cancelled) for leaf in leaves(error))
-
-
-def _raised_by_asyncio(error: BaseException) -> bool:
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    file = traceback.tb_frame.f_code.co_filename if traceback else ""
-    in_asyncio = os.path.basename(os.path.dirname(file)) == "asyncio"
-    return isinstance(error, RuntimeError) and (in_asyncio or "running event loop" in str(error))
