@@ -31,7 +31,7 @@ class Sampler:
         self._extents: list[Extents] = [stage.rehearsal_extents] if stage.rehearsal_extents else []
         self.profile = profile or Profile.of(self._extents)
         self._portfolio = portfolio(strategy or stage.settings.strategy)
-        self._rng = Random()
+        self._rng = Random(0)  # Each run seeds it. Without a seed here it would ask the system.
 
     def sample(
         self, numbers: range, tally: Tally, deadline: float, progress: Callable[[], None]

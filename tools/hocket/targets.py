@@ -124,7 +124,7 @@ def _checked_parameters(
         raise Refused(f"{name} must need no arguments, but it is {error}.") from None
     except ValueError:
         raise Refused(f"{name} is not an async function.") from None
-    known = defaults(program)
+    known = defaults(program) if given else {}
     for key in given:
         if key not in known:
             raise Refused(f"{name}: {unknown('parameter', key, known)}")

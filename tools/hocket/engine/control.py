@@ -12,7 +12,7 @@ from hocket.engine.active import active
 from hocket.engine.ending import Ending
 from hocket.engine.ordering import fix_wake_order
 from hocket.engine.outside import fence_off
-from hocket.engine.patches import Patches
+from hocket.engine.patches import StatelessPatches
 from hocket.engine.shortcuts import take_shortcuts
 from hocket.errors import Refused
 
@@ -53,7 +53,7 @@ def take_control() -> Iterator[Control]:
             "Hocket runs Trio itself, so call it from ordinary code, not inside trio.run."
         )
     control = Control()
-    with _one_search_at_a_time, Patches() as patches:
+    with _one_search_at_a_time, StatelessPatches() as patches:
         fix_wake_order(patches)
         fence_off(patches)
         take_shortcuts(patches)

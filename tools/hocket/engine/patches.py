@@ -3,27 +3,46 @@
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import Any
 
 Function = Callable[..., Any]
 
+_INHERITED = object()
+
+
+def _wrapped(original: Function, wrapper: Callable[[Function], Function]) -> Function:
+    wrapped = wrapper(original)
+    # Tasks are named after their function, so the names must not change.
+    wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
+    wrapped.__qualname__, wrapped.__module__ = original.__qualname__, original.__module__
+    return wrapped
+
 
 class Patches(ExitStack):
+    _wrapped = staticmethod(_wrapped)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._replaced: list[tuple[Any, str, object]] = []
+
     def replace(self, owner: Any, name: str, value: object) -> None:
-        if name in vars(owner):
-            self.callback(setattr, owner, name, vars(owner)[name])
-        else:
-            self.callback(delattr, owner, name)
+        if not self._replaced:
+            self.callback(self._restore)
+        self._replaced.append((owner, name, vars(owner).get(name, _INHERITED)))
         setattr(owner, name, value)
+
+    def _restore(self) -> None:
+        while self._replaced:
+            owner, name, value = self._replaced.pop()
+            if value is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
 
     def wrap(self, owner: Any, name: str, wrapper: Callable[[Function], Function]) -> None:
         """Replaces a function with `wrapper(function)`."""
-        original = getattr(owner, name)
-        wrapped = wrapper(original)
-        # Tasks are named after their function, so the names must not change.
-        wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
-        wrapped.__qualname__, wrapped.__module__ = original.__qualname__, original.__module__
-        self.replace(owner, name, wrapped)
+        self.replace(owner, name, self._wrapped(getattr(owner, name), wrapper))
 
     def wrap_getter(self, owner: type, name: str, wrapper: Callable[[Function], Function]) -> None:
         old = inspect.getattr_static(owner, name)
@@ -32,3 +51,9 @@ class Patches(ExitStack):
     def wrap_setter(self, owner: type, name: str, wrapper: Callable[[Function], Function]) -> None:
         old = inspect.getattr_static(owner, name)
         self.replace(owner, name, property(lambda it: old.__get__(it), wrapper(old.__set__)))
+
+
+class StatelessPatches(Patches):
+    """For wrappers that hold no state, which need not be built again for every search."""
+
+    _wrapped = staticmethod(lru_cache(_wrapped))
