@@ -77,7 +77,7 @@ class MissingRollout(StoreError):
 
 
 class CorruptRollout(StoreError):
-    """A rollout is damaged somewhere other than its last line."""
+    """A rollout is damaged in some other way than by a torn last line."""
 
 
 class NewerFormat(StoreError):

@@ -116,6 +116,10 @@ def test_a_rollout_cut_at_any_byte_keeps_its_whole_lines_and_can_go_on():
         assert mended.records == (*history.records, TurnStart(9))
 
 
+def test_a_torn_line_is_still_torn_after_an_editor_has_ended_it():
+    assert decode("t1-1", ROLLOUT + b'{"ordinal": 5, "ty\r\n').torn
+
+
 def read_or_refuse(data):
     """Whatever is accepted must be something that the writer could have written."""
     with contextlib.suppress(CorruptRollout, NewerFormat):
@@ -174,6 +178,8 @@ def test_any_value_in_any_field_is_read_or_refused(number, value):
         (b'"parent": "t0-0"', b'"parent": "../x"'),
         (b'"thread": "t1-1"', b'"thread": "t1-2"'),
         (b"thinking", b"\xff"),
+        (b'two"}}}', b'two"}},}'),
+        (b'two"}}}', b'two"}}},'),
     ],
     ids=lambda value: repr(value[:24]),
 )

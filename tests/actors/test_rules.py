@@ -1,6 +1,7 @@
 """The rules of docs/rules.md that need a fault, a stall or a restart to be seen."""
 
 import re
+import sys
 from pathlib import Path
 
 import attrs
@@ -8,6 +9,7 @@ import pytest
 import trio
 
 from hocket_actors import (
+    Agent,
     AlreadyRegistered,
     MissingRollout,
     NoSlot,
@@ -21,7 +23,8 @@ from hocket_actors import (
 )
 from hocket_actors.status import INTERRUPTED, NOT_FOUND
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
-from hocket_actors.stores.storage import EdgeStatus, Operation
+from hocket_actors.stores.rollout import Meta, encode
+from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
 
 OPEN, CLOSED = EdgeStatus
 
@@ -311,6 +314,20 @@ async def test_t2_the_walk_is_breadth_first_and_passes_through_a_loaded_child(be
         await root.close(top)
         await root.resume(a)
         assert (await root.resume(top)).agents == (top, a, b, deep)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+async def test_t2_a_chain_deeper_than_the_recursion_limit_resumes(bench, version):
+    depth = sys.getrecursionlimit() + 1
+    async with bench.open(version=version) as root:
+        parent = root.agent
+    for number in range(1, depth + 1):
+        child = Agent(f"t1-{number}", f"/root/a{number}", parent.thread, version=parent.version)
+        bench.disk.rollouts.create(child.thread, encode([Meta(child)], 0))
+        bench.disk.edges.put(Edge(parent.thread, child.thread, OPEN))
+        parent = child
+    async with bench.open(max_depth=depth, max_registered=depth) as root:
+        assert root.resumed.agents[-1].depth == depth
 
 
 async def test_t3_a_failed_listing_skips_only_those_children(bench):

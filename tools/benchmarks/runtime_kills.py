@@ -126,7 +126,7 @@ async def audit(folder: Path, number: int, acks: list[Ack]) -> list[str]:
             given = [mail.text for mail in held[root.agent.thread] if mail.sender == agent.path]
             if given != owed:
                 faults.append(f"results of {agent}: {given}, and not {owed}")
-    copies = Counter((thread, mail.text) for thread in held for mail in held[thread])
+    copies = Counter((str(thread), mail.text) for thread in held for mail in held[thread])
     faults += (f"lost: {ack}" for ack in acks if not copies[ack.thread, ack.text])
     for thread, mail in held.items():
         sent = [one.text for one in mail if one.kind in (MailKind.TASK, MailKind.MESSAGE)]

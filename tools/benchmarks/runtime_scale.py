@@ -53,9 +53,10 @@ async def time_operations(folders: dict[int, Path], samples: int) -> dict[int, d
     chance = random.Random(1)
 
     async def timed(size: int, name: str, operation: Awaitable[object]) -> None:
-        began = time.perf_counter()
+        began, cpu = time.perf_counter(), time.process_time()
         refusal = await operation
         times[size][name].append((time.perf_counter() - began) * 1000)
+        times[size][f"{name}, CPU"].append((time.process_time() - cpu) * 1000)
         assert refusal is None, refusal
 
     async with contextlib.AsyncExitStack() as stack:
@@ -103,7 +104,8 @@ async def measure(scratch: Path, small: int, large: int, chain: int, samples: in
     costs = await time_operations(folders, samples)
     for size, folder in folders.items():
         clock, cpu = min([await time_resume(folder, size, V2) for _ in range(2)])
-        costs[size] |= {"resume per agent": clock * 1000 / size, "its CPU": cpu * 1000 / size}
+        costs[size] |= {"resume": clock * 1000 / size, "resume, CPU": cpu * 1000 / size}
+    # A resume is divided by the number of agents, so that a linear one has a ratio of 1.
     ratios = {name: costs[large][name] / cost for name, cost in costs[small].items()}
     for name, ratio in ratios.items():
         row = {f"ms at {size}": round(costs[size][name], 3) for size in folders}

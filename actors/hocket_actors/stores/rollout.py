@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -75,6 +76,9 @@ _TYPES: dict[str, type[Record]] = {
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 
+# A line that ends like this was written in full. Taken for torn, it would be deleted (F2).
+_WHOLE_LINE = re.compile(rb"\}\W*[\r\n]\Z")
+
 
 @attrs.frozen
 class Summary:
@@ -143,7 +147,7 @@ def decode(thread: ThreadId, data: bytes) -> History:
         try:
             fields = json.loads(line.decode())
         except (ValueError, RecursionError):
-            if data[offset:].strip():
+            if data[offset:].strip() or _WHOLE_LINE.search(line[-80:]):
                 raise CorruptRollout(f"line {number} of rollout {thread} is not JSON") from None
             torn = True
             break

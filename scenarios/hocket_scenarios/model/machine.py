@@ -34,7 +34,7 @@ class RuntimeMachine(RuleBasedStateMachine):
         self.model = Model(config)
         thread = ThreadPoolExecutor(1)
         clock = trio.testing.MockClock(autojump_threshold=0)
-        self._run = thread.submit(trio.run, self._serve, config, clock=clock)
+        self._run = thread.submit(lambda: trio.run(self._serve, config, clock=clock))
         thread.shutdown(wait=False)
         self._run.add_done_callback(lambda run: self._opened.cancel())
 
