@@ -65,7 +65,8 @@ def explore(
 class Exploration(Search):
     @property
     def _runs(self) -> int:
-        return self.settings.runs or (sys.maxsize if self.settings.seconds else DEFAULT_RUNS)
+        default = sys.maxsize if self.settings.seconds else DEFAULT_RUNS
+        return min(self.settings.runs or default, sys.maxsize)
 
     def rehearse(self) -> None:
         """The fixed order is a schedule like any other, so its failure is the search's first run.

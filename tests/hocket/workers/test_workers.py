@@ -174,7 +174,7 @@ async def main():
 @pytest.mark.parametrize("how", ["ctrl-c", "killed"])
 def test_no_worker_outlives_the_search(tmp_path, how):
     (tmp_path / "stuck.py").write_text(STUCK)
-    command = "-m hocket run stuck.py:main --runs 100000000 --workers 2 --json"
+    command = "-m hocket run stuck.py:main --runs 100000000000000000000000 --workers 2 --json"
     with subprocess.Popen(
         [sys.executable, *command.split()],
         cwd=tmp_path,

@@ -100,7 +100,7 @@ def _own_sources() -> dict[str, _Source]:
     installed = tuple(os.path.join(folder, "") for folder in folders)
     sources = {}
     for name, module in list(sys.modules.items()):
-        if type(module) is not ModuleType or name.partition(".")[0] in _NEVER_SENT:
+        if type(module) is not ModuleType or _top(name) in _NEVER_SENT:
             continue
         file, path = vars(module).get("__file__"), vars(module).get("__path__")
         path = None if path is None else list(path)
@@ -116,11 +116,18 @@ def _own_sources() -> dict[str, _Source]:
     return sources
 
 
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self._sources: dict[str, _Source] = {}
+        self._in_use = {_top(name) for name in list(sys.modules)}
 
     def serve(self, sources: dict[str, _Source]) -> None:
+        # A second copy of Trio, say from a checkout, would not be the one that Hocket controls.
+        sources = {name: it for name, it in sources.items() if _top(name) not in self._in_use}
         for name in {*self._sources, *sources}:
             sys.modules.pop(name, None)
         self._sources = sources
