@@ -140,17 +140,17 @@ def test_anyio_tests_are_explored_on_trio_and_run_once_on_asyncio(project):
                     group.start_soon(add, name)
             assert log == ["a", "b"]
 
-        @pytest.fixture(scope="module")
+        @pytest.fixture(scope="class")
         async def wide(anyio_backend):
             yield
 
-        @pytest.mark.parametrize("anyio_backend", ["trio"], scope="module")
-        async def test_wide(wide):
-            pass
+        class TestWide:
+            async def test_wide(self, wide):
+                pass
     """)
     result = project.run()
-    result.assert_outcomes(passed=1, failed=2)
-    result.stdout.fnmatch_lines(
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines_random(
         [
             "*failed  test_order[[]trio]*",
             "*Give it function scope.",

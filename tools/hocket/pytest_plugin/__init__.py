@@ -13,6 +13,8 @@ from hocket.pytest_plugin import summary
 
 # The async function of a test to explore, as it was before any other plugin wrapped it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()
+# Likewise each fixture's function and argument names. Some releases of AnyIO wrap these for good.
+_FIXTURES = pytest.StashKey[dict[object, tuple[object, object]]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -46,6 +48,11 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
             if inspect.iscoroutinefunction(function):
                 item.stash[_FUNCTION] = function
+                item.stash[_FIXTURES] = {
+                    fixture: (fixture.func, fixture.argnames)
+                    for overrides in item._fixtureinfo.name2fixturedefs.values()
+                    for fixture in overrides
+                }
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -58,6 +65,9 @@ def pytest_fixture_setup(
 
     # Other plugins then see a plain fixture, whose value is the recipe, and leave it alone.
     with pytest.MonkeyPatch.context() as patch:
+        if original := request.node.stash[_FIXTURES].get(fixturedef):
+            patch.setattr(fixturedef, "func", original[0])
+            patch.setattr(fixturedef, "argnames", original[1])
         if recipe := recipe_for(fixturedef, request):
             patch.setattr(fixturedef, "func", lambda **_: recipe)
         return (yield)
