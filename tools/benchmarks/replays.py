@@ -42,8 +42,9 @@ def record(wanted: int, folder: Path) -> list[Path]:
     paths: list[Path] = []
     remaining = searches()
     while len(paths) < wanted:
-        options = {"runs": 10, "keep_going": True, "shrink": False, "save_passing": True}
-        result = hocket.explore(**next(remaining) | options, out=folder)
+        result = hocket.explore(
+            **next(remaining), runs=10, keep_going=True, shrink=False, save_passing=True, out=folder
+        )
         if result.verdict == "refused":
             raise RuntimeError(result.report())
         saved = [result.passing_trace, *(failure.trace for failure in result.failures)]

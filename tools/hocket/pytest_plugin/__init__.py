@@ -14,7 +14,7 @@ from hocket.pytest_plugin import summary
 # The async function of a test to explore, as it was before any other plugin wrapped it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 # Likewise each fixture's function and argument names. Some releases of AnyIO wrap these for good.
-_FIXTURES = pytest.StashKey[dict[object, tuple[object, object]]]()
+_FIXTURES = pytest.StashKey[dict[Any, Any]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

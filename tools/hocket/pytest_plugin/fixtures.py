@@ -88,7 +88,7 @@ class Builder(AsyncExitStack):
         return self._built[recipe]
 
 
-async def _as_async(generator: Generator[object, None, None]) -> AsyncIterator[object]:
+async def _as_async(generator: Generator[object, Any, Any]) -> AsyncIterator[object]:
     for value in generator:
         try:
             yield value
