@@ -41,6 +41,12 @@ def test_the_default_design_passes_and_every_race_arises(scenario):
     assert reached and all(reached.values()), reached
 
 
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_early_timers_raise_no_false_alarm(scenario):
+    result = explore(scenario, runs=10, seed=1, faults="timers")
+    assert result.verdict == "passed", result.report()
+
+
 @pytest.mark.parametrize(
     "scenario, flaw",
     [

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from hocket.engine.active import active
 from hocket_actors import State, ThreadId, Version, events
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.happenings import Booted, CallEnded
@@ -95,6 +96,9 @@ class BoundedWait(Invariant):
 
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
+        # With `--faults timers` time passes while the caller could run, which is not a wait.
+        if active.run is not None and "timers" in active.run.faults:
+            return
         # The margin is for rounding in the clock's sums.
         if event.seconds > self.config.patience + 1e-6:
             self.fail(f"{event.caller} waited for {event.seconds:g} s")

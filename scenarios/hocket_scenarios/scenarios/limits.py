@@ -98,7 +98,7 @@ async def depth_limit(design: Design | None, *, depth: int = 1) -> object:
         closed = await world.spawn_idle("closed")
         await root.close(closed)
         async with world.explored():
-            await root.spawn("deeper", "descend")
+            await world.call("caller", partial(root.spawn, "deeper", "descend"))
         error = (await root.status("/".join(["deeper"] * depth))).text or ""
         refused = error.startswith(DepthLimit.__name__)
         hocket.sometimes("a spawn was too deep", refused and action == "spawn")

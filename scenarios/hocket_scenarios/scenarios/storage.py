@@ -52,7 +52,7 @@ async def crash_recovery(design: Design | None) -> object:
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         async with world.explored(crash):
-            await root.follow_up(agent, "task", request_id="once")
+            await world.call("caller", partial(root.follow_up, agent, "task", request_id="once"))
     read, ended = world.count(events.MailRead), world.count(events.TurnEnded)
     hocket.sometimes("the crash came before the mail was read", world.crashed and not read)
     hocket.sometimes("the crash cut a turn short", world.crashed and read and not ended)
@@ -76,7 +76,7 @@ async def lagging_index(design: Design | None) -> object:
         agent = await world.spawn_idle("a", cold=True)
         await root.follow_up(agent, "fail")
         async with world.explored(Faults({Operation.INDEX_PUT: (Fault.FAIL, CRASH)}, horizon=1)):
-            await root.unload(agent)
+            await world.call("evictor", partial(root.unload, agent))
     hocket.sometimes("the index lags", world.count(FaultInjected))
     hocket.sometimes("the index is current", not world.count(FaultInjected))
     async with world.boot() as root:

@@ -35,7 +35,7 @@ async def interrupt_completion(design: Design | None) -> object:
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         async with world.explored():
-            await root.follow_up(agent, "task")
+            await world.call("caller", partial(root.follow_up, agent, "task"))
             found = (await root.interrupt(agent)).state
         await world.rest()
         ended = (await root.status(agent)).state
@@ -60,10 +60,10 @@ async def mail_order(design: Design | None, *, rounds: int = 1) -> object:
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         async with world.explored():
-            await root.follow_up(agent, "task 0")
+            await world.call("sender", partial(root.follow_up, agent, "task 0"))
             for number in range(1, rounds + 1):
-                await root.send(agent, f"note {number}")
-                await root.follow_up(agent, f"task {number}")
+                await world.call("sender", partial(root.send, agent, f"note {number}"))
+                await world.call("sender", partial(root.follow_up, agent, f"task {number}"))
         count = world.count(events.TurnStarted)
         hocket.sometimes("one turn read several tasks", count <= rounds)
         hocket.sometimes("each task had a turn of its own", count > rounds)
@@ -93,7 +93,7 @@ async def late_reply(design: Design | None) -> object:
     world = World(design, Config(), move_on_without_the_reply)
     async with world.boot() as root:
         async with world.explored():
-            await root.prompt("think")
+            await world.call("user", partial(root.prompt, "think"))
         recorded = world.count(events.ReplyRecorded)
         moved_on = world.count(events.StepBegan, step=2)
         hocket.sometimes("the reply came in time", recorded)
@@ -140,9 +140,9 @@ async def short_lived_child(design: Design | None) -> object:
     world = World(design, Config(version=Version.V1))
     async with world.boot() as root:
         async with world.explored():
-            child = await root.spawn("a", "fail")
-            await root.wait(child)
-            await root.close(child)
+            await world.call("parent", partial(root.spawn, "a", "fail"))
+            await root.wait("a")
+            await world.call("parent", partial(root.close, "a"))
         told = [mail.kind.value for mail in await root.unread(root.agent)]
         hocket.sometimes("the parent heard of a child that is gone", told)
     return told
