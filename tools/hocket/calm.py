@@ -1,12 +1,14 @@
 """The calm order, in which the oldest task that can step does, so that nothing overtakes."""
 
+import time
+
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler, Strand
 from hocket.following import Recording
 from hocket.resuming import Resumed
 from hocket.stage import Stage
 
-_STEPS = 200_000  # For all tries together.
+_STEPS, _SECONDS = 200_000, 5.0  # For all tries together.
 
 
 def age(strand: Strand) -> list[tuple[int, str]]:
@@ -29,8 +31,9 @@ def calm_passing(stage: Stage, failing: Recording) -> Recording | None:
     to be held back for many steps.
     """
     schedule, steps_left = failing.schedule, _STEPS
+    deadline = time.monotonic() + _SECONDS
     for length in reversed(range(len(schedule))):
-        if steps_left <= 0 or failing.kind == "livelock":
+        if steps_left <= 0 or time.monotonic() > deadline or failing.kind == "livelock":
             break
         resumed, calm = Resumed.after(stage, schedule[:length], failing.random_seed), Calm()
         with resumed.begin(calm, failing.random_seed) as run:

@@ -7,6 +7,7 @@ from pathlib import Path
 import attrs
 
 from hocket import trace as traces
+from hocket.calm import calm_passing
 from hocket.determinism import check_rehearsal, check_repeats, checked_story
 from hocket.following import Recording
 from hocket.loading import is_file
@@ -32,7 +33,7 @@ def diagnose(stage: Stage, found: Found, thorough: bool) -> Failure:
     trace = trace_of(stage, recording, story)
     if thorough:
         runs, failures = _try_trio_batches(stage, recording)
-        nearest = _nearest(stage, recording, story)
+        nearest = find_nearest(stage, recording, story)
         trace = attrs.evolve(trace, trio_runs=runs, trio_failures=failures, nearest=nearest)
     end, error = story.end, run.error
     return Failure(end.kind, end.name, end.message, found.count, save(stage, trace), trace, error)
@@ -64,8 +65,8 @@ def save(stage: Stage, trace: Trace) -> Path | None:
     return traces.save(trace, folder)
 
 
-def _nearest(stage: Stage, failing: Recording, story: Story) -> Nearest | None:
-    passing = nearest_passing(stage, failing, story.end.step)
+def find_nearest(stage: Stage, failing: Recording, story: Story) -> Nearest | None:
+    passing = nearest_passing(stage, failing, story.end.step) or calm_passing(stage, failing)
     if passing is None:
         return None
     step = 0

@@ -1,20 +1,16 @@
 """The positions played so far, and the trace that they make."""
 
-from itertools import takewhile
 
 import attrs
 
-from hocket.calm import calm_passing
 from hocket.determinism import checked_story, rehearse
-from hocket.diagnosis import trace_of
+from hocket.diagnosis import find_nearest, trace_of
 from hocket.following import Recording
-from hocket.nearest import nearest_passing
 from hocket.play.moves import IllegalMove, Move
 from hocket.play.position import Position, after
 from hocket.resuming import Resumed
 from hocket.stage import Stage
-from hocket.story import Story
-from hocket.trace import Nearest, Trace
+from hocket.trace import Trace
 
 
 class Game:
@@ -52,15 +48,5 @@ class Game:
         """By default, of the run as it was played, with nothing shrunk away."""
         recording = recording or self.position.recording
         _, story = checked_story(self.stage, recording)
-        nearest = self._nearest(recording, story) if story.end.failed else None
+        nearest = find_nearest(self.stage, recording, story) if story.end.failed else None
         return attrs.evolve(trace_of(self.stage, recording, story), nearest=nearest)
-
-    def _nearest(self, failing: Recording, story: Story) -> Nearest | None:
-        stage = self.stage
-        passing = nearest_passing(stage, failing, story.end.step) or calm_passing(stage, failing)
-        if passing is None:
-            return None
-        pairs = zip(failing.schedule, passing.schedule, strict=False)
-        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-        parts_at = sum(isinstance(entry, str) for entry in failing.schedule[: shared + 1])
-        return Nearest(parts_at, checked_story(stage, passing)[1])
