@@ -109,6 +109,7 @@ def shares(rounds: int) -> Iterator[Figure]:
 
 _OWNERS = {
     "hocket": "explorer",
+    "either": "explorer or Trio",
     "trio": "Trio",
     "outcome": "Trio",
     "benchmarks": "program",
@@ -122,7 +123,8 @@ def _sample_owners(work: Callable[[], object]) -> Counter[str]:
         while frame is not None:  # The standard library's time is its caller's.
             module = frame.f_globals.get("__name__", "")
             if frame.f_code.co_name == "_real_async_yield":
-                module = "hocket"  # The first place to take a signal that came in the step loop.
+                # Python takes a signal here whether it came in the step loop or in Trio.
+                module = "either"
             if owner := _OWNERS.get(module.partition(".")[0]):
                 counts[owner] += 1
                 return

@@ -18,8 +18,21 @@ def take_shortcuts(patches: Patches) -> None:
     # `_create` only passes its arguments on to this.
     patches.replace(NoPublicConstructor, "_create", type.__call__)
     patches.replace(trio._core._run, "coroutine_or_error", _call_async_function)
+    patches.replace(trio._channel, "Value", _Handed)
     for channel in (trio.MemorySendChannel, trio.MemoryReceiveChannel):
         patches.replace(channel, "__class_getitem__", classmethod(_subscript))
+
+
+class _Handed:
+    """A message on its way to a waiting receiver: `outcome.Value` without its slow guards."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def unwrap(self) -> object:
+        return self.value
 
 
 def _subscript(channel: type, parameter: object) -> object:
