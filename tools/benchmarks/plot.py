@@ -27,6 +27,7 @@ def plot(trials: Trials, file: Path) -> None:
                 [*budgets, max(paid)], [*found, found[-1]], where="post", label=tool, lw=width
             )
         axes.set(xscale="log", xlabel=f"Budget per program, in {label}")
+        axes.minorticks_off()
         axes.grid(alpha=0.3)
     by_runs.set_ylabel(f"Failures found, of {len({case for case, _ in trials})}")
     figure.legend(*by_runs.get_legend_handles_labels(), loc="outside right center")

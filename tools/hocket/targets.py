@@ -118,17 +118,27 @@ def _reference_to(found: object) -> str | None:
 def _checked_parameters(
     name: str, program: Callable[..., object], given: Mapping[str, Parameter]
 ) -> dict[str, Parameter]:
+    if not given and _plainly_needs_nothing(program):
+        return {}
     try:
         inspect.signature(program).bind()
     except TypeError as error:
         raise Refused(f"{name} must need no arguments, but it is {error}.") from None
     except ValueError:
         raise Refused(f"{name} is not an async function.") from None
-    known = defaults(program) if given else {}
+    known = defaults(program)
     for key in given:
         if key not in known:
             raise Refused(f"{name}: {unknown('parameter', key, known)}")
     return {key: _converted(key, value, type(known[key])) for key, value in given.items()}
+
+
+def _plainly_needs_nothing(program: object) -> bool:
+    """Reading a signature takes a tenth of the time in which an easy failure is found."""
+    if not inspect.isfunction(program) or vars(program):
+        return False
+    code = program.__code__
+    return code.co_argcount == len(program.__defaults__ or ()) and not code.co_kwonlyargcount
 
 
 def _converted(key: str, value: Parameter, kind: type[Parameter]) -> Parameter:

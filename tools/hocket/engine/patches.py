@@ -45,11 +45,11 @@ class Patches(ExitStack):
         self.replace(owner, name, self._wrapped(getattr(owner, name), wrapper))
 
     def wrap_getter(self, owner: type, name: str, wrapper: Callable[[Function], Function]) -> None:
-        old = inspect.getattr_static(owner, name)
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
         self.replace(owner, name, property(wrapper(lambda it: old.__get__(it)), old.__set__))
 
     def wrap_setter(self, owner: type, name: str, wrapper: Callable[[Function], Function]) -> None:
-        old = inspect.getattr_static(owner, name)
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
         self.replace(owner, name, property(lambda it: old.__get__(it), wrapper(old.__set__)))
 
 
