@@ -1,6 +1,6 @@
 """Prints how far `prove` gets on each scenario, as a Markdown table.
 
-The budget is in runs and the time is CPU time, so that a busy machine prints the same table.
+The budget is in runs and the time is CPU time, so that waiting for a busy machine costs nothing.
 """
 
 import re

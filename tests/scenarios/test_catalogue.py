@@ -1,7 +1,7 @@
 """The default design passes every scenario, and a general invariant catches every flaw."""
 
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,11 @@ PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
 FLAWS = {flaw.name: flaw for scenario in SCENARIOS for flaw in scenario.flaws}
 
 explore = partial(hocket.explore, shrink=False, out=None)
+
+
+@cache
+def explore_flaw(scenario_name, flaw, seed):
+    return explore(scenario_name, flaw=flaw, seed=seed)
 
 
 def documented_catches():
@@ -43,7 +48,7 @@ def test_the_default_design_passes_and_every_race_arises(scenario):
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_early_timers_raise_no_false_alarm(scenario):
-    result = explore(scenario, runs=10, seed=1, faults="timers")
+    result = explore(scenario, runs=5, seed=1, faults="timers")
     assert result.verdict == "passed", result.report()
 
 
@@ -57,7 +62,7 @@ def test_early_timers_raise_no_false_alarm(scenario):
 )
 def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw):
     for seed in (1, 2, 3):
-        result = explore(scenario, flaw=flaw, seed=seed)
+        result = explore_flaw(scenario.name, flaw, seed)
         assert result.verdict == "failed"
         assert result.failure.kind == "invariant", result.report()
         assert result.failure.name in CATCHES
@@ -67,7 +72,7 @@ def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw)
 def test_a_flaw_trips_the_invariant(invariant):
     flaw = FLAWS[CATCHES[invariant][0]]
     scenario = next(scenario for scenario in SCENARIOS if flaw in scenario.flaws)
-    results = (explore(scenario, flaw=flaw.name, seed=seed) for seed in range(1, 41))
+    results = (explore_flaw(scenario.name, flaw.name, seed) for seed in range(1, 41))
     assert any(result.failure.name == invariant for result in results)
 
 

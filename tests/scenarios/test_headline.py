@@ -21,7 +21,7 @@ RESUME, EVICT = concurrent_resume.SCENARIO, evict_pending_mail.SCENARIO
 )
 def test_its_flaw_is_caught(scenario, flaw, capacity, invariants):
     result = hocket.explore(
-        scenario, seed=1, flaw=flaw, parameters={"capacity": capacity}, out=None
+        scenario, seed=1, flaw=flaw, parameters={"capacity": capacity}, shrink=False, out=None
     )
     assert result.verdict == "failed"
     assert result.failure.name in invariants
