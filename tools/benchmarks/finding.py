@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.programs import races, sctbench, twins
 from hocket.errors import Refused
-from hocket.exploring import Exploration
+from hocket.sampling.exploring import Exploration
 from hocket.search import run_search
 from hocket.targets import TargetLike, scenarios
 

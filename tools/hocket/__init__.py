@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hocket.errors import Violation
-    from hocket.exploring import explore
     from hocket.inside import (
         always,
         cancellable,
@@ -20,9 +19,10 @@ if TYPE_CHECKING:
     )
     from hocket.linearizability import History
     from hocket.proof.proving import prove
-    from hocket.replaying import replay
     from hocket.result import Failure, Result
+    from hocket.sampling.exploring import explore
     from hocket.scenario import Flaw, Scenario
+    from hocket.traces.replaying import replay
 
 __all__ = [
     "Failure",
@@ -49,11 +49,11 @@ __all__ = [
 # Every pytest session imports this package for its plugin, so each name loads on first use.
 _MODULES = {
     "errors": "Violation",
-    "exploring": "explore",
+    "sampling.exploring": "explore",
     "inside": "always cancellable choose eventually explored note reads show sometimes writes",
     "linearizability": "History",
     "proof.proving": "prove",
-    "replaying": "replay",
+    "traces.replaying": "replay",
     "result": "Failure Result",
     "scenario": "Flaw Scenario",
 }

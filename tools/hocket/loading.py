@@ -9,8 +9,8 @@ from types import ModuleType
 from hocket.engine.ending import error_text
 from hocket.engine.places import raising_line
 from hocket.errors import Refused
-from hocket.story import Place
 from hocket.text import unknown
+from hocket.traces.story import Place
 
 
 def load(reference: str) -> object:

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import attrs
 
-from hocket.story import Story
-from hocket.trace import Trace
+from hocket.traces.story import Story
+from hocket.traces.trace import Trace
 
 Verdict = Literal["passed", "proved", "failed", "refused", "incomplete"]
 
@@ -74,7 +74,7 @@ class Result:
         return EXIT_CODES[self.verdict]
 
     def report(self, every_step: bool = False) -> str:
-        from hocket.report import report
+        from hocket.explaining.report import report
 
         return report(self, every_step)
 

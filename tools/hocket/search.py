@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hocket.determinism import checked_story, rehearse
-from hocket.diagnosis import diagnose, save, trace_of
 from hocket.errors import Refused
+from hocket.explaining.diagnosis import diagnose, save, trace_of
 from hocket.result import Failure, Result, Verdict
+from hocket.running.determinism import checked_story, rehearse
+from hocket.running.stage import Stage, open_stage
 from hocket.settings import Settings
-from hocket.stage import Stage, open_stage
 from hocket.tally import Found, Tally
 from hocket.targets import Parameter, Target, TargetLike, name_of, resolve
 from hocket.text import count

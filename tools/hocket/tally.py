@@ -5,7 +5,7 @@ from collections import Counter
 import attrs
 
 from hocket.engine.run import Run
-from hocket.following import Recording
+from hocket.running.following import Recording
 
 MOST_OUTCOMES = 10_000
 MOST_FAILURES = 100

@@ -7,12 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 import hocket
-from hocket import trace as traces
 from hocket.cli import app
 from hocket.play import console
+from hocket.running.stage import open_stage
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.targets import resolve
+from hocket.traces import trace as traces
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 RACES = Path(__file__).parents[3] / "tools/benchmarks/programs/races.py"

@@ -9,15 +9,15 @@ from functools import partial
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from hocket.determinism import rehearse
 from hocket.engine.places import leaves
 from hocket.engine.rules import install_rules
 from hocket.proof.coverage import Coverage
 from hocket.proof.reduced import ReducedWalk
 from hocket.proof.unreduced import UnreducedWalk
-from hocket.sampling import Sampler
+from hocket.running.determinism import rehearse
+from hocket.running.stage import open_stage
+from hocket.sampling.sampler import Sampler
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.targets import Target
 from tests.hocket.proof.generation import programs
 from tests.hocket.proof.interpreter import interpret

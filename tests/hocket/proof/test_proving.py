@@ -10,8 +10,8 @@ import hocket
 from hocket.proof import proving
 from hocket.proof.coverage import Coverage
 from hocket.proof.unreduced import UnreducedWalk
+from hocket.running.stage import open_stage
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.targets import Target
 from tests.hocket.proof.pieces import walk_in_pieces
 from tools.benchmarks.programs import counts, races

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import hocket
 from hocket.proof.coverage import Coverage
 from hocket.proof.reduced import ReducedWalk
+from hocket.running.stage import open_stage
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.targets import Target
 from tests.hocket.proof.pieces import walk_in_pieces
 

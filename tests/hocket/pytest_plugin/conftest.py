@@ -47,9 +47,6 @@ def project(pytester, monkeypatch):
     import anyio._backends._asyncio
     import anyio._backends._trio  # noqa: F401
 
-    import hocket.pytest_plugin.given
-    import hocket.report  # noqa: F401
-
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.setenv("COLUMNS", "200")
     return Project(pytester)

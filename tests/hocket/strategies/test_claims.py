@@ -8,10 +8,10 @@ import pytest
 from trio.lowlevel import checkpoint
 
 import hocket
-from hocket.determinism import rehearse
-from hocket.sampling import WARM_UP_RUNS, Sampler
+from hocket.running.determinism import rehearse
+from hocket.running.stage import open_stage
+from hocket.sampling.sampler import WARM_UP_RUNS, Sampler
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.strategies import PCT, STRATEGIES, SURW, Priorities, Strategy
 from hocket.targets import resolve
 from tools.benchmarks.programs import races, sctbench

@@ -14,7 +14,7 @@ import pytest
 import trio
 
 import hocket
-from hocket import exploring
+from hocket.sampling import exploring
 from hocket.workers import cluster, local, pickling, pool
 
 

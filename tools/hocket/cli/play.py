@@ -9,8 +9,8 @@ from hocket.cli import options
 from hocket.errors import Refused
 from hocket.play import console
 from hocket.result import EXIT_CODES
+from hocket.running.stage import open_stage
 from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
-from hocket.stage import open_stage
 from hocket.targets import resolve
 from hocket.text import printable
 

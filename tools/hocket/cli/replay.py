@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from hocket import replaying
 from hocket.cli import options
 from hocket.cli.output import search_each
 from hocket.engine.ending import first_cause
 from hocket.result import Result
+from hocket.traces import replaying
 
 app = options.command_app()
 

@@ -7,8 +7,8 @@ import typer
 
 from hocket.cli import options
 from hocket.cli.output import refuse, search_each
-from hocket.exploring import explore
 from hocket.result import Result
+from hocket.sampling.exploring import explore
 from hocket.search import OnProgress
 from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT
 from hocket.strategies import STRATEGIES

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hocket import trace as traces
 from hocket.cli import options
 from hocket.errors import Refused
 from hocket.result import EXIT_CODES
 from hocket.text import printable
+from hocket.traces import trace as traces
 
 if TYPE_CHECKING:
     from hocket.view import Format

@@ -14,8 +14,8 @@ from hocket.engine.routes import Route, Routes
 from hocket.engine.run import Run
 from hocket.engine.strand import Strand
 from hocket.engine.waiting import Waiting, name_in
-from hocket.story import Event, EventKind
 from hocket.text import describe
+from hocket.traces.story import Event, EventKind
 
 
 class Probes(Patches):

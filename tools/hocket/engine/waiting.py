@@ -9,7 +9,7 @@ from trio.lowlevel import Task
 
 from hocket.engine.places import awaiting, user_frame
 from hocket.engine.routes import Routes
-from hocket.story import CHILDREN, REPLY
+from hocket.traces.story import CHILDREN, REPLY
 
 _NOUNS: dict[type, str] = {
     trio.Lock: "lock",

@@ -11,16 +11,16 @@ from textwrap import wrap
 
 import typer
 
-from hocket.diagnosis import save
 from hocket.errors import Refused
+from hocket.explaining.diagnosis import save
+from hocket.explaining.report import failure_lines
 from hocket.play.game import Game
 from hocket.play.hints import Hinter
 from hocket.play.moves import IllegalMove
 from hocket.play.parsing import parse
 from hocket.play.screen import HELP, screen
-from hocket.report import failure_lines
 from hocket.result import Failure
-from hocket.stage import Stage
+from hocket.running.stage import Stage
 from hocket.text import count, printable
 
 _PROMPT = "> "

@@ -1,16 +1,15 @@
 """The positions played so far, and the trace that they make."""
 
-
 import attrs
 
-from hocket.determinism import checked_story, rehearse
-from hocket.diagnosis import find_nearest, trace_of
-from hocket.following import Recording
+from hocket.explaining.diagnosis import find_nearest, trace_of
 from hocket.play.moves import IllegalMove, Move
 from hocket.play.position import Position, after
-from hocket.resuming import Resumed
-from hocket.stage import Stage
-from hocket.trace import Trace
+from hocket.running.determinism import checked_story, rehearse
+from hocket.running.following import Recording
+from hocket.running.resuming import Resumed
+from hocket.running.stage import Stage
+from hocket.traces.trace import Trace
 
 
 class Game:

@@ -3,13 +3,13 @@
 import time
 
 from hocket.engine.run import Schedule
-from hocket.following import Recording
+from hocket.explaining.race import explain, find_race
+from hocket.explaining.shrinking import shrink
 from hocket.play.game import Game
 from hocket.play.moves import Advance, Finish, Follow, IllegalMove, Move
 from hocket.play.position import after
-from hocket.race import explain, find_race
-from hocket.sampling import Sampler
-from hocket.shrinking import shrink
+from hocket.running.following import Recording
+from hocket.sampling.sampler import Sampler
 from hocket.text import count
 
 _RUNS, _SECONDS = 1_000, 5.0

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hocket.calm import age
 from hocket.engine.strand import FAULTS, Strand
-from hocket.story import Step
+from hocket.explaining.calm import age
+from hocket.traces.story import Step
 
 # A task that polls never blocks, so a move that waits for that has to give up.
 _MOST_STEPS = 1_000

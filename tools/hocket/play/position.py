@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from hocket.calm import age
 from hocket.engine.ending import Ending
 from hocket.engine.run import Run, Schedule
 from hocket.engine.strand import CLOCK, HURRY, Scheduler, Strand
-from hocket.following import Recording
-from hocket.narrator import Narrator
+from hocket.explaining.calm import age
 from hocket.play.moves import Move
-from hocket.resuming import Resumed
-from hocket.story import Step, Story
+from hocket.running.following import Recording
+from hocket.running.resuming import Resumed
 from hocket.text import describe
+from hocket.traces.narrator import Narrator
+from hocket.traces.story import Step, Story
 
 _NAMES = {CLOCK: "clock", HURRY: "early clock"}
 

@@ -1,12 +1,12 @@
 """Shows a position in a terminal's width and height."""
 
 from hocket.engine.strand import CLOCK, HURRY
-from hocket.highlights import steps_that_matter
+from hocket.explaining.highlights import steps_that_matter
+from hocket.explaining.telling import Teller, abridged, squeezed
 from hocket.play.game import Game
 from hocket.play.position import Position
-from hocket.story import CHILDREN, Step, Wait
-from hocket.telling import Teller, abridged, squeezed
 from hocket.text import count, shorten
+from hocket.traces.story import CHILDREN, Step, Wait
 
 _NAME_WIDTH = 28
 _LINES_FOR_A_MESSAGE_AND_THE_PROMPT = 3

@@ -9,7 +9,7 @@ import attrs
 from hocket.engine.observer import Observer
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler
-from hocket.stage import Stage
+from hocket.running.stage import Stage
 from hocket.tally import Tally
 
 _RANDOM_SEED = 0

@@ -12,10 +12,10 @@ from hocket.proof.reduced import ReducedWalk
 from hocket.proof.spreading import SpreadWalk
 from hocket.proof.unreduced import UnreducedWalk
 from hocket.result import Result, Verdict
-from hocket.sampling import Sampler
+from hocket.running.stage import Stage
+from hocket.sampling.sampler import Sampler
 from hocket.search import OnProgress, Search, run_search
 from hocket.settings import DEFAULT_OUT
-from hocket.stage import Stage
 from hocket.tally import Tally
 from hocket.targets import Parameter, Target, TargetLike
 from hocket.text import count, printable, shorten

@@ -12,7 +12,6 @@ from math import prod
 
 import attrs
 
-from hocket.determinism import not_deterministic
 from hocket.engine.ending import Ending
 from hocket.engine.footprints import Footprints
 from hocket.engine.rules import install_rules
@@ -21,7 +20,8 @@ from hocket.engine.strand import CLOCK, Scheduler, Strand
 from hocket.proof.coverage import Coverage
 from hocket.proof.events import Event, HappensBefore
 from hocket.proof.nodes import Node
-from hocket.stage import Stage
+from hocket.running.determinism import not_deterministic
+from hocket.running.stage import Stage
 
 # The path of the stand-in step for a choice that is made outside the explored part.
 _OUTSIDE = "outside"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hocket.proof.coverage import Coverage, Walk
 from hocket.proof.dividing import divide
-from hocket.stage import Stage
+from hocket.running.stage import Stage
 from hocket.workers import Pool
 
 _SECONDS_PER_JOB, _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK = 0.5, 0.05

@@ -11,11 +11,11 @@ from math import inf
 
 import attrs
 
-from hocket.determinism import not_deterministic
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler, Strand
 from hocket.proof.coverage import Coverage
-from hocket.stage import Stage
+from hocket.running.determinism import not_deterministic
+from hocket.running.stage import Stage
 
 # The option taken at each decision that departs, by the decision's number.
 Departures = dict[int, int]

@@ -11,20 +11,20 @@ import attrs
 import pytest
 import trio
 
-from hocket import trace as traces
 from hocket.engine.ending import first_cause
 from hocket.errors import Refused
-from hocket.following import Diverged, follow
 from hocket.pytest_plugin import summary
 from hocket.pytest_plugin.options import Options, options_of
 from hocket.pytest_plugin.program import Program, clocks_joined
-from hocket.replaying import replay
 from hocket.result import Result
+from hocket.running.following import Diverged, follow
+from hocket.running.stage import open_stage
 from hocket.settings import DEFAULT_OUT
-from hocket.stage import open_stage
 from hocket.targets import Target
 from hocket.text import count, describe, printable
-from hocket.trace import Trace
+from hocket.traces import trace as traces
+from hocket.traces.replaying import replay
+from hocket.traces.trace import Trace
 
 __tracebackhide__ = True
 

@@ -6,9 +6,9 @@ import attrs
 import pytest
 
 from hocket.errors import Refused
-from hocket.exploring import explore
 from hocket.proof.proving import prove
 from hocket.result import Result
+from hocket.sampling.exploring import explore
 from hocket.settings import Settings
 from hocket.targets import Target
 from hocket.text import unknown

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from hocket import trace as traces
 from hocket.errors import Refused
 from hocket.text import printable
+from hocket.traces import trace as traces
 
 
 class Replaying:

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from hocket.errors import Refused
-from hocket.following import Diverged, Recording, follow
-from hocket.plans import Plan, Trials
+from hocket.explaining.plans import Plan, Trials
 from hocket.result import Result, Verdict
+from hocket.running.following import Diverged, Recording, follow
+from hocket.running.stage import Stage, open_stage
 from hocket.search import Search
 from hocket.settings import Settings
-from hocket.stage import Stage, open_stage
 from hocket.targets import Target
 
 

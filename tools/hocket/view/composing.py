@@ -6,11 +6,11 @@ from itertools import permutations
 import attrs
 
 from hocket.engine.strand import MAIN, parent_path
-from hocket.race import deciding_choice, explain, find_race, instead
-from hocket.story import Step, Story
-from hocket.telling import Teller
+from hocket.explaining.race import deciding_choice, explain, find_race, instead
+from hocket.explaining.telling import Teller
 from hocket.text import count
-from hocket.trace import Trace
+from hocket.traces.story import Step, Story
+from hocket.traces.trace import Trace
 from hocket.view.diagram import Arrow, Banner, Diagram, Item, Lifeline, Mark, Row
 from hocket.view.items import every_item, stuck_waits
 from hocket.view.selecting import key_steps

@@ -5,8 +5,8 @@ an actor acts on. A reply is drawn where it is sent, so it sits right under its 
 """
 
 from hocket.engine.strand import MAIN, parent_path
-from hocket.story import CHILDREN, Event, Step, Story, Wait
-from hocket.telling import Teller, abridged, told_events
+from hocket.explaining.telling import Teller, abridged, told_events
+from hocket.traces.story import CHILDREN, Event, Step, Story, Wait
 from hocket.view.diagram import Arrow, Item, Label
 
 _MOST_EVENTS, _MOST_WAITS = 30, 6

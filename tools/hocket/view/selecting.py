@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from hocket.engine.strand import parent_path
-from hocket.highlights import ENOUGH_NOTES, steps_that_matter
-from hocket.story import Step
-from hocket.telling import Message, Teller
+from hocket.explaining.highlights import ENOUGH_NOTES, steps_that_matter
+from hocket.explaining.telling import Message, Teller
+from hocket.traces.story import Step
 from hocket.view.diagram import Arrow, Item, lanes_of
 from hocket.view.items import every_item, key_items
 

@@ -7,7 +7,7 @@
 The future raises what the function raised, or `JobLost`.
 """
 
-from hocket.stage import Stage
+from hocket.running.stage import Stage
 from hocket.workers.pool import JobLost, Pool
 
 __all__ = ["JobLost", "Pool", "open_pool"]

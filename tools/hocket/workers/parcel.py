@@ -23,9 +23,9 @@ import trio
 from hocket.engine.ending import error_text
 from hocket.engine.in_turn import InTurn
 from hocket.errors import Refused
-from hocket.following import Recording
+from hocket.running.following import Recording
+from hocket.running.stage import Stage
 from hocket.settings import Settings
-from hocket.stage import Stage
 from hocket.targets import Target
 from hocket.workers.pickling import dumps
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from hocket.stage import Stage
+from hocket.running.stage import Stage
 from hocket.workers.parcel import Parcel
 from hocket.workers.pickling import dumps
 from hocket.workers.worker import Report, perform

@@ -7,11 +7,11 @@ import uuid
 from contextlib import nullcontext, redirect_stdout
 from typing import NamedTuple
 
-from hocket.determinism import check_repeats
 from hocket.errors import Refused
-from hocket.following import Diverged
+from hocket.running.determinism import check_repeats
+from hocket.running.following import Diverged
+from hocket.running.stage import open_stage
 from hocket.settings import Settings
-from hocket.stage import open_stage
 from hocket.targets import Target
 from hocket.workers.parcel import THIS_PROCESS, Parcel
 

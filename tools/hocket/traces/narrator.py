@@ -13,8 +13,8 @@ from hocket.engine.places import Line, awaiting, current_frames, raising_line, u
 from hocket.engine.probes import Probes
 from hocket.engine.run import Run
 from hocket.engine.strand import MAIN, Strand
-from hocket.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
 from hocket.text import describe
+from hocket.traces.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
 
 # Of a longer run, the story keeps this many steps from each end.
 KEPT_STEPS = 10_000

@@ -5,9 +5,9 @@ from itertools import groupby
 
 import attrs
 
-from hocket.following import Recording
-from hocket.plans import Move, Plan, Trials
-from hocket.stage import Stage
+from hocket.explaining.plans import Move, Plan, Trials
+from hocket.running.following import Recording
+from hocket.running.stage import Stage
 
 _STEPS, _SECONDS = 200_000, 5.0
 

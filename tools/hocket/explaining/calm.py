@@ -4,9 +4,9 @@ import time
 
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler, Strand
-from hocket.following import Recording
-from hocket.resuming import Resumed
-from hocket.stage import Stage
+from hocket.running.following import Recording
+from hocket.running.resuming import Resumed
+from hocket.running.stage import Stage
 
 _STEPS, _SECONDS = 200_000, 5.0  # For all tries together.
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hocket
-from hocket import trace as traces
 from hocket.errors import Refused
+from hocket.traces import trace as traces
 
-FIXTURES = Path(__file__).parent.parent / "fixtures" / "trace-v1"
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "trace-v1"
 SAMPLES = sorted(FIXTURES.glob("*.json"))
 SAMPLE = FIXTURES / "exception.json"
 

@@ -2,11 +2,11 @@
 
 import attrs
 
-from hocket.determinism import not_deterministic
 from hocket.engine.observer import Observer
 from hocket.engine.run import Run, Schedule
 from hocket.engine.strand import CLOCK, HURRY, Scheduler, Strand
-from hocket.stage import Stage
+from hocket.running.determinism import not_deterministic
+from hocket.running.stage import Stage
 
 
 @attrs.define

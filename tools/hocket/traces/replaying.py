@@ -6,16 +6,16 @@ from pathlib import Path
 
 import attrs
 
-from hocket import trace as traces
 from hocket.errors import Refused
-from hocket.following import Diverged, narrate
 from hocket.loading import is_file
 from hocket.result import Failure, Result
+from hocket.running.following import Diverged, narrate
+from hocket.running.stage import open_stage
 from hocket.settings import Settings
-from hocket.stage import open_stage
-from hocket.story import Story
 from hocket.targets import Target, TargetLike, resolve
-from hocket.trace import Trace
+from hocket.traces import trace as traces
+from hocket.traces.story import Story
+from hocket.traces.trace import Trace
 
 
 def replay(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hocket.following import Recording
-from hocket.plans import Guide, Move, Plan, Trials
-from hocket.stage import Stage
+from hocket.explaining.plans import Guide, Move, Plan, Trials
+from hocket.running.following import Recording
+from hocket.running.stage import Stage
 
 _STEPS, _SECONDS = 300_000, 5.0
 _MOST_ALTERNATIVES = 8

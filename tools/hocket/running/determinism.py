@@ -5,12 +5,12 @@ import threading
 from hocket.engine.in_turn import InTurn
 from hocket.engine.run import Run
 from hocket.errors import Refused
-from hocket.following import Diverged, Recording, follow, narrate
-from hocket.narrator import KEPT_STEPS
-from hocket.stage import Stage
-from hocket.story import Step, Story
+from hocket.running.following import Diverged, Recording, follow, narrate
+from hocket.running.stage import Stage
 from hocket.strategies.profile import extents_of
 from hocket.text import printable, shorten
+from hocket.traces.narrator import KEPT_STEPS
+from hocket.traces.story import Step, Story
 
 _SECONDS_FOR_A_LATE_THREAD = 0.5
 

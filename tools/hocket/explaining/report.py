@@ -8,13 +8,13 @@ from textwrap import TextWrapper
 import attrs
 
 from hocket.engine.strand import HURRY
-from hocket.highlights import ENOUGH_NOTES, steps_that_matter
-from hocket.race import deciding_choice, explain, find_race
+from hocket.explaining.highlights import ENOUGH_NOTES, steps_that_matter
+from hocket.explaining.race import deciding_choice, explain, find_race
+from hocket.explaining.telling import Teller, squeezed, weightiest
 from hocket.result import Failure, Result
-from hocket.story import CHILDREN, Event, Step, Story, Wait
-from hocket.telling import Teller, squeezed, weightiest
 from hocket.text import count, printable, shorten
-from hocket.trace import Trace
+from hocket.traces.story import CHILDREN, Event, Step, Story, Wait
+from hocket.traces.trace import Trace
 
 _MOST_STEP_LINES = 20
 _MOST_EVENTS_PER_STEP = 3

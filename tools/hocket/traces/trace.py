@@ -13,9 +13,9 @@ import cattrs
 from cattrs.preconf.json import make_converter
 
 from hocket.errors import Refused
-from hocket.following import Recording
-from hocket.story import Story
+from hocket.running.following import Recording
 from hocket.text import describe, printable
+from hocket.traces.story import Story
 
 FORMAT, VERSION = "hocket-trace", 1
 MOST_BYTES = 256 * 2**20

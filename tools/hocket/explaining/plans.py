@@ -9,8 +9,8 @@ import attrs
 
 from hocket.engine.run import Run, Schedule
 from hocket.engine.strand import CLOCK, FAULTS, HURRY, Scheduler, Strand
-from hocket.following import Recording
-from hocket.stage import Stage
+from hocket.running.following import Recording
+from hocket.running.stage import Stage
 
 
 class Move(NamedTuple):

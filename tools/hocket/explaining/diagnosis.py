@@ -6,19 +6,19 @@ from pathlib import Path
 
 import attrs
 
-from hocket import trace as traces
-from hocket.calm import calm_passing
-from hocket.determinism import check_rehearsal, check_repeats, checked_story
-from hocket.following import Recording
+from hocket.explaining.calm import calm_passing
+from hocket.explaining.nearest import nearest_passing
+from hocket.explaining.shrinking import shrink
 from hocket.loading import is_file
-from hocket.nearest import nearest_passing
 from hocket.result import Failure
-from hocket.sampling import Sampler
-from hocket.shrinking import shrink
-from hocket.stage import Stage
-from hocket.story import Story
+from hocket.running.determinism import check_rehearsal, check_repeats, checked_story
+from hocket.running.following import Recording
+from hocket.running.stage import Stage
+from hocket.sampling.sampler import Sampler
 from hocket.tally import Found
-from hocket.trace import Nearest, Trace
+from hocket.traces import trace as traces
+from hocket.traces.story import Story
+from hocket.traces.trace import Nearest, Trace
 
 _TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
 

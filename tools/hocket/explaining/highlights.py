@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from hocket.story import Event, Step, Story
-from hocket.telling import ESSENTIAL, Teller, weight
+from hocket.explaining.telling import ESSENTIAL, Teller, weight
+from hocket.traces.story import Event, Step, Story
 
 # A quoted string, or a word with a digit or a slash: what a failure's message is about.
 _SUBJECT = re.compile(r"'[^']{2,}'|(?<![\w/])(?=[\w/]{2})\w*[/\d][\w/]*")

@@ -19,7 +19,7 @@ from hocket.strategies.uniform import Uniform
 from hocket.targets import Target
 
 if TYPE_CHECKING:
-    from hocket.following import Recording
+    from hocket.running.following import Recording
 
 _FEWEST_STEPS_BETWEEN_HURRIES = 20
 _PATIENT_HURRIES = 10

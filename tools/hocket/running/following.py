@@ -9,10 +9,10 @@ from hocket.engine.ending import Ending
 from hocket.engine.observer import Observer
 from hocket.engine.run import Run, Schedule
 from hocket.engine.strand import CLOCK, HURRY, Scheduler, Strand
-from hocket.narrator import Narrator
-from hocket.stage import Stage, livelock
-from hocket.story import Lane, Story
+from hocket.running.stage import Stage, livelock
 from hocket.text import describe
+from hocket.traces.narrator import Narrator
+from hocket.traces.story import Lane, Story
 
 
 @attrs.frozen

@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 
-from hocket.determinism import check_rehearsal, run_in_fixed_order
 from hocket.result import Result, Verdict
-from hocket.sampling import WARM_UP_RUNS, Sampler
+from hocket.running.determinism import check_rehearsal, run_in_fixed_order
+from hocket.sampling.sampler import WARM_UP_RUNS, Sampler
 from hocket.search import OnProgress, Search, run_search
 from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_RUNS
 from hocket.strategies import Strategy
@@ -93,7 +93,7 @@ class Exploration(Search):
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
-        from hocket.spreading import Spreader
+        from hocket.sampling.spreading import Spreader
         from hocket.workers import JobLost, open_pool
 
         pool, tally = open_pool(self.stage), self.tally

@@ -8,10 +8,10 @@ from math import inf
 
 import attrs
 
-from hocket.story import Event, Step, Story
-from hocket.telling import Teller, abridged
+from hocket.explaining.telling import Teller, abridged
 from hocket.text import shorten
-from hocket.trace import Nearest
+from hocket.traces.story import Event, Step, Story
+from hocket.traces.trace import Nearest
 
 _MOST_OPERATIONS = 100  # On one thing, after the runs part.
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from random import Random
 
-from hocket.determinism import check_repeats
 from hocket.engine.run import Run
 from hocket.engine.strand import HURRY, Scheduler
-from hocket.stage import Stage
+from hocket.running.determinism import check_repeats
+from hocket.running.stage import Stage
 from hocket.strategies import Strategy
 from hocket.strategies.faults import WithFaults
 from hocket.strategies.profile import Extents, Profile, extents_of

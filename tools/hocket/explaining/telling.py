@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import attrs
 
-from hocket.story import CHILDREN, REPLY, Event, Step, Story
 from hocket.text import shorten
+from hocket.traces.story import CHILDREN, REPLY, Event, Step, Story
 
 _VERBS = {
     "send": "sends", "receive": "receives", "bounce": "cannot send", "close": "closes",

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from math import inf
 
-from hocket.sampling import Sampler
-from hocket.stage import Stage
+from hocket.running.stage import Stage
+from hocket.sampling.sampler import Sampler
 from hocket.strategies import Profile
 from hocket.tally import MOST_OUTCOMES, Tally
 from hocket.workers import Pool

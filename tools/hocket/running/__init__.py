@@ -1,0 +1,1 @@
+"""Makes runs of one target: fresh ones, repeats and continuations."""

@@ -1,0 +1,1 @@
+"""`hocket.explore`: sample schedules."""
