@@ -39,7 +39,8 @@ def _check_seconds(_: object, __: object, value: Any) -> None:
 
 
 def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
-    text = given if isinstance(given, str) else ",".join(given)
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    text = ",".join(map(str, given if several else [given]))
     kinds = {kind.strip() for kind in text.split(",")} - {""}
     for kind in sorted(kinds - set(FAULT_KINDS)):
         raise Refused(unknown("fault", kind, FAULT_KINDS))

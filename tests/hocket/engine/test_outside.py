@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import socket
 import sys
 import threading
@@ -175,3 +176,30 @@ def test_a_search_inside_trio_is_refused():
         return hocket.explore(trio.lowlevel.checkpoint, out=None)
 
     assert "not inside trio.run" in trio.run(nested).message
+
+
+def test_waiting_for_a_signal_is_no_deadlock():
+    async def program():
+        with trio.open_signal_receiver(signal.SIGTERM) as signals:
+            await anext(signals)
+
+    result = hocket.explore(program, out=None)
+    assert (result.verdict, "real signal" in result.message) == ("refused", True)
+
+
+def test_polling_the_clock_is_no_livelock():
+    async def program():
+        while trio.current_time() < 1:
+            await trio.sleep(0)
+
+    result = hocket.explore(program, max_steps=200, out=None)
+    assert (result.verdict, "polls trio.current_time()" in result.message) == ("refused", True)
+
+
+def test_opening_scopes_for_ever_is_still_a_livelock():
+    async def program():
+        while True:
+            with trio.CancelScope():
+                await trio.sleep(0)
+
+    assert hocket.explore(program, max_steps=200, out=None).failure.kind == "livelock"

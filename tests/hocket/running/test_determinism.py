@@ -16,7 +16,7 @@ import hocket
 from tools.benchmarks import replays
 from tools.benchmarks.programs.races import lost_update, pause, together
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 explore = partial(hocket.explore, seed=1, runs=30, out=None)
 
 SEARCH = """

@@ -3,7 +3,7 @@
 from math import inf
 from typing import TYPE_CHECKING
 
-from hocket.engine.doubts import note_live_threads
+from hocket.engine.doubts import note_live_threads, refuse_a_wait_for_signals
 from hocket.engine.ending import Ending
 from hocket.engine.strand import HURRY, Strand
 
@@ -21,6 +21,7 @@ def move_clock(run: "Run") -> None:
     if run.timers.next_deadline() < inf:
         run.timers.advance()
     else:
+        refuse_a_wait_for_signals(run)
         run.paused = True
         run.end(Ending.deadlock(run.runner.tasks))
 

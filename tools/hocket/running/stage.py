@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from hocket.engine.control import Control, take_control
+from hocket.engine.doubts import refusing_clock_polls
 from hocket.engine.ending import Ending
 from hocket.engine.in_turn import InTurn
 from hocket.engine.observer import Observer
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _FEWEST_STEPS_BETWEEN_HURRIES = 20
 _PATIENT_HURRIES = 10
+_STEPS_WATCHING_THE_CLOCK = 50
 
 
 @attrs.define
@@ -63,6 +65,8 @@ class Stage:
             hurrying = _Hurrying(rng, patience=steps // (4 * _PATIENT_HURRIES))
             while run.ending is None and run.steps < until:
                 run.drive(hurrying, until)
+        with refusing_clock_polls(run):
+            self.drive(run, Uniform(rng, Profile()), _STEPS_WATCHING_THE_CLOCK)
         run.end(livelock(steps))
 
 

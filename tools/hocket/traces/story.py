@@ -1,7 +1,7 @@
 """One run told in full, as plain data. Reports, pages and the game all read this."""
 
 import linecache
-from pathlib import Path
+import os
 from typing import Literal
 
 import attrs
@@ -34,13 +34,12 @@ class Place:
         lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
         context = [printable(shorten(text.rstrip().expandtabs(4), 200)) for text in lines]
         code = context[line - first].strip() if 0 <= line - first < len(context) else ""
-        path = Path(file)
-        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        return cls(printable(str(shown)), line, printable(function), code, first, context)
+        shown = file.removeprefix(os.path.join(os.getcwd(), ""))
+        return cls(printable(shown), line, printable(function), code, first, context)
 
     @property
     def short(self) -> str:
-        return f"{Path(self.file).name}:{self.line}"
+        return f"{os.path.basename(self.file)}:{self.line}"
 
 
 @attrs.frozen
