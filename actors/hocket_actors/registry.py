@@ -27,6 +27,8 @@ class Entry:
     loaded: bool = False
     last_status: Status = PENDING_INIT
     """As of when the agent was last unloaded."""
+    unchecked: bool = False
+    """Of a spawn's reservation: an Open agent that is not registered may have this path."""
 
     def __repr__(self) -> str:
         return f"Entry({self.agent})"
@@ -72,6 +74,11 @@ class Restore(Message["Registry", None]):
     agent: Agent
     status: Status
     under: Agent = attrs.field(repr=False)
+
+
+@attrs.frozen
+class MarkIncomplete(Message["Registry", None]):
+    """A resume has skipped an agent, or is under way, so a path that looks free may not be."""
 
 
 @attrs.frozen
@@ -149,6 +156,7 @@ class Registry(Actor):
         self.entries: dict[str, Entry] = {}
         self.paths: SortedDict[str, ThreadId] = SortedDict()
         self.children: dict[ThreadId | None, dict[ThreadId, Agent]] = {}
+        self.incomplete = False
         self.counted = 0
         self.permits: dict[ThreadId, set[int]] = {}
         self.permits_issued = RECOVERY_PERMIT
@@ -184,7 +192,7 @@ class Registry(Actor):
             message.request_id,
         )
         self.check_count(agent)
-        return self.add(Entry(agent))
+        return self.add(Entry(agent, unchecked=self.incomplete))
 
     def on_reserve_stored(self, message: ReserveStored) -> Entry:
         agent = message.agent
@@ -203,6 +211,9 @@ class Registry(Actor):
         if message.agent.thread not in self.entries:
             self.add(Entry(message.agent, committed=True, last_status=message.status))
             self.publish(events.Registered(message.agent))
+
+    def on_mark_incomplete(self, message: MarkIncomplete) -> None:
+        self.incomplete = True
 
     def on_mark_loaded(self, message: MarkLoaded) -> None:
         entry = self.require(message.agent)

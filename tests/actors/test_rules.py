@@ -230,6 +230,65 @@ async def test_m6_a_path_is_reserved_once_and_a_retry_survives_a_restart(bench, 
         assert len(bench.disk.rollouts.files) == 2
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
+async def test_m6_an_agent_that_a_resume_left_out_keeps_its_path(bench, version):
+    async with bench.open(version=version) as root:
+        closed = await bench.spawn("a")
+        await root.close(closed)
+        owner = await bench.spawn("a")
+    bench.fail(Operation.GRAPH_LIST)
+    async with bench.open() as root:
+        assert await bench.paths(cold=True) == []
+        with pytest.raises(AlreadyRegistered, match=f"taken by {owner.thread}"):
+            await root.spawn("a", "hello")
+        with pytest.raises(AlreadyRegistered, match=f"taken by {owner.thread}"):
+            await root.resume(closed)
+        await bench.spawn("b")
+        await root.resume(owner)
+        await root.close(owner)
+        heir = await bench.spawn("a")
+        await root.send(heir, "kept")
+    async with bench.open() as root:
+        assert heir in root.resumed.agents
+        assert not root.resumed.skipped
+        assert texts(await root.unread("a")) == ["kept"]
+
+
+async def test_m6_a_path_is_not_given_away_while_its_owner_is_being_resumed(bench, autojump_clock):
+    async with bench.open() as root:
+        parent, child = await bench.chain("a", "x")
+        await root.close(parent)
+        bench.fail(Operation.GRAPH_LIST, Fault.STALL, after=1)
+        with trio.move_on_after(1):
+            await root.resume(parent)
+        with pytest.raises(AlreadyRegistered, match=f"taken by {child.thread}"):
+            await bench.spawn("x", under=parent)
+        await trio.sleep(STALL_SECONDS)
+        assert await bench.paths(cold=True) == ["a", "a/x"]
+
+
+async def test_m6_no_edge_is_opened_while_the_owner_of_its_path_is_unknown(bench):
+    async with bench.open() as root:
+        closed = await bench.spawn("a")
+        await root.close(closed)
+        bench.fail(Operation.GRAPH_LIST)
+        (skip,) = (await root.resume(closed)).skipped
+        assert "its edge is unchanged" in skip.reason
+        assert bench.edge(closed) is CLOSED
+        bench.fail(Operation.GRAPH_LIST)
+        with pytest.raises(StoreError):
+            await root.spawn("b", "hello")
+        assert await bench.paths(cold=True) == ["a"]
+
+
+async def test_m6_an_agent_whose_history_is_lost_keeps_no_path(bench):
+    async with bench.open():
+        lost = await bench.spawn("a")
+    del bench.disk.rollouts.files[lost.thread]
+    async with bench.open():
+        assert (await bench.spawn("a")).thread != lost.thread
+
+
 async def test_m7_a_stuck_send_can_be_retried_by_request_id(bench, autojump_clock):
     async with bench.open(patience=5) as root:
         await bench.spawn("a")

@@ -11,7 +11,8 @@ from hocket_actors.errors import AgentError, StoreError, UnknownAgent
 from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version
 from hocket_actors.mail import result_mail
 from hocket_actors.mailbox import ListUnread, Peek, Post
-from hocket_actors.registry import Confirm, Lookup, Release, ReserveStored, Restore
+from hocket_actors.protocols.naming import check_path
+from hocket_actors.registry import Confirm, Lookup, MarkIncomplete, Release, ReserveStored, Restore
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
 from hocket_actors.session import Session, Wake
 from hocket_actors.status import NOT_FOUND, Status
@@ -46,15 +47,26 @@ async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
     status = await tree.design.settled_status(tree, thread)
     if status != NOT_FOUND:
         return Resumed(status)
-    pin = await tree.design.revive(tree, thread, None)
-    skipped: list[Skip] = []
+    agent = (await tree.store.summary(thread)).agent
+    trouble = None
     try:
-        # V5. The pin keeps a close from slipping in before this write.
-        await tree.graph.set_status(thread, EdgeStatus.OPEN)
+        await check_path(tree, agent)
     except StoreError as error:
-        skipped.append(_skip(tree, thread, f"it is loaded, but its edge is unchanged: {error}"))
+        trouble = error
+    # It can be made to spawn before its descendants are back.
+    tree.registry.tell(MarkIncomplete())
+    pin = await tree.design.revive(tree, thread, None)
+    try:
+        if trouble is None:
+            # V5. The pin keeps a close from slipping in before this write.
+            await tree.graph.set_status(thread, EdgeStatus.OPEN)
+    except StoreError as error:
+        trouble = error
     finally:
         tree.residency.tell(Unpin(pin))
+    skipped = []
+    if trouble is not None:
+        skipped.append(_skip(tree, thread, f"it is loaded, but its edge is unchanged: {trouble}"))
     return await _resume_below(tree, pin.agent, skipped)
 
 
@@ -216,5 +228,6 @@ async def _wake(tree: Tree, agent: Agent, session: Address[Session]) -> None:
 
 def _skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:
     logger.warning("resuming %s: %s", thread, reason)
+    tree.registry.tell(MarkIncomplete())
     tree.publish(events.ResumeSkipped(thread, reason))
     return Skip(thread, reason)

@@ -6,6 +6,7 @@ from hocket_actors.identity import Agent, AgentPath, Version
 from hocket_actors.mail import Mail, MailKind
 from hocket_actors.mailbox import Discard, Post
 from hocket_actors.protocols.delivery import admit, dismiss
+from hocket_actors.protocols.naming import check_path
 from hocket_actors.registry import Confirm, Release, ReserveChild
 from hocket_actors.residency import Abandon, Acquire, Ticket, Unpin
 from hocket_actors.status import PENDING_INIT
@@ -27,6 +28,8 @@ async def spawn(
     try:
         # The parent may have been closed since. From here on, a close waits at the child's gate.
         setup = await tree.registry.ask(Confirm(child))
+        if entry.unchecked:
+            await check_path(tree, child)
         permit = await admit(tree, child)
         if child.takes_slot:
             await tree.design.reserve_slot(tree, ticket)

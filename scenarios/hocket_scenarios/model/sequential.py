@@ -112,10 +112,19 @@ class Model:
     def _children(self, parent: int) -> list[int]:
         return [number for number, thread in enumerate(self.threads) if thread.parent == parent]
 
-    def _register(self, number: int, path: str, *, load: bool) -> None:
-        """F1: whatever can refuse comes before any change."""
+    def _check_count(self) -> None:
         if self.config.version is Version.V1 and len(self.registry) > self.config.max_registered:
             raise errors.RegisteredLimit
+
+    def _check_path(self, number: int, path: str, parent: int | None) -> None:
+        """M6: an Open sibling keeps its path, registered or not."""
+        for other, thread in enumerate(self.threads):
+            if other != number and thread.open and (thread.path, thread.parent) == (path, parent):
+                raise errors.AlreadyRegistered
+
+    def _register(self, number: int, path: str, *, load: bool) -> None:
+        """F1: whatever can refuse comes before any change."""
+        self._check_count()
         if path in self.registry:
             raise errors.AlreadyRegistered
         if load:
@@ -138,6 +147,8 @@ class Model:
     def _spawn(self, parent: int, name: str, task: str) -> None:
         self._check_depth(parent)
         number, above = len(self.threads), self.threads[parent].path
+        self._check_count()
+        self._check_path(number, f"{above}/{name}", parent)
         self._register(number, f"{above}/{name}", load=True)
         first = Letter(above, MailKind.TASK, task)
         self.threads.append(Thread(f"{number:09}", f"{above}/{name}", parent, unread=[first]))
@@ -221,8 +232,10 @@ class Model:
         if number in self.registry.values():
             self._touch(number)
             return
-        self._register(number, self.threads[number].path, load=True)
-        self.threads[number].open = True
+        thread = self.threads[number]
+        self._check_path(number, thread.path, thread.parent)
+        self._register(number, thread.path, load=True)
+        thread.open = True
         self._resume_below(number)
 
     def _resume_below(self, top: int) -> None:
