@@ -35,7 +35,7 @@ class Message(Generic[A, T]):
         cls.handler = "on" + re.sub("([A-Z])", r"_\1", cls.__name__).lower()
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.define(eq=False, repr=False)  # One for each message, and a frozen one is slower to build.
 class Envelope:
     message: Message[Any, Any]
     reply: trio.MemorySendChannel[Any] | None
@@ -82,10 +82,10 @@ class Address(Generic[A]):
     async def ask(self, message: Message[A, T]) -> T:
         reply, replies = open_channel()
         self.deliver(Envelope(message, reply))
-        answer = await replies.receive()
+        answer: T | AgentError = await replies.receive()
         if isinstance(answer, AgentError):
             raise answer
-        return cast(T, answer)
+        return answer
 
     async def watch(self, message: Message[A, T]) -> T:
         """Like `ask`, for a request that may wait for ever: if cancelled, it is withdrawn."""
@@ -141,7 +141,7 @@ class Actor:
                     answer = await answer
             except AgentError as error:
                 answer = error
-            if answer is not Later.LATER:
+            if envelope.reply is not None and answer is not Later.LATER:
                 envelope.answer(answer)
 
     def park(self, key: Hashable) -> Later:

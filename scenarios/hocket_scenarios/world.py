@@ -1,6 +1,7 @@
 """The harness: the real runtime on a disk in memory, watched by the invariants."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import (
     AsyncIterator,
@@ -10,7 +11,6 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from typing import Any
 
 import trio
 import trio.testing
@@ -62,6 +62,21 @@ async def answer(turn: Turn) -> str:
     return "done"
 
 
+Monitor = Callable[[Invariant, Event], None]
+
+
+@functools.lru_cache(maxsize=16)
+def _dispatch_table(
+    invariants: tuple[type[Invariant], ...],
+) -> Mapping[type[Event], list[tuple[int, Monitor]]]:
+    """For each kind of event, the methods that watch it, each with its invariant's position."""
+    table: dict[type[Event], list[tuple[int, Monitor]]] = {}
+    for position, invariant in enumerate(invariants):
+        for kind, method in invariant.watched:
+            table.setdefault(kind, []).append((position, getattr(invariant, method)))
+    return table
+
+
 class CrashedWhileBooting(Exception):
     """A crash struck a `World.boot` that had been given faults."""
 
@@ -87,10 +102,7 @@ class World:
         self.crashed = False
         """Whether the latest boot ended in a crash."""
         self._invariants = [invariant(config) for invariant in invariants]
-        self._monitors: dict[type[Event], list[Callable[[Any], None]]] = {}
-        for invariant in self._invariants:
-            for kind, method in invariant.watched:
-                self._monitors.setdefault(kind, []).append(getattr(invariant, method))
+        self._monitors = _dispatch_table(tuple(map(type, self._invariants)))
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
         self._unsettled = False
@@ -243,8 +255,8 @@ class World:
         __tracebackhide__ = True
         hocket.reads(_WORLD)
         if self._live:
-            for monitor in self._monitors.get(type(event), ()):
-                monitor(event)
+            for position, monitor in self._monitors.get(type(event), ()):
+                monitor(self._invariants[position], event)
 
     @contextlib.contextmanager
     def _sabotaged(self, faults: Faults | None) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """The rollout format: JSON Lines of `{"ordinal", "type", "payload"}`, starting with a `meta`."""
 
 import codecs
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -78,6 +79,7 @@ _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 # A line that ends like this was written in full. Taken for torn, it would be deleted (F2).
 _WHOLE_LINE = re.compile(rb"\}\W*[\r\n]\Z")
+_SHORT_LINE = 1024
 
 
 @attrs.frozen
@@ -145,17 +147,18 @@ def decode(thread: ThreadId, data: bytes) -> History:
         if line.isspace():
             continue
         try:
-            fields = json.loads(line.decode())
-        except (ValueError, RecursionError):
+            parse = _parse_short if len(line) <= _SHORT_LINE else _parse
+            ordinal, record = parse(thread, line)
+        except _NotJson:
             if data[offset:].strip() or _WHOLE_LINE.search(line[-80:]):
                 raise CorruptRollout(f"line {number} of rollout {thread} is not JSON") from None
             torn = True
             break
-        try:
-            ordinals.append(converter.structure(fields["ordinal"], int))
-            records += _structure(thread, fields["type"], fields["payload"])
         except UNREADABLE:
             raise CorruptRollout(f"line {number} of rollout {thread} is not a record") from None
+        ordinals.append(ordinal)
+        if record is not None:
+            records.append(record)
         size = offset
     if not records or not isinstance(meta := records[0], Meta) or meta.agent.thread != thread:
         raise CorruptRollout(f"rollout {thread} does not start with its own meta record")
@@ -172,17 +175,35 @@ def decode(thread: ThreadId, data: bytes) -> History:
     )
 
 
-def _structure(thread: ThreadId, name: str, payload: Any) -> list[Record]:
+class _NotJson(Exception):
+    pass
+
+
+def _parse(thread: ThreadId, line: bytes) -> tuple[int, Record | None]:
+    """A line's ordinal, and its record unless this release does not know the type."""
+    try:
+        fields = json.loads(line.decode())
+    except (ValueError, RecursionError):
+        raise _NotJson from None
+    ordinal = converter.structure(fields["ordinal"], int)
+    return ordinal, _structure(thread, fields["type"], fields["payload"])
+
+
+# Each reload, and each run of a search, reads the same lines again.
+_parse_short = functools.lru_cache(maxsize=1024)(_parse)
+
+
+def _structure(thread: ThreadId, name: str, payload: Any) -> Record | None:
     if name == "meta" and payload.get("format", FORMAT) > FORMAT:
         raise NewerFormat(f"rollout {thread} has format {payload['format']}; this reads {FORMAT}")
     if name not in _TYPES:
-        return []
+        return None
     record = converter.structure(payload, _TYPES[name])
     if isinstance(record, Meta):
         _check_identity(record.agent)
     if isinstance(record, TurnEnd) and not record.status.is_evictable:
         raise ValueError("no turn ends in this state")
-    return [record]
+    return record
 
 
 def _check_identity(agent: Agent) -> None:
