@@ -3,7 +3,8 @@
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from types import CoroutineType
+from typing import NoReturn, TypeVar
 
 import trio
 
@@ -11,7 +12,8 @@ from hocket.engine.active import active
 from hocket.engine.ending import Ending
 from hocket.engine.places import current_frames, user_line
 from hocket.engine.watches import Watch
-from hocket.errors import Violation
+from hocket.errors import Refused, Violation
+from hocket.text import describe
 
 T = TypeVar("T")
 
@@ -24,6 +26,8 @@ def choose(options: Sequence[T], name: str = "") -> T:
         raise ValueError("hocket.choose needs at least one option")
     run = active.run
     if run is None:
+        if active.importing:
+            raise Refused("hocket.choose is called on import. Call it inside the async function.")
         return _unexplored.choice(options)
     return options[run.choose(options, name)]
 
@@ -87,11 +91,9 @@ def always(
     reads, as declared with `writes`; without them `prove` cannot reduce the steps that follow.
     """
     run = active.run
-    if callable(condition):
-        if run is not None:
-            run.watch(Watch(name, condition, detail, keys, until_true=False))
-        condition = condition()
-    if condition:
+    if callable(condition) and run is not None:
+        run.watch(Watch(name, condition, detail, keys, until_true=False))
+    if _holds(name, condition):
         return
     ending = Ending.broken(name, detail)
     if run is not None:
@@ -106,7 +108,7 @@ def sometimes(name: str, condition: object = True) -> None:
     """Counts the runs in which `condition` was true. The verdict names those that never were."""
     run = active.run
     if run is not None and run.ending is None and not run.sometimes.get(name):
-        run.sometimes[name] = bool(condition() if callable(condition) else condition)
+        run.sometimes[name] = _holds(name, condition)
 
 
 def eventually(
@@ -114,8 +116,27 @@ def eventually(
 ) -> None:
     """Fails the run unless `condition()` is true now or after some later step."""
     run = active.run
-    if not condition() and run is not None:
+    if not callable(condition):
+        _misused(f"eventually({name!r}) needs a function, which it calls after each step")
+    if not _holds(name, condition) and run is not None:
         run.watch(Watch(name, condition, "the run ended first", keys, until_true=True))
+
+
+def _holds(name: str, condition: object) -> bool:
+    """Refuses the mistakes that would make a property true whatever the program does."""
+    if not isinstance(name, str):
+        _misused(f"a property's name comes first, and must be a string, not {describe(name, 60)}")
+    value = condition() if callable(condition) else condition
+    if isinstance(value, CoroutineType):
+        value.close()
+        _misused(f"the condition of {name!r} is async, so it would never be checked")
+    return bool(value)
+
+
+def _misused(what: str) -> NoReturn:
+    if active.run is None:
+        raise TypeError(what)
+    active.run.refuse(what)
 
 
 def note(event: object) -> None:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from hocket.engine.active import active
 from hocket.engine.ending import error_text
 from hocket.engine.places import raising_line
 from hocket.errors import Refused
@@ -17,12 +18,15 @@ def load(reference: str) -> object:
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise Refused(f"{reference!r} should be path/file.py:name or package.module:name.")
+    active.importing = True
     try:
         module = _import_file(Path(source)) if is_file(source) else _import_module(source)
     except Refused:
         raise
     except (Exception, SystemExit) as error:
         raise Refused(f"Importing {source} failed{_where(error)}\n{error_text(error)}") from None
+    finally:
+        active.importing = False
 
     found: object = module
     for part in name.split("."):

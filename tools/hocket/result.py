@@ -49,6 +49,7 @@ class Result:
     seed: int | None = None
     flaw: str | None = None
     runs: int = 0
+    repeats: int = 0  # Of those, the runs in which `prove` only repeated itself.
     steps: int = 0
     seconds: float = 0.0
     extra_runs: int = 0  # Made to shrink, explain and cross-check.
@@ -79,7 +80,7 @@ class Result:
         return report(self, every_step)
 
     def to_json(self) -> dict[str, Any]:
-        failures = [failure.to_json(self.runs) for failure in self.failures]
+        failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
         data = attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("replayed"))
         data["seconds"] = round(self.seconds, 6)
         data["passing_trace"] = self.passing_trace and str(self.passing_trace)

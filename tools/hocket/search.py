@@ -42,6 +42,7 @@ class Search:
         self.notes: list[str] = []
         self.started = self._next_progress = time.monotonic()
         self.seconds: float | None = None
+        self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
         self._on_progress = on_progress
 
     def rehearse(self) -> None:
@@ -68,7 +69,7 @@ class Search:
 
     def stop_clock(self) -> None:
         if self.seconds is None:
-            self.seconds = time.monotonic() - self.started
+            self.seconds = time.monotonic() - self.started - self.seconds_apart
 
     def result(self) -> Result:
         stage, tally = self.stage, self.tally
@@ -97,6 +98,7 @@ class Search:
             seed=self.settings.seed,
             flaw=stage.target.flaw,
             runs=tally.runs,
+            repeats=tally.repeats,
             steps=tally.steps,
             seconds=self.seconds or 0.0,
             extra_runs=max(0, stage.executions - tally.runs),

@@ -23,30 +23,32 @@ class Found:
 class Tally:
     runs: int = 0
     steps: int = 0
-    failed_runs: int = 0
+    repeats: int = 0  # Runs that showed nothing new, and count only in `runs` and `steps`.
     outcomes: Counter[str] = attrs.Factory(Counter)
     sometimes: Counter[str] = attrs.Factory(Counter)
     failures: dict[str, Found] = attrs.Factory(dict)
     last_pass: Run | Recording | None = None
 
-    def count(self, run: Run) -> None:
+    def count(self, run: Run, repeat: bool = False) -> None:
         ending = run.ending
         assert ending is not None
         self.runs += 1
         self.steps += run.steps
+        if repeat:
+            self.repeats += 1
+            return
         for name, reached in run.sometimes.items():
             self.sometimes[name] += reached
         if ending.kind == "returned":
             self._count_outcome(ending.message, 1)
             self.last_pass = run
         elif ending.failed:
-            self.failed_runs += 1
             self._count_failure(Found(Recording.of(run), 1))
 
     def add(self, later: "Tally") -> None:
         self.runs += later.runs
         self.steps += later.steps
-        self.failed_runs += later.failed_runs
+        self.repeats += later.repeats
         for name, times in later.sometimes.items():
             self.sometimes[name] += times
         for outcome, times in later.outcomes.items():

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -116,3 +117,30 @@ def test_help_imports_no_engine():
     )
     assert {"list", "run", "prove", "replay", "view", "play", "store"} <= set(done.stdout.split())
     assert done.stdout.endswith("False\n")
+
+
+def in_a_new_process(*arguments):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONHASHSEED"}
+    command = [sys.executable, "-m", "hocket", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+
+def test_a_program_that_depends_on_a_set_of_strings_replays(hocket):
+    Path("names.py").write_text("async def main():\n    return list(set('abcdefghijklmnop'))\n")
+    first, second = (in_a_new_process("run", "names.py:main", "--json") for _ in range(2))
+    assert json.loads(first.stdout)["outcomes"] == json.loads(second.stdout)["outcomes"]
+
+
+def test_a_task_that_swallows_everything_does_not_hang_the_exit(hocket):
+    Path("stubborn.py").write_text(
+        "import trio\nasync def main():\n    while True:\n"
+        "        try: await trio.sleep(1)\n        except BaseException: pass\n"
+    )
+    assert in_a_new_process("run", "stubborn.py:main", "--max-steps", "100").returncode == 1
+
+
+def test_a_program_that_changes_folder_does_not_misplace_its_trace(hocket, tmp_path):
+    Path("moves.py").write_text("import os\nasync def main():\n    os.chdir('..')\n    1 / 0\n")
+    (result,) = hocket("run", "moves.py:main", "--json").objects
+    assert Path.cwd() == tmp_path
+    assert hocket("replay", result["failure"]["trace"]).exit_code == 1

@@ -187,15 +187,6 @@ def test_waiting_for_a_signal_is_no_deadlock():
     assert (result.verdict, "real signal" in result.message) == ("refused", True)
 
 
-def test_polling_the_clock_is_no_livelock():
-    async def program():
-        while trio.current_time() < 1:
-            await trio.sleep(0)
-
-    result = hocket.explore(program, max_steps=200, out=None)
-    assert (result.verdict, "polls trio.current_time()" in result.message) == ("refused", True)
-
-
 def test_opening_scopes_for_ever_is_still_a_livelock():
     async def program():
         while True:

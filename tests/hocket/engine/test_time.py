@@ -113,3 +113,26 @@ def test_a_leak_on_cancellation_shrinks_to_one_fault(tmp_path):
     failure = explore(leaks, faults="cancel", out=tmp_path).failure
     assert failure.details.story.faults == 1
     assert hocket.replay(failure.trace, leaks).verdict == "failed"
+
+
+async def polls_the_clock():
+    while trio.current_time() < 1:
+        await trio.sleep(0)
+    assert trio.current_time() < 3
+
+
+async def token_bucket(rate=3.0):
+    """Rounding leaves it a sleep too short to move the clock."""
+    tokens, last = 0.0, trio.current_time()
+    for _ in range(6):
+        while (tokens := tokens + (trio.current_time() - last) * rate) < 1:
+            last = trio.current_time()
+            await trio.sleep((1 - tokens) / rate)
+        tokens, last = tokens - 1, trio.current_time()
+
+
+@pytest.mark.parametrize("program", [polls_the_clock, token_bucket])
+def test_polling_the_clock_lets_time_pass(program, tmp_path):
+    result = hocket.explore(program, runs=3, max_steps=2_000, save_passing=True, out=tmp_path)
+    assert result.verdict == "passed", result.report()
+    assert hocket.replay(result.passing_trace, program).verdict == "passed"

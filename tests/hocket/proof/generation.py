@@ -120,7 +120,7 @@ def generate(rng, size):
     return Program(
         tasks=tuple(map(body, budgets)),
         buffers=(rng.choice([0, 1, 2, math.inf]), rng.choice([0, 1, math.inf])),
-        ending=rng.choice(["join", "rest"]),
+        ending=rng.choice(["join", "join", "rest", "rest", "twice"]),
         watch=rng.choice(watches),
     )
 

@@ -27,6 +27,7 @@ class Program(NamedTuple):
     tasks: tuple  # Each is a tuple of operations: (the name of a method of `Task`, *arguments).
     buffers: tuple = (math.inf, math.inf)
     # "join" waits for the tasks, so it can deadlock. "rest" looks once all are blocked.
+    # "twice" is like "join", but explores only two stretches of the run.
     ending: str = "join"
     watch: str = ""
 
@@ -63,6 +64,10 @@ async def interpret(program):
     async with trio.open_nursery() as world.nursery:
         for index, operations in enumerate(program.tasks):
             world.nursery.start_soon(Task(world, str(index)).run, operations)
+        for _ in range(2 if program.ending == "twice" else 0):
+            with hocket.explored():
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            await trio.lowlevel.cancel_shielded_checkpoint()
         if program.ending == "rest":
             with hocket.explored():
                 await trio.testing.wait_all_tasks_blocked(100)

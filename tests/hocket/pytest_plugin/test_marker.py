@@ -23,7 +23,7 @@ def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(projec
         [
             ">*assert await count_up(2, careful) == 2",
             "E*failed  test_count[[]False]*seed 1*",
-            "E*pytest --hocket-replay .hocket/tests/*.json",
+            "E*pytest --hocket-replay=.hocket/tests/*.json",
             "E*Inputs: careful=False",
             "*test_count[[]True]: passed, 50 runs, seed 1.",
         ]
@@ -180,3 +180,22 @@ def test_trios_own_tests_pass_under_its_own_batches(project):
     )
     assert result.ret == 0
     assert result.stdout.str().count(": passed, 3 runs") > 50
+
+
+def test_one_test_can_be_exempted_from_its_modules_marker(pytester):
+    pytester.makepyfile(
+        """
+        import pytest, trio
+
+        pytestmark = pytest.mark.hocket(runs=5)
+
+        @pytest.mark.trio
+        @pytest.mark.hocket(off=True)
+        async def test_on_the_real_clock():
+            assert trio.current_time() > 0
+
+        async def test_explored():
+            assert trio.current_time() == 0
+        """
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=2)

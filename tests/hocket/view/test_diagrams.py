@@ -148,7 +148,7 @@ def test_the_name_picks_the_format_and_the_program_is_not_imported(lost_update, 
         ("missing.json", "a.html", "cannot be read"),
         ("cut.json", "a.html", "cut short"),
         ("trace.html", "a.pdf", "should end in"),
-        ("trace.html", "no/such/a.html", "cannot be written"),
+        ("trace.html", "trace.html/a.html", "cannot be written"),
         ("trace.html", "trace.html", "is the trace itself"),
     ],
 )

@@ -1,8 +1,11 @@
 """The `hocket` command. A command's module is imported only when it is used."""
 
+import os
+import subprocess
+import sys
 from importlib import import_module
-from importlib.metadata import entry_points
-from typing import Any
+from importlib.metadata import entry_points, version
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -53,10 +56,34 @@ app = typer.Typer(
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"hocket {version('hocket')}")
+        raise typer.Exit
+
+
 @app.callback()
-def hocket() -> None:
+def hocket(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Find, shrink, replay and explain races in Trio programs."""
 
 
+def _fix_string_hashes() -> None:
+    """Starts again if need be, since a program that iterates over a set of strings must replay."""
+    if "PYTHONHASHSEED" in os.environ or "bdb" in sys.modules:  # A debugger would start again too.
+        return
+    os.environ["PYTHONHASHSEED"] = "0"
+    command = [sys.executable, *sys.orig_argv[1:]]
+    if os.name == "posix":
+        os.execv(sys.executable, command)
+    sys.exit(subprocess.call(command))
+
+
 def main() -> None:
+    if {"run", "prove", "replay", "play"} & set(sys.argv[1:2]):
+        _fix_string_hashes()
     app(prog_name="hocket")

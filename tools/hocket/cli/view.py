@@ -1,7 +1,7 @@
 """`hocket view`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,18 +10,16 @@ from hocket.errors import Refused
 from hocket.result import EXIT_CODES
 from hocket.text import printable
 from hocket.traces import trace as traces
-
-if TYPE_CHECKING:
-    from hocket.view import Format
+from hocket.view import Format, render
 
 app = options.command_app()
 
-_FORMATS: "dict[str, Format]" = {".html": "html", ".htm": "html", ".svg": "svg", ".mmd": "mermaid"}
+_FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".svg": "svg", ".mmd": "mermaid"}
 
 
 @app.command()
 def view(
-    trace: Annotated[Path, typer.Argument(metavar="TRACE", help="A saved trace.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="TRACE", help="A saved trace.")],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -38,16 +36,20 @@ def view(
 ) -> None:
     """Draw a trace, as a page that works offline. Runs none of the program."""
     try:
-        written = _write(trace, output, every_step)
+        if len(paths) > 1:
+            raise Refused(f"Name one trace. Of these, the newest is {_newest(paths)}.")
+        written = _write(paths[0], output, every_step)
     except Refused as refusal:
         typer.echo(f"refused  {printable(str(refusal))}", err=True)
         raise typer.Exit(EXIT_CODES["refused"]) from None
     typer.echo(f"Wrote {printable(str(written))}")
 
 
-def _write(path: Path, output: Path | None, every_step: bool) -> Path:
-    from hocket.view import render  # Keeps Jinja2 out of `hocket --help`.
+def _newest(paths: list[Path]) -> Path:
+    return max(paths, key=lambda path: path.stat().st_mtime if path.exists() else 0)
 
+
+def _write(path: Path, output: Path | None, every_step: bool) -> Path:
     trace = traces.read(path)
     output = output or path.with_suffix(".html")
     form = _FORMATS.get(output.suffix.lower())
@@ -56,6 +58,7 @@ def _write(path: Path, output: Path | None, every_step: bool) -> Path:
     try:
         if output.exists() and output.samefile(path):
             raise Refused(f"{output} is the trace itself. Name another file with -o.")
+        output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(render(trace, form, every_step), encoding="utf-8")
     except OSError as error:
         raise Refused(f"{output} cannot be written: {error.strerror}.") from None

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 class _Active(threading.local):
     run: "Run | None" = None
+    importing = False  # Whether a target's module is being imported.
 
 
 active = _Active()

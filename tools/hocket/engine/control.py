@@ -1,5 +1,6 @@
 """Takes over Trio, the global `random` and Ctrl-C for as long as a search lasts."""
 
+import os
 import random
 import signal
 import threading
@@ -26,6 +27,7 @@ class Control:
         self.refusal: Refused | None = None
         self.refused = threading.Event()
         self.interrupted = False
+        self.folder = os.getcwd()
 
     def refuse(self, what: str) -> Refused:
         self.refusal = self.refusal or Refused(f"Hocket cannot control this program: {what}.")

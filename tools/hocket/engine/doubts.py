@@ -1,12 +1,8 @@
 """Tells a failure of the program from a sign that it is beyond Hocket's control."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from hocket.engine.patches import Patches
 from hocket.engine.places import awaiting, leaves
 from hocket.errors import Refused
 from hocket.text import describe
@@ -43,27 +39,6 @@ def refuse_a_wait_for_signals(run: "Run") -> None:
     frames = (frame for task in run.runner.tasks for frame, _ in awaiting(task))
     if run.ending is None and any(f.f_globals.get("__name__") == "trio._signals" for f in frames):
         run.control.refuse("it waits for a real signal (trio.open_signal_receiver)")
-
-
-@contextmanager
-def refusing_clock_polls(run: "Run") -> Iterator[None]:
-    """For the last steps of a run that will not end: it may only be waiting for time to pass."""
-    timers, readers = run.timers, set()
-    began = timers.now
-
-    def current_time() -> float:
-        caller = sys._getframe(3)  # Past the runner's method, and `trio.current_time`.
-        readers.add(caller.f_globals.get("__name__", "").partition(".")[0])
-        return timers.now
-
-    with Patches() as patches:
-        patches.replace(timers, "current_time", current_time)
-        yield
-    if run.ending is None and timers.now == began and readers - {"trio"}:
-        run.control.refuse(
-            "it polls trio.current_time() without ever blocking, and virtual time moves only "
-            "when every task is blocked. Sleep in that loop, however briefly"
-        )
 
 
 def _raised_by_asyncio(error: BaseException) -> bool:

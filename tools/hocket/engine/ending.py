@@ -1,6 +1,7 @@
 """How a run ended."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -8,7 +9,7 @@ import attrs
 import trio
 
 from hocket.engine.places import Line, awaiting, leaves, raising_line, user_line
-from hocket.text import describe, printable, render, shorten
+from hocket.text import printable, render, shorten
 
 FailureKind = Literal["exception", "invariant", "deadlock", "livelock"]
 
@@ -68,5 +69,8 @@ def first_cause(error: BaseException) -> BaseException:
 
 
 def error_text(error: BaseException) -> str:
-    text = describe(error, MESSAGE_LIMIT, str)
+    text = render(error, str)
+    if isinstance(error, AssertionError):  # pytest adds lines, which its own report shows.
+        text = re.split(r"\n +\+  ", text, maxsplit=1)[0]
+    text = printable(shorten(text, MESSAGE_LIMIT))
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,10 +1,13 @@
 """The world outside the scheduler: a thread's job becomes a step, and the rest is refused."""
 
+import random
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 import outcome
@@ -31,6 +34,7 @@ def fence_off(patches: Patches) -> None:
     patches.wrap(trio._threads, "start_thread_soon", _as_a_step)
     raw_thread = _refusing("it starts a thread of its own (trio.lowlevel.start_thread_soon)")
     patches.wrap(trio.lowlevel, "start_thread_soon", raw_thread)
+    patches.wrap(random.Random, "seed", _seeding_from_the_run)
     patches.wrap(threading.Thread, "start", _noting_the_thread)
     popen = _refusing("it starts a subprocess (trio.run_process)")(subprocess.Popen)
     patches.replace(trio._subprocess, "subprocess", _ModuleWith(subprocess, Popen=popen))
@@ -92,6 +96,24 @@ def _refusing_host_names(original: Function, numeric_only: int) -> Function:
         return original(host, port, family, kind, proto, flags)
 
     return getaddrinfo
+
+
+def _seeding_from_the_run(original: Function) -> Function:
+    """A `random.Random()` of the program's own would otherwise be seeded by the system."""
+
+    def seed(generator: random.Random, a: object = None, version: int = 2) -> None:
+        run = active.run
+        if a is None and run is not None:
+            frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
+            modules = (frame.f_globals.get("__name__", "") for frame in frames)
+            maker = next(module for module in modules if module != "random").partition(".")[0]
+            if maker not in sys.stdlib_module_names:  # Those of tempfile and its like must differ.
+                # Counted by package, so that one which is imported in mid-run shifts no other.
+                run.generators_made += (maker,)
+                a = f"{run.random_seed} {run.generators_made.count(maker)}"
+        original(generator, a, version)
+
+    return seed
 
 
 def _noting_the_thread(original: Function) -> Function:

@@ -49,7 +49,8 @@ def user_frame(frames: Iterable[tuple[FrameType, int]]) -> tuple[FrameType, int]
     for frame, number in frames:
         code, names = frame.f_code, frame.f_globals
         hidden = "__tracebackhide__" in code.co_varnames or "__tracebackhide__" in names
-        if hidden or _is_machinery(names.get("__name__", "")):
+        generated = code.co_filename.startswith("<attrs generated")
+        if hidden or generated or _is_machinery(names.get("__name__", "")):
             continue
         if not code.co_filename.startswith(_INSTALLED):
             return frame, number

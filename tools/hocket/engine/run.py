@@ -1,6 +1,7 @@
 """One execution of a program: Trio's real tasks, stepped in the order that a scheduler picks."""
 
 import gc
+import os
 import random
 import sys
 import threading
@@ -46,8 +47,9 @@ class Run:
 
     # Defaults on the class cost a run nothing, but are too slow to read for the step loop.
     closed = False
-    marked = False
+    marked_by: Strand | None = None
     marker_depth = 0
+    generators_made: tuple[str, ...] = ()  # The package behind each unseeded `random.Random()`.
     deferred_aborts: dict[Task, Any] | None = None
     awaited_thread: str | None = None
 
@@ -135,6 +137,7 @@ class Run:
     def _leave(self) -> None:
         self.closed = True
         active.run = None
+        os.chdir(self.control.folder)  # The program may have moved.
         GLOBAL_RUN_CONTEXT.__dict__.clear()
         sniffio.thread_local.name, hooks, collecting = self._outer
         sys.set_asyncgen_hooks(*hooks)
@@ -336,10 +339,18 @@ class Run:
         if self.observer is not None:
             self.observer.watching(watch)
 
+    @property
+    def marked(self) -> bool:
+        return self.marked_by is not None
+
     def cross_marker(self, direction: int) -> None:
         was_inside = self.marker_depth > 0
+        first = self.marked_by = self.marked_by or self.current
+        nested = was_inside and self.current.path.startswith(f"{first.path}.")
+        if direction > 0 and self.current is not first and not nested and self.ending is None:
+            # The steps up to and including a marker are not explored, so these could not race.
+            self.refuse("two tasks enter hocket.explored(). Put one marker around their nursery")
         self.marker_depth += direction
-        self.marked = True
         self.act_globally()
         if self.ending is None and was_inside != (self.marker_depth > 0):
             self.paused = True

@@ -1,5 +1,6 @@
 """Ends every task of a run that failed or was abandoned, so that the next run starts clean."""
 
+import ctypes
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
 _STEPS = 2_000
 _STEPS_PER_TASK = 50
 _UNSHIELDING_ROUNDS = 10
-
-# A coroutine that survives even `close` may loop for ever if it is collected, so it is kept.
-_unkillable: list[object] = []
 
 
 def tear_down(run: "Run") -> None:
@@ -64,6 +62,7 @@ def _close_coroutines(run: "Run") -> None:
             if task.coro.cr_frame is None:
                 break
         else:
-            _unkillable.append(task.coro)
+            # It may loop for ever if it is ever finalised, even as the interpreter exits.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(task.coro))
         GLOBAL_PARKING_LOT_BREAKER.pop(task, None)
     run.runner.tasks.clear()

@@ -5,6 +5,8 @@ instant may beat the timeout or lose to it. A task never steps while a scope aro
 deadline and not cancelled, as in Trio.
 """
 
+import sys
+from collections.abc import Callable
 from functools import partial
 from heapq import heappop, heappush
 from math import inf
@@ -14,11 +16,13 @@ import trio
 from trio._core._run import CancelReason
 from trio.lowlevel import Task
 
+from hocket.engine.patches import Patches
 from hocket.engine.strand import Strand
 
 if TYPE_CHECKING:
     from hocket.engine.run import Run
 
+_FIRST_TICK, _LARGEST_TICK = 1e-9, 1e6
 _SLEEP = trio.sleep_until.__code__
 
 
@@ -29,6 +33,7 @@ class Timers(trio.abc.Clock):
         self.now = 0.0
         self.tied: dict[trio.CancelScope, Strand] = {}
         self.overdue = False
+        self._tick = _FIRST_TICK
 
     def start_clock(self) -> None:
         """Time starts at zero."""
@@ -46,6 +51,20 @@ class Timers(trio.abc.Clock):
         self.now += seconds
         self.overdue = self._run.careful = True
         self._run.act_globally()
+
+    def is_polled(self, steps: Callable[[], object]) -> bool:
+        """Whether the program's own code reads the clock during `steps()`."""
+        readers = set()
+
+        def current_time() -> float:
+            caller = sys._getframe(3)  # Past the runner's method, and `trio.current_time`.
+            readers.add(caller.f_globals.get("__name__", "").partition(".")[0])
+            return self.now
+
+        with Patches() as patches:
+            patches.replace(self, "current_time", current_time)
+            steps()
+        return bool(readers - {"trio"})
 
     def add(self, deadline: float, scope: trio.CancelScope) -> None:
         owner = self._run.current
@@ -82,9 +101,16 @@ class Timers(trio.abc.Clock):
             status = status._parent
 
     def advance(self) -> None:
-        """Moves to the next deadline."""
+        """Moves to the next deadline or, with none, by a tick that doubles each time."""
+        if self.next_deadline() == inf and not self.tied:
+            self.now += self._tick
+            self._tick = min(2 * self._tick, _LARGEST_TICK)
+            return
+        self._tick = _FIRST_TICK
         for scope in list(self.tied):
             _fire(scope)
+        if self.next_deadline() == inf:
+            return
         self.now = max(self.now, self.next_deadline())
         due = {}
         while self.next_deadline() <= self.now:

@@ -46,7 +46,8 @@ def _headline(result: Result) -> str:
 
 def _rates(result: Result) -> list[str]:
     def rate(runs: int) -> str:
-        return f"{runs:,} of {count(result.runs, 'run')} ({runs / result.runs:.1%})"
+        distinct = result.runs - result.repeats
+        return f"{runs:,} of {count(distinct, 'run')} ({runs / distinct:.1%})"
 
     lines = [f"  {rate(f.count)}: {shorten(f.message, _WIDTH)}" for f in result.failures]
     for name, runs in result.sometimes.items():
@@ -234,7 +235,7 @@ def _replay_line(failure: Failure) -> list[str]:
         return []
     path = shlex.quote(str(failure.trace))
     if failure.details.test:
-        return [f"Replay: pytest --hocket-replay {path}"]
+        return [f"Replay: pytest --hocket-replay={path}"]
     if failure.details.reference is None:
         return [f"Replay: hocket.replay({str(failure.trace)!r}, {failure.details.target})"]
     return [f"Replay: hocket replay {path}"]

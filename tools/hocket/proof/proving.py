@@ -80,6 +80,7 @@ class Proof(Search):
         self._walk: Walk = UnreducedWalk()
         self._covered_bound: float = -1
         self._sampled = 0
+        self._sampling_cut_short = False
         self._step_budget = inf
         self._estimate: Callable[[], float] = lambda: 0.0
         self._pool: Pool | None = None
@@ -168,6 +169,9 @@ class Proof(Search):
         while sampled.runs < _SAMPLED_RUNS and (
             sampled.runs < _FEWEST_SAMPLED_RUNS or sampled.steps < _SAMPLED_STEPS
         ):
+            if time.monotonic() >= self.deadline:
+                self._sampling_cut_short = sampled.runs < _FEWEST_SAMPLED_RUNS
+                break
             run = sampler.run(sampled.runs)
             sampled.count(run)
             ending = run.ending
@@ -177,14 +181,14 @@ class Proof(Search):
                 break
             if ending.failed and ending.signature not in self.tally.failures:
                 self.tally.count(run)
-                if claimed_complete:
+                if claimed_complete and not self.coverage.drew_random:
                     self.notes.append(_NOT_ISOLATED + " Only sampling found this failure.")
                 if not self.settings.keep_going:
                     break
             self.progress()
         self._sampled = sampled.runs
         self.coverage.unseen = sampled.outcomes.keys() - self.tally.outcomes.keys()
-        self.started += time.monotonic() - began  # Cross-checks are not the search's own time.
+        self.seconds_apart += time.monotonic() - began
 
     def _check_that_all_outcomes_were_seen(self) -> None:
         if self.coverage.unseen and not self.tally.failures:
@@ -204,6 +208,8 @@ class Proof(Search):
             )
         elif not finished:
             gaps.append("Stopped at the budget.")
+        elif self._sampling_cut_short:
+            gaps.append("Time ran out while sampling to check that the program is isolated.")
         elif coverage.bounded:
             gaps.append("Stopped at the bound.")
         if coverage.drew_random:
@@ -227,7 +233,7 @@ class Proof(Search):
     def _claim(self, reduced: bool) -> str:
         faults = f", with --faults {','.join(self.settings.faults)}" if self.settings.faults else ""
         if not reduced:
-            schedules = self.tally.runs - self.coverage.repeats
+            schedules = self.tally.runs - self.tally.repeats
             return f"Every schedule was covered{faults}: {schedules:,} in all."
         return (
             f"Every behaviour was covered{faults}, assuming that the program is isolated: "

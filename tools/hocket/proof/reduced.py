@@ -16,8 +16,8 @@ from hocket.engine.ending import Ending
 from hocket.engine.footprints import Footprints
 from hocket.engine.rules import install_rules
 from hocket.engine.run import Run
-from hocket.engine.strand import CLOCK, Scheduler, Strand
-from hocket.proof.coverage import Coverage
+from hocket.engine.strand import CLOCK, Strand
+from hocket.proof.coverage import Coverage, Walker
 from hocket.proof.events import Event, HappensBefore
 from hocket.proof.nodes import Node
 from hocket.running.determinism import not_deterministic
@@ -49,7 +49,6 @@ class ReducedWalk:
         order = descent.order
         if descent.difference or len(order.events) < len(self.nodes):
             raise not_deterministic(descent.difference or "it ends sooner than it did")
-        coverage.repeats += descent.redundant
         for earlier, later in order.races:
             self.nodes[earlier].add_wakeup(*order.without(earlier, order.events[later]))
         for position, node in enumerate(self.nodes):
@@ -75,13 +74,12 @@ class ReducedWalk:
         return 1.0 if self.finished else done
 
 
-class _Descent(Scheduler):
+class _Descent(Walker):
     """Follows the stack to its end, and then extends it, one node for each step."""
 
     def __init__(self, nodes: list[Node], inspected: frozenset[str]) -> None:
         self.footprints = Footprints(self._step_ended, inspected)
         self.order = HappensBefore()
-        self.redundant = False
         self.difference = ""
         self._nodes = nodes
         self._node: Node | None = None
@@ -96,7 +94,7 @@ class _Descent(Scheduler):
         if depth == len(self._nodes):
             ready = tuple(strand.path for strand in run.ready()) or (CLOCK,)
             if not self._push(Node(ready, tuple(fault.path for fault in run.possible_faults()))):
-                self.redundant = True
+                self.repeat = True
                 run.end(Ending("abandoned"))
                 return None
         node = self._nodes[depth]
@@ -151,7 +149,7 @@ class _Descent(Scheduler):
     def _disabled(self, node: Node) -> list[str]:
         run = self._run
         others = [path for path in (*node.ready, *node.faults) if path not in (node.path, CLOCK)]
-        if run.ending is not None or (run.paused and not run.marker_depth):
+        if run.ending is not None or run.paused:  # No race is reversed across a marker.
             return others
         return [path for path in others if not run.strands[path].ready]
 

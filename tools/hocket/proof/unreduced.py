@@ -12,8 +12,8 @@ from math import inf
 import attrs
 
 from hocket.engine.run import Run
-from hocket.engine.strand import Scheduler, Strand
-from hocket.proof.coverage import Coverage
+from hocket.engine.strand import Strand
+from hocket.proof.coverage import Coverage, Walker
 from hocket.running.determinism import not_deterministic
 from hocket.running.stage import Stage
 
@@ -21,7 +21,7 @@ from hocket.running.stage import Stage
 Departures = dict[int, int]
 
 
-class _Departing(Scheduler):
+class _Departing(Walker):
     def __init__(self, departures: Departures) -> None:
         self._departures = departures
         self.widths: list[int] = []  # The number of options at each decision.
@@ -96,11 +96,11 @@ class UnreducedWalk:
         self.started = True
         departures = parent.next_child() if parent else {}
         scheduler = _Departing(departures)
+        scheduler.repeat = len(departures) <= self.already_covered
         run = coverage.run(stage, scheduler)
         first = max(departures, default=-1) + 1
         if parent and scheduler.widths[:first] != parent.widths[:first]:
             raise not_deterministic(f"by step {run.steps:,}, other tasks were ready than before")
-        coverage.repeats += len(departures) <= self.already_covered
         if parent and parent.decision == parent.stop:
             self.frames.pop()
         if first < len(scheduler.widths):

@@ -32,7 +32,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "hocket(runs, seconds, seed, strategy, faults, max_steps, keep_going, shrink, prove, "
-        "isolated, bound): run this async test under many schedules of its Trio tasks",
+        "isolated, bound, off): run this async test under many schedules of its Trio tasks",
     )
     if config.getoption("hocket_replay") is not None:
         from hocket.pytest_plugin.replaying import Replaying
@@ -44,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     every = session.config.getoption("hocket_all") or session.config.getoption("hocket_replay")
     for item in session.items:
-        if type(item) is pytest.Function and (every or item.get_closest_marker("hocket")):
+        if type(item) is pytest.Function and _is_explored(item, every):
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
             if inspect.iscoroutinefunction(function):
                 item.stash[_FUNCTION] = function
@@ -77,7 +77,7 @@ def pytest_fixture_setup(
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     if _FUNCTION not in item.stash:
-        if any(marker.name == "hocket" for marker in item.own_markers):
+        if any(m.name == "hocket" and not m.kwargs.get("off") for m in item.own_markers):
             pytest.fail("Hocket explores only `async def` pytest tests.", pytrace=False)
         return (yield)
     assert isinstance(item, pytest.Function)
@@ -112,6 +112,11 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     summary.write(terminalreporter, verbose=config.get_verbosity() > 0)
+
+
+def _is_explored(item: pytest.Function, every: bool) -> bool:
+    marker = item.get_closest_marker("hocket")
+    return every if marker is None else not marker.kwargs.get("off")
 
 
 def _is_given(item: pytest.Function) -> bool:

@@ -15,7 +15,7 @@ from hocket.text import unknown
 
 _SHARED = ("runs", "seconds", "seed", "faults", "max_steps", "keep_going", "shrink")
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
-_NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove")
+_NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
 
 
 @attrs.frozen
@@ -46,6 +46,7 @@ def options_of(item: pytest.Item) -> Options:
     for name in given:
         if name not in _NAMES:
             raise Refused(f"The hocket marker: {unknown('option', name, _NAMES)}")
+    given.pop("off", None)
     proving = bool(given.pop("prove", False))
     for name in _SAMPLING if proving else _PROVING:
         if name in given:

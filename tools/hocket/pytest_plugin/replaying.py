@@ -13,6 +13,8 @@ class Replaying:
     def __init__(self, config: pytest.Config) -> None:
         here = config.invocation_params.dir
         self.path = here / config.getoption("hocket_replay")
+        if others := [name for name in config.args if name.endswith(".json")]:
+            raise pytest.UsageError(f"--hocket-replay takes one trace, but {others[0]} is another.")
         try:
             self.trace = traces.read(self.path)
         except Refused as refusal:

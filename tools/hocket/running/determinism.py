@@ -3,13 +3,14 @@
 import threading
 
 from hocket.engine.in_turn import InTurn
+from hocket.engine.observer import Observer
 from hocket.engine.run import Run
 from hocket.errors import Refused
 from hocket.running.following import Diverged, Recording, follow, narrate
 from hocket.running.stage import Stage
 from hocket.strategies.profile import extents_of
 from hocket.text import printable, shorten
-from hocket.traces.narrator import KEPT_STEPS
+from hocket.traces.narrator import KEPT_STEPS, Narrator
 from hocket.traces.story import Step, Story
 
 _SECONDS_FOR_A_LATE_THREAD = 0.5
@@ -23,15 +24,21 @@ def not_deterministic(difference: object) -> Refused:
 
 
 def rehearse(stage: Stage) -> None:
-    """Runs the fixed order twice, since only a first run fills caches."""
-    run_in_fixed_order(stage)
-    check_rehearsal(stage)
+    """Runs the fixed order twice and compares the lines, since only a first run fills caches."""
+    narrator = Narrator()
+    recording = Recording.of(run_in_fixed_order(stage, narrator))
+    try:
+        run, again = narrate(stage, recording)
+        _check_lines(narrator.story, again)
+        _check_ending(recording, run)
+    except Diverged as difference:
+        raise not_deterministic(difference) from None
 
 
-def run_in_fixed_order(stage: Stage) -> Run:
+def run_in_fixed_order(stage: Stage, observer: Observer | None = None) -> Run:
     """Finds the marker, and gives the strategies their first profile."""
     scheduler = InTurn()
-    with stage.begin(scheduler, 0) as run:
+    with stage.begin(scheduler, 0, observer) as run:
         stage.drive(run, scheduler, stage.settings.max_steps)
         stage.rehearsal_extents = extents_of(run, stage.marked)
     stage.focused = run.marked

@@ -60,7 +60,7 @@ class Follower(Scheduler):
                 name = self._name(run.ready()[0].path)
                 self._diverge(run.steps + 1, f"every task should be blocked, but {name} is not")
         elif path == HURRY:
-            if run.can_hurry():
+            if run.busy():
                 return run.hurry
             self._diverge(run.steps + 1, "a timer should fire early, but none can")
         elif problem := self._problem(path):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import attrs
 
 from hocket.engine.control import Control, take_control
-from hocket.engine.doubts import refusing_clock_polls
 from hocket.engine.ending import Ending
 from hocket.engine.in_turn import InTurn
 from hocket.engine.observer import Observer
 from hocket.engine.run import Run
 from hocket.engine.strand import Scheduler, Strand
+from hocket.errors import Refused
 from hocket.settings import Settings
 from hocket.strategies.profile import Extents, Profile
 from hocket.strategies.uniform import Uniform
@@ -54,19 +54,24 @@ class Stage:
             run.drive(scheduler if inside or not self.focused else InTurn(), until)
             if inside:
                 self.marked.append(slice(start, len(run.schedule)))
+        if self.focused and not self.marked and run.ending and run.ending.kind == "returned":
+            raise Refused(
+                "A run took no step inside hocket.explored(), so none of it would be explored. "
+                "Put the marker around a whole nursery, on every path through the program."
+            )
 
     def finish_fairly(self, run: Run, steps: int, fair: Scheduler | None = None) -> None:
         """Only a run that outlasts a fair scheduler is a livelock."""
         rng = Random(run.random_seed)
-        self.drive(run, fair or Uniform(rng, Profile()), steps)
-        if run.ending is None and run.can_hurry():
-            # Tasks may be polling for something that a timer brings. Real time would pass.
+        fair = fair or Uniform(rng, Profile())
+        self.drive(run, fair, steps)
+        polled = run.timers.is_polled(lambda: self.drive(run, fair, _STEPS_WATCHING_THE_CLOCK))
+        if run.ending is None and (polled or run.can_hurry()):
+            # Tasks may be polling the clock, or for what a timer brings. Real time would pass.
             until = run.steps + steps
-            hurrying = _Hurrying(rng, patience=steps // (4 * _PATIENT_HURRIES))
+            hurrying = _Hurrying(rng, steps // (4 * _PATIENT_HURRIES), polled)
             while run.ending is None and run.steps < until:
                 run.drive(hurrying, until)
-        with refusing_clock_polls(run):
-            self.drive(run, Uniform(rng, Profile()), _STEPS_WATCHING_THE_CLOCK)
         run.end(livelock(steps))
 
 
@@ -77,8 +82,9 @@ class _Hurrying(Uniform):
     given `patience` steps. So are the first few sleeps, in case one is a watchdog.
     """
 
-    def __init__(self, rng: Random, patience: int) -> None:
+    def __init__(self, rng: Random, patience: int, polled: bool) -> None:
         super().__init__(rng, Profile())
+        self._polled = polled
         self._patience = patience
         self._waited = self._hurries = 0
 
@@ -98,7 +104,7 @@ class _Hurrying(Uniform):
     def _has_waited_enough(self) -> bool:
         timers = self._run.timers
         if not self._run.can_hurry():
-            return False
+            return self._polled and self._run.busy()
         if self._hurries >= _PATIENT_HURRIES and timers.next_is_a_sleep():
             return True
         return self._waited >= self._patience * min(1.0, timers.next_deadline() - timers.now)

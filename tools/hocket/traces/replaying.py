@@ -17,6 +17,8 @@ from hocket.traces import trace as traces
 from hocket.traces.story import Story
 from hocket.traces.trace import Trace
 
+_UNLESS_CHANGED = "If the program has not changed, it may depend on a set's order (PYTHONHASHSEED)."
+
 
 def replay(
     trace: str | os.PathLike[str] | Trace, target: TargetLike | Target | None = None
@@ -42,7 +44,7 @@ def replay(
 
 def _reference(trace: Trace, path: Path | None) -> str:
     if trace.test:
-        raise Refused(f"This trace is of a test. Replay it with: pytest --hocket-replay {path}")
+        raise Refused(f"This trace is of a test. Replay it with: pytest --hocket-replay={path}")
     if trace.reference is None:
         raise Refused(
             f"{trace.target} cannot be imported by name. Pass it: hocket.replay(trace, function)."
@@ -83,7 +85,7 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
             if end.kind == "abandoned"
             else ""
             if same
-            else f"When it was recorded, this schedule {before}."
+            else f"When it was recorded, this schedule {before}. {_UNLESS_CHANGED}"
         ),
         replayed=story,
     )

@@ -34,7 +34,10 @@ class Place:
         lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
         context = [printable(shorten(text.rstrip().expandtabs(4), 200)) for text in lines]
         code = context[line - first].strip() if 0 <= line - first < len(context) else ""
+        # A trace or a page may be handed on, so it does not tell where the file was.
         shown = file.removeprefix(os.path.join(os.getcwd(), ""))
+        if os.path.isabs(shown):
+            shown = "/".join(shown.split(os.sep)[-2:])
         return cls(printable(shown), line, printable(function), code, first, context)
 
     @property

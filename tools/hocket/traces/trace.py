@@ -80,7 +80,7 @@ def to_data(trace: Trace) -> dict[str, Any]:
 def save(trace: Trace, folder: Path) -> Path:
     """Writes the trace under a name that follows from its content."""
     text = json.dumps(to_data(trace), separators=(",", ":"))
-    label = "-".join(filter(None, (trace.target.rpartition("/")[2], trace.flaw)))
+    label = "-".join(filter(None, (re.sub(r"^[^:\[]*/", "", trace.target), trace.flaw)))
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")[-80:].lstrip("-") or "trace"
     path = folder / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
     try:
