@@ -44,6 +44,8 @@ class World:
         self.shared_nursery = None
         self.sleeper = None
         self.logs = {}
+        # The step in which each operation ended. No task can see it, but swaps must not change it.
+        self.steps = {}
 
 
 async def interpret(program):
@@ -51,7 +53,7 @@ async def interpret(program):
 
     def outcome():
         buffers = [list(sender._state.data) for sender, _ in world.channels]
-        return repr((sorted(world.logs.items()), buffers, world.cells))
+        return repr((sorted(world.logs.items()), sorted(world.steps.items()), buffers, world.cells))
 
     def half_written():
         return world.cells[0] is not None and world.cells[1] is None
@@ -96,6 +98,8 @@ class Task:
             except trio.Cancelled:
                 self.log.append(f"cancelled in {name}")
                 raise
+            finally:
+                self.world.steps[self.value()] = trio.lowlevel.current_task()._schedule_points
 
     def child(self):
         self.children += 1

@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 from functools import partial
@@ -167,7 +168,7 @@ def test_an_early_timer_is_covered_only_on_request(isolated, little_sampling):
     assert prove(program, isolated=isolated, faults="timers").failure.name == "TooSlowError"
 
 
-@pytest.mark.parametrize("key", [lambda cell: cell, id], ids=["an object", "its id"])
+@pytest.mark.parametrize("key", [lambda cell: cell, id, lambda cell: ("cell", cell)])
 def test_keys_that_change_from_run_to_run_are_safe(key, little_sampling):
     class Cell:
         pass
@@ -183,6 +184,17 @@ def test_keys_that_change_from_run_to_run_are_safe(key, little_sampling):
         return order
 
     assert len(prove(program, isolated=True).outcomes) == 6
+
+
+def test_keys_that_differ_under_one_schedule_are_refused():
+    async def program():
+        hocket.writes(str(next(numbers)))
+        await counts.senders(2)
+
+    numbers = itertools.count()
+    result = prove(program, isolated=True)
+    assert result.verdict == "refused"
+    assert "other keys than before" in result.message
 
 
 def test_keep_going_counts_every_failing_behaviour(little_sampling):

@@ -100,6 +100,61 @@ HARD_CASES = {
     ),
     "a watch without keys": program([("write", 1)], [("write", 0)], watch="always"),
     "a primitive with no rule": program([("suspend",)], [("resume",)], [("cancel_all",)]),
+    "two tasks suspend themselves": program([("resume",)], [("suspend",)], [("suspend",)]),
+    "the clock is moved by hand": program([("jump",)], [("now",)]),
+    "the buffer's peak is read": program(
+        [("receive", 0), ("statistics", 0)], [("send", 0)], [("send", 0)]
+    ),
+    "a cancellation reaches into a nursery": program(
+        [("nursery", [PAUSE, PAUSE], [("cancel_all",)], [])], ending="join"
+    ),
+    "a cancellation reaches two scopes down": program(
+        [("scope", 0, [("timeout", 2, [("timeout", 2, [PAUSE, PAUSE, ("sleep", 1)])])])],
+        [("cancel", 0)],
+    ),
+    "a shield drops as its parent is cancelled": program(
+        [("scope", 1, [("set_shield", 0, True), ("scope", 0, [("sleep", 1)])])],
+        [("set_shield", 0, False)],
+        [("cancel", 1), ("read", 0)],
+    ),
+    "two cancellations of one scope": program(
+        [("scope", 0, [PAUSE, ("cancel", 0)])], [("cancel", 0)], [("cancel", 0)], ending="join"
+    ),
+    "an outsider spawns as a nursery closes": program(
+        [("share_nursery", [PAUSE])], [("spawn", True, [])], ending="join"
+    ),
+    "a started task joins a nursery that is being listed": program(
+        [("count_children", False)], [("start", False, [], [PAUSE])], ending="join"
+    ),
+    "a started task leaves a cancelled scope": program(
+        [("scope", 0, [("start", False, [("shielded", [PAUSE])], [PAUSE, PAUSE])])],
+        [("cancel", 0)],
+        ending="join",
+    ),
+    "a fault before the first checkpoint": program([("cancellable", [])], [("cancel_all",)]),
+    "a close races a receive": program([("receive", 0)], [("close", 0, 0)]),
+    "a receive follows a close": program([("close", 0, 0)], [("receive", 0)], [("receive", 0)]),
+    "a close strikes a blocked send": program(
+        [("send", 0)], [("close", 0, 0)], [("receive", 0)], buffer=0
+    ),
+    "two closes of one end": program([("close", 0, 0)], [("close", 0, 0)], [("send", 0)]),
+    "a receive follows one that found nothing": program(
+        [("receive_nowait", 0), ("receive", 0), ("read", 0)],
+        [("send", 0), ("write", 0), ("send", 0)],
+    ),
+    "a send follows one that found no room": program(
+        [("send_nowait", 0), ("send", 0), ("read", 0)],
+        [("receive", 0), ("write", 0), ("receive", 0)],
+        buffer=0,
+    ),
+    "a receive follows one that was cancelled": program(
+        [("timeout", 1, [("receive", 0)]), ("receive", 0), ("read", 0)],
+        [("sleep", 2), ("send", 0), ("write", 0), ("send", 0)],
+    ),
+    "a wait races the setting of its event": program(
+        [("set", 0)], [("wait", 0)], [("cancel_all",)]
+    ),
+    "the marker is entered twice": program([("send", 0)] * 2, [("send", 0)], ending="twice"),
     "a deadlock in one order": program(
         [("holding", 0, [("holding", 1, [])])],
         [("holding", 1, [("holding", 0, [])])],
