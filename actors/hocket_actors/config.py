@@ -47,11 +47,11 @@ class Settings:
         return Setup(self.roles.get(role, Role()), self.policy)
 
 
-VictimOrder = Callable[[Iterable[Agent]], Iterable[Agent]]
+VictimOrder = Callable[[list[Agent]], Iterable[Agent]]
 """Given the residents, least recently used first, the order in which to try evicting them."""
 
 
-def least_recently_used(residents: Iterable[Agent]) -> Iterable[Agent]:
+def least_recently_used(residents: list[Agent]) -> Iterable[Agent]:
     return residents
 
 

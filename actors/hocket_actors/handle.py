@@ -76,7 +76,7 @@ class Handle:
         """V1's wait: the targets with a final status, once there is one. Empty on a timeout."""
         if not targets:
             raise InvalidRequest("wait needs at least one target")
-        names = {target: self._resolve(target) for target in targets}
+        names = dict(zip(targets, [self._resolve(target) for target in targets], strict=True))
         final = await watching.wait(self._open(), list(names.values()), _clamp(timeout))
         return {target: final[name] for target, name in names.items() if name in final}
 
@@ -164,6 +164,10 @@ class Handle:
     def _resolve(self, target: Target) -> str:
         if isinstance(target, Agent):
             return target.thread
+        if not isinstance(target, str):
+            raise InvalidRequest(
+                f"a target is one Agent, ThreadId or path, not a {type(target).__name__}"
+            )
         return target if is_thread_id(target) else resolve_path(self.agent.path, target)
 
 

@@ -295,7 +295,9 @@ class Registry(Actor):
     def add(self, entry: Entry) -> Entry:
         agent = entry.agent
         if agent.path in self.paths:
-            raise AlreadyRegistered(f"{agent.path} is taken by {self.paths[agent.path]}")
+            raise AlreadyRegistered(
+                f"{agent.path} is taken by {self.paths[agent.path]}: follow it up, or close it"
+            )
         self.entries[agent.thread] = entry
         self.paths[agent.path] = agent.thread
         self.children.setdefault(agent.parent, {})[agent.thread] = agent

@@ -240,7 +240,7 @@ class Residency(Actor):
         return len(self.residents) + len(self.pending) < self.config.capacity
 
     def pick_victim(self, spared: Mapping[ThreadId, str]) -> Resident | None:
-        residents = (resident.agent for resident in self.residents.values())
+        residents = [resident.agent for resident in self.residents.values()]
         for agent in self.config.victim_order(residents):
             resident = self.residents[agent.thread]
             if agent.thread not in spared and self.protection(resident) is None:

@@ -18,6 +18,7 @@ from hocket_actors.registry import Configure, Confirm, Lookup
 from hocket_actors.residency import Unpin
 from hocket_actors.session import Refresh
 from hocket_actors.stores.disk import open_disk_storage
+from hocket_actors.stores.memory import MemoryDisk
 from hocket_actors.stores.storage import Operation, Storage
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
@@ -73,7 +74,7 @@ def _ignore(event: Event) -> None:
 
 @contextlib.asynccontextmanager
 async def open_runtime(
-    where: str | os.PathLike[str] | Storage,
+    where: str | os.PathLike[str] | MemoryDisk | Storage,
     behaviour: Behaviour,
     config: Config | None = None,
     *,
@@ -93,6 +94,8 @@ async def open_runtime(
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(where, str | os.PathLike):
             where = await stack.enter_async_context(open_disk_storage(where, config.patience))
+        elif isinstance(where, MemoryDisk):
+            where = where.open()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_abandon_when_cancelled, where, name="Storage")
             try:

@@ -1,7 +1,6 @@
 """The harness: the real runtime on a disk in memory, watched by the invariants."""
 
 import contextlib
-import functools
 import logging
 from collections.abc import (
     AsyncIterator,
@@ -16,6 +15,7 @@ import trio
 import trio.testing
 
 import hocket
+from hocket.errors import Refused
 from hocket_actors import (
     DESIGN,
     Agent,
@@ -38,6 +38,7 @@ from hocket_scenarios.board import Board
 from hocket_scenarios.faults import FaultInjected, Faults, Saboteur, declare_footprint
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded, Crashed, Rested, Started
 from hocket_scenarios.invariants import INVARIANTS, Invariant
+from hocket_scenarios.invariants.dispatch import routes_for
 from hocket_scenarios.snapshot import Snapshot, take_snapshot
 
 # Injected faults would otherwise print a warning in every run. Configured logging still gets them.
@@ -60,21 +61,6 @@ async def answer(turn: Turn) -> str:
         case "fail":
             raise RuntimeError("told to fail")
     return "done"
-
-
-Monitor = Callable[[Invariant, Event], None]
-
-
-@functools.lru_cache(maxsize=16)
-def _dispatch_table(
-    invariants: tuple[type[Invariant], ...],
-) -> Mapping[type[Event], list[tuple[int, Monitor]]]:
-    """For each kind of event, the methods that watch it, each with its invariant's position."""
-    table: dict[type[Event], list[tuple[int, Monitor]]] = {}
-    for position, invariant in enumerate(invariants):
-        for kind, method in invariant.watched:
-            table.setdefault(kind, []).append((position, getattr(invariant, method)))
-    return table
 
 
 class CrashedWhileBooting(Exception):
@@ -101,8 +87,9 @@ class World:
         """The threads whose rollouts were broken on purpose."""
         self.crashed = False
         """Whether the latest boot ended in a crash."""
-        self._invariants = [invariant(config) for invariant in invariants]
-        self._monitors = _dispatch_table(tuple(map(type, self._invariants)))
+        classes = tuple(invariants)
+        self._routes = routes_for(classes)
+        self._invariants = [invariant(config) for invariant in classes]
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
         self._unsettled = False
@@ -236,9 +223,11 @@ class World:
 
     def count(self, kind: type[Event], **fields: object) -> int:
         """How many such events there have been since the latest `explored` began."""
+        if kind in (Started, Rested, CallBegan):
+            raise Refused(f"{kind.__name__} goes only to invariants, and cannot be counted.")
         hocket.writes(_WORLD)
         return sum(
-            type(event) is kind and all(getattr(event, k) == v for k, v in fields.items())
+            isinstance(event, kind) and all(getattr(event, k) == v for k, v in fields.items())
             for event in self.events[self._explored_from :]
         )
 
@@ -255,8 +244,8 @@ class World:
         __tracebackhide__ = True
         hocket.reads(_WORLD)
         if self._live:
-            for position, monitor in self._monitors.get(type(event), ()):
-                monitor(self._invariants[position], event)
+            for position, method in self._routes[type(event)]:
+                getattr(self._invariants[position], method)(event)
 
     @contextlib.contextmanager
     def _sabotaged(self, faults: Faults | None) -> Iterator[None]:

@@ -8,6 +8,7 @@ from hocket_actors import (
     Config,
     DepthLimit,
     InvalidRequest,
+    MemoryDisk,
     NoSlot,
     Policy,
     RegisteredLimit,
@@ -75,7 +76,7 @@ async def test_queue_only_mail_waits_for_a_turn_and_a_retry_is_not_doubled(tmp_p
 
 @pytest.mark.parametrize(
     "options, loaded",
-    [({}, "/root/a"), ({"victim_order": lambda lru: reversed(list(lru))}, "/root/b")],
+    [({}, "/root/a"), ({"victim_order": reversed}, "/root/b")],
 )
 async def test_the_victim_order_decides_who_goes(tmp_path, options, loaded):
     async with open_runtime(tmp_path, obey, Config(capacity=2, **options)) as root:
@@ -197,3 +198,17 @@ async def test_bad_requests_change_nothing(tmp_path):
             with pytest.raises(error):
                 await call
         assert await paths(root) == await paths(root, cold=True) == ["/root", "/root/a"]
+
+
+async def test_a_memory_disk_stands_for_a_folder():
+    disk = MemoryDisk()
+    async with open_runtime(disk, obey) as root:
+        child = await finished(root, "a")
+    async with open_runtime(disk, obey) as root:
+        assert root.resumed.agents == (root.agent, child)
+
+
+async def test_a_list_is_no_target():
+    async with open_runtime(MemoryDisk(), obey) as root:
+        with pytest.raises(InvalidRequest, match="not a list"):
+            await root.wait([await root.spawn("a", "hello")])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import hocket
+from hocket.errors import Refused
 from hocket_actors import Config
 from hocket_actors.events import Event
 from hocket_scenarios.snapshot import Snapshot
@@ -13,9 +14,12 @@ Method = TypeVar("Method", bound=Callable[[Any, Any], None])
 
 def on(*kinds: type[Event]) -> Callable[[Method], Method]:
     """Call this method of an `Invariant` in each step that publishes such an event."""
+    if not kinds or not all(isinstance(kind, type) and issubclass(kind, Event) for kind in kinds):
+        given = ", ".join(getattr(kind, "__name__", repr(kind)) for kind in kinds) or "nothing"
+        raise Refused(f"@on takes event classes, as in @on(events.TurnEnded), and got {given}.")
 
     def mark(method: Method) -> Method:
-        vars(method)["kinds"] = kinds
+        vars(method)["kinds"] = kinds + getattr(method, "kinds", ())
         return method
 
     return mark
@@ -30,12 +34,6 @@ class Invariant:
     """
 
     name: ClassVar[str]
-    watched: ClassVar[tuple[tuple[type[Event], str], ...]] = ()
-
-    def __init_subclass__(cls) -> None:
-        cls.watched = tuple(
-            (kind, name) for name in dir(cls) for kind in getattr(getattr(cls, name), "kinds", ())
-        )
 
     def __init__(self, config: Config) -> None:
         self.config = config
