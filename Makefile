@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test bench
 
 # The second command is meant to fail: it shows a flawed design being caught.
@@ -13,7 +16,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto -ra
+	$(BIN)/pytest -n auto --dist worksteal -ra
 
 bench: .venv/installed-bench
 	PYTHONPATH=tools $(BIN)/python -m benchmarks

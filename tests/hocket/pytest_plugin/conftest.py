@@ -49,4 +49,5 @@ def project(pytester, monkeypatch):
 
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.delenv("CI", raising=False)  # There pytest prints each failure twice.
     return Project(pytester)

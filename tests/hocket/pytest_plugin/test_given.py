@@ -33,6 +33,7 @@ def test_the_smallest_input_fails_and_replays(project, trio_mode):
     result = project.run(*mode)
     result.assert_outcomes(failed=1)
     assert "Flaky" not in result.stdout.str()
+    assert "seen=<fixture seen>" in result.stdout.str()
     assert [line.lstrip("E ") for line in result.outlines].count("a note") == 1
     (trace,) = project.traces()
     assert json.loads(trace.read_text())["test"]["inputs"] == "tasks=3, words=['']"

@@ -28,6 +28,10 @@ class Recipe:
         """pytest-trio's `nursery` fixture gives each of its users a nursery of its own."""
         return self.name == "nursery" and self.function.__module__ == "pytest_trio.plugin"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """How Hypothesis shows this among a failing example's arguments."""
+        printer.text(f"<fixture {self.name}>")
+
 
 def backend_of(anyio_backend: Any) -> str:
     return str(anyio_backend[0] if isinstance(anyio_backend, tuple) else anyio_backend or "trio")
