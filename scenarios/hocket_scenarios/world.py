@@ -88,7 +88,7 @@ class World:
         self.crashed = False
         """Whether the latest boot ended in a crash."""
         classes = tuple(invariants)
-        self._routes = routes_for(classes)
+        self._routes = routes_for(classes)  # type: ignore[arg-type]  # Classes are hashable.
         self._invariants = [invariant(config) for invariant in classes]
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
