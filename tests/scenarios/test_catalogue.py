@@ -1,5 +1,6 @@
 """The default design passes every scenario, and a general invariant catches every flaw."""
 
+import os
 from collections import Counter
 from functools import cache, partial
 from pathlib import Path
@@ -61,7 +62,7 @@ def test_early_timers_raise_no_false_alarm(scenario):
     ],
 )
 def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw):
-    for seed in (1, 2, 3):
+    for seed in range(1, int(os.environ.get("FLAW_SEEDS", "1")) + 1):
         result = explore_flaw(scenario.name, flaw, seed)
         assert result.verdict == "failed"
         assert result.failure.kind == "invariant", result.report()

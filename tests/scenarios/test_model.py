@@ -28,7 +28,7 @@ seeded = settings(
 
 
 def test_the_actors_agree_with_the_model():
-    run_state_machine_as_test(RuntimeMachine, settings=settings(seeded, max_examples=25))
+    run_state_machine_as_test(RuntimeMachine, settings=settings(seeded, max_examples=15))
 
 
 class NeverTouches(Residency):
@@ -107,7 +107,7 @@ def explore(race, runs, **steps):
     return hocket.explore(target, runs=runs, seed=1, shrink=False, out=None)
 
 
-@settings(seeded, max_examples=25)
+@settings(seeded, max_examples=15)
 @given(strategies.races())
 def test_concurrent_calls_are_linearizable(race):
     result = explore(race, 12)

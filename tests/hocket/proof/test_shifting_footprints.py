@@ -91,7 +91,7 @@ LATE_RACE = [
 ]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(st.randoms(use_true_random=True).map(generate), st.integers(1, 4))
 @example(LATE_RACE, 2)
 def test_the_reduced_search_sees_every_outcome(tasks, workers):

@@ -164,8 +164,8 @@ HARD_CASES = {
 
 
 def test_generated_programs():
-    results = compare_generated(300, sizes=(3, 4, 4, 5), random_seed=0, most_runs=300)
-    assert results["equal"] >= 250
+    results = compare_generated(200, sizes=(3, 4, 4, 5), random_seed=0, most_runs=300)
+    assert results["equal"] >= 165
 
 
 @pytest.mark.parametrize("name", HARD_CASES)

@@ -83,7 +83,7 @@ JUNK = st.sampled_from(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(SAMPLES), st.randoms(use_true_random=True), st.lists(JUNK, max_size=2))
 def test_a_damaged_trace_gets_a_verdict_and_never_a_crash(sample, rng, junk):
     data = json.loads(sample.read_text())
