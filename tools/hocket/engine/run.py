@@ -106,7 +106,8 @@ class Run:
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         try:
-            self.end(Ending("abandoned"))
+            if self.ending is None:
+                self.end(Ending("abandoned"))
             if self.observer is not None:
                 observer, self.observer = self.observer, None
                 observer.run_ends()

@@ -44,12 +44,18 @@ class _Tasks(dict[Task, Strand]):
     remove = dict.__delitem__
 
 
-class _Instruments(Instruments):
+class _NoInstruments(dict[str, None]):
+    """Trio's `Instruments` is slow to build and to ask, so a run gets one on its first use."""
+
+    __slots__ = ("run",)
     run: "Run"
 
     def add_instrument(self, instrument: trio.abc.Instrument) -> None:
-        super().add_instrument(instrument)
+        self.run.runner.instruments = Instruments([instrument])
         self.run.instrumented = self.run.careful = True
+
+    def remove_instrument(self, instrument: trio.abc.Instrument) -> None:
+        raise KeyError(instrument)
 
 
 class _NoIO:
@@ -116,6 +122,7 @@ class _Callbacks:
 class ControlledRunner(Runner):
     tasks: Any
     deadlines: Any
+    instruments: Any
 
     def __init__(self, run: "Run") -> None:
         self._run = run
@@ -129,7 +136,7 @@ class ControlledRunner(Runner):
         self._locals = {}
         self.idlers: dict[Task, float] = {}
         self.tasks = _Tasks()
-        self.instruments = instruments = _Instruments(())
+        self.instruments = instruments = _NoInstruments()
         self.tasks.run = instruments.run = run
         self.init_task = Task._create(
             coro=_ROOT,
