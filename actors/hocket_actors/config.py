@@ -1,10 +1,10 @@
 """Limits, roles and policies."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import attrs
-from attrs.validators import ge, gt, in_, optional
+from attrs.validators import deep_mapping, ge, gt, in_, instance_of, is_callable, optional
 
 from hocket_actors.errors import InvalidRequest
 from hocket_actors.identity import Agent, Version
@@ -38,8 +38,11 @@ class Setup:
 class Settings:
     """The part of the configuration that may change while the runtime is open."""
 
-    roles: Mapping[str, Role] = attrs.field(factory=lambda: {"default": Role()})
-    policy: Policy = Policy()
+    roles: dict[str, Role] = attrs.field(
+        factory=lambda: {"default": Role()},
+        validator=deep_mapping(instance_of(str), instance_of(Role), instance_of(dict)),
+    )
+    policy: Policy = attrs.field(default=Policy(), validator=instance_of(Policy))
 
     def setup(self, role: str) -> Setup:
         if role != "default" and role not in self.roles:
@@ -71,10 +74,10 @@ class Config:
         default="blocks", validator=in_(("blocks", "parks"))
     )
     """Whether queue-only mail loads its agent and holds it in memory (`blocks`) or does neither."""
-    victim_order: VictimOrder = least_recently_used
+    victim_order: VictimOrder = attrs.field(default=least_recently_used, validator=is_callable())
     patience: float = attrs.field(default=30.0, validator=gt(0))
     """Seconds until a caller is told that the outcome is unknown. An eviction gets a third."""
-    settings: Settings = Settings()
+    settings: Settings = attrs.field(default=Settings(), validator=instance_of(Settings))
 
     def limits_running(self, agent: Agent) -> bool:
         return self.max_running is not None and agent.takes_slot

@@ -203,6 +203,13 @@ class MailAcknowledged(Event):
 
 
 @attrs.frozen
+class WaitBegan(AgentEvent):
+    """The agent called `wait` or `wait_for_mail`."""
+
+    seconds: float
+
+
+@attrs.frozen
 class EdgeChanged(Event):
     child: ThreadId
     status: str

@@ -6,6 +6,7 @@ from typing import TypeVar
 import trio
 
 from hocket_actors.errors import InvalidRequest, Stopped
+from hocket_actors.events import WaitBegan
 from hocket_actors.identity import (
     ROOT_PATH,
     Agent,
@@ -14,7 +15,7 @@ from hocket_actors.identity import (
     parse_thread_id,
     resolve_path,
 )
-from hocket_actors.mail import Mail, MailKind, check_message
+from hocket_actors.mail import Mail, MailKind, check_message, check_text
 from hocket_actors.mailbox import AwaitMail, Peek
 from hocket_actors.protocols import watching
 from hocket_actors.protocols.resuming import Resumed
@@ -39,7 +40,8 @@ class Handle:
     """Acts as one agent. Any number of tasks may use it at once.
 
     An operation that has begun runs to its end even if its caller is cancelled or gets
-    `OutcomeUnknown`. Repeating it with the same `request_id` has no second effect.
+    `OutcomeUnknown`. Repeating it with the same `request_id` has no second effect,
+    except that a spawn is forgotten once its agent is closed.
     """
 
     def __init__(self, tree: Tree, agent: Agent) -> None:
@@ -51,6 +53,7 @@ class Handle:
     ) -> Agent:
         """Create a child and start its first turn."""
         check_message(task, request_id)
+        check_text(role)
         tree, path = self._tree, join_path(self.agent.path, name)
         return await self._perform(
             f"spawn {path}",
@@ -77,12 +80,12 @@ class Handle:
         if not targets:
             raise InvalidRequest("wait needs at least one target")
         names = dict(zip(targets, [self._resolve(target) for target in targets], strict=True))
-        final = await watching.wait(self._open(), list(names.values()), _clamp(timeout))
+        final = await watching.wait(self._open(), list(names.values()), self._begin_wait(timeout))
         return {target: final[name] for target, name in names.items() if name in final}
 
     async def wait_for_mail(self, *, timeout: float = 30.0) -> bool:
         """V2's wait: whether this agent has unread mail within the time. It reads none."""
-        with trio.move_on_after(_clamp(timeout)):
+        with trio.move_on_after(self._begin_wait(timeout)):
             await self._open().mailbox.watch(AwaitMail(self.agent))
             return True
         return False
@@ -120,9 +123,12 @@ class Handle:
 
         return await self._perform(f"history of {name}", read)
 
-    async def list_agents(self, prefix: str = ROOT_PATH, *, cold: bool = False) -> list[Listing]:
+    async def list_agents(
+        self, prefix: Agent | str = ROOT_PATH, *, cold: bool = False
+    ) -> list[Listing]:
         """The loaded agents at and below a path, in path order; with `cold`, the others too."""
-        return await watching.list_agents(self._open(), resolve_path(self.agent.path, prefix), cold)
+        path = prefix.path if isinstance(prefix, Agent) else self._resolve(prefix)
+        return await watching.list_agents(self._open(), resolve_path(self.agent.path, path), cold)
 
     async def close(self, target: Target) -> None:
         """Shut an agent and its descendants down and unregister them. Their history stays."""
@@ -132,7 +138,7 @@ class Handle:
     async def resume(self, target: Target) -> Resumed:
         """Bring back an agent that is not found, by its ThreadId, with its Open descendants."""
         tree = self._tree
-        thread = target.thread if isinstance(target, Agent) else parse_thread_id(target)
+        thread = target.thread if isinstance(target, Agent) else parse_thread_id(str(target))
         return await self._perform(
             f"resume {_label(target, thread)}", lambda: tree.design.resume(tree, self.agent, thread)
         )
@@ -156,6 +162,13 @@ class Handle:
     def _perform(self, name: str, protocol: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return self._tree.design.perform(self._open(), name, protocol, self._tree.config.patience)
 
+    def _begin_wait(self, timeout: float) -> float:
+        if not (isinstance(timeout, int | float) and timeout > 0):
+            raise InvalidRequest(f"the timeout must be a positive number, not {timeout!r}")
+        seconds = min(max(timeout, MIN_WAIT_SECONDS), MAX_WAIT_SECONDS)
+        self._tree.publish(WaitBegan(self.agent, seconds))
+        return seconds
+
     def _open(self) -> Tree:
         if self._tree.nursery.cancel_scope.cancel_called:
             raise Stopped("the runtime has been closed")
@@ -173,9 +186,3 @@ class Handle:
 
 def _label(target: Target, name: str) -> str:
     return target.path if isinstance(target, Agent) else name
-
-
-def _clamp(timeout: float) -> float:
-    if not timeout > 0:
-        raise InvalidRequest(f"the timeout must be positive, not {timeout}")
-    return min(max(timeout, MIN_WAIT_SECONDS), MAX_WAIT_SECONDS)

@@ -57,6 +57,10 @@ def parse_thread_id(text: str) -> ThreadId:
     return ThreadId(text)
 
 
+def epoch_of(thread: ThreadId) -> int:
+    return int(thread[1:].partition("-")[0])
+
+
 def join_path(parent: AgentPath, name: str) -> AgentPath:
     _check_name(name)
     return AgentPath(f"{parent}/{name}")
@@ -76,6 +80,8 @@ def resolve_path(base: AgentPath, reference: str) -> AgentPath:
 
 
 def _check_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise InvalidRequest(f"an agent's name is a string, not a {type(name).__name__}")
     if name == "root" or not _NAME.fullmatch(name):
         raise InvalidRequest(
             f"{name[:80]!r} is not an agent name: use 1 to 64 of a-z, 0-9 and _, and not 'root'"

@@ -37,6 +37,10 @@ class Mail:
     def triggers(self) -> bool:
         return self.kind is MailKind.TASK
 
+    @property
+    def is_result(self) -> bool:
+        return self.kind in (MailKind.RESULT, MailKind.ERROR)
+
     def __repr__(self) -> str:
         return f"{self.kind.value}({self.text!r})"
 
@@ -61,6 +65,10 @@ def check_message(text: str, request_id: str | None) -> None:
     if not text.strip():
         raise InvalidRequest("the message is blank")
     if request_id is not None and not (
-        0 < len(request_id) <= MAX_REQUEST_ID_LENGTH and request_id.isprintable()
+        isinstance(request_id, str)
+        and 0 < len(request_id) <= MAX_REQUEST_ID_LENGTH
+        and request_id.isprintable()
     ):
-        raise InvalidRequest(f"a request id is 1 to {MAX_REQUEST_ID_LENGTH} printable characters")
+        raise InvalidRequest(
+            f"a request id is a string of 1 to {MAX_REQUEST_ID_LENGTH} printable characters"
+        )

@@ -78,7 +78,14 @@ class Restore(Message["Registry", None]):
 
 @attrs.frozen
 class MarkIncomplete(Message["Registry", None]):
-    """A resume has skipped an agent, or is under way, so a path that looks free may not be."""
+    """A resume has skipped an agent, so a path that looks free may not be."""
+
+
+@attrs.frozen
+class CountResumes(Message["Registry", None]):
+    """The same holds while a resume is under way."""
+
+    change: int
 
 
 @attrs.frozen
@@ -157,6 +164,7 @@ class Registry(Actor):
         self.paths: SortedDict[str, ThreadId] = SortedDict()
         self.children: dict[ThreadId | None, dict[ThreadId, Agent]] = {}
         self.incomplete = False
+        self.resumes = 0
         self.counted = 0
         self.permits: dict[ThreadId, set[int]] = {}
         self.permits_issued = RECOVERY_PERMIT
@@ -192,7 +200,7 @@ class Registry(Actor):
             message.request_id,
         )
         self.check_count(agent)
-        return self.add(Entry(agent, unchecked=self.incomplete))
+        return self.add(Entry(agent, unchecked=self.incomplete or self.resumes > 0))
 
     def on_reserve_stored(self, message: ReserveStored) -> Entry:
         agent = message.agent
@@ -214,6 +222,9 @@ class Registry(Actor):
 
     def on_mark_incomplete(self, message: MarkIncomplete) -> None:
         self.incomplete = True
+
+    def on_count_resumes(self, message: CountResumes) -> None:
+        self.resumes += message.change
 
     def on_mark_loaded(self, message: MarkLoaded) -> None:
         entry = self.require(message.agent)

@@ -136,14 +136,16 @@ class Residency(Actor):
         self.slotless: dict[ThreadId, Resident] = {}
         self.pending: dict[int, Ticket] = {}
         self.gates: dict[ThreadId, Purpose] = {}
+        # Who waits for an agent's pins to go. No new pin is given, or they might never all go.
+        self.wanted: dict[ThreadId, Purpose] = {}
         # A victim's slot passes straight to the load that evicted it, so no rival can take it.
         self.heirs: dict[ThreadId, Ticket] = {}
         self.tickets_issued = 0
 
     def on_acquire(self, message: Acquire) -> Pin | Ticket | Later:
         agent = message.agent
-        if self.must_wait(agent):
-            self.publish(events.CallerWaited(agent, self.gates[agent.thread]))
+        if behind := (self.gates if self.must_wait(agent) else self.wanted).get(agent.thread):
+            self.publish(events.CallerWaited(agent, behind))
             return self.park(agent.thread)
         if resident := self.find(agent):
             self.touch(resident.agent)
@@ -199,8 +201,12 @@ class Residency(Actor):
     def on_seize(self, message: Seize) -> Claim | Later:
         agent = message.agent
         resident = self.find(agent)
-        if agent.thread in self.gates or (resident and resident.pins):
+        if agent.thread in self.gates:
             return self.park(agent.thread)
+        if resident and resident.pins:
+            self.wanted.setdefault(agent.thread, message.purpose)
+            return self.park(agent.thread)
+        self.wanted.pop(agent.thread, None)
         self.gates[agent.thread] = message.purpose
         if resident and message.purpose == "eviction":
             self.publish(events.VictimClaimed(agent, None))

@@ -9,7 +9,7 @@ import trio
 
 from hocket_actors.config import Config, Settings
 from hocket_actors.design import DESIGN, Design
-from hocket_actors.errors import OutcomeUnknown, Stopped
+from hocket_actors.errors import InvalidRequest, OutcomeUnknown, Stopped
 from hocket_actors.events import Event, Observer, Registered, ResumeSkipped
 from hocket_actors.handle import Handle, Target
 from hocket_actors.mail import MailKind
@@ -56,6 +56,8 @@ class Runtime(Handle):
 
     async def configure(self, settings: Settings) -> None:
         """Change the roles and policy for later spawns and reloads (R5)."""
+        if not isinstance(settings, Settings):
+            raise InvalidRequest(f"configure takes Settings, not a {type(settings).__name__}")
         await self._open().registry.ask(Configure(settings))
 
     async def refresh(self, target: Target) -> None:

@@ -101,7 +101,7 @@ class Finish(Message["Worker", None]):
 class TurnOver(Message["Session", None]):
     status: Status
     read: tuple[str, ...] = attrs.field(repr=False)
-    """The ids of the mail that the turn read."""
+    """The ids of the trigger mail that the turn read."""
 
 
 @attrs.frozen

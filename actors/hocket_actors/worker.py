@@ -74,33 +74,38 @@ class Worker(Actor):
             return
         self.tree.publish(events.TurnStarted(self.agent, number))
         turn = self.tree.design.turn(self, number, message.setup, mail)
-        status = INTERRUPTED
-        with message.scope:
-            status = await self.behave(turn)
+        status = await self.behave(turn, message.scope)
         await turn.end()
         await self.end_turn(number, status)
 
-    async def behave(self, turn: Turn) -> Status:
+    async def behave(self, turn: Turn, scope: trio.CancelScope) -> Status:
         try:
-            answer = await self.tree.behaviour(turn)
-            if answer is not None:
-                check_text(answer)
+            # Inside `try`, so that the scope takes its `Cancelled` out of a group of errors first.
+            with scope:
+                answer = await self.tree.behaviour(turn)
+                if answer is not None:
+                    check_text(answer)
+                return Status(State.COMPLETED, answer)
         except Exception as error:
             logger.debug("turn %d of %s failed", turn.number, self.agent, exc_info=True)
             return _errored(error)
-        return Status(State.COMPLETED, answer)
+        return INTERRUPTED
 
     async def hand_over(
         self, first: Sequence[Record] = (), *, triggers: bool = True
     ) -> tuple[Mail, ...]:
         """M2: peek, append under the mail's id, sync, then remove."""
         unread = await self.tree.mailbox.ask(Peek(self.agent))
+        if again := tuple(one for one in unread if one.id in self.rollout.results):
+            self.tree.mailbox.tell(Discard(again))
+            unread = tuple(one for one in unread if one not in again)
         mail = tuple(one for one in unread if triggers or not one.triggers)
         if first or mail:
             await self.rollout.append([*first, *mail], sync=True)
         # No checkpoint from here on, so an interrupt cannot part the append from the removal.
         for one in mail:
-            self.read_in_turn.append(one.id)
+            if one.triggers:
+                self.read_in_turn.append(one.id)
             self.tree.publish(events.MailRead(self.agent, one))
         if mail:
             self.tree.mailbox.tell(Discard(mail))
@@ -163,4 +168,10 @@ class Worker(Actor):
 
 
 def _errored(error: Exception) -> Status:
-    return Status(State.ERRORED, f"{type(error).__name__}: {error}"[:MAX_TEXT_LENGTH])
+    return Status(State.ERRORED, _describe(error)[:MAX_TEXT_LENGTH])
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_describe, error.exceptions))
+    return f"{type(error).__name__}: {error}"

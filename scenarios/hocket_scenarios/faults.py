@@ -6,6 +6,7 @@ from typing import Final, Literal
 import attrs
 
 import hocket
+from hocket.errors import Refused
 from hocket_actors.events import Event
 from hocket_actors.identity import ThreadId
 from hocket_actors.stores.memory import Fault
@@ -22,15 +23,31 @@ MAX_FAULTS = len(RETRY_PAUSES)
 Mishap = Fault | Literal["crash"]
 
 
+def _is_mishap(value: object) -> bool:
+    return isinstance(value, Fault) or value == CRASH
+
+
 @attrs.frozen
 class Faults:
     """What may go wrong at which store operations."""
 
-    at: Mapping[Operation, Sequence[Mishap]]
+    at: Mapping[Operation, Sequence[Mishap]] = attrs.field()
     budget: int = attrs.field(default=1)
     """At most this many in a run."""
-    horizon: int = 12
+    horizon: int = attrs.field(default=12)
     """Each strikes one of the next so many operations that `at` names, or never."""
+
+    @at.validator
+    def _check_at(self, _: object, at: Mapping[object, object]) -> None:
+        for operation, mishaps in at.items():
+            if not isinstance(operation, Operation):
+                raise Refused(f"Faults takes keys such as Operation.GRAPH_PUT, not {operation!r}.")
+            if not isinstance(mishaps, list | tuple) or not all(map(_is_mishap, mishaps)):
+                raise Refused(f"Faults takes lists such as [Fault.FAIL, CRASH], not {mishaps!r}.")
+
+    @horizon.validator
+    def _check_horizon(self, _: object, horizon: int) -> None:
+        require(1, 10_000, horizon=horizon)
 
     @budget.validator
     def _check_budget(self, _: object, budget: int) -> None:

@@ -15,7 +15,8 @@ import trio
 import trio.testing
 
 import hocket
-from hocket.errors import Refused
+from hocket.engine.ending import error_text
+from hocket.errors import Refused, Violation
 from hocket_actors import (
     DESIGN,
     Agent,
@@ -29,7 +30,7 @@ from hocket_actors import (
     ThreadId,
     Turn,
 )
-from hocket_actors.events import Event
+from hocket_actors.events import Event, TurnEnded
 from hocket_actors.protocols.closing import stop_sessions
 from hocket_actors.runtime import start_runtime
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
@@ -46,6 +47,7 @@ logging.getLogger("hocket_actors").addHandler(logging.NullHandler())
 
 Call = Callable[[], Awaitable[object]]
 
+MAX_TIMERS = 1_000
 
 # The key of the event log and of whether the runtime is alive. Publishing and store operations
 # only *read* it, so that they commute with each other, and not with a crash or a count.
@@ -61,6 +63,13 @@ async def answer(turn: Turn) -> str:
         case "fail":
             raise RuntimeError("told to fail")
     return "done"
+
+
+def _next_timer() -> float | None:
+    """Seconds until a timer fires, unless the first would be the caller's own timeout."""
+    seconds = trio.lowlevel.current_statistics().seconds_to_next_deadline
+    own = trio.current_effective_deadline() - trio.current_time()
+    return max(seconds, 0.0) if seconds < own - 1e-3 else None
 
 
 class CrashedWhileBooting(Exception):
@@ -134,13 +143,14 @@ class World:
 
     @contextlib.asynccontextmanager
     async def explored(self, faults: Faults | None = None) -> AsyncIterator[None]:
-        """The part whose schedules matter. It starts from rest, and lasts until rest."""
-        await self.rest()
+        """The part whose schedules matter. It lasts until rest."""
+        await self._settle()
+        self._tell_monitors(Rested())
         self._explored_from = len(self.events)
         with hocket.explored(), self._sabotaged(faults):
             yield
             await trio.testing.wait_all_tasks_blocked()
-            if self._unsettled:
+            if self._unsettled or _next_timer() is not None:
                 await self.rest()
 
     async def race(self, calls: Mapping[str, Call]) -> dict[str, str]:
@@ -169,20 +179,36 @@ class World:
     async def spawn_idle(self, name: str, *, cold: bool = False) -> Agent:
         """Set-up: a child of root that has finished one turn."""
         agent = await self._root.spawn(name, "first task")
-        await self.rest()
+        await self._settle()
+        if any(isinstance(e, TurnEnded) and e.agent == agent for e in reversed(self.events)):
+            self._tell_monitors(Rested())  # Another agent's wait is left to go on.
+        else:
+            await self.rest()
         if cold:
             obstacle = await self._root.unload(agent)
             assert obstacle is None, f"{agent} {obstacle}"
         return agent
 
     async def rest(self) -> None:
-        """Wait until nothing more happens, outlasting any stall or retry that a fault caused."""
+        """Wait until nothing more happens, outlasting every sleep and timeout."""
+        for _ in range(MAX_TIMERS):
+            await self._settle()
+            if (seconds := _next_timer()) is None:
+                self._tell_monitors(Rested())
+                return
+            await trio.sleep(seconds)
+        raise Refused(
+            f"The runtime is not at rest after {MAX_TIMERS:,} timers: something sleeps or waits "
+            "again and again. End its loop, or interrupt its turn."
+        )
+
+    async def _settle(self) -> None:
+        """Wait until every task is blocked, outlasting any stall or retry that a fault caused."""
         await trio.testing.wait_all_tasks_blocked()
         while self._unsettled:
             self._unsettled = False
             await trio.sleep(2 * STALL_SECONDS)
             await trio.testing.wait_all_tasks_blocked()
-        self._tell_monitors(Rested())
 
     async def check(self) -> Snapshot:
         """Come to rest, ask every actor and store for its state, and compare."""
@@ -245,7 +271,14 @@ class World:
         hocket.reads(_WORLD)
         if self._live:
             for position, method in self._routes[type(event)]:
-                getattr(self._invariants[position], method)(event)
+                invariant = self._invariants[position]
+                try:
+                    getattr(invariant, method)(event)
+                except Violation:
+                    raise
+                except Exception as error:
+                    # Raised within a turn, it would only make that turn errored.
+                    invariant.fail(f"{method} raised {error_text(error)}")
 
     @contextlib.contextmanager
     def _sabotaged(self, faults: Faults | None) -> Iterator[None]:

@@ -212,3 +212,31 @@ async def test_a_list_is_no_target():
     async with open_runtime(MemoryDisk(), obey) as root:
         with pytest.raises(InvalidRequest, match="not a list"):
             await root.wait([await root.spawn("a", "hello")])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda root: root.spawn(1, "go"),
+        lambda root: root.spawn("b", "go", role=["x"]),
+        lambda root: root.spawn("b", "go", role="unknown"),
+        lambda root: root.send("a", "hi", request_id=1),
+        lambda root: root.wait("a", timeout=None),
+        lambda root: root.resume(None),
+        lambda root: root.list_agents(None),
+        lambda root: root.configure(Policy()),
+    ],
+)
+async def test_a_wrong_argument_is_refused_and_harms_nothing(call):
+    async with open_runtime(MemoryDisk(), obey) as root:
+        child = await finished(root, "a")
+        with pytest.raises(InvalidRequest):
+            await call(root)
+        await finished(root, "b")
+        assert await paths(root, prefix=child) == ["/root/a"]
+
+
+@pytest.mark.parametrize("roles", [{"critic": "Find faults"}, {1: Role()}, [Role()]])
+def test_roles_map_names_to_roles(roles):
+    with pytest.raises(TypeError, match="roles"):
+        Settings(roles=roles)

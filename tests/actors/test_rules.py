@@ -1,5 +1,6 @@
 """The rules of docs/rules.md that need a fault, a stall or a restart to be seen."""
 
+import contextlib
 import re
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ from hocket_actors import (
     UnknownAgent,
     events,
 )
+from hocket_actors.registry import ReserveChild
 from hocket_actors.status import INTERRUPTED, NOT_FOUND
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.rollout import Meta, encode
@@ -483,3 +485,47 @@ async def test_m2_a_turn_that_a_resume_starts_finds_the_whole_tree(bench, versio
         await root.prompt("look")
     async with bench.open(look) as root:
         assert (await root.wait("/root"))["/root"].text == "HELLO"
+
+
+async def test_m7_senders_cannot_starve_a_close(bench):
+    async def chat(times):
+        with contextlib.suppress(UnknownAgent):
+            for _ in range(times):
+                await root.send(child, "hello")
+            pytest.fail("the close never got its turn")
+
+    async with bench.open() as root:
+        child = await bench.spawn("a")
+        async with trio.open_nursery() as nursery:
+            for _ in range(6):
+                nursery.start_soon(chat, 30)
+                for _ in range(3):
+                    await trio.lowlevel.checkpoint()
+            await root.close(child)
+        assert "close" in {event.behind for event in bench.seen(events.CallerWaited)}
+
+
+async def test_m6_spawns_read_no_siblings_once_a_resume_is_over(bench):
+    async with bench.open() as root:
+        child = await bench.spawn("a")
+        await root.close(child)
+        await root.resume(child)
+        entry = await root.tree.registry.ask(ReserveChild("/root/b", root.agent, "default", None))
+        assert not entry.unchecked
+
+
+async def test_r7_a_refusal_names_the_victim_order(bench):
+    async with bench.open(capacity=1, victim_order=lambda residents: []):
+        await bench.spawn("a")
+        with pytest.raises(NoSlot, match="/root/a is kept by victim_order"):
+            await bench.spawn("b")
+
+
+async def test_r3_a_claim_names_its_heir(bench):
+    async with bench.open(capacity=1) as root:
+        first, second = await bench.spawn("a"), await bench.spawn("b")
+        await root.unload(second)
+        await root.load(first)
+        await root.close(first)
+    claims = [events.VictimClaimed(first, second), events.VictimClaimed(second, None)]
+    assert bench.seen(events.VictimClaimed) == claims

@@ -1,20 +1,20 @@
 """However a user writes an invariant, it is either called or refused."""
 
 import pytest
+import trio
 
 import hocket
 from hocket.errors import Refused
 from hocket_actors import Config, events
 from hocket_scenarios import Invariant, Rested, World, on
+from hocket_scenarios.world import answer
 
 
-def prove_with(invariant):
+def prove_with(invariant, behaviour=answer):
     async def program():
-        world = World(None, Config(), invariants=[invariant])
-        async with world.boot():
-            await world.spawn_idle("a")
-            async with world.explored():
-                pass
+        world = World(None, Config(), behaviour, [invariant])
+        async with world.boot() as root, world.explored():
+            await root.spawn("a", "go")
 
     return hocket.prove(program, isolated=True, seed=1, shrink=False, out=None)
 
@@ -120,3 +120,23 @@ async def test_a_count_includes_subclasses_and_refuses_what_is_not_kept():
     assert world.count(events.AgentEvent) > world.count(events.TurnEnded) == 1
     with pytest.raises(Refused, match="cannot be counted"):
         world.count(Rested)
+
+
+class Mistyped(Named):
+    @on(events.ReplyRecorded)
+    def seen(self, event):
+        self.fail(event.agnet)
+
+
+def test_an_error_in_it_is_not_taken_for_the_turns():
+    async def reply(turn):
+        await turn.record(turn.step, "a reply")
+
+    assert "seen raised AttributeError" in prove_with(Mistyped, reply).failure.message
+
+
+def test_it_sees_a_turn_that_sleeps():
+    async def slow(turn):
+        await trio.sleep(60)
+
+    assert prove_with(Override, slow).failure.message == "mine: called"

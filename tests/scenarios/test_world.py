@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import pytest
 import trio
 
 import hocket
+from hocket.errors import Refused
 from hocket_actors import Config, Handle, Mail, MailKind, events
 from hocket_actors.stores.graph_store import AgentGraphStore
-from hocket_scenarios import Crashed, World, flaw
+from hocket_scenarios import Crashed, Fault, Faults, Operation, World, flaw
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
 from hocket_scenarios.invariants.agreement import SoundRollouts
 from hocket_scenarios.scenarios import concurrent_resume
@@ -77,3 +79,44 @@ async def test_a_recovered_turn_finds_its_children(autojump_clock):
     async with world.boot() as root:
         await world.rest()
         assert (await root.status(root.agent)).text == "completed('done')"
+
+
+async def test_rest_outlasts_sleeps_but_not_the_callers_timeout(autojump_clock):
+    async def slow(turn):
+        await trio.sleep(100)
+
+    world = World(None, Config(), slow)
+    async with world.boot() as root:
+        await world.spawn_idle("a", cold=True)
+        await root.spawn("b", "go")
+        with trio.fail_after(5):
+            await world.rest()
+    assert world.count(events.TurnEnded) == 2
+
+
+def test_a_turn_that_never_rests_is_refused():
+    async def poll(turn):
+        while True:
+            await trio.sleep(1)
+
+    async def program():
+        async with World(None, Config(), poll).boot() as root:
+            await root.spawn("a", "go")
+
+    assert "not at rest after 1,000 timers" in hocket.explore(program, out=None).message
+
+
+async def test_a_long_wait_is_no_unbounded_one(autojump_clock):
+    world = World(None, Config())
+    async with world.boot() as root:
+        await root.spawn("a", "block")
+        assert await world.call("caller", partial(root.wait, "a", timeout=600)) == "ok"
+
+
+@pytest.mark.parametrize(
+    "at",
+    [{"graph put": [Fault.FAIL]}, {Operation.GRAPH_PUT: Fault.FAIL}, {Operation.GRAPH_PUT: ["x"]}],
+)
+def test_faults_that_would_never_strike_are_refused(at):
+    with pytest.raises(Refused, match="Faults takes"):
+        Faults(at)

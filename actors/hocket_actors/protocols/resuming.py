@@ -12,7 +12,15 @@ from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Vers
 from hocket_actors.mail import result_mail
 from hocket_actors.mailbox import ListUnread, Peek, Post
 from hocket_actors.protocols.naming import check_path
-from hocket_actors.registry import Confirm, Lookup, MarkIncomplete, Release, ReserveStored, Restore
+from hocket_actors.registry import (
+    Confirm,
+    CountResumes,
+    Lookup,
+    MarkIncomplete,
+    Release,
+    ReserveStored,
+    Restore,
+)
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
 from hocket_actors.session import Session, Wake
 from hocket_actors.status import NOT_FOUND, Status
@@ -47,14 +55,21 @@ async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
     status = await tree.design.settled_status(tree, thread)
     if status != NOT_FOUND:
         return Resumed(status)
+    # It can be made to spawn before its descendants are back.
+    tree.registry.tell(CountResumes(+1))
+    try:
+        return await _bring_back(tree, thread)
+    finally:
+        tree.registry.tell(CountResumes(-1))
+
+
+async def _bring_back(tree: Tree, thread: ThreadId) -> Resumed:
     agent = (await tree.store.summary(thread)).agent
     trouble = None
     try:
         await check_path(tree, agent)
     except StoreError as error:
         trouble = error
-    # It can be made to spawn before its descendants are back.
-    tree.registry.tell(MarkIncomplete())
     pin = await tree.design.revive(tree, thread, None)
     try:
         if trouble is None:

@@ -25,7 +25,7 @@ from hocket_actors.errors import (
     OutcomeUnknown,
     StoreError,
 )
-from hocket_actors.identity import ThreadId, is_thread_id, parse_thread_id
+from hocket_actors.identity import ThreadId, epoch_of, is_thread_id, parse_thread_id
 from hocket_actors.stores.blocking import BlockingCalls
 from hocket_actors.stores.rollout import UNREADABLE, converter
 from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteIndex, SqliteMail
@@ -142,16 +142,24 @@ class DiskStorage:
         """Take the lock and begin a new epoch."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self._lock.acquire(blocking=False)
-        self.epoch = self.stored_epoch() + 1
+        stored = self.stored_epoch()
         for database in self.databases:
-            if self.epoch == 1:
+            if stored == 0:
                 database.connect(create=True)
             else:
                 _refuse_if_newer(database)
         self.rollouts.folder.mkdir(exist_ok=True)
+        self.epoch = max(stored, *self._epochs_in_ids()) + 1
         # Written last: once it exists, a missing database is one that has been lost.
         marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
         _write_whole(self.marker, f"{marker}\n".encode())
+
+    def _epochs_in_ids(self) -> list[int]:
+        """A marker from a backup lags, and mail under an id used before would pass for a retry."""
+        epochs = [0, *map(epoch_of, self.rollouts.threads())]
+        with contextlib.suppress(StoreError, sqlite3.Error):  # Reported by whoever needs the mail.
+            epochs.append(self.mail.latest_epoch())
+        return epochs
 
     def stored_epoch(self) -> int:
         path = self.marker

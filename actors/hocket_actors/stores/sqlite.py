@@ -173,6 +173,11 @@ class SqliteMail(Database):
                 ((one.recipient, one.id) for one in mail),
             )
 
+    def latest_epoch(self) -> int:
+        """Of the ids that the Mailbox made up, such as `m3-12`."""
+        query = "SELECT max(CAST(substr(id, 2) AS INTEGER)) FROM mail WHERE id GLOB 'm[0-9]*'"
+        return self.connection.execute(query).fetchone()[0] or 0
+
     def unread(self) -> list[Mail]:
         query = "SELECT body FROM mail WHERE body IS NOT NULL ORDER BY position"
         try:

@@ -92,6 +92,8 @@ class RolloutWriter:
         self.size = history.size
         self.torn = history.torn
         self.separator = b"\n" if history.unterminated else b""
+        # A resume sends results again, and a mail database from a backup may not know them.
+        self.results = {mail.id for mail in history.mail if mail.is_result}
 
     @property
     def turns(self) -> int:

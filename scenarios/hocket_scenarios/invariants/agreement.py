@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import trio
+
 from hocket.engine.active import active
-from hocket_actors import State, ThreadId, Version, events
+from hocket_actors import Config, State, ThreadId, Version, events
 from hocket_actors.stores.storage import EdgeStatus
-from hocket_scenarios.happenings import Booted, CallEnded
+from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
@@ -90,15 +92,29 @@ class SoundRollouts(Invariant):
 
 
 class BoundedWait(Invariant):
-    """No call made through `World.call` or `World.race` outlasts the runtime's patience."""
+    """No `World.call` outlasts the runtime's patience, plus the timeouts of its own waits."""
 
     name = "bounded-wait"
 
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.timeouts: dict[trio.lowlevel.Task, float] = {}
+
+    @on(CallBegan)
+    def began(self, event: CallBegan) -> None:
+        self.timeouts[trio.lowlevel.current_task()] = 0.0
+
+    @on(events.WaitBegan)
+    def waits(self, event: events.WaitBegan) -> None:
+        if (task := trio.lowlevel.current_task()) in self.timeouts:
+            self.timeouts[task] += event.seconds
+
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
+        limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
         # With `--faults timers` time passes while the caller could run, which is not a wait.
         if active.run is not None and "timers" in active.run.faults:
             return
         # The margin is for rounding in the clock's sums.
-        if event.seconds > self.config.patience + 1e-6:
+        if event.seconds > limit + 1e-6:
             self.fail(f"{event.caller} waited for {event.seconds:g} s")
