@@ -154,6 +154,12 @@ HARD_CASES = {
     "a wait races the setting of its event": program(
         [("set", 0)], [("wait", 0)], [("cancel_all",)]
     ),
+    "a wait with no rule follows a broken lock": program(
+        [("acquire", 0), ("suspend",)], [("resume",)], [("acquire", 0)], ending="join"
+    ),
+    "a wait with no rule follows a closed channel": program(
+        [("receive", 0), ("suspend",)], [("resume",)], [("close", 0, 1)], ending="join"
+    ),
     "the marker is entered twice": program([("send", 0)] * 2, [("send", 0)], ending="twice"),
     "a deadlock in one order": program(
         [("holding", 0, [("holding", 1, [])])],

@@ -23,6 +23,13 @@ Key = Hashable
 
 # Waits that only a cancellation or the clock can end. The scopes' rules cover both.
 _INERT_WAITS = ("sleep_forever.", "ControlledRunner.wait_all_tasks_blocked.")
+_RULED_WAITS = (
+    "MemorySendChannel.send.",
+    "MemoryReceiveChannel.receive.",
+    "Event.wait.",
+    "ParkingLot.park.",
+    "Nursery._nested_child_finished.",
+)
 _SMALLEST_ADDRESS = 2**32
 
 
@@ -84,9 +91,11 @@ class Footprints(Observer):
 
     def step_ends(self, strand: Strand) -> None:
         run, task = self.run, strand.task
-        if task is not None and not strand.ready and task not in self.waits:
+        if task is not None and not strand.ready:
             abort = getattr(task._abort_func, "__qualname__", "")
-            if not abort.startswith(_INERT_WAITS):
+            # An operation that raised at once leaves its wait behind, so that alone proves nothing.
+            ruled = task in self.waits and abort.startswith(_RULED_WAITS)
+            if not (ruled or abort.startswith(_INERT_WAITS)):
                 self.waits[task] = self._unknown_wait
                 self.everything = True
         for woken in run.woken:
