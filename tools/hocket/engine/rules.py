@@ -133,6 +133,7 @@ RULES: list[tuple[tuple[type, ...], str, str, Rule]] = [
     ((trio.CancelScope,), "call", "_cancel", rules_scopes.cancels),
     ((trio.CancelScope,), "set", "deadline relative_deadline shield", rules_scopes.disturbs),
     ((trio.CancelScope,), "get", "deadline relative_deadline shield cancel_called", reads_itself),
+    ((trio.CancelScope,), "get", "is_relative", reads_itself),
     ((trio.CancelScope,), "call", "__enter__", rules_scopes.enters),
     ((trio.CancelScope,), "get", "cancelled_caught", rules_scopes.reads_caught),
     ((trio.CancelScope,), "set", "cancelled_caught", rules_scopes.writes_caught),
