@@ -68,3 +68,14 @@ async def test_a_failed_follow_up_returns_only_its_own_permit(bench):
             await root.follow_up(busy, "more")
         await bench.rest()
         assert await running(root) == (busy.thread,)
+
+
+async def test_an_interrupt_does_not_lose_a_turn_that_waits_for_a_permit(bench, left_over):
+    async with bench.open(max_running=1) as root:
+        busy = await bench.spawn("b", "block")
+        await root.load(left_over)
+        await root.interrupt(left_over)
+        await bench.rest()
+        await root.interrupt(busy)
+        await bench.rest()
+        assert turns_of(bench, left_over) == [1, 2]

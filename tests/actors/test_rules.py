@@ -529,3 +529,18 @@ async def test_r3_a_claim_names_its_heir(bench):
         await root.close(first)
     claims = [events.VictimClaimed(first, second), events.VictimClaimed(second, None)]
     assert bench.seen(events.VictimClaimed) == claims
+
+
+async def test_m6_each_sender_has_its_own_request_ids(bench):
+    async with bench.open() as root:
+        for name in "aba":
+            child = await root.spawn(name, "block", request_id=name)
+            await bench.acting_as(child).send("/root", f"from {name}", request_id="same")
+        assert texts(await root.read_mail()) == ["from a", "from b"]
+
+
+async def test_m5_v2_agents_are_not_counted_and_a_prefix_is_a_whole_name(bench):
+    async with bench.open(max_registered=0):
+        await bench.spawn("a")
+        await bench.spawn("a0")
+        assert [one.agent.path for one in await bench.root.list_agents("a")] == ["/root/a"]

@@ -4,6 +4,10 @@ import pytest
 import trio
 
 from hocket_actors import InvalidRequest, State, events
+from hocket_actors.status import NOT_FOUND
+from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.storage import Operation
+from hocket_actors.worker import RETRY_PAUSES
 
 
 async def fail_while_cleaning_up(turn):
@@ -47,3 +51,42 @@ async def test_only_a_turn_reads_the_mail_of_a_running_agent(bench):
         child = await bench.spawn("a", "block")
         with pytest.raises(InvalidRequest, match="is in a turn"):
             await bench.acting_as(child).read_mail()
+
+
+@pytest.mark.parametrize("failures", [0, len(RETRY_PAUSES) + 1])
+async def test_a_turns_end_is_synced_before_its_parent_hears(bench, autojump_clock, failures):
+    async with bench.open() as root:
+        bench.faults[Operation.ROLLOUT_APPEND] = [None] + [Fault.FAIL] * failures
+        child = await root.spawn("a", "go")
+        status = (await root.wait(child, timeout=60))[child]
+        if failures:  # The end is owed, and is written before the next turn's first line.
+            bench.fail(Operation.ROLLOUT_APPEND, Fault.STALL, after=1)
+            await root.follow_up(child, "more")
+        assert await root.wait_for_mail()
+        bench.disk.lose_power()
+        assert (await root.history(child)).status == status
+
+
+async def test_a_close_starts_no_further_turn_and_leaves_no_task(bench):
+    async with bench.open() as root:
+        tasks = len(root.tree.nursery.child_tasks)
+        child = await bench.spawn("a", "block")
+        await root.follow_up(child, "more")
+        await root.close(child)
+        await bench.rest()
+        assert len(root.tree.nursery.child_tasks) == tasks
+        assert len(bench.seen(events.TurnStarted)) == 1
+
+
+async def test_a_wait_on_a_cold_agent_ends_when_it_is_closed(bench, autojump_clock):
+    async def wait():
+        assert await root.wait(child) == {child: NOT_FOUND}
+
+    async with bench.open() as root, trio.open_nursery() as nursery:
+        child = await bench.spawn("a", "block")
+        await root.interrupt(child)
+        await bench.rest()
+        assert await root.unload(child) is None
+        nursery.start_soon(wait)
+        await bench.rest()
+        await root.close(child)
