@@ -12,6 +12,8 @@ import trio
 from hocket_actors import (
     Agent,
     AlreadyRegistered,
+    Mail,
+    MailKind,
     MissingRollout,
     NoSlot,
     OutcomeUnknown,
@@ -22,6 +24,7 @@ from hocket_actors import (
     UnknownAgent,
     events,
 )
+from hocket_actors.mailbox import Post
 from hocket_actors.registry import ReserveChild
 from hocket_actors.status import INTERRUPTED, NOT_FOUND
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
@@ -544,3 +547,17 @@ async def test_m5_v2_agents_are_not_counted_and_a_prefix_is_a_whole_name(bench):
         await bench.spawn("a")
         await bench.spawn("a0")
         assert [one.agent.path for one in await bench.root.list_agents("a")] == ["/root/a"]
+
+
+async def test_m2_each_acknowledgement_is_published(bench):
+    """`no-lost-mail` knows of mail only by these events."""
+    async with bench.open() as root:
+        await root.send(await bench.spawn("a", "first"), "second")
+    assert texts(event.mail for event in bench.seen(events.MailAcknowledged)) == ["first", "second"]
+
+
+async def test_r9_trigger_mail_holds_its_agent_even_when_mail_parks(bench):
+    async with bench.open(idle_mail="parks") as root:
+        child = await bench.spawn("a")
+        await root.tree.mailbox.ask(Post(Mail("task", "user", child.thread, MailKind.TASK, "go")))
+        assert await root.unload(child) == "has unread mail"
