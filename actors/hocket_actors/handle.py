@@ -79,6 +79,7 @@ class Handle:
         """V1's wait: the targets with a final status, once there is one. Empty on a timeout."""
         if not targets:
             raise InvalidRequest("wait needs at least one target")
+        # Resolved first, so that a list is refused by name before it fails as a key.
         names = dict(zip(targets, [self._resolve(target) for target in targets], strict=True))
         final = await watching.wait(self._open(), list(names.values()), self._begin_wait(timeout))
         return {target: final[name] for target, name in names.items() if name in final}

@@ -144,7 +144,8 @@ class Residency(Actor):
 
     def on_acquire(self, message: Acquire) -> Pin | Ticket | Later:
         agent = message.agent
-        if behind := (self.gates if self.must_wait(agent) else self.wanted).get(agent.thread):
+        thread = agent.thread
+        if behind := self.gates[thread] if self.must_wait(agent) else self.wanted.get(thread):
             self.publish(events.CallerWaited(agent, behind))
             return self.park(agent.thread)
         if resident := self.find(agent):

@@ -149,17 +149,17 @@ class DiskStorage:
             else:
                 _refuse_if_newer(database)
         self.rollouts.folder.mkdir(exist_ok=True)
-        self.epoch = max(stored, *self._epochs_in_ids()) + 1
+        self.epoch = max(stored, self._latest_epoch_in_ids()) + 1
         # Written last: once it exists, a missing database is one that has been lost.
         marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
         _write_whole(self.marker, f"{marker}\n".encode())
 
-    def _epochs_in_ids(self) -> list[int]:
+    def _latest_epoch_in_ids(self) -> int:
         """A marker from a backup lags, and mail under an id used before would pass for a retry."""
-        epochs = [0, *map(epoch_of, self.rollouts.threads())]
+        latest = max(map(epoch_of, self.rollouts.threads()), default=0)
         with contextlib.suppress(StoreError, sqlite3.Error):  # Reported by whoever needs the mail.
-            epochs.append(self.mail.latest_epoch())
-        return epochs
+            latest = max(latest, self.mail.latest_epoch())
+        return latest
 
     def stored_epoch(self) -> int:
         path = self.marker

@@ -140,7 +140,7 @@ class MemoryMail:
 
 
 class MemoryDisk:
-    """What outlives a runtime. `open_runtime(disk.open(), ...)` is a start or a restart."""
+    """What outlives a runtime. `open_runtime(disk, ...)` is a start or a restart."""
 
     def __init__(self) -> None:
         self.epoch = 0
