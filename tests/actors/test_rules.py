@@ -46,10 +46,15 @@ def test_every_rule_names_tests_that_exist():
     assert len(rules) == 37
     for rule in rules:
         names = re.findall(r"`(test_\w+)`", rule)
-        assert names and all(f"def {name}" in source for name in names), rule
+        wanted = [f"def {name}" for name in names]
+        wanted += [f"upstream(case={case})" for case in re.findall(r"[Cc]ase (\d+)", rule)]
+        if "marked tests" in rule.lower():
+            wanted.append(f'rule(id="{rule[2:4]}")')
+        assert wanted and all(text in source for text in wanted), rule
 
 
-async def test_g6_closing_keeps_the_history_and_finishing_keeps_the_edge(bench):
+@pytest.mark.rule(id="G6")
+async def test_closing_keeps_the_history_and_finishing_keeps_the_edge(bench):
     async with bench.open() as root:
         child = await bench.spawn("a", "fail")
         assert bench.edge(child) is OPEN
@@ -58,7 +63,8 @@ async def test_g6_closing_keeps_the_history_and_finishing_keeps_the_edge(bench):
         assert (bench.edge(child), await root.history(child)) == (CLOSED, before)
 
 
-async def test_g7_the_graph_holds_no_content_and_a_rollout_no_edge_status(bench):
+@pytest.mark.rule(id="G7")
+async def test_the_graph_holds_no_content_and_a_rollout_no_edge_status(bench):
     async with bench.open() as root:
         child = await bench.spawn("a")
         (edge,) = await root.tree.graph.children(root.agent.thread)
@@ -68,7 +74,8 @@ async def test_g7_the_graph_holds_no_content_and_a_rollout_no_edge_status(bench)
         assert await root.tree.store.summary(child.thread) == summary
 
 
-async def test_r1_a_failed_load_returns_its_slot(bench):
+@pytest.mark.rule(id="R1")
+async def test_a_failed_load_returns_its_slot(bench):
     async with bench.open(capacity=1) as root:
         await root.unload(await bench.spawn("a"))
         bench.fail(Operation.ROLLOUT_READ)
@@ -80,7 +87,8 @@ async def test_r1_a_failed_load_returns_its_slot(bench):
 
 
 @pytest.mark.parametrize("idle_mail, send", [("blocks", "follow_up"), ("parks", "send")])
-async def test_r2_a_send_touches_and_an_eviction_changes_nothing_stored(bench, idle_mail, send):
+@pytest.mark.rule(id="R2")
+async def test_a_send_touches_and_an_eviction_changes_nothing_stored(bench, idle_mail, send):
     async with bench.open(capacity=2, idle_mail=idle_mail) as root:
         await bench.spawn("a")
         victim = await bench.spawn("b")
@@ -92,7 +100,8 @@ async def test_r2_a_send_touches_and_an_eviction_changes_nothing_stored(bench, i
         assert (await root.history("b"), bench.edge(victim)) == (before, OPEN)
 
 
-async def test_r3_a_sender_waits_for_an_eviction_and_loads_again(bench, autojump_clock):
+@pytest.mark.rule(id="R3")
+async def test_a_sender_waits_for_an_eviction_and_loads_again(bench, autojump_clock):
     async with bench.open(patience=10 * STALL_SECONDS) as root:
         await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
@@ -104,7 +113,8 @@ async def test_r3_a_sender_waits_for_an_eviction_and_loads_again(bench, autojump
         assert [event.behind for event in bench.seen(events.CallerWaited)] == ["eviction"]
 
 
-async def test_r4_an_agent_that_cannot_be_saved_stays(bench):
+@pytest.mark.rule(id="R4")
+async def test_an_agent_that_cannot_be_saved_stays(bench):
     async with bench.open(capacity=1):
         await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_SYNC)
@@ -113,7 +123,8 @@ async def test_r4_an_agent_that_cannot_be_saved_stays(bench):
         assert await bench.paths(cold=True) == await bench.paths() == ["a"]
 
 
-async def test_r6_two_loads_share_one_slot_and_outlive_the_first_caller(bench, autojump_clock):
+@pytest.mark.rule(id="R6")
+async def test_two_loads_share_one_slot_and_outlive_the_first_caller(bench, autojump_clock):
     async def impatient():
         with trio.move_on_after(1):
             await root.load("a")
@@ -130,7 +141,8 @@ async def test_r6_two_loads_share_one_slot_and_outlive_the_first_caller(bench, a
         assert await root.unload("a") is None
 
 
-async def test_r8_the_last_status_survives_eviction_and_restart(bench):
+@pytest.mark.rule(id="R8")
+async def test_the_last_status_survives_eviction_and_restart(bench):
     async with bench.open(capacity=1) as root:
         await bench.spawn("a", "fail")
         await bench.spawn("b", "block")
@@ -140,7 +152,8 @@ async def test_r8_the_last_status_survives_eviction_and_restart(bench):
         assert await root.status("b") == INTERRUPTED
 
 
-async def test_m1_mail_that_a_limit_refuses_is_not_stored(bench):
+@pytest.mark.rule(id="M1")
+async def test_mail_that_a_limit_refuses_is_not_stored(bench):
     async with bench.open(capacity=1) as root:
         await bench.spawn("a")
         await bench.spawn("b", "block")
@@ -152,7 +165,8 @@ async def test_m1_mail_that_a_limit_refuses_is_not_stored(bench):
 
 @pytest.mark.parametrize("fault", [Fault.FAIL, Fault.TEAR, Fault.UNSYNCED])
 @pytest.mark.parametrize("append", [0, 1], ids=["turn start", "turn end"])
-async def test_m2_a_failed_append_is_made_again_once(bench, autojump_clock, fault, append):
+@pytest.mark.rule(id="M2")
+async def test_a_failed_append_is_made_again_once(bench, autojump_clock, fault, append):
     async with bench.open() as root:
         await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_APPEND, fault, after=append)
@@ -163,7 +177,8 @@ async def test_m2_a_failed_append_is_made_again_once(bench, autojump_clock, faul
         assert texts(await root.unread("/root")) == ["HELLO", "AGAIN"]
 
 
-async def test_m2_a_reload_skips_mail_that_is_in_the_history(bench):
+@pytest.mark.rule(id="M2")
+async def test_a_reload_skips_mail_that_is_in_the_history(bench):
     async with bench.open():
         bench.fail(Operation.MAIL_DISCARD)
         await bench.spawn("a")
@@ -175,9 +190,8 @@ async def test_m2_a_reload_skips_mail_that_is_in_the_history(bench):
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_m2_a_result_is_sent_again_after_a_crash_and_only_once(
-    bench, autojump_clock, version
-):
+@pytest.mark.rule(id="M2")
+async def test_a_result_is_sent_again_after_a_crash_and_only_once(bench, autojump_clock, version):
     with trio.CancelScope() as process:
         async with bench.open(version=version):
             bench.fail(Operation.MAIL_PUT, Fault.STALL, after=1)
@@ -189,7 +203,8 @@ async def test_m2_a_result_is_sent_again_after_a_crash_and_only_once(
             assert texts(await root.read_mail()) == expected
 
 
-async def test_m2_the_resume_lists_who_has_trigger_mail_and_a_load_runs_it(bench):
+@pytest.mark.rule(id="M2")
+async def test_the_resume_lists_who_has_trigger_mail_and_a_load_runs_it(bench):
     async with bench.open() as root:
         await bench.spawn("idle")
         await root.follow_up(child := await bench.spawn("a", "block"), "later")
@@ -199,7 +214,8 @@ async def test_m2_the_resume_lists_who_has_trigger_mail_and_a_load_runs_it(bench
         assert (await root.wait(child))[child].text == "LATER"
 
 
-async def test_m3_a_wait_outlasts_the_eviction_of_its_target(bench):
+@pytest.mark.rule(id="M3")
+async def test_a_wait_outlasts_the_eviction_of_its_target(bench):
     async def wait():
         assert (await root.wait("a"))["a"].text == "AGAIN"
 
@@ -212,7 +228,8 @@ async def test_m3_a_wait_outlasts_the_eviction_of_its_target(bench):
         await root.follow_up("a", "again")
 
 
-async def test_m5_the_v2_wait_reads_nothing_and_a_list_matches_whole_names(bench, autojump_clock):
+@pytest.mark.rule(id="M5")
+async def test_the_v2_wait_reads_nothing_and_a_list_matches_whole_names(bench, autojump_clock):
     async with bench.open() as root:
         assert not await root.wait_for_mail()
         await bench.chain("a", "b")
@@ -222,7 +239,8 @@ async def test_m5_the_v2_wait_reads_nothing_and_a_list_matches_whole_names(bench
         assert [one.agent.path for one in await root.list_agents("a")] == ["/root/a", "/root/a/b"]
 
 
-async def test_m6_a_path_is_reserved_once_and_a_retry_survives_a_restart(bench, autojump_clock):
+@pytest.mark.rule(id="M6")
+async def test_a_path_is_reserved_once_and_a_retry_survives_a_restart(bench, autojump_clock):
     async with bench.open() as root:
         bench.fail(Operation.ROLLOUT_CREATE, Fault.STALL)
         with pytest.raises(OutcomeUnknown):
@@ -236,7 +254,8 @@ async def test_m6_a_path_is_reserved_once_and_a_retry_survives_a_restart(bench, 
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_m6_an_agent_that_a_resume_left_out_keeps_its_path(bench, version):
+@pytest.mark.rule(id="M6")
+async def test_an_agent_that_a_resume_left_out_keeps_its_path(bench, version):
     async with bench.open(version=version) as root:
         closed = await bench.spawn("a")
         await root.close(closed)
@@ -259,7 +278,8 @@ async def test_m6_an_agent_that_a_resume_left_out_keeps_its_path(bench, version)
         assert texts(await root.unread("a")) == ["kept"]
 
 
-async def test_m6_a_path_is_not_given_away_while_its_owner_is_being_resumed(bench, autojump_clock):
+@pytest.mark.rule(id="M6")
+async def test_a_path_is_not_given_away_while_its_owner_is_being_resumed(bench, autojump_clock):
     async with bench.open() as root:
         parent, child = await bench.chain("a", "x")
         await root.close(parent)
@@ -272,7 +292,8 @@ async def test_m6_a_path_is_not_given_away_while_its_owner_is_being_resumed(benc
         assert await bench.paths(cold=True) == ["a", "a/x"]
 
 
-async def test_m6_no_edge_is_opened_while_the_owner_of_its_path_is_unknown(bench):
+@pytest.mark.rule(id="M6")
+async def test_no_edge_is_opened_while_the_owner_of_its_path_is_unknown(bench):
     async with bench.open() as root:
         closed = await bench.spawn("a")
         await root.close(closed)
@@ -286,7 +307,8 @@ async def test_m6_no_edge_is_opened_while_the_owner_of_its_path_is_unknown(bench
         assert await bench.paths(cold=True) == ["a"]
 
 
-async def test_m6_an_agent_whose_history_is_lost_keeps_no_path(bench):
+@pytest.mark.rule(id="M6")
+async def test_an_agent_whose_history_is_lost_keeps_no_path(bench):
     async with bench.open():
         lost = await bench.spawn("a")
     del bench.disk.rollouts.files[lost.thread]
@@ -294,7 +316,8 @@ async def test_m6_an_agent_whose_history_is_lost_keeps_no_path(bench):
         assert (await bench.spawn("a")).thread != lost.thread
 
 
-async def test_m7_a_stuck_send_can_be_retried_by_request_id(bench, autojump_clock):
+@pytest.mark.rule(id="M7")
+async def test_a_stuck_send_can_be_retried_by_request_id(bench, autojump_clock):
     async with bench.open(patience=5) as root:
         await bench.spawn("a")
         bench.fail(Operation.MAIL_PUT, Fault.STALL)
@@ -306,7 +329,8 @@ async def test_m7_a_stuck_send_can_be_retried_by_request_id(bench, autojump_cloc
         assert texts(await root.unread("a")) == ["note"]
 
 
-async def test_m7_a_stuck_session_stays_counted_and_is_not_loaded_twice(bench, autojump_clock):
+@pytest.mark.rule(id="M7")
+async def test_a_stuck_session_stays_counted_and_is_not_loaded_twice(bench, autojump_clock):
     async with bench.open(capacity=1) as root:
         child = await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
@@ -323,7 +347,8 @@ async def test_m7_a_stuck_session_stays_counted_and_is_not_loaded_twice(bench, a
 @pytest.mark.parametrize(
     "stuck", [Operation.MAIL_LIST, Operation.ROLLOUT_READ, Operation.GRAPH_LIST]
 )
-async def test_m7_opening_gives_up_on_a_stuck_store(bench, autojump_clock, stuck):
+@pytest.mark.rule(id="M7")
+async def test_opening_gives_up_on_a_stuck_store(bench, autojump_clock, stuck):
     async with bench.open():
         await bench.spawn("a")
     bench.fail(stuck, Fault.STALL)
@@ -335,7 +360,8 @@ async def test_m7_opening_gives_up_on_a_stuck_store(bench, autojump_clock, stuck
         assert await bench.paths(cold=True) == ["a"]
 
 
-async def test_m7_a_slow_resume_that_makes_progress_is_not_cut_off(bench, autojump_clock):
+@pytest.mark.rule(id="M7")
+async def test_a_slow_resume_that_makes_progress_is_not_cut_off(bench, autojump_clock):
     async with bench.v1():
         await bench.chain(*"abcde")
     bench.faults[Operation.GRAPH_LIST] = [Fault.STALL] * 10
@@ -345,7 +371,8 @@ async def test_m7_a_slow_resume_that_makes_progress_is_not_cut_off(bench, autoju
         assert len(await root.list_agents()) == 6
 
 
-async def test_v2_resuming_a_loaded_agent_only_returns_its_status(bench):
+@pytest.mark.rule(id="V2")
+async def test_resuming_a_loaded_agent_only_returns_its_status(bench):
     async with bench.v1() as root:
         child = await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_READ)
@@ -353,7 +380,8 @@ async def test_v2_resuming_a_loaded_agent_only_returns_its_status(bench):
         assert (resumed.status.text, resumed.agents) == ("HELLO", ())
 
 
-async def test_v3_a_missing_rollout_leaves_the_agent_closed(bench):
+@pytest.mark.rule(id="V3")
+async def test_a_missing_rollout_leaves_the_agent_closed(bench):
     async with bench.v1() as root:
         await root.close(child := await bench.spawn("a"))
         del bench.disk.rollouts.files[child.thread]
@@ -362,7 +390,8 @@ async def test_v3_a_missing_rollout_leaves_the_agent_closed(bench):
         assert (await root.status(child), bench.edge(child)) == (NOT_FOUND, CLOSED)
 
 
-async def test_v5_an_agent_is_resumed_under_its_stored_parent(bench):
+@pytest.mark.rule(id="V5")
+async def test_an_agent_is_resumed_under_its_stored_parent(bench):
     async with bench.v1() as root:
         parent, child = await bench.chain("p", "c")
         await root.close(child)
@@ -371,7 +400,8 @@ async def test_v5_an_agent_is_resumed_under_its_stored_parent(bench):
         assert await bench.paths() == ["p", "p/c"]
 
 
-async def test_t2_the_walk_is_breadth_first_and_passes_through_a_loaded_child(bench):
+@pytest.mark.rule(id="T2")
+async def test_the_walk_is_breadth_first_and_passes_through_a_loaded_child(bench):
     async with bench.v1() as root:
         top, a, deep = await bench.chain("top", "a", "deep")
         b = await bench.spawn("b", under=top)
@@ -381,7 +411,8 @@ async def test_t2_the_walk_is_breadth_first_and_passes_through_a_loaded_child(be
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_t2_a_chain_deeper_than_the_recursion_limit_resumes(bench, version):
+@pytest.mark.rule(id="T2")
+async def test_a_chain_deeper_than_the_recursion_limit_resumes(bench, version):
     depth = sys.getrecursionlimit() + 1
     async with bench.open(version=version) as root:
         parent = root.agent
@@ -394,7 +425,8 @@ async def test_t2_a_chain_deeper_than_the_recursion_limit_resumes(bench, version
         assert root.resumed.agents[-1].depth == depth
 
 
-async def test_t3_a_failed_listing_skips_only_those_children(bench):
+@pytest.mark.rule(id="T3")
+async def test_a_failed_listing_skips_only_those_children(bench):
     async with bench.v1():
         a, _ = await bench.chain("a", "x")
         await bench.chain("b", "y")
@@ -404,7 +436,8 @@ async def test_t3_a_failed_listing_skips_only_those_children(bench):
         assert [skip.thread for skip in root.resumed.skipped] == [a.thread]
 
 
-async def test_t3_a_child_past_the_depth_limit_is_skipped_with_its_reason(bench):
+@pytest.mark.rule(id="T3")
+async def test_a_child_past_the_depth_limit_is_skipped_with_its_reason(bench):
     async with bench.v1():
         _, b, _ = await bench.chain("a", "b", "c")
     async with bench.v1(max_depth=1) as root:
@@ -413,7 +446,8 @@ async def test_t3_a_child_past_the_depth_limit_is_skipped_with_its_reason(bench)
         assert (await bench.paths(), bench.edge(b)) == (["a"], OPEN)
 
 
-async def test_t4_a_v2_tree_comes_back_cold_with_its_roles(bench):
+@pytest.mark.rule(id="T4")
+async def test_a_v2_tree_comes_back_cold_with_its_roles(bench):
     settings = Settings({"critic": Role("Find fault.")})
     async with bench.open(settings=settings):
         child = await bench.spawn("b", under=await bench.spawn("a"), role="critic")
@@ -422,7 +456,8 @@ async def test_t4_a_v2_tree_comes_back_cold_with_its_roles(bench):
 
 
 @pytest.mark.parametrize("failing", [Operation.MAIL_PUT, Operation.GRAPH_PUT])
-async def test_t5_a_spawn_that_fails_half_way_is_never_discovered(bench, failing):
+@pytest.mark.rule(id="T5")
+async def test_a_spawn_that_fails_half_way_is_never_discovered(bench, failing):
     async with bench.open() as root:
         bench.fail(failing)
         with pytest.raises(StoreError):
@@ -433,7 +468,8 @@ async def test_t5_a_spawn_that_fails_half_way_is_never_discovered(bench, failing
         assert (await bench.paths(cold=True), len(bench.disk.rollouts.files)) == ([], 2)
 
 
-async def test_f1_a_spawn_that_is_refused_evicts_nobody(bench):
+@pytest.mark.rule(id="F1")
+async def test_a_spawn_that_is_refused_evicts_nobody(bench):
     async with bench.open(capacity=1):
         await bench.spawn("a")
         await bench.spawn("b")
@@ -442,7 +478,8 @@ async def test_f1_a_spawn_that_is_refused_evicts_nobody(bench):
         assert await bench.paths() == ["b"]
 
 
-async def test_f2_a_close_that_cannot_write_its_edge_changes_nothing(bench):
+@pytest.mark.rule(id="F2")
+async def test_a_close_that_cannot_write_its_edge_changes_nothing(bench):
     async with bench.open() as root:
         child = await bench.spawn("a", "block")
         bench.fail(Operation.GRAPH_PUT)
@@ -451,7 +488,8 @@ async def test_f2_a_close_that_cannot_write_its_edge_changes_nothing(bench):
         assert ((await root.status(child)).state, bench.edge(child)) == (State.RUNNING, OPEN)
 
 
-async def test_f3_a_power_cut_at_any_byte_of_an_unsynced_write_loses_no_mail(bench):
+@pytest.mark.rule(id="F3")
+async def test_a_power_cut_at_any_byte_of_an_unsynced_write_loses_no_mail(bench):
     async def chatter(turn):
         await turn.record(turn.step, "unsynced")
         await trio.sleep_forever()
@@ -476,7 +514,8 @@ async def test_f3_a_power_cut_at_any_byte_of_an_unsynced_write_loses_no_mail(ben
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_m2_a_turn_that_a_resume_starts_finds_the_whole_tree(bench, version):
+@pytest.mark.rule(id="M2")
+async def test_a_turn_that_a_resume_starts_finds_the_whole_tree(bench, version):
     async def look(turn):
         return (await turn.status("/root/c")).text
 
@@ -490,7 +529,8 @@ async def test_m2_a_turn_that_a_resume_starts_finds_the_whole_tree(bench, versio
         assert (await root.wait("/root"))["/root"].text == "HELLO"
 
 
-async def test_m7_senders_cannot_starve_a_close(bench):
+@pytest.mark.rule(id="M7")
+async def test_senders_cannot_starve_a_close(bench):
     async def chat(times):
         with contextlib.suppress(UnknownAgent):
             for _ in range(times):
@@ -508,7 +548,8 @@ async def test_m7_senders_cannot_starve_a_close(bench):
         assert "close" in {event.behind for event in bench.seen(events.CallerWaited)}
 
 
-async def test_m6_spawns_read_no_siblings_once_a_resume_is_over(bench):
+@pytest.mark.rule(id="M6")
+async def test_spawns_read_no_siblings_once_a_resume_is_over(bench):
     async with bench.open() as root:
         child = await bench.spawn("a")
         await root.close(child)
@@ -517,14 +558,16 @@ async def test_m6_spawns_read_no_siblings_once_a_resume_is_over(bench):
         assert not entry.unchecked
 
 
-async def test_r7_a_refusal_names_the_victim_order(bench):
+@pytest.mark.rule(id="R7")
+async def test_a_refusal_names_the_victim_order(bench):
     async with bench.open(capacity=1, victim_order=lambda residents: []):
         await bench.spawn("a")
         with pytest.raises(NoSlot, match="/root/a is kept by victim_order"):
             await bench.spawn("b")
 
 
-async def test_r3_a_claim_names_its_heir(bench):
+@pytest.mark.rule(id="R3")
+async def test_a_claim_names_its_heir(bench):
     async with bench.open(capacity=1) as root:
         first, second = await bench.spawn("a"), await bench.spawn("b")
         await root.unload(second)
@@ -534,7 +577,8 @@ async def test_r3_a_claim_names_its_heir(bench):
     assert bench.seen(events.VictimClaimed) == claims
 
 
-async def test_m6_each_sender_has_its_own_request_ids(bench):
+@pytest.mark.rule(id="M6")
+async def test_each_sender_has_its_own_request_ids(bench):
     async with bench.open() as root:
         for name in "aba":
             child = await root.spawn(name, "block", request_id=name)
@@ -542,21 +586,24 @@ async def test_m6_each_sender_has_its_own_request_ids(bench):
         assert texts(await root.read_mail()) == ["from a", "from b"]
 
 
-async def test_m5_v2_agents_are_not_counted_and_a_prefix_is_a_whole_name(bench):
+@pytest.mark.rule(id="M5")
+async def test_v2_agents_are_not_counted_and_a_prefix_is_a_whole_name(bench):
     async with bench.open(max_registered=0):
         await bench.spawn("a")
         await bench.spawn("a0")
         assert [one.agent.path for one in await bench.root.list_agents("a")] == ["/root/a"]
 
 
-async def test_m2_each_acknowledgement_is_published(bench):
+@pytest.mark.rule(id="M2")
+async def test_each_acknowledgement_is_published(bench):
     """`no-lost-mail` knows of mail only by these events."""
     async with bench.open() as root:
         await root.send(await bench.spawn("a", "first"), "second")
     assert texts(event.mail for event in bench.seen(events.MailAcknowledged)) == ["first", "second"]
 
 
-async def test_r9_trigger_mail_holds_its_agent_even_when_mail_parks(bench):
+@pytest.mark.rule(id="R9")
+async def test_trigger_mail_holds_its_agent_even_when_mail_parks(bench):
     async with bench.open(idle_mail="parks") as root:
         child = await bench.spawn("a")
         await root.tree.mailbox.ask(Post(Mail("task", "user", child.thread, MailKind.TASK, "go")))

@@ -1,5 +1,6 @@
 """The behaviour of Codex's own tests, case by case. docs/rules.md names the case of each number."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -36,29 +37,35 @@ def test_every_case_is_a_test_or_a_documented_difference():
     page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
     rows = re.findall(r"^\| (\d+) \| `.*` \| *(.*?) *\|$", page, re.MULTILINE)
     assert [int(number) for number, _ in rows] == list(range(1, 53))
-    tested = {int(name.split("_")[1]) for name in globals() if re.match(r"test_\d\d_", name)}
+    tests = filter(inspect.isfunction, globals().values())
+    marks = [mark for test in tests for mark in getattr(test, "pytestmark", [])]
+    tested = {mark.kwargs["case"] for mark in marks if mark.name == "upstream"}
     assert [number for number, why in rows if int(number) not in tested and not why] == []
 
 
 # Paths
 
 
-async def test_01_the_root_is_named_root(bench):
+@pytest.mark.upstream(case=1)
+async def test_the_root_is_named_root(bench):
     async with bench.open() as root:
         assert root.agent.path == "/root"
 
 
-def test_02_a_name_joins_one_level_down():
+@pytest.mark.upstream(case=2)
+def test_a_name_joins_one_level_down():
     assert join_path("/root/a", "b_2") == "/root/a/b_2"
 
 
-def test_03_a_relative_reference_nests_and_an_absolute_one_is_kept():
+@pytest.mark.upstream(case=3)
+def test_a_relative_reference_nests_and_an_absolute_one_is_kept():
     assert resolve_path("/root/a", "b/c") == "/root/a/b/c"
     assert resolve_path("/root/a", "/root/b") == "/root/b"
 
 
 @pytest.mark.parametrize("bad", ["Big", "/other/a", "..", ".", "", "a/", "a//b", "root", "a\n"])
-def test_04_bad_names_and_paths_are_refused(bad):
+@pytest.mark.upstream(case=4)
+def test_bad_names_and_paths_are_refused(bad):
     with pytest.raises(InvalidRequest):
         resolve_path("/root", bad)
     with pytest.raises(InvalidRequest):
@@ -68,7 +75,8 @@ def test_04_bad_names_and_paths_are_refused(bad):
 # The Registry
 
 
-async def test_05_depth_grows_by_one_up_to_the_limit(bench):
+@pytest.mark.upstream(case=5)
+async def test_depth_grows_by_one_up_to_the_limit(bench):
     async with bench.v1(max_depth=1):
         child = await bench.spawn("a")
         assert child.depth == 1
@@ -76,12 +84,14 @@ async def test_05_depth_grows_by_one_up_to_the_limit(bench):
             await bench.spawn("b", under=child)
 
 
-async def test_06_an_agent_that_nobody_spawned_is_at_depth_zero(bench):
+@pytest.mark.upstream(case=6)
+async def test_an_agent_that_nobody_spawned_is_at_depth_zero(bench):
     async with bench.v1(max_depth=1) as root:
         assert (root.agent.depth, (await bench.spawn("a")).depth) == (0, 1)
 
 
-async def test_07_a_dropped_reservation_frees_its_count(bench):
+@pytest.mark.upstream(case=7)
+async def test_a_dropped_reservation_frees_its_count(bench):
     async with bench.v1(max_registered=1):
         bench.fail(Operation.ROLLOUT_CREATE)
         with pytest.raises(StoreError):
@@ -90,7 +100,8 @@ async def test_07_a_dropped_reservation_frees_its_count(bench):
         assert await bench.paths() == ["b"]
 
 
-async def test_08_a_commit_holds_its_count_until_the_release(bench):
+@pytest.mark.upstream(case=8)
+async def test_a_commit_holds_its_count_until_the_release(bench):
     async with bench.v1(max_registered=1) as root:
         await bench.spawn("a")
         with pytest.raises(RegisteredLimit):
@@ -99,7 +110,8 @@ async def test_08_a_commit_holds_its_count_until_the_release(bench):
         await bench.spawn("b")
 
 
-async def test_09_releasing_a_stranger_frees_nothing(bench):
+@pytest.mark.upstream(case=9)
+async def test_releasing_a_stranger_frees_nothing(bench):
     async with bench.v1(max_registered=1) as root:
         child = await bench.spawn("a")
         await root.tree.registry.ask(Release(attrs.evolve(child, thread=STRANGER)))
@@ -107,7 +119,8 @@ async def test_09_releasing_a_stranger_frees_nothing(bench):
             await bench.spawn("b")
 
 
-async def test_10_a_second_release_frees_nothing(bench):
+@pytest.mark.upstream(case=10)
+async def test_a_second_release_frees_nothing(bench):
     async with bench.v1(max_registered=1) as root:
         await root.close(first := await bench.spawn("a"))
         await bench.spawn("a")
@@ -117,12 +130,14 @@ async def test_10_a_second_release_frees_nothing(bench):
             await bench.spawn("b")
 
 
-async def test_14_the_root_is_registered_under_its_path(bench):
+@pytest.mark.upstream(case=14)
+async def test_the_root_is_registered_under_its_path(bench):
     async with bench.open() as root:
         assert (await root.history("/root")).agent == root.agent
 
 
-async def test_15_a_failed_spawn_frees_its_path(bench):
+@pytest.mark.upstream(case=15)
+async def test_a_failed_spawn_frees_its_path(bench):
     async with bench.open() as root:
         bench.fail(Operation.ROLLOUT_CREATE)
         with pytest.raises(StoreError):
@@ -131,7 +146,8 @@ async def test_15_a_failed_spawn_frees_its_path(bench):
         assert (await bench.spawn("a")).path == "/root/a"
 
 
-async def test_16_a_path_resolves_until_its_release(bench):
+@pytest.mark.upstream(case=16)
+async def test_a_path_resolves_until_its_release(bench):
     async with bench.open() as root:
         child = await bench.spawn("a")
         assert (await root.history("a")).agent == child
@@ -145,7 +161,8 @@ async def test_16_a_path_resolves_until_its_release(bench):
 # Residency
 
 
-async def test_17_a_reservation_unloads_the_oldest_idle_agent(bench):
+@pytest.mark.upstream(case=17)
+async def test_a_reservation_unloads_the_oldest_idle_agent(bench):
     async with bench.open(capacity=2) as root:
         for name in "abc":
             await bench.spawn(name)
@@ -153,7 +170,8 @@ async def test_17_a_reservation_unloads_the_oldest_idle_agent(bench):
         assert listed == [("/root", True), ("/root/a", False), ("/root/b", True), ("/root/c", True)]
 
 
-async def test_18_an_interrupted_agent_comes_back_after_its_eviction(bench):
+@pytest.mark.upstream(case=18)
+async def test_an_interrupted_agent_comes_back_after_its_eviction(bench):
     async with bench.open(capacity=1) as root:
         await root.interrupt(await bench.spawn("a", "block"))
         await bench.rest()
@@ -179,18 +197,21 @@ async def by_filter(listing, top):
     ]
 
 
-async def test_19_children_are_listed_by_id_and_status():
+@pytest.mark.upstream(case=19)
+async def test_children_are_listed_by_id_and_status():
     graph = await graph_of((1, 3, CLOSED), (1, 2, OPEN))
     assert await by_filter(graph.children, 1) == [[2, 3], [2], [3]]
 
 
-async def test_20_an_edge_can_be_closed():
+@pytest.mark.upstream(case=20)
+async def test_an_edge_can_be_closed():
     graph = await graph_of((1, 2, OPEN))
     await graph.set_status("2", CLOSED)
     assert await by_filter(graph.children, 1) == [[2], [], [2]]
 
 
-async def test_21_descendants_are_listed_by_depth_and_status():
+@pytest.mark.upstream(case=21)
+async def test_descendants_are_listed_by_depth_and_status():
     graph = await graph_of(
         *[(20, 22, OPEN), (20, 21, OPEN), (21, 24, OPEN)],
         *[(22, 23, CLOSED), (20, 25, CLOSED), (25, 26, CLOSED)],
@@ -202,23 +223,27 @@ async def test_21_descendants_are_listed_by_depth_and_status():
 # Control
 
 
-async def test_22_mail_to_an_unknown_thread_is_refused(bench):
+@pytest.mark.upstream(case=22)
+async def test_mail_to_an_unknown_thread_is_refused(bench):
     async with bench.v1() as root:
         with pytest.raises(UnknownAgent):
             await root.follow_up(STRANGER, "hello")
 
 
-async def test_23_an_unknown_thread_is_not_found(bench):
+@pytest.mark.upstream(case=23)
+async def test_an_unknown_thread_is_not_found(bench):
     async with bench.open() as root:
         assert await root.status(STRANGER) == NOT_FOUND
 
 
-async def test_24_a_new_thread_is_pending(bench):
+@pytest.mark.upstream(case=24)
+async def test_a_new_thread_is_pending(bench):
     async with bench.open() as root:
         assert await root.status("/root") == PENDING_INIT
 
 
-async def test_25_a_watcher_sees_the_shutdown(bench):
+@pytest.mark.upstream(case=25)
+async def test_a_watcher_sees_the_shutdown(bench):
     async def watch():
         assert await root.wait("a") == {"a": SHUTDOWN}
 
@@ -229,7 +254,8 @@ async def test_25_a_watcher_sees_the_shutdown(bench):
         await root.close("a")
 
 
-async def test_26_queue_only_mail_starts_no_turn(bench):
+@pytest.mark.upstream(case=26)
+async def test_queue_only_mail_starts_no_turn(bench):
     async with bench.open() as root:
         await root.send(await bench.spawn("a"), "note")
         await bench.rest()
@@ -238,7 +264,8 @@ async def test_26_queue_only_mail_starts_no_turn(bench):
         assert [mail.text for mail in await root.unread("a")] == ["note"]
 
 
-async def test_27_a_cold_agent_is_loaded_again_and_takes_mail(bench):
+@pytest.mark.upstream(case=27)
+async def test_a_cold_agent_is_loaded_again_and_takes_mail(bench):
     async with bench.open() as root:
         child = await bench.spawn("a")
         await root.unload(child)
@@ -249,28 +276,32 @@ async def test_27_a_cold_agent_is_loaded_again_and_takes_mail(bench):
         assert (await root.wait(child))[child].text == "AGAIN"
 
 
-async def test_29_the_root_is_not_counted(bench):
+@pytest.mark.upstream(case=29)
+async def test_the_root_is_not_counted(bench):
     async with bench.v1(max_registered=1):
         await bench.spawn("a")
         with pytest.raises(RegisteredLimit, match="max_registered is 1"):
             await bench.spawn("b")
 
 
-async def test_30_a_shutdown_makes_room(bench):
+@pytest.mark.upstream(case=30)
+async def test_a_shutdown_makes_room(bench):
     async with bench.v1(max_registered=1) as root:
         await root.close(await bench.spawn("a", "block"))
         await bench.spawn("b")
         assert await bench.paths() == ["b"]
 
 
-async def test_31_all_handles_share_one_limit(bench):
+@pytest.mark.upstream(case=31)
+async def test_all_handles_share_one_limit(bench):
     async with bench.v1(max_registered=1) as root:
         await root.spawn("a", "hello")
         with pytest.raises(RegisteredLimit):
             await bench.acting_as(root.agent).spawn("b", "hello")
 
 
-async def test_32_a_resume_respects_the_limit(bench):
+@pytest.mark.upstream(case=32)
+async def test_a_resume_respects_the_limit(bench):
     async with bench.v1(max_registered=1) as root:
         await root.close(closed := await bench.spawn("a"))
         await bench.spawn("b")
@@ -279,7 +310,8 @@ async def test_32_a_resume_respects_the_limit(bench):
         assert bench.edge(closed) is CLOSED
 
 
-async def test_33_a_failed_resume_takes_no_room(bench):
+@pytest.mark.upstream(case=33)
+async def test_a_failed_resume_takes_no_room(bench):
     async with bench.v1(max_registered=1) as root:
         with pytest.raises(MissingRollout):
             await root.resume(STRANGER)
@@ -287,7 +319,8 @@ async def test_33_a_failed_resume_takes_no_room(bench):
         await bench.spawn("a")
 
 
-async def test_34_a_v1_parent_gets_each_result_and_no_notice_of_a_shutdown(bench):
+@pytest.mark.upstream(case=34)
+async def test_a_v1_parent_gets_each_result_and_no_notice_of_a_shutdown(bench):
     async with bench.v1() as root:
         await root.follow_up(await bench.spawn("a"), "again")
         await bench.rest()
@@ -296,7 +329,8 @@ async def test_34_a_v1_parent_gets_each_result_and_no_notice_of_a_shutdown(bench
         assert [mail.text for mail in (await root.history("/root")).mail] == ["HELLO", "AGAIN"]
 
 
-async def test_36_a_result_goes_to_the_direct_parent_and_starts_no_turn(bench):
+@pytest.mark.upstream(case=36)
+async def test_a_result_goes_to_the_direct_parent_and_starts_no_turn(bench):
     async with bench.open() as root:
         child, grandchild = await bench.chain("c", "g")
         await root.follow_up(grandchild, "for root")
@@ -306,7 +340,8 @@ async def test_36_a_result_goes_to_the_direct_parent_and_starts_no_turn(bench):
         assert (await root.history(child)).turns == 1
 
 
-async def test_37_a_cold_parent_keeps_its_result_and_nobody_else_is_told(bench):
+@pytest.mark.upstream(case=37)
+async def test_a_cold_parent_keeps_its_result_and_nobody_else_is_told(bench):
     async with bench.open() as root:
         child, grandchild = await bench.chain("c", "g")
         await bench.acting_as(child).read_mail()
@@ -318,14 +353,16 @@ async def test_37_a_cold_parent_keeps_its_result_and_nobody_else_is_told(bench):
         assert [mail.sender for mail in await root.unread("/root")] == ["/root/c"]
 
 
-async def test_38_a_resume_restores_the_path_and_the_role(bench):
+@pytest.mark.upstream(case=38)
+async def test_a_resume_restores_the_path_and_the_role(bench):
     async with bench.v1(settings=Settings({"critic": Role("Find fault.")})) as root:
         await root.close(child := await bench.spawn("a", role="critic"))
         (back,) = (await root.resume(child.thread)).agents
         assert (back, back.path, back.role) == (child, "/root/a", "critic")
 
 
-async def test_39_the_loaded_descendants_of_a_cold_agent_are_found_without_the_graph(bench):
+@pytest.mark.upstream(case=39)
+async def test_the_loaded_descendants_of_a_cold_agent_are_found_without_the_graph(bench):
     async with bench.open(idle_mail="parks") as root:
         parent, _, _ = await bench.chain("p", "c", "g")
         assert await root.unload(parent) is None
@@ -335,7 +372,8 @@ async def test_39_the_loaded_descendants_of_a_cold_agent_are_found_without_the_g
         assert await bench.paths(cold=True) == []
 
 
-async def test_40_a_close_takes_the_descendants_and_only_its_own_edge(bench):
+@pytest.mark.upstream(case=40)
+async def test_a_close_takes_the_descendants_and_only_its_own_edge(bench):
     async with bench.v1() as root:
         agents = await bench.chain("p", "c", "g")
         await root.close("p")
@@ -343,7 +381,8 @@ async def test_40_a_close_takes_the_descendants_and_only_its_own_edge(bench):
         assert [bench.edge(agent) for agent in agents] == [CLOSED, OPEN, OPEN]
 
 
-async def test_41_each_agent_is_shut_down_once(bench):
+@pytest.mark.upstream(case=41)
+async def test_each_agent_is_shut_down_once(bench):
     async with bench.v1() as root:
         parent, child, grandchild = await bench.chain("p", "c", "g")
         await root.close(child)
@@ -352,7 +391,8 @@ async def test_41_each_agent_is_shut_down_once(bench):
         assert stopped == [child, grandchild, parent]
 
 
-async def test_42_a_closed_child_comes_back_with_its_open_descendants(bench):
+@pytest.mark.upstream(case=42)
+async def test_a_closed_child_comes_back_with_its_open_descendants(bench):
     async with bench.v1() as root:
         _, child, _ = await bench.chain("p", "c", "g")
         await root.close(child)
@@ -361,7 +401,8 @@ async def test_42_a_closed_child_comes_back_with_its_open_descendants(bench):
         assert bench.edge(child) is OPEN
 
 
-async def test_44_a_resume_loads_no_v2_descendant(bench):
+@pytest.mark.upstream(case=44)
+async def test_a_resume_loads_no_v2_descendant(bench):
     async with bench.open() as root:
         parent, _, _ = await bench.chain("p", "c", "g")
         await root.close(parent)
@@ -371,7 +412,8 @@ async def test_44_a_resume_loads_no_v2_descendant(bench):
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_45_a_resume_leaves_closed_descendants_closed(bench, version):
+@pytest.mark.upstream(case=45)
+async def test_a_resume_leaves_closed_descendants_closed(bench, version):
     async with bench.v1(version=version) as root:
         parent, child, _ = await bench.chain("p", "c", "g")
         await root.close(child)
@@ -380,7 +422,8 @@ async def test_45_a_resume_leaves_closed_descendants_closed(bench, version):
         assert (await bench.paths(cold=True), bench.edge(child)) == (["p"], CLOSED)
 
 
-async def test_46_a_restart_brings_back_the_open_descendants(bench):
+@pytest.mark.upstream(case=46)
+async def test_a_restart_brings_back_the_open_descendants(bench):
     async with bench.v1():
         await bench.chain("p", "c", "g")
     async with bench.v1():
@@ -388,7 +431,8 @@ async def test_46_a_restart_brings_back_the_open_descendants(bench):
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-async def test_47_an_edge_overrules_the_parent_and_depth_in_a_rollout(bench, version):
+@pytest.mark.upstream(case=47)
+async def test_an_edge_overrules_the_parent_and_depth_in_a_rollout(bench, version):
     async with bench.v1(version=version):
         child, grandchild = await bench.chain("c", "g")
     stale = attrs.evolve(grandchild, parent=STRANGER, depth=99)
@@ -397,7 +441,8 @@ async def test_47_an_edge_overrules_the_parent_and_depth_in_a_rollout(bench, ver
         assert (root.resumed.agents[-1].parent, root.resumed.agents[-1].depth) == (child.thread, 2)
 
 
-async def test_48_a_child_that_fails_is_skipped_with_its_subtree(bench):
+@pytest.mark.upstream(case=48)
+async def test_a_child_that_fails_is_skipped_with_its_subtree(bench):
     async with bench.v1() as root:
         parent, child, _ = await bench.chain("p", "c", "g")
         await root.close(parent)
@@ -410,7 +455,8 @@ async def test_48_a_child_that_fails_is_skipped_with_its_subtree(bench):
 # The tools
 
 
-async def test_49_a_caller_at_the_depth_limit_cannot_resume_and_nothing_is_read(bench):
+@pytest.mark.upstream(case=49)
+async def test_a_caller_at_the_depth_limit_cannot_resume_and_nothing_is_read(bench):
     async with bench.v1(max_depth=1):
         child = await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_READ)
@@ -419,13 +465,15 @@ async def test_49_a_caller_at_the_depth_limit_cannot_resume_and_nothing_is_read(
         assert bench.faults[Operation.ROLLOUT_READ]
 
 
-async def test_50_a_wait_for_unknown_agents_ends_at_once(bench, autojump_clock):
+@pytest.mark.upstream(case=50)
+async def test_a_wait_for_unknown_agents_ends_at_once(bench, autojump_clock):
     async with bench.v1() as root:
         assert await root.wait(STRANGER, "t9-8") == {STRANGER: NOT_FOUND, "t9-8": NOT_FOUND}
         assert trio.current_time() == 0
 
 
-async def test_51_a_wait_times_out_while_the_status_is_not_final(bench, autojump_clock):
+@pytest.mark.upstream(case=51)
+async def test_a_wait_times_out_while_the_status_is_not_final(bench, autojump_clock):
     async with bench.v1() as root:
         await root.interrupt(await bench.spawn("a", "block"))
         assert await root.wait("/root", "a") == {}
@@ -433,7 +481,8 @@ async def test_51_a_wait_times_out_while_the_status_is_not_final(bench, autojump
 
 
 @pytest.mark.parametrize("asked, waited", [(0.01, 10), (1e9, 3600)])
-async def test_52_a_timeout_is_clamped(bench, autojump_clock, asked, waited):
+@pytest.mark.upstream(case=52)
+async def test_a_timeout_is_clamped(bench, autojump_clock, asked, waited):
     async with bench.v1() as root:
         assert await root.wait("/root", timeout=asked) == {}
         assert trio.current_time() == waited
