@@ -15,7 +15,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from hocket.traces import trace as traces
+from hocket._data import trace as traces
 from hocket.view import render
 
 IMAGES = Path(__file__).parent

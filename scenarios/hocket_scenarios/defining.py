@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 import hocket
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors import DESIGN
 
 Program = Callable[..., Awaitable[object]]

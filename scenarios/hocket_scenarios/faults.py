@@ -6,7 +6,7 @@ from typing import Final, Literal
 import attrs
 
 import hocket
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors.events import Event
 from hocket_actors.identity import ThreadId
 from hocket_actors.stores.memory import Fault

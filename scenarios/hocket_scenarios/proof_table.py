@@ -8,7 +8,6 @@ import sys
 import time
 
 import hocket
-from hocket.targets import defaults
 from hocket_scenarios.catalogue import SCENARIOS
 
 RUNS = 2_500
@@ -20,7 +19,7 @@ def row(scenario: hocket.Scenario) -> str:
     runs = None if scenario.name in UNLIMITED else RUNS
     result = hocket.prove(scenario, runs=runs, seed=1, out=None)
     seconds = time.process_time() - began
-    size = ", ".join(f"{name}={value}" for name, value in defaults(scenario.program).items())
+    size = ", ".join(f"{name}={value}" for name, value in scenario.parameters.items())
     verdict: str = result.verdict
     if covered := re.search(r"runs made, (.*?)\.(?: |$)", result.message):
         verdict += f": {covered[1]}"

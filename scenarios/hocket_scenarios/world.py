@@ -15,8 +15,7 @@ import trio
 import trio.testing
 
 import hocket
-from hocket.engine.ending import error_text
-from hocket.errors import Refused, Violation
+from hocket import Refused, Violation
 from hocket_actors import (
     DESIGN,
     Agent,
@@ -278,7 +277,7 @@ class World:
                     raise
                 except Exception as error:
                     # Raised within a turn, it would only make that turn errored.
-                    invariant.fail(f"{method} raised {error_text(error)}")
+                    invariant.fail(f"{method} raised {type(error).__name__}: {error}")
 
     @contextlib.contextmanager
     def _sabotaged(self, faults: Faults | None) -> Iterator[None]:

@@ -9,8 +9,7 @@ import pytest
 import trio
 
 import hocket
-from hocket.errors import Refused
-from hocket.targets import defaults
+from hocket import Refused
 from hocket_scenarios import INVARIANTS
 from hocket_scenarios.catalogue import SCENARIOS
 
@@ -80,7 +79,7 @@ def test_a_flaw_trips_the_invariant(invariant):
 @pytest.mark.parametrize("value", [-1, 10**9])
 def test_a_parameter_out_of_range_is_refused(value):
     for scenario in SCENARIOS:
-        for name in defaults(scenario.program):
+        for name in scenario.parameters:
             with pytest.raises(Refused, match=f"^{name} must be from"):
                 trio.run(partial(scenario.program, None, **{name: value}))
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import hocket
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors import Config, events
 from hocket_scenarios import Invariant, Rested, World, on
 from hocket_scenarios.world import answer

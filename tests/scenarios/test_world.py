@@ -6,7 +6,7 @@ import pytest
 import trio
 
 import hocket
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors import Config, Handle, Mail, MailKind, events
 from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_scenarios import Crashed, Fault, Faults, Operation, World, flaw

@@ -12,9 +12,9 @@ import typer
 
 from benchmarks import figures, finding, rates, scale
 from benchmarks.figures import Figure
-from hocket.errors import Refused
+from hocket import Refused
+from hocket._execute.targets import portfolio, resolve
 from hocket.strategies import STRATEGIES
-from hocket.targets import portfolio, resolve
 
 
 class Section(StrEnum):

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.programs import races, sctbench, twins
-from hocket.errors import Refused
-from hocket.sampling.exploring import Exploration
-from hocket.search import run_search
-from hocket.targets import TargetLike, scenarios
+from hocket import Refused
+from hocket._execute.targets import TargetLike, scenarios
+from hocket._search.exploring import Exploration
+from hocket._search.search import run_search
 
 _LEAST_SEEDS = 3
 _LONG_RUNS = 200  # The most that are made of a program which takes hundreds of steps.
@@ -79,9 +79,15 @@ def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
                 self.tally.last_pass = None
 
     target: TargetLike = case.target
-    options = {"strategy": strategy, "seed": seed, "runs": runs, "shrink": False, "out": None}
+    options: dict[str, Any] = {
+        "strategy": strategy,
+        "seed": seed,
+        "runs": runs,
+        "shrink": False,
+        "out": None,
+    }
     started = time.process_time()
-    result = run_search(Timed, target, case.flaw, None, None, options)
+    result = run_search(Timed, target, case.flaw, **options)
     if result.verdict == "refused":
         raise Refused(result.message)
     if result.interrupted:

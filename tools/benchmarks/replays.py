@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import hocket
+from hocket._data import trace
 from hocket.strategies import STRATEGIES
-from hocket.traces import trace
 
 PROGRAMS = Path(__file__).parent / "programs"
 TRACES_PER_PROCESS = 25

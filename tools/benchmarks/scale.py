@@ -12,7 +12,7 @@ import trio
 from benchmarks.figures import Figure, interleaved, ratios
 from benchmarks.programs import speed
 from benchmarks.rates import explore, microseconds_per_step
-from hocket.search import Progress
+from hocket._search.search import Progress
 
 _CROWD_STEPS = 20_000
 _EARLY_RUNS, _ALL_RUNS = 50_000, 500_000

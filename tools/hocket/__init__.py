@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hocket.errors import Violation
-    from hocket.inside import (
+    from hocket._data.errors import Refused, Violation
+    from hocket._explain.failure import Failure
+    from hocket._program.calls import (
         always,
-        cancellable,
         choose,
+        enabled_faults,
         eventually,
         explored,
         note,
@@ -17,23 +18,26 @@ if TYPE_CHECKING:
         sometimes,
         writes,
     )
-    from hocket.linearizability import History
-    from hocket.proof.proving import prove
-    from hocket.result import Failure, Result
-    from hocket.sampling.exploring import explore
-    from hocket.scenario import Flaw, Scenario
-    from hocket.traces.replaying import replay
+    from hocket._program.linearizability import History
+    from hocket._program.scenario import Flaw, Scenario
+    from hocket._search.exploring import explore
+    from hocket._search.proof.proving import prove
+    from hocket._search.replaying import replay
+    from hocket._search.result import Result
+    from hocket._world.cancellation import cancellable
 
 __all__ = [
     "Failure",
     "Flaw",
     "History",
+    "Refused",
     "Result",
     "Scenario",
     "Violation",
     "always",
     "cancellable",
     "choose",
+    "enabled_faults",
     "eventually",
     "explore",
     "explored",
@@ -48,14 +52,17 @@ __all__ = [
 
 # Every pytest session imports this package for its plugin, so each name loads on first use.
 _MODULES = {
-    "errors": "Violation",
-    "sampling.exploring": "explore",
-    "inside": "always cancellable choose eventually explored note reads show sometimes writes",
-    "linearizability": "History",
-    "proof.proving": "prove",
-    "traces.replaying": "replay",
-    "result": "Failure Result",
-    "scenario": "Flaw Scenario",
+    "_data.errors": "Refused Violation",
+    "_explain.failure": "Failure",
+    "_program.calls": "always choose enabled_faults eventually explored note reads show sometimes "
+    "writes",
+    "_program.linearizability": "History",
+    "_program.scenario": "Flaw Scenario",
+    "_search.exploring": "explore",
+    "_search.proof.proving": "prove",
+    "_search.replaying": "replay",
+    "_search.result": "Result",
+    "_world.cancellation": "cancellable",
 }
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept any name.

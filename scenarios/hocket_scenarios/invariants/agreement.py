@@ -4,7 +4,7 @@ from collections import Counter
 
 import trio
 
-from hocket.engine.active import active
+import hocket
 from hocket_actors import Config, State, ThreadId, Version, events
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
@@ -113,7 +113,7 @@ class BoundedWait(Invariant):
     def ended(self, event: CallEnded) -> None:
         limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
         # With `--faults timers` time passes while the caller could run, which is not a wait.
-        if active.run is not None and "timers" in active.run.faults:
+        if "timers" in hocket.enabled_faults():
             return
         # The margin is for rounding in the clock's sums.
         if event.seconds > limit + 1e-6:

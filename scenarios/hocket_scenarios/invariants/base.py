@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import hocket
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors import Config
 from hocket_actors.events import Event
 from hocket_scenarios.snapshot import Snapshot

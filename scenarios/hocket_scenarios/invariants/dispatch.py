@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Sequence
 
-from hocket.errors import Refused
+from hocket import Refused
 from hocket_actors.events import Event
 from hocket_scenarios.invariants.base import Invariant
 

@@ -7,12 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 import hocket
+from hocket._data import trace as traces
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import resolve
 from hocket.cli import app
 from hocket.play import console
-from hocket.running.stage import open_stage
-from hocket.settings import Settings
-from hocket.targets import resolve
-from hocket.traces import trace as traces
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 RACES = Path(__file__).parents[3] / "tools/benchmarks/programs/races.py"
@@ -107,10 +107,10 @@ def at_a_terminal(target, typist, monkeypatch, **settings):
     monkeypatch.setattr("sys.stdin.isatty", lambda: True, raising=False)
     monkeypatch.setattr("builtins.input", lambda _: typist(output.getvalue()))
     with (
-        open_stage(resolve(target), Settings(seed=0, **settings)) as stage,
+        open_harness(resolve(target), Settings(seed=0, **settings)) as harness,
         redirect_stdout(output),
     ):
-        return console.play(stage), output.getvalue()
+        return console.play(harness), output.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from hocket._execute.targets import scenarios
 from hocket.cli import app
-from hocket.targets import scenarios
 from hocket_actors import DESIGN
 
 LESSONS = sorted((Path(__file__).parents[3] / "docs/lessons").glob("[0-9]*.md"))

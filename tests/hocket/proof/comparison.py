@@ -9,16 +9,15 @@ from functools import partial
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from hocket.engine.places import leaves
-from hocket.engine.rules import install_rules
-from hocket.proof.coverage import Coverage
-from hocket.proof.reduced import ReducedWalk
-from hocket.proof.unreduced import UnreducedWalk
-from hocket.running.determinism import rehearse
-from hocket.running.stage import open_stage
-from hocket.sampling.sampler import Sampler
-from hocket.settings import Settings
-from hocket.targets import Target
+from hocket._core.places import leaves
+from hocket._execute.determinism import rehearse
+from hocket._execute.harness import open_harness
+from hocket._execute.sampler import Sampler
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.dpor import Dpor
+from hocket._search.proof.exhaustive import Exhaustive
 from tests.hocket.proof.generation import programs
 from tests.hocket.proof.interpreter import interpret
 
@@ -40,9 +39,9 @@ class Endings(Coverage):
             errors = leaves(ending.error) if ending.error else ()
             self.endings.add((ending.signature, ending.message, *map(str, errors)))
 
-    def walk(self, walk, stage, most_runs):
+    def walk(self, walk, harness, most_runs):
         while not walk.finished and self.tally.runs < most_runs:
-            walk.run_next(stage, self)
+            walk.run_next(harness, self)
         return walk.finished
 
 
@@ -50,13 +49,13 @@ def compare(program, most_runs=1_500, reduce=None):
     """Returns "equal", or "subset" if the unreduced search was too long to finish."""
     target = Target("generated", partial(interpret, program))
     reduced, unreduced = Endings(), Endings()
-    with open_stage(target, Settings(seed=1, faults="cancel", out=None)) as stage:
-        rehearse(stage)
-        with install_rules():
-            if not (reduce or Endings.walk)(reduced, ReducedWalk(), stage, most_runs):
+    with open_harness(target, Settings(seed=1, faults="cancel", out=None)) as harness:
+        rehearse(harness)
+        with Dpor().interception():
+            if not (reduce or Endings.walk)(reduced, Dpor(), harness, most_runs):
                 return "too large"
-        finished = unreduced.walk(UnreducedWalk(), stage, most_runs)
-        sampler = Sampler(stage)
+        finished = unreduced.walk(Exhaustive(), harness, most_runs)
+        sampler = Sampler(harness)
         for number in range(0 if finished else most_runs // 3):
             unreduced.note(sampler.run(number).ending)
     missed = unreduced.endings - reduced.endings

@@ -3,11 +3,9 @@
 import pickle
 import random
 
-from hocket.proof.dividing import divide
 
-
-def walk_in_pieces(coverage, walk, stage, most_runs, workers=4):
-    rng, division, out = random.Random(0), divide(walk), []
+def walk_in_pieces(coverage, walk, harness, most_runs, workers=4):
+    rng, division, out = random.Random(0), walk.split(), []
     while coverage.tally.runs < most_runs:
         while len(out) < workers and (piece := division.take(spare=workers > 1)) is not None:
             out.append((piece, pickle.loads(pickle.dumps(piece))))
@@ -16,6 +14,6 @@ def walk_in_pieces(coverage, walk, stage, most_runs, workers=4):
         taken, worked = out.pop(rng.randrange(len(out)))
         for _ in range(rng.choice([1, 1, 2, 5])):
             if not worked.finished:
-                worked.run_next(stage, coverage)
+                worked.run_next(harness, coverage)
         division.give_back(taken, worked)
     return False

@@ -8,12 +8,12 @@ import trio
 from trio.lowlevel import checkpoint
 
 import hocket
-from hocket.proof import proving
-from hocket.proof.coverage import Coverage
-from hocket.proof.unreduced import UnreducedWalk
-from hocket.running.stage import open_stage
-from hocket.settings import Settings
-from hocket.targets import Target
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.proof import proving
+from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.exhaustive import Exhaustive
 from tests.hocket.proof.pieces import walk_in_pieces
 from tools.benchmarks.programs import counts, races
 from tools.benchmarks.programs.races import pause, together
@@ -75,8 +75,8 @@ def test_without_isolation_every_interleaving_is_run():
 
 def test_an_unreduced_walk_in_pieces_runs_each_schedule_once():
     coverage = Coverage()
-    with open_stage(Target("lists", two_lists), Settings(out=None)) as stage:
-        assert walk_in_pieces(coverage, UnreducedWalk(), stage, 100)
+    with open_harness(Target("lists", two_lists), Settings(out=None)) as harness:
+        assert walk_in_pieces(coverage, Exhaustive(), harness, 100)
     assert list(coverage.tally.outcomes.values()) == [1] * 20
 
 
@@ -211,7 +211,7 @@ def test_keep_going_counts_every_failing_behaviour(little_sampling):
 
 
 def test_progress_estimates_what_is_left(monkeypatch, little_sampling):
-    monkeypatch.setattr("hocket.search._SECONDS_BETWEEN_PROGRESS", 0)
+    monkeypatch.setattr("hocket._search.search._SECONDS_BETWEEN_PROGRESS", 0)
     seen = {}
     prove(counts.senders_5, isolated=True, on_progress=lambda now: seen.update([now]))
     assert seen[10] < seen[60] < seen[110] < seen[120] == 1

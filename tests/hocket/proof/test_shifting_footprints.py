@@ -10,11 +10,11 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import hocket
-from hocket.proof.coverage import Coverage
-from hocket.proof.reduced import ReducedWalk
-from hocket.running.stage import open_stage
-from hocket.settings import Settings
-from hocket.targets import Target
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.dpor import Dpor
 from tests.hocket.proof.pieces import walk_in_pieces
 
 CELLS = 4
@@ -95,7 +95,7 @@ LATE_RACE = [
 @given(st.randoms(use_true_random=True).map(generate), st.integers(1, 4))
 @example(LATE_RACE, 2)
 def test_the_reduced_search_sees_every_outcome(tasks, workers):
-    target, walk, coverage = Target("cells", partial(run_on_trio, tasks)), ReducedWalk(), Coverage()
-    with open_stage(target, Settings(seed=1, out=None)) as stage, walk.instruments():
-        assume(walk_in_pieces(coverage, walk, stage, 200, workers))
+    target, walk, coverage = Target("cells", partial(run_on_trio, tasks)), Dpor(), Coverage()
+    with open_harness(target, Settings(seed=1, out=None)) as harness, walk.interception():
+        assume(walk_in_pieces(coverage, walk, harness, 200, workers))
     assert coverage.tally.outcomes.keys() == abstract_outcomes(tasks)

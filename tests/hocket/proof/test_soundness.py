@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from hocket.engine import rules
+from hocket._core import interception
 from tests.hocket.proof.comparison import compare, compare_generated
 from tests.hocket.proof.interpreter import Program
 from tests.hocket.proof.pieces import walk_in_pieces
@@ -37,7 +37,7 @@ WITNESSES = {
     "Semaphore.release": program([("release", 1)], [("inspect_lock", 1)]),
     "Semaphore.value": program([("release", 1)], [("inspect_lock", 1)]),
     "CapacityLimiter.acquire_on_behalf_of_nowait": program(
-        [("acquire_nowait", 2)], [("acquire_nowait", 2)]
+        [("acquire", 2)], [("count_tokens", "borrowed_tokens")]
     ),
     "CapacityLimiter.total_tokens": program([("add_token",)], [("count_tokens", "total_tokens")]),
     "CapacityLimiter.borrowed_tokens": program(
@@ -189,12 +189,12 @@ def test_hard_cases_in_pieces(name):
 def test_the_comparison_notices_a_missing_rule(method, monkeypatch):
     assert compare(WITNESSES[method], most_runs=300) in ("equal", "subset")
     remaining = [
-        ((owner,), how, name, rule)
-        for owners, how, names, rule in rules.RULES
-        for owner in owners
-        for name in names.split()
+        operation._replace(owners=(owner,), names=name)
+        for operation in interception.OPERATIONS
+        for owner in operation.owners
+        for name in operation.names.split()
         if f"{owner.__name__}.{name}" != method
     ]
-    monkeypatch.setattr(rules, "RULES", remaining)
+    monkeypatch.setattr(interception, "OPERATIONS", remaining)
     with pytest.raises(AssertionError, match="the reduced search missed"):
         compare(WITNESSES[method], most_runs=300)

@@ -6,12 +6,12 @@ HEADER = """
 import pytest, trio, hocket
 from trio.lowlevel import checkpoint
 
-async def count_up(tasks, careful=False):
+async def count_up(tasks, slow_path=False):
     total, lock = 0, trio.Lock()
 
     async def add():
         nonlocal total
-        async with (lock if careful else trio.Lock()):
+        async with (lock if slow_path else trio.Lock()):
             seen = total
             await checkpoint()
             total = seen + 1

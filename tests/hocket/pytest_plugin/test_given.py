@@ -46,19 +46,19 @@ def test_the_smallest_input_fails_and_replays(project, trio_mode):
 def test_explicit_examples_deadlocks_and_parameters(project):
     source = f"""{IMPORTS}
         @pytest.mark.hocket
-        @pytest.mark.parametrize("careful", [False, True])
+        @pytest.mark.parametrize("slow_path", [False, True])
         @quick
         @given(tasks=st.just(1))
         @example(tasks=2)
-        async def test_count(careful, tasks):
-            if await count_up(tasks, careful) != tasks:
+        async def test_count(slow_path, tasks):
+            if await count_up(tasks, slow_path) != tasks:
                 await trio.sleep_forever()
     """
     project.write(source)
     project.run().assert_outcomes(passed=1, failed=1)
     (trace,) = project.traces()
     result = project.run("--hocket-replay", trace)
-    result.stdout.fnmatch_lines(["deadlock: *", "Inputs: careful=False, tasks=2"])
+    result.stdout.fnmatch_lines(["deadlock: *", "Inputs: slow_path=False, tasks=2"])
     project.write(source.replace("tasks=2", "tasks=0"))
     result = project.run("--hocket-replay", trace)
     result.assert_outcomes(failed=1, deselected=1)
@@ -74,7 +74,7 @@ def test_passes_proofs_and_refusals(project):
         async def test_passes(tasks):
             hocket.sometimes("three tasks", tasks == 3)
             hocket.sometimes("four tasks", tasks == 4)
-            assert await count_up(tasks, careful=True) == tasks
+            assert await count_up(tasks, slow_path=True) == tasks
 
         @pytest.mark.hocket(prove=True)
         @pytest.mark.anyio
@@ -82,7 +82,7 @@ def test_passes_proofs_and_refusals(project):
         @quick
         @given(tasks=st.integers(0, 2))
         async def test_proves(tasks):
-            assert await count_up(tasks, careful=True) == tasks
+            assert await count_up(tasks, slow_path=True) == tasks
 
         @pytest.mark.hocket(prove=True, runs=2)
         @quick

@@ -11,20 +11,20 @@ import hocket
 def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(project):
     project.write("""
         @pytest.mark.hocket(runs=50)
-        @pytest.mark.parametrize("careful", [True, False])
-        async def test_count(careful, tmp_path, monkeypatch):
+        @pytest.mark.parametrize("slow_path", [True, False])
+        async def test_count(slow_path, tmp_path, monkeypatch):
             monkeypatch.chdir(tmp_path)
             print("one run's output")
-            assert await count_up(2, careful) == 2
+            assert await count_up(2, slow_path) == 2
     """)
     result = project.run("-v")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(
         [
-            ">*assert await count_up(2, careful) == 2",
+            ">*assert await count_up(2, slow_path) == 2",
             "E*failed  test_count[[]False]*seed 1*",
             "E*pytest --hocket-replay=.hocket/tests/*.json",
-            "E*Inputs: careful=False",
+            "E*Inputs: slow_path=False",
             "*test_count[[]True]: passed, 50 runs, seed 1.",
         ]
     )
@@ -61,7 +61,7 @@ def test_only_a_pass_looks_like_one(project):
     project.write("""
         @pytest.mark.hocket(prove=True)
         async def test_proved():
-            assert await count_up(2, careful=True) == 2
+            assert await count_up(2, slow_path=True) == 2
 
         @pytest.mark.hocket(prove=True, runs=2)
         async def test_incomplete():
@@ -142,7 +142,7 @@ def test_xdist_carries_failures_and_unreached_properties(project):
             assert await count_up(2) == 2
 
         async def test_vacuous():
-            hocket.sometimes("an update was lost", await count_up(2, careful=True) == 1)
+            hocket.sometimes("an update was lost", await count_up(2, slow_path=True) == 1)
     """)
     result = project.run("-n1")
     result.assert_outcomes(passed=1, failed=1)
@@ -157,7 +157,7 @@ def test_a_project_without_the_marker_sees_no_change(project):
         "@pytest.mark.trio\n"
         "async def test_real(nursery):\n"
         "    trio.socket.socket().close()\n"
-        "    assert not [name for name in sys.modules if name.startswith('hocket.engine')]\n"
+        "    assert not [name for name in sys.modules if name.startswith('hocket._core')]\n"
     )
     finished = subprocess.run([sys.executable, "-m", "pytest", "-qW", "error"], capture_output=True)
     assert finished.returncode == 0, finished.stdout.decode()

@@ -10,14 +10,14 @@ TEST = """
     @pytest.mark.hocket({options})
     @pytest.mark.parametrize("name", ["a::b [1]", "other"])
     async def test_count(name):
-        total = await count_up(2, careful={careful})
+        total = await count_up(2, slow_path={slow_path})
         assert total == 2 or name == "other"
 """
 
 
 @pytest.fixture
 def trace(project):
-    project.write(TEST.format(options="runs=50", careful=False))
+    project.write(TEST.format(options="runs=50", slow_path=False))
     project.run().assert_outcomes(passed=1, failed=1)
     (path,) = project.traces()
     return path
@@ -33,7 +33,7 @@ def test_a_saved_failure_runs_first_and_names_its_test(project, trace):
 
 
 def test_a_stale_failure_is_noted_but_its_explicit_replay_is_refused(project, trace):
-    project.write(TEST.format(options="runs=50", careful=True))
+    project.write(TEST.format(options="runs=50", slow_path=True))
     trace.with_name("damaged.json").write_text("{")
     result = project.run("-v")
     result.assert_outcomes(passed=2)

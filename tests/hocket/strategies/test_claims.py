@@ -8,12 +8,12 @@ import pytest
 from trio.lowlevel import checkpoint
 
 import hocket
-from hocket.running.determinism import rehearse
-from hocket.running.stage import open_stage
-from hocket.sampling.sampler import WARM_UP_RUNS, Sampler
-from hocket.settings import Settings
+from hocket._execute.determinism import rehearse
+from hocket._execute.harness import open_harness
+from hocket._execute.sampler import WARM_UP_RUNS, Sampler
+from hocket._execute.settings import Settings
+from hocket._execute.targets import resolve
 from hocket.strategies import PCT, STRATEGIES, SURW, Priorities, Strategy
-from hocket.targets import resolve
 from tools.benchmarks.programs import races, sctbench
 from tools.benchmarks.programs.races import pause, together
 
@@ -147,11 +147,14 @@ def test_a_strategy_of_ones_own_can_be_named_by_its_file():
 
 def test_a_run_depends_only_on_the_seed_its_number_and_the_profile():
     numbers = range(WARM_UP_RUNS, 60)
-    with open_stage(resolve(races.poller), Settings(seed=3)) as stage:
-        rehearse(stage)
-        sampler = Sampler(stage)
-        in_order = [sampler.run(number).schedule for number in range(60)][WARM_UP_RUNS:]
-        apart = [Sampler(stage, profile=sampler.profile).run(n).schedule for n in numbers[::-1]]
+    with open_harness(resolve(races.poller), Settings(seed=3)) as harness:
+        rehearse(harness)
+        sampler = Sampler(harness)
+        in_order = [sampler.run(number).recording.schedule for number in range(60)][WARM_UP_RUNS:]
+        apart = [
+            Sampler(harness, profile=sampler.profile).run(n).recording.schedule
+            for n in numbers[::-1]
+        ]
     assert apart[::-1] == in_order
     assert len(Counter(map(tuple, in_order))) > 20
 
@@ -163,8 +166,8 @@ def test_the_profile_counts_only_the_explored_part():
             await interleaving()
         await pause(50)
 
-    with open_stage(resolve(program), Settings()) as stage:
-        rehearse(stage)
-        profile = Sampler(stage).profile
+    with open_harness(resolve(program), Settings()) as harness:
+        rehearse(harness)
+        profile = Sampler(harness).profile
     assert profile.steps < 10
     assert profile.spans["interleaving.<locals>.task"] == range(3)

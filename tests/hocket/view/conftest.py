@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import hocket
-from hocket.traces import trace as traces
+from hocket._data import trace as traces
 from tools.benchmarks.programs import races
 
 HOSTILE = "</script></text><img src=x onerror=alert(1)>{{ 7*7 }}\x1b[2J\ud800\n;#%%"

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import hocket
+from hocket import Refused
+from hocket._data import trace as traces
 from hocket.cli import app
-from hocket.errors import Refused
-from hocket.traces import trace as traces
 from hocket.view import render
 from hocket.view.composing import compose
 from hocket.view.diagram import Arrow, Row

@@ -14,8 +14,8 @@ import pytest
 import trio
 
 import hocket
-from hocket.sampling import exploring
-from hocket.workers import cluster, local, pickling, pool
+from hocket._search import exploring
+from hocket._search.workers import cluster, local, pickling, pool
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from hocket.text import unknown
+from hocket._data.text import unknown
 
 # Each command's module, and its line in `hocket --help`.
 _COMMANDS = {

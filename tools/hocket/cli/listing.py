@@ -4,8 +4,8 @@ import json
 
 import typer
 
+from hocket._execute.targets import scenarios
 from hocket.cli.options import Json, command_app
-from hocket.targets import defaults, scenarios
 
 app = command_app()
 
@@ -14,7 +14,7 @@ app = command_app()
 def list_scenarios(as_json: Json = False) -> None:
     """List the scenarios, each with the flaws that it catches."""
     for scenario in scenarios().values():
-        parameters = defaults(scenario.program)
+        parameters = scenario.parameters
         if as_json:
             entry = {
                 "name": scenario.name,

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hocket.errors import Refused
+from hocket._data.errors import Refused
+from hocket._world import FAULT_KINDS
 
 TARGET_HELP = "A scenario's name, path/file.py:name or package.module:name."
 
@@ -16,7 +17,8 @@ Parameters = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a parameter.")
 ]
 Faults = Annotated[
-    list[str] | None, typer.Option(metavar="KIND", help="Inject faults: cancel, timers or both.")
+    list[str] | None,
+    typer.Option(metavar="KIND", help=f"Inject faults: {', '.join(FAULT_KINDS)} or both."),
 ]
 MaxSteps = Annotated[int, typer.Option(help="The fair steps after which a run is a livelock.")]
 KeepGoing = Annotated[

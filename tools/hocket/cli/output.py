@@ -5,17 +5,28 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
-from hocket.errors import Refused
-from hocket.result import Result
-from hocket.search import OnProgress, Progress
-from hocket.text import printable
+from hocket._data.errors import Refused
+from hocket._data.text import printable
+from hocket._search.result import Result
+from hocket._search.search import OnProgress, Progress
+from hocket.cli.options import parse_parameters
 
 _COLOURS = {"passed": "green", "proved": "green", "failed": "red"}
 _WORST_FIRST = (1, 2, 3, 0)
+
+
+def search_targets(
+    search: Callable[..., Result], targets: list[str], as_json: bool, every_step: bool, **given: Any
+) -> NoReturn:
+    def search_one(target: str, on_progress: OnProgress | None) -> Result:
+        read = {"parameters": parse_parameters(given["parameters"]), "on_progress": on_progress}
+        return search(target, **given | read | {"faults": given["faults"] or ()})
+
+    search_each(targets, search_one, as_json, every_step)
 
 
 def search_each(

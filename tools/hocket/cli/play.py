@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from hocket._data.errors import Refused
+from hocket._data.text import printable
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
+from hocket._execute.targets import resolve
+from hocket._search.result import EXIT_CODES
 from hocket.cli import options
-from hocket.errors import Refused
 from hocket.play import console
-from hocket.result import EXIT_CODES
-from hocket.running.stage import open_stage
-from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
-from hocket.targets import resolve
-from hocket.text import printable
 
 app = options.command_app()
 
@@ -31,8 +31,8 @@ def play(
     try:
         settings = Settings(seed=seed, faults=faults or (), max_steps=max_steps, out=out)
         program = resolve(target, flaw, options.parse_parameters(parameters))
-        with open_stage(program, settings) as stage:
-            won = console.play(stage)
+        with open_harness(program, settings) as harness:
+            won = console.play(harness)
     except Refused as refusal:
         reasons = "".join(f"\n  {printable(line)}" for line in str(refusal).splitlines())
         typer.echo(f"refused  {printable(target)}{reasons}", err=True)

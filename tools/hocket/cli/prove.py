@@ -5,12 +5,10 @@ from typing import Annotated
 
 import typer
 
+from hocket._execute.settings import DEFAULT_OUT
+from hocket._search.proof import proving
 from hocket.cli import options
-from hocket.cli.output import search_each
-from hocket.proof import proving
-from hocket.result import Result
-from hocket.search import OnProgress
-from hocket.settings import DEFAULT_OUT
+from hocket.cli.output import search_targets
 
 app = options.command_app()
 
@@ -46,25 +44,4 @@ def prove(
     as_json: options.Json = False,
 ) -> None:
     """Cover every schedule."""
-
-    def search(target: str, on_progress: OnProgress | None) -> Result:
-        return proving.prove(
-            target,
-            isolated=isolated,
-            runs=runs,
-            seconds=seconds,
-            bound=bound,
-            seed=seed,
-            flaw=flaw,
-            parameters=options.parse_parameters(parameters),
-            faults=faults or (),
-            max_steps=max_steps,
-            keep_going=keep_going,
-            shrink=shrink,
-            workers=workers,
-            cluster=cluster,
-            out=out,
-            on_progress=on_progress,
-        )
-
-    search_each(targets, search, as_json, every_step)
+    search_targets(proving.prove, **locals())

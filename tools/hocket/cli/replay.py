@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from hocket._core import first_cause
+from hocket._search import replaying
+from hocket._search.result import Result
 from hocket.cli import options
 from hocket.cli.output import search_each
-from hocket.engine.ending import first_cause
-from hocket.result import Result
-from hocket.traces import replaying
 
 app = options.command_app()
 

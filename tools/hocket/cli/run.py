@@ -5,15 +5,13 @@ from typing import Annotated
 
 import typer
 
+from hocket._data.text import unknown
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT
+from hocket._execute.targets import scenarios
+from hocket._search.exploring import explore
 from hocket.cli import options
-from hocket.cli.output import refuse, search_each
-from hocket.result import Result
-from hocket.sampling.exploring import explore
-from hocket.search import OnProgress
-from hocket.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT
+from hocket.cli.output import refuse, search_targets
 from hocket.strategies import STRATEGIES
-from hocket.targets import scenarios
-from hocket.text import unknown
 
 app = options.command_app()
 
@@ -50,28 +48,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Sample schedules, and explain the first one that fails."""
-
-    def search(target: str, on_progress: OnProgress | None) -> Result:
-        return explore(
-            target,
-            runs=runs,
-            seconds=seconds,
-            seed=seed,
-            strategy=strategy,
-            flaw=flaw,
-            parameters=options.parse_parameters(parameters),
-            faults=faults or (),
-            max_steps=max_steps,
-            keep_going=keep_going,
-            shrink=shrink,
-            save_passing=save_passing,
-            out=out,
-            workers=workers,
-            cluster=cluster,
-            on_progress=on_progress,
-        )
-
-    search_each(targets or _scenarios_with(flaw, as_json), search, as_json, every_step)
+    targets = targets or _scenarios_with(flaw, as_json)
+    search_targets(explore, **locals())
 
 
 def _scenarios_with(flaw: str | None, as_json: bool) -> list[str]:

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from hocket._data import trace as traces
+from hocket._data.errors import Refused
+from hocket._data.text import printable
+from hocket._search.result import EXIT_CODES
 from hocket.cli import options
-from hocket.errors import Refused
-from hocket.result import EXIT_CODES
-from hocket.text import printable
-from hocket.traces import trace as traces
 from hocket.view import Format, render
 
 app = options.command_app()

@@ -11,32 +11,32 @@ from textwrap import wrap
 
 import typer
 
-from hocket.errors import Refused
-from hocket.explaining.diagnosis import save
-from hocket.explaining.report import failure_lines
+from hocket._data.errors import Refused
+from hocket._data.text import count, printable
+from hocket._execute.harness import Harness
+from hocket._explain.diagnosis import save
+from hocket._explain.failure import Failure
+from hocket._explain.report import failure_lines
 from hocket.play.game import Game
 from hocket.play.hints import Hinter
 from hocket.play.moves import IllegalMove
 from hocket.play.parsing import parse
 from hocket.play.screen import HELP, screen
-from hocket.result import Failure
-from hocket.running.stage import Stage
-from hocket.text import count, printable
 
 _PROMPT = "> "
 _WELCOME = "You are the scheduler: break the program to win. Type a number, or help."
 
 
-def play(stage: Stage) -> bool:
+def play(harness: Harness) -> bool:
     """Returns whether the player broke the program."""
-    return _Console(stage).play()
+    return _Console(harness).play()
 
 
 class _Console:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, harness: Harness) -> None:
         self._interactive = sys.stdin.isatty()
         with _quiet():
-            self._game = Game(stage)
+            self._game = Game(harness)
         self._hinter = Hinter(self._game)
 
     def play(self) -> bool:
@@ -82,7 +82,7 @@ class _Console:
                 self._say(paragraph)
         elif line == "save":
             with _quiet():
-                path = save(game.stage, game.trace())
+                path = save(game.harness, game.trace())
             typer.echo(printable(f"Saved {path}"))
         else:
             with _quiet():
@@ -101,7 +101,7 @@ class _Console:
         game = self._game
         with _quiet():
             trace = game.trace()
-        end, path = trace.story.end, save(game.stage, trace)
+        end, path = trace.story.end, save(game.harness, trace)
         failure = Failure(end.kind, end.name, end.message, 1, None, trace)
         width, height = _size()
         typer.secho(f"You win, in {count(game.moves, 'move')}.", bold=True, fg="green")

@@ -2,22 +2,22 @@
 
 import attrs
 
-from hocket.explaining.diagnosis import find_nearest, trace_of
+from hocket._data.schedule import Recording
+from hocket._data.trace import Trace
+from hocket._execute.determinism import checked_story, rehearse
+from hocket._execute.harness import Harness
+from hocket._execute.resuming import Resumed
+from hocket._explain.diagnosis import find_nearest, trace_of
 from hocket.play.moves import IllegalMove, Move
 from hocket.play.position import Position, after
-from hocket.running.determinism import checked_story, rehearse
-from hocket.running.following import Recording
-from hocket.running.resuming import Resumed
-from hocket.running.stage import Stage
-from hocket.traces.trace import Trace
 
 
 class Game:
-    def __init__(self, stage: Stage) -> None:
-        rehearse(stage)
-        self.stage = stage
-        self._random_seed = stage.settings.seed % 2**32
-        self._positions = [after(Resumed.after(stage, [], self._random_seed), Move())]
+    def __init__(self, harness: Harness) -> None:
+        rehearse(harness)
+        self.harness = harness
+        self._random_seed = harness.settings.seed % 2**32
+        self._positions = [after(Resumed.after(harness, [], self._random_seed), Move())]
 
     @property
     def position(self) -> Position:
@@ -33,7 +33,7 @@ class Game:
 
     @property
     def from_here(self) -> Resumed:
-        return Resumed.after(self.stage, self.position.schedule, self._random_seed)
+        return Resumed.after(self.harness, self.position.schedule, self._random_seed)
 
     def make(self, move: Move) -> None:
         self._positions.append(after(self.from_here, move))
@@ -46,6 +46,6 @@ class Game:
     def trace(self, recording: Recording | None = None) -> Trace:
         """By default, of the run as it was played, with nothing shrunk away."""
         recording = recording or self.position.recording
-        _, story = checked_story(self.stage, recording)
-        nearest = find_nearest(self.stage, recording, story) if story.end.failed else None
-        return attrs.evolve(trace_of(self.stage, recording, story), nearest=nearest)
+        _, story = checked_story(self.harness, recording)
+        nearest = find_nearest(self.harness, recording, story) if story.end.failed else None
+        return attrs.evolve(trace_of(self.harness, recording, story), nearest=nearest)

@@ -2,15 +2,14 @@
 
 import time
 
-from hocket.engine.run import Schedule
-from hocket.explaining.race import explain, find_race
-from hocket.explaining.shrinking import shrink
+from hocket._data.schedule import Recording, Schedule
+from hocket._data.text import count
+from hocket._execute.sampler import Sampler
+from hocket._explain.race import explain, find_race
+from hocket._explain.shrinking import shrink
 from hocket.play.game import Game
 from hocket.play.moves import Advance, Finish, Follow, IllegalMove, Move
 from hocket.play.position import after
-from hocket.running.following import Recording
-from hocket.sampling.sampler import Sampler
-from hocket.text import count
 
 _RUNS, _SECONDS = 1_000, 5.0
 
@@ -43,13 +42,13 @@ class Hinter:
             self._aim_step = race.early.step.number
 
     def _search(self) -> tuple[int, Recording | None]:
-        stage = self._game.from_here
-        sampler, deadline, runs = Sampler(stage), time.monotonic() + _SECONDS, 0
+        harness = self._game.from_here
+        sampler, deadline, runs = Sampler(harness), time.monotonic() + _SECONDS, 0
         while runs < _RUNS and time.monotonic() < deadline:
             run = sampler.run(runs)
             runs += 1
             if run.ending is not None and run.ending.failed:
-                return runs, shrink(stage, Recording.of(run))
+                return runs, shrink(harness, run.recording)
         return runs, None
 
     def _next_move(self, win: Schedule) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from hocket.engine.strand import FAULTS, Strand
-from hocket.explaining.calm import age
-from hocket.traces.story import Step
+from hocket._core import Strand
+from hocket._data.schedule import is_fault
+from hocket._data.story import Step
+from hocket._explain.oldest_first import age
 
 # A task that polls never blocks, so a move that waits for that has to give up.
 _MOST_STEPS = 1_000
@@ -84,13 +85,13 @@ class Follow(Move):
 
 
 class Finish(Move):
-    """Lets the program end, in the calm order and with no more faults."""
+    """Lets the program end, oldest task first and with no more faults."""
 
     def __init__(self) -> None:
         self._last_turns: dict[str, int] = {}
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
-        ordinary = sorted((strand for strand in options if strand.kind not in FAULTS), key=age)
+        ordinary = sorted((strand for strand in options if not is_fault(strand.path)), key=age)
         if taken < _MOST_STEPS:
             return ordinary[0]
         strand = min(ordinary, key=lambda strand: self._last_turns.get(strand.path, 0))

@@ -1,8 +1,8 @@
 """Reads a move from a line that the player typed."""
 
+from hocket._data.text import describe, shorten, unknown
 from hocket.play.moves import Advance, Answer, Finish, Follow, IllegalMove, Move
 from hocket.play.position import Position
-from hocket.text import describe, shorten, unknown
 
 _MOST_ANSWERS_BY_NAME = 1_000
 

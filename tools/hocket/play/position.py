@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from hocket.engine.ending import Ending
-from hocket.engine.run import Run, Schedule
-from hocket.engine.strand import CLOCK, HURRY, Scheduler, Strand
-from hocket.explaining.calm import age
+from hocket._core import Scheduler, Strand
+from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
+from hocket._data.story import Step, Story
+from hocket._data.text import describe
+from hocket._execute.fairness import finish_fairly
+from hocket._execute.resuming import Resumed
+from hocket._explain.oldest_first import age
+from hocket._observe.narrator import Narrator
 from hocket.play.moves import Move
-from hocket.running.following import Recording
-from hocket.running.resuming import Resumed
-from hocket.text import describe
-from hocket.traces.narrator import Narrator
-from hocket.traces.story import Step, Story
 
-_NAMES = {CLOCK: "clock", HURRY: "early clock"}
+_NAMES = {CLOCK: "clock", EARLY_CLOCK: "early clock"}
 
 
 @attrs.frozen
@@ -47,26 +46,25 @@ class Position:
         return describe(self.question.options[index], 60)
 
 
-def after(stage: Resumed, move: Move) -> Position:
-    """The position to which `move` leads from the stage's prefix."""
+def after(harness: Resumed, move: Move) -> Position:
+    """The position to which `move` leads from the harness's prefix."""
     player = _Player(move)
-    repeated = sum(isinstance(entry, str) for entry in stage.prefix)
+    repeated = steps_in(harness.prefix)
     watcher = _Watcher(lambda step: move.saw(step, step.number > repeated))
-    with stage.begin(player, stage.random_seed, watcher) as run:
-        player.start(run)
-        stage.drive(run, player, stage.settings.max_steps)
+    with harness.begin(player, harness.random_seed, watcher) as run:
+        harness.drive(run, player, harness.settings.max_steps)
         if run.ending is None:
-            stage.finish_fairly(run, stage.settings.max_steps)
-    story, recording = watcher.story, Recording.of(run)
+            finish_fairly(harness, run, harness.settings.max_steps)
+    story, recording = watcher.story, run.recording
     if player.asks:
         # The step went on with a made-up answer, so none of it counts.
-        whole = max(i for i, entry in enumerate(run.schedule) if isinstance(entry, str))
+        whole = max(i for i, entry in enumerate(run.strands.schedule) if isinstance(entry, str))
         story = attrs.evolve(story, steps=story.steps[:-1])
-        recording = attrs.evolve(recording, schedule=run.schedule[:whole])
-        return Position(run.schedule[:-1], story, [], watcher.question, recording)
+        recording = attrs.evolve(recording, schedule=run.strands.schedule[:whole])
+        return Position(run.strands.schedule[:-1], story, [], watcher.question, recording)
     if not story.end.failed:
         move.check(player.taken)
-    return Position(run.schedule, story, player.options, None, recording)
+    return Position(run.strands.schedule, story, player.options, None, recording)
 
 
 class _Player(Scheduler):
@@ -77,27 +75,24 @@ class _Player(Scheduler):
         self.options: list[str] = []
         self.asks = False
 
-    def start(self, run: Run) -> None:
-        self._run = run
-
     def pick(self, woken: list[Strand]) -> Strand | None:
-        run = self._run
-        options = [*(sorted(run.ready(), key=age) or [run.clock]), *run.possible_faults()]
+        strands = self.strands
+        options = [*(sorted(strands.ready(), key=age) or [strands.clock]), *strands.faults()]
         strand = self._move.pick(options, self.taken) if self._moving else None
         self._moving = strand is not None
         self.taken += self._moving
         if strand is None and len(options) > 1:
             self.options = [option.path for option in options]
-            run.end(Ending("abandoned"))
+            strands.abandon()
             return None
         strand = strand or options[0]
-        return None if strand is run.clock else strand
+        return None if strand is strands.clock else strand
 
     def choose(self, options: int) -> int:
         index = self._move.choose()
         if index is None:
             self.asks = True
-            self._run.end(Ending("abandoned"))
+            self.strands.abandon()
         return index or 0
 
 

@@ -1,18 +1,18 @@
 """Shows a position in a terminal's width and height."""
 
-from hocket.engine.strand import CLOCK, HURRY
-from hocket.explaining.highlights import steps_that_matter
-from hocket.explaining.telling import Teller, abridged, squeezed
+from hocket._data.schedule import CLOCK, EARLY_CLOCK
+from hocket._data.story import CHILDREN, Step, Wait
+from hocket._data.text import count, shorten
+from hocket._explain.highlights import steps_that_matter
+from hocket._explain.telling import Teller, abridged, squeezed
 from hocket.play.game import Game
 from hocket.play.position import Position
-from hocket.text import count, shorten
-from hocket.traces.story import CHILDREN, Step, Wait
 
 _NAME_WIDTH = 28
 _LINES_FOR_A_MESSAGE_AND_THE_PROMPT = 3
-_FAULTS = {
+_ACTIONS = {
     CLOCK: "moves on, as every task is blocked",
-    HURRY: "fault: the next timer fires now",
+    EARLY_CLOCK: "fault: the next timer fires now",
     "cancel": "fault: cancels the scope",
     "timer": "is due",
     "thread": "runs its job",
@@ -123,7 +123,9 @@ def _next_actions(position: Position, teller: Teller) -> dict[str, str]:
     """For each strand, the first message that waits for it, or else its source line."""
     story = position.story
     actions = {
-        path: _FAULTS[lane.kind] for path, lane in story.lanes.items() if lane.kind in _FAULTS
+        path: _ACTIONS.get(lane.kind, "fault: strikes now")
+        for path, lane in story.lanes.items()
+        if lane.kind != "task"
     }
     begun = {step.lane for step in story.steps}
     for wait in story.waits:
@@ -138,7 +140,7 @@ def _next_actions(position: Position, teller: Teller) -> dict[str, str]:
                 actions[event.to] = (
                     f"has {shorten(abridged(event), 30)} from {story.name(step.lane)}"
                 )
-    return actions | _FAULTS
+    return actions | _ACTIONS
 
 
 def _question(position: Position) -> list[str]:

@@ -11,20 +11,20 @@ import attrs
 import pytest
 import trio
 
-from hocket.engine.ending import first_cause
-from hocket.errors import Refused
+from hocket._core import first_cause
+from hocket._data import trace as traces
+from hocket._data.errors import Refused
+from hocket._data.text import count, describe, printable
+from hocket._data.trace import Trace
+from hocket._execute.following import Diverged, follow
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import DEFAULT_OUT
+from hocket._execute.targets import Target
+from hocket._search.replaying import replay
+from hocket._search.result import Result
 from hocket.pytest_plugin import summary
 from hocket.pytest_plugin.options import Options, options_of
 from hocket.pytest_plugin.program import Program, clocks_joined
-from hocket.result import Result
-from hocket.running.following import Diverged, follow
-from hocket.running.stage import open_stage
-from hocket.settings import DEFAULT_OUT
-from hocket.targets import Target
-from hocket.text import count, describe, printable
-from hocket.traces import trace as traces
-from hocket.traces.replaying import replay
-from hocket.traces.trace import Trace
 
 __tracebackhide__ = True
 
@@ -108,8 +108,11 @@ class Case:
             raise program.escaped
         if result.failure is not None and not result.interrupted:
             self._forget_output()
-            with suppress(Diverged, Refused), open_stage(target, self.options.settings) as stage:
-                follow(stage, result.failure.details.recording)
+            with (
+                suppress(Diverged, Refused),
+                open_harness(target, self.options.settings) as harness,
+            ):
+                follow(harness, result.failure.details.recording)
         return result
 
     def conclude(self, result: Result, preface: str = "") -> None:

@@ -10,7 +10,7 @@ import attrs
 import pytest
 import trio
 
-from hocket.engine.places import leaves
+from hocket._core import leaves
 
 __tracebackhide__ = True
 

@@ -18,14 +18,14 @@ from hypothesis.core import encode_failure
 from hypothesis.errors import DidNotReproduce, InvalidArgument, StopTest, UnsatisfiedAssumption
 from hypothesis.reporting import with_reporter
 
+from hocket._data.schedule import Recording
+from hocket._data.trace import Trace
+from hocket._execute.targets import Target
+from hocket._search.result import Result
 from hocket.pytest_plugin.case import Case
 from hocket.pytest_plugin.fixtures import Recipe
 from hocket.pytest_plugin.program import ESCAPES, Program
 from hocket.pytest_plugin.retrying import retry
-from hocket.result import Result
-from hocket.running.following import Recording
-from hocket.targets import Target
-from hocket.traces.trace import Trace
 
 __tracebackhide__ = True
 

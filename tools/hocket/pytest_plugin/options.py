@@ -5,13 +5,13 @@ from typing import Any
 import attrs
 import pytest
 
-from hocket.errors import Refused
-from hocket.proof.proving import prove
-from hocket.result import Result
-from hocket.sampling.exploring import explore
-from hocket.settings import Settings
-from hocket.targets import Target
-from hocket.text import unknown
+from hocket._data.errors import Refused
+from hocket._data.text import unknown
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.exploring import explore
+from hocket._search.proof.proving import prove
+from hocket._search.result import Result
 
 _SHARED = ("runs", "seconds", "seed", "faults", "max_steps", "keep_going", "shrink")
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")

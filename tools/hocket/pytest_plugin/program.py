@@ -11,8 +11,7 @@ import pytest
 import trio
 import trio.testing
 
-from hocket.engine.active import active
-from hocket.engine.places import leaves
+from hocket._core import active, leaves
 from hocket.pytest_plugin.fixtures import Builder, Recipe
 
 __tracebackhide__ = True

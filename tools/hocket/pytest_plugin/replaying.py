@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from hocket.errors import Refused
-from hocket.text import printable
-from hocket.traces import trace as traces
+from hocket._data import trace as traces
+from hocket._data.errors import Refused
+from hocket._data.text import printable
 
 
 class Replaying:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import ClassVar
 
-from hocket.engine.run import Run
-from hocket.engine.strand import Scheduler, Strand
+from hocket._core import Scheduler, Strand, Strands
 from hocket.strategies.profile import Profile
 
 
@@ -23,7 +22,8 @@ class Strategy(Scheduler):
         """Returns the index of the strand to step next."""
         raise NotImplementedError
 
-    def start(self, run: Run) -> None:
+    def start(self, strands: Strands) -> None:
+        self.strands = strands
         self._ready: list[Strand] = []
 
     def pick(self, woken: list[Strand]) -> Strand | None:
@@ -43,5 +43,5 @@ class Ranked(Strategy):
     Each subclass writes the whole of `pick`, since a call per rank would add half to its cost.
     """
 
-    def start(self, run: Run) -> None:
+    def start(self, strands: Strands) -> None:
         self.heap: list[tuple[float, str, Strand]] = []

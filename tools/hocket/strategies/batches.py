@@ -1,7 +1,6 @@
 """Trio's own scheduling."""
 
-from hocket.engine.run import Run
-from hocket.engine.strand import Strand
+from hocket._core import Strand, Strands
 from hocket.strategies.base import Strategy
 
 
@@ -10,7 +9,7 @@ class Batches(Strategy):
 
     fair = True
 
-    def start(self, run: Run) -> None:
+    def start(self, strands: Strands) -> None:
         self._batch: list[Strand] = []
         self._next: list[Strand] = []
         self._timers: list[Strand] = []

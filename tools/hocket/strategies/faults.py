@@ -2,8 +2,7 @@
 
 from random import Random
 
-from hocket.engine.run import Run
-from hocket.engine.strand import Scheduler, Strand
+from hocket._core import Scheduler, Strand, Strands
 
 
 class WithFaults(Scheduler):
@@ -13,14 +12,14 @@ class WithFaults(Scheduler):
         # From a fault at every other chance to none in most runs, evenly on a log scale.
         self._rate = 0.5 * (2.0 * max(typical_steps, 10)) ** -rng.random()
 
-    def start(self, run: Run) -> None:
-        self._run = run
+    def start(self, strands: Strands) -> None:
+        self.strands = strands
         self._unseen: list[Strand] = []
-        self._inner.start(run)
+        self._inner.start(strands)
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         self._unseen += woken
-        if self._rng.random() < self._rate and (faults := self._run.possible_faults()):
+        if self._rng.random() < self._rate and (faults := self.strands.faults()):
             return self._rng.choice(faults)
         woken, self._unseen = self._unseen, []
         return self._inner.pick(woken)

@@ -6,8 +6,8 @@ from typing import Self
 
 import attrs
 
-from hocket.engine.run import Run
-from hocket.engine.strand import FAULTS, MAIN, Strand
+from hocket._core import Strand, Strands
+from hocket._data.schedule import MAIN, is_fault
 
 _UNKNOWN_PATIENCE = 500
 _LEAST_PATIENCE = 200
@@ -27,7 +27,7 @@ class Profile:
     spans: dict[str, range] = attrs.Factory(dict)
     # For each path, its final `Strand.steps`, and the steps below its children from the i-th on.
     work: dict[str, tuple[int, Sequence[int]]] = attrs.Factory(dict)
-    # Whether tasks spin while they wait for a timer, so that the clock must be hurried.
+    # Whether tasks spin while they wait for a timer, so that the clock must move early.
     spins: bool = False
 
     @classmethod
@@ -62,9 +62,9 @@ class Profile:
             totals[strand.path] = len(extent) + total
 
 
-def extents_of(run: Run, marked: Sequence[slice]) -> Extents:
+def extents_of(run: Strands, marked: Sequence[slice]) -> Extents:
     """Reads them from a run that is not yet torn down, given the stretches inside a marker."""
-    strands = [strand for strand in run.strands.values() if strand.kind not in FAULTS]
+    strands = [strand for strand in run.named.values() if not is_fault(strand.path)]
     if not marked:
         return {strand: range(strand.steps) for strand in strands if strand.steps}
     before = Counter(run.schedule[: marked[0].start])

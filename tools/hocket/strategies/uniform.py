@@ -1,6 +1,6 @@
 """A random walk."""
 
-from hocket.engine.strand import Strand
+from hocket._core import Strand
 from hocket.strategies.base import Strategy
 
 

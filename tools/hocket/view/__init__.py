@@ -5,7 +5,7 @@
 
 from typing import Literal
 
-from hocket.traces.trace import Trace
+from hocket._data.trace import Trace
 from hocket.view.composing import compose
 from hocket.view.mermaid import to_mermaid
 from hocket.view.rendering import to_html, to_svg

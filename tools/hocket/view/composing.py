@@ -5,12 +5,12 @@ from itertools import permutations
 
 import attrs
 
-from hocket.engine.strand import MAIN, parent_path
-from hocket.explaining.race import deciding_choice, explain, find_race, instead
-from hocket.explaining.telling import Teller
-from hocket.text import count
-from hocket.traces.story import Step, Story
-from hocket.traces.trace import Trace
+from hocket._data.schedule import CLOCK, EARLY_CLOCK, MAIN, is_fault, parent_path
+from hocket._data.story import Step, Story
+from hocket._data.text import count
+from hocket._data.trace import Trace
+from hocket._explain.race import deciding_choice, explain, find_race, instead
+from hocket._explain.telling import Teller
 from hocket.view.diagram import Arrow, Banner, Diagram, Item, Lifeline, Mark, Row
 from hocket.view.items import every_item, stuck_waits
 from hocket.view.selecting import key_steps
@@ -72,7 +72,7 @@ def _composition(story: Story, callouts: Callouts, like: Composition | None = No
     teller = Teller(story)
     callouts = defaultdict(list, callouts)
     for step in story.steps:
-        if story.lanes[step.lane].kind in ("cancel", "hurry"):
+        if is_fault(step.lane):
             callouts[step.number].append(("fault", "Injected fault"))
     racing = [n for n, marks in callouts.items() if any(mark == "race" for mark, _ in marks)]
     beside = list(like.key.lifelines) if like else []
@@ -117,7 +117,7 @@ def _lifelines(story: Story, lanes: list[str]) -> dict[str, Lifeline]:
     for step in story.steps:
         for lane in (step.lane, *step.woke):
             born.setdefault(lane, step)
-        if step.then == "ends" and story.lanes[step.lane].kind not in ("clock", "hurry"):
+        if step.then == "ends" and step.lane not in (CLOCK, EARLY_CLOCK):
             died[step.lane] = step.number
     if story.end.failed:  # A task that ends later does so because of the failure.
         died = {lane: number for lane, number in died.items() if number < story.end.step}

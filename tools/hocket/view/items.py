@@ -4,9 +4,9 @@ Each message is one level arrow. A request is drawn where it is received, since 
 an actor acts on. A reply is drawn where it is sent, so it sits right under its request.
 """
 
-from hocket.engine.strand import MAIN, parent_path
-from hocket.explaining.telling import Teller, abridged, told_events
-from hocket.traces.story import CHILDREN, Event, Step, Story, Wait
+from hocket._data.schedule import MAIN, is_fault, parent_path
+from hocket._data.story import CHILDREN, Event, Step, Story, Wait
+from hocket._explain.telling import Teller, abridged, told_events
 from hocket.view.diagram import Arrow, Item, Label
 
 _MOST_EVENTS, _MOST_WAITS = 30, 6
@@ -30,7 +30,7 @@ def key_items(teller: Teller, step: Step) -> list[Item]:
     story = teller.story
     if step.number == story.end.step and story.end.kind == "deadlock":
         return every_item(teller, step)
-    if story.lanes[step.lane].kind == "cancel" and (owner := parent_path(step.lane)) in story.lanes:
+    if is_fault(step.lane) and (owner := parent_path(step.lane)) in story.lanes:
         return [Label("stuck", owner or MAIN, "is cancelled")]
     events = [e for e in step.events[:_MOST_EVENTS] if e.kind != "choose" or e.fault]
     if story.end.failed and step.number == story.end.step:

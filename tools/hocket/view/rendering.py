@@ -6,8 +6,8 @@ from typing import Any
 import attrs
 import jinja2
 
-from hocket.explaining.telling import Teller
-from hocket.traces.story import Step
+from hocket._data.story import Step
+from hocket._explain.telling import Teller
 from hocket.view.composing import Composed, Composition
 from hocket.view.diagram import Diagram
 from hocket.view.drawing import draw

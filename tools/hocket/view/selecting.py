@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from hocket.engine.strand import parent_path
-from hocket.explaining.highlights import ENOUGH_NOTES, steps_that_matter
-from hocket.explaining.telling import Message, Teller
-from hocket.traces.story import Step
+from hocket._data.schedule import is_fault, parent_path
+from hocket._data.story import Step
+from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
+from hocket._explain.telling import Message, Teller
 from hocket.view.diagram import Arrow, Item, lanes_of
 from hocket.view.items import every_item, key_items
 
@@ -75,7 +75,7 @@ def _fitting(items: list[Item], lanes: set[str], always_one: bool = False) -> li
 def _context(teller: Teller, step: Step, items: list[Item]) -> Iterator[Choice]:
     """Earlier steps without which these items would make no sense."""
     steps = teller.story.steps
-    if items and teller.story.lanes[step.lane].kind == "cancel":  # What was it doing?
+    if items and is_fault(step.lane) and parent_path(step.lane):  # What was it doing?
         own = [s for s in steps if s.number < step.number and s.lane == parent_path(step.lane)]
         yield from ((last, every_item(teller, last)[-1:]) for last in own[-1:])
     for item in items:

@@ -3,7 +3,7 @@
 from textwrap import wrap
 from typing import NamedTuple
 
-from hocket.text import printable, shorten
+from hocket._data.text import printable, shorten
 
 # Text is monospaced, so its width is known without a browser. These match diagram.css.
 CHARACTER = 8.45

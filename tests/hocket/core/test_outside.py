@@ -1,0 +1,196 @@
+"""What the engine cannot control is refused by name, and never reported as a pass or a race."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+import anyio
+import pytest
+import trio
+
+import hocket
+from hocket._world import threads
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+async def opens_a_socket():
+    trio.socket.socket()
+
+
+async def opens_a_socket_pair():
+    trio.socket.socketpair()
+
+
+async def hides_the_refusal():
+    with suppress(Exception):
+        trio.socket.socket()
+
+
+async def looks_up_a_host():
+    await trio.socket.getaddrinfo("localhost", 0)
+
+
+async def waits_on_a_pipe():
+    reading, writing = os.pipe()
+    try:
+        await trio.lowlevel.wait_readable(reading)
+    finally:
+        os.close(reading)
+        os.close(writing)
+
+
+async def runs_a_process():
+    await trio.run_process([sys.executable, "-c", ""])
+
+
+async def runs_a_process_through_anyio():
+    await anyio.run_process([sys.executable, "-c", ""])
+
+
+async def calls_back_from_a_job():
+    await trio.to_thread.run_sync(trio.from_thread.run, trio.sleep, 0)
+
+
+async def runs_trio_in_a_job():
+    await trio.to_thread.run_sync(trio.run, trio.sleep, 0)
+
+
+async def is_woken_by_its_own_thread():
+    done, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+    def wake():
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+
+    thread = threading.Thread(target=wake)
+    thread.start()
+    thread.join()
+    await done.wait()
+
+
+async def waits_for_a_slow_thread():
+    release = threading.Event()
+    threading.Thread(target=release.wait, name="slow").start()
+    try:
+        await trio.sleep_forever()
+    finally:
+        release.set()
+
+
+async def starts_a_raw_thread():
+    trio.lowlevel.start_thread_soon(int, id)
+    await trio.sleep_forever()
+
+
+async def sleeps_in_asyncio():
+    await asyncio.sleep(1)
+
+
+async def yields_to_asyncio():
+    await asyncio.sleep(0)
+
+
+async def gathers_in_asyncio():
+    asyncio.get_running_loop()
+
+
+@pytest.mark.parametrize(
+    ("program", "named"),
+    [
+        (opens_a_socket, "real socket"),
+        (opens_a_socket_pair, "real socket"),
+        (hides_the_refusal, "real socket"),
+        (looks_up_a_host, "getaddrinfo"),
+        (waits_on_a_pipe, "wait_readable"),
+        (runs_a_process, "subprocess"),
+        (runs_a_process_through_anyio, "subprocess"),
+        (calls_back_from_a_job, "from_thread"),
+        (runs_trio_in_a_job, "trio.run"),
+        (is_woken_by_its_own_thread, "another thread"),
+        (waits_for_a_slow_thread, "Thread 'slow'"),
+        (starts_a_raw_thread, "start_thread_soon"),
+        (sleeps_in_asyncio, "asyncio"),
+        (yields_to_asyncio, "asyncio"),
+        (gathers_in_asyncio, "asyncio"),
+    ],
+)
+def test_refused_by_name(program, named, monkeypatch):
+    def no_names(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "not a number")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_names)
+    result = hocket.explore(program, seed=1, out=None)
+    gc.collect(1)  # A socket left open would warn here.
+    assert result.verdict == "refused", result.report()
+    assert named in result.message
+
+
+def test_a_job_that_waits_for_a_task_is_refused(monkeypatch):
+    monkeypatch.setattr(threads, "THREAD_PATIENCE_SECONDS", 0.05)
+    never = threading.Event()
+
+    async def program():
+        await trio.to_thread.run_sync(never.wait)
+
+    result = hocket.explore(program, out=None)
+    never.set()
+    assert "A job runs as one step" in result.message
+
+
+def test_jobs_race_with_tasks_but_each_is_one_step():
+    async def program():
+        log = []
+
+        def job(name):
+            log.append(name)
+            os.sched_yield()
+            log.append(name)
+
+        async with trio.open_nursery() as nursery:
+            for name in "ab":
+                nursery.start_soon(trio.to_thread.run_sync, job, name)
+        return "".join(log)
+
+    assert set(hocket.explore(program, runs=40, seed=1, out=None).outcomes) == {"'aabb'", "'bbaa'"}
+
+
+def test_trio_is_itself_again_after_a_refusal():
+    async def talks():
+        near, far = trio.socket.socketpair()
+        with near, far:
+            await near.send(b"hi")
+            return await far.recv(2)
+
+    assert hocket.explore(talks, out=None).verdict == "refused"
+    assert trio.run(talks) == b"hi"
+
+
+def test_a_search_inside_trio_is_refused():
+    async def nested():
+        return hocket.explore(trio.lowlevel.checkpoint, out=None)
+
+    assert "not inside trio.run" in trio.run(nested).message
+
+
+def test_waiting_for_a_signal_is_no_deadlock():
+    async def program():
+        with trio.open_signal_receiver(signal.SIGTERM) as signals:
+            await anext(signals)
+
+    result = hocket.explore(program, out=None)
+    assert (result.verdict, "real signal" in result.message) == ("refused", True)
+
+
+def test_opening_scopes_for_ever_is_still_a_livelock():
+    async def program():
+        while True:
+            with trio.CancelScope():
+                await trio.sleep(0)
+
+    assert hocket.explore(program, max_steps=200, out=None).failure.kind == "livelock"

@@ -1,0 +1,24 @@
+"""Runs a Trio program one chosen step at a time, in place of Trio's own loop."""
+
+from hocket._core.active import active
+from hocket._core.control import Control, take_control
+from hocket._core.ending import Ending, error_text, first_cause
+from hocket._core.interception import intercept, take_over
+from hocket._core.observer import Done, Handler, Observer
+from hocket._core.part import Part
+from hocket._core.patches import Function, Patches, Wrapper
+from hocket._core.places import (
+    Line,
+    awaiting,
+    current_frames,
+    leaves,
+    raising_line,
+    user_frame,
+    user_line,
+)
+from hocket._core.run import Program, Run
+from hocket._core.scheduling import RoundRobin, Scheduler, Strands
+from hocket._core.stepping import ASYNCIO, drive
+from hocket._core.strand import Strand
+from hocket._core.timers import Timers
+from hocket._core.watches import Watch

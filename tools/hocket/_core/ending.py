@@ -1,0 +1,84 @@
+"""How a run ended."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import attrs
+import trio
+
+from hocket._core.places import Line, awaiting, leaves, raising_line, user_line
+from hocket._data.text import printable, render, shorten
+
+FailureKind = Literal["exception", "invariant", "deadlock", "livelock"]
+
+OUTCOME_LIMIT = 10_000
+MESSAGE_LIMIT = 2_000
+
+
+@attrs.define
+class Ending:
+    kind: FailureKind | Literal["returned", "abandoned"]
+    message: str = ""  # For a run that returned, the value's repr.
+    name: str = ""  # The invariant, or the exception's type.
+    where: str = ""
+    error: BaseException | None = None
+    line: Line | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in ("returned", "abandoned")
+
+    @property
+    def signature(self) -> str:
+        """Equal for failures that count as the same one."""
+        return f"{self.kind} {self.name} {self.where}".strip()
+
+    @classmethod
+    def returned(cls, value: object) -> "Ending":
+        text = render(value)
+        if len(text) > OUTCOME_LIMIT:
+            # The digest keeps long outcomes that begin alike apart.
+            digest = hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
+            text = f"{text[:OUTCOME_LIMIT]}… {digest}"
+        return cls("returned", text)
+
+    @classmethod
+    def raised(cls, error: BaseException) -> "Ending":
+        cause = first_cause(error)
+        line = raising_line(cause)
+        where = line.short if line else ""
+        return cls("exception", error_text(cause), type(cause).__name__, where, error)
+
+    @classmethod
+    def deadlock(cls, tasks: Iterable[trio.lowlevel.Task]) -> "Ending":
+        lines = (user_line(awaiting(task)) for task in tasks if not task.child_nurseries)
+        where = " ".join(sorted({line.short for line in lines if line}))
+        return cls("deadlock", "every task is blocked, and no timer is set", where=where)
+
+    @classmethod
+    def livelock(cls, steps: int) -> "Ending":
+        return cls(
+            "livelock",
+            f"the program had not finished after {steps:,} fairly scheduled steps; "
+            "if it needs more, raise --max-steps (max_steps in Python)",
+        )
+
+    @classmethod
+    def broken(cls, name: str, detail: str) -> "Ending":
+        message = render(f"{name}: {detail}" if detail else name, str)
+        return cls("invariant", printable(shorten(message, MESSAGE_LIMIT)), printable(name))
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first exception of a group that is more than an echo of the cancellation it caused."""
+    return next((leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)), error)
+
+
+def error_text(error: BaseException) -> str:
+    text = render(error, str)
+    if isinstance(error, AssertionError):  # pytest adds lines, which its own report shows.
+        text = re.split(r"\n +\+  ", text, maxsplit=1)[0]
+    text = printable(shorten(text, MESSAGE_LIMIT))
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,66 @@
+"""Closes abandoned async generators as Trio does, but in the order in which they began."""
+
+import logging
+import warnings
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+_LOGGER = logging.getLogger("trio.async_generator_errors")
+
+
+class Generators:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self.begun: dict[int, weakref.ref[Any]] = {}
+
+    def first_iteration(self, generator: Any) -> None:
+        begun, key = self.begun, id(generator)
+        begun[key] = weakref.ref(generator, lambda _: begun.pop(key, None))
+
+    def finalize(self, generator: Any) -> None:
+        """Called by Python when the last reference to an unfinished generator goes."""
+        if self._run.closed:
+            return
+        name = generator.__qualname__
+        self._run.runner.spawn_chore(_close, generator, name=f"close asyncgen {name} (abandoned)")
+        if self._run.ending is None:
+            warnings.warn(
+                f"Async generator {name!r} was garbage collected before it had been exhausted. "
+                "Use contextlib.aclosing to close it.",
+                ResourceWarning,
+                stacklevel=2,
+                source=generator,
+            )
+
+    def close_unfinished(self) -> bool:
+        """Starts a task to close the generators that are unfinished, if there are any."""
+        if not (self.begun and self.unfinished()):
+            return False
+        self._run.runner.spawn_chore(self.close_all, name="close async generators")
+        return True
+
+    def unfinished(self) -> list[Any]:
+        alive = [reference() for reference in list(self.begun.values())]
+        return [generator for generator in alive if generator and generator.ag_frame]
+
+    async def close_all(self) -> None:
+        while generators := self.unfinished():
+            self.begun.clear()
+            for generator in generators:
+                await _close(generator)
+
+
+async def _close(generator: Any) -> None:
+    try:
+        with trio.CancelScope(shield=True) as scope:
+            scope.cancel()
+            await generator.aclose()
+    except BaseException:
+        _LOGGER.exception(
+            "Exception ignored during finalization of async generator %r", generator.__qualname__
+        )

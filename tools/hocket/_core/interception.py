@@ -1,0 +1,202 @@
+"""The one place that changes Trio. A new primitive, or a new release of Trio, is an edit here.
+
+Trio's instruments tell when a task steps, but not what it does, so the methods themselves are
+wrapped. A search that nothing observes pays only for `stand_in_for_trio`.
+"""
+
+import socket
+import subprocess
+import sys
+from collections.abc import Collection
+from functools import cache
+from types import CodeType
+from typing import Any, Literal, NamedTuple
+
+import trio
+import trio._channel
+import trio._core._run
+import trio._socket
+import trio._subprocess
+import trio._threads
+from trio import CancelScope, CapacityLimiter, Event, MemoryReceiveChannel, MemorySendChannel
+from trio._channel import MemoryChannelState
+from trio._core._run import _TaskStatus
+from trio._util import ConflictDetector, NoPublicConstructor
+from trio.lowlevel import ParkingLot, RunVar, Task
+from trio.testing import Sequencer
+from trio.testing._memory_streams import _UnboundedByteQueue
+
+from hocket._core import ordering, shortcuts
+from hocket._core.active import active
+from hocket._core.observer import Done
+from hocket._core.patches import Function, Patches, Wrapper
+
+
+def stand_in_for_trio(patches: Patches) -> None:
+    """Makes Trio do just what it does, but in a fixed order, and more cheaply."""
+    patches.wrap(Event, "set", ordering.sorting_the_woken)
+    patches.wrap(CancelScope, "_cancel", ordering.sorting_the_aborted)
+    patches.wrap(_TaskStatus, "started", ordering.sorting_the_aborted)
+    patches.wrap_setter(CancelScope, "shield", ordering.sorting_the_aborted)
+    patches.wrap(Task, "_attempt_abort", ordering.deferring)
+    patches.replace(NoPublicConstructor, "_create", type.__call__)  # It only passes on to this.
+    patches.replace(trio._core._run, "coroutine_or_error", shortcuts.call_async_function)
+    patches.replace(trio._channel, "Value", shortcuts.Handed)
+    patches.replace(CancelScope, "_might_change_registered_deadline", shortcuts.reregistering)
+    for channel in (MemorySendChannel, MemoryReceiveChannel):
+        patches.wrap(channel, "close", ordering.sorting_the_woken)
+        patches.replace(channel, "__class_getitem__", classmethod(shortcuts.subscript))
+
+
+class _OwnCopy:
+    """Trio's own view of a standard module, which can be changed for Trio alone."""
+
+    def __init__(self, module: object) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._module, name)
+
+
+_SOCKET, _SUBPROCESS = _OwnCopy(socket), _OwnCopy(subprocess)
+
+# The functions through which Trio reaches the world outside its tasks.
+_EXITS: dict[str, tuple[object, str]] = {
+    "wrap a socket": (trio._socket._SocketType, "__init__"),
+    "open a socket pair": (_SOCKET, "socketpair"),
+    "look up a host": (_SOCKET, "getaddrinfo"),
+    "start a process": (_SUBPROCESS, "Popen"),
+    "start a job": (trio._threads, "start_thread_soon"),
+    "start a thread": (trio.lowlevel, "start_thread_soon"),
+    "call back from a thread": (trio._threads, "_send_message_to_trio"),
+    "start Trio": (trio._core._run, "setup_runner"),
+}
+
+
+def take_over(patches: Patches, exits: dict[str, Wrapper]) -> None:
+    """For the parts of the world, which then need not know where Trio keeps these functions."""
+    patches.replace(trio._socket, "_stdlib_socket", _SOCKET)
+    patches.replace(trio._subprocess, "subprocess", _SUBPROCESS)
+    for name, wrapper in exits.items():
+        patches.wrap(*_EXITS[name], wrapper)
+
+
+class Operation(NamedTuple):
+    kind: str
+    owners: tuple[type, ...]
+    names: str
+    how: Literal["call", "await", "get", "set"] = "call"
+
+
+_LOCKS = (trio.Lock, trio.StrictFIFOLock)
+_ACQUIRED = (*_LOCKS, trio.Semaphore, CapacityLimiter)
+
+# An observer gets the kind, and the method's arguments, of which the first is the primitive.
+OPERATIONS = [
+    Operation("create", (MemoryChannelState, ParkingLot, CancelScope, Event), "__init__"),
+    Operation("send", (MemorySendChannel,), "send_nowait"),
+    Operation("clone sender", (MemorySendChannel,), "clone"),
+    Operation("close sender", (MemorySendChannel,), "close"),
+    Operation("receive", (MemoryReceiveChannel,), "receive_nowait"),
+    Operation("await message", (MemoryReceiveChannel,), "receive", "await"),
+    Operation("clone receiver", (MemoryReceiveChannel,), "clone"),
+    Operation("close receiver", (MemoryReceiveChannel,), "close"),
+    Operation("inspect channel", (MemoryChannelState,), "statistics"),
+    Operation("acquire", _ACQUIRED, "acquire_nowait"),
+    Operation("await lock", _ACQUIRED, "acquire", "await"),
+    Operation("release", _ACQUIRED, "release"),
+    Operation("write lock", (CapacityLimiter,), "acquire_on_behalf_of_nowait release_on_behalf_of"),
+    Operation("read lock", _LOCKS, "locked"),
+    Operation("read lock", (trio.Semaphore,), "value", "get"),
+    Operation("read lock", (CapacityLimiter,), "total_tokens borrowed_tokens", "get"),
+    Operation("park", (ParkingLot,), "park", "await"),
+    Operation("write", (ParkingLot,), "unpark break_lot"),
+    Operation("repark", (ParkingLot,), "repark"),
+    Operation("read", (ParkingLot,), "__len__ __bool__ statistics"),
+    Operation("set event", (Event,), "set"),
+    Operation("await event", (Event,), "wait", "await"),
+    Operation("read", (Event,), "is_set"),
+    Operation("ask to cancel", (CancelScope,), "cancel"),
+    Operation("cancel", (CancelScope,), "_cancel"),
+    Operation("change scope", (CancelScope,), "deadline relative_deadline shield", "set"),
+    Operation("read", (CancelScope,), "deadline relative_deadline shield", "get"),
+    Operation("read", (CancelScope,), "cancel_called is_relative", "get"),
+    # Entering fixes a relative deadline, which another task may be reading.
+    Operation("write", (CancelScope,), "__enter__"),
+    Operation("read caught", (CancelScope,), "cancelled_caught", "get"),
+    Operation("write caught", (CancelScope,), "cancelled_caught", "set"),
+    Operation("move task", (Task,), "_activate_cancel_status"),
+    Operation("spawn", (trio.Nursery,), "start_soon"),
+    Operation("spawn", (trio.Nursery,), "start", "await"),
+    Operation("join", (trio.Nursery,), "_nested_child_finished", "await"),
+    Operation("leave nursery", (trio.Nursery,), "_check_nursery_closed"),
+    Operation("fail nursery", (trio.Nursery,), "_add_exc"),
+    Operation("list children", (trio.Nursery,), "child_tasks", "get"),
+    Operation("started", (_TaskStatus,), "started"),
+    Operation("read variable", (RunVar,), "get"),
+    Operation("write variable", (RunVar,), "set reset"),
+    Operation("anything", (Event,), "statistics"),
+    Operation("anything", (ConflictDetector,), "__enter__ __exit__"),
+    Operation("anything", (_UnboundedByteQueue,), "put close close_and_wipe"),
+    Operation("anything", (Sequencer,), "__call__"),
+]
+
+# These do their work by calling the method above, and block if it cannot. Its kind is then told as
+# "send or block", which spares a proof a second wrapper.
+_MAY_BLOCK = {
+    "send": MemorySendChannel.send.__code__,
+    "receive": MemoryReceiveChannel.receive.__code__,
+}
+
+_intercepted: set[str] = set()
+
+
+def intercept(kinds: Collection[str]) -> Patches:
+    """Until the patches are closed, tells the observer of the active run of these operations."""
+    patches, new = Patches(), set(kinds) - _intercepted
+    _intercepted.update(new)
+    patches.callback(_intercepted.difference_update, new)
+    wrap = {"get": patches.wrap_getter, "set": patches.wrap_setter}
+    for kind, owners, names, how in OPERATIONS:
+        if kind in new:
+            wrapper = _telling(kind, how == "await", _MAY_BLOCK.get(kind))
+            for owner in owners:
+                for name in names.split():
+                    wrap.get(how, patches.wrap)(owner, name, wrapper)
+    return patches
+
+
+@cache
+def _telling(kind: str, awaited: bool, blocking_caller: CodeType | None) -> Wrapper:
+    blocking_kind = f"{kind} or block"
+
+    def tell(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Done | None:
+        run = active.run
+        if run is None or (observer := run.observer) is None:
+            return None
+        blocking = blocking_caller and sys._getframe(2).f_code is blocking_caller
+        handler = observer.handlers.get(blocking_kind if blocking else kind)
+        return handler and handler(observer, *args, **kwargs)
+
+    def wrapper(original: Function) -> Function:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if (done := tell(args, kwargs)) is None:
+                return original(*args, **kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                done(None, error)
+                raise
+            done(result, None)
+            return result
+
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            done = tell(args, kwargs)
+            result = await original(*args, **kwargs)
+            if done is not None:
+                done(result, None)
+            return result
+
+        return wait if awaited else call
+
+    return wrapper

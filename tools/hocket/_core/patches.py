@@ -1,0 +1,53 @@
+"""Wraps functions and properties for a while, then puts them back."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Any
+
+Function = Callable[..., Any]
+Wrapper = Callable[[Function], Function]
+
+_INHERITED = object()
+
+
+@lru_cache(maxsize=1_000)  # Every search and every told run asks for the same ones.
+def _wrapped(original: Function, wrapper: Wrapper) -> Function:
+    wrapped = wrapper(original)
+    # Tasks are named after their function, so the names must not change.
+    wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
+    wrapped.__qualname__, wrapped.__module__ = original.__qualname__, original.__module__
+    return wrapped
+
+
+class Patches(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._replaced: list[tuple[Any, str, object]] = []
+
+    def replace(self, owner: Any, name: str, value: object) -> None:
+        if not self._replaced:
+            self.callback(self._restore)
+        self._replaced.append((owner, name, vars(owner).get(name, _INHERITED)))
+        setattr(owner, name, value)
+
+    def _restore(self) -> None:
+        while self._replaced:
+            owner, name, value = self._replaced.pop()
+            if value is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
+
+    def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
+        """Replaces a function with `wrapper(function)`."""
+        self.replace(owner, name, _wrapped(getattr(owner, name), wrapper))
+
+    def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
+        self.replace(owner, name, property(wrapper(lambda it: old.__get__(it)), old.__set__))
+
+    def wrap_setter(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
+        self.replace(owner, name, property(lambda it: old.__get__(it), wrapper(old.__set__)))

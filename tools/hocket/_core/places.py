@@ -1,0 +1,87 @@
+"""Finds the line of the user's own code in a stack."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import takewhile
+from traceback import walk_stack, walk_tb
+from types import FrameType
+from typing import NamedTuple
+
+from trio.lowlevel import Task
+
+_MACHINERY = (
+    "trio",
+    "hocket",
+    "outcome",
+    "contextlib",
+    "importlib",
+    "anyio._backends",
+    "pytest_trio",
+    "_pytest",
+)
+_STEP_LOOP = "hocket._core.stepping"
+_INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    function: str
+
+    @property
+    def short(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}"
+
+
+@cache
+def _is_machinery(module: str) -> bool:
+    return any(module == name or module.startswith(name + ".") for name in _MACHINERY)
+
+
+def user_frame(frames: Iterable[tuple[FrameType, int]]) -> tuple[FrameType, int] | None:
+    """The innermost frame of the user's code, or else of a library. `frames` runs inside out.
+
+    A module or function that sets `__tracebackhide__` is passed over, as in pytest.
+    """
+    library = None
+    for frame, number in frames:
+        code, names = frame.f_code, frame.f_globals
+        hidden = "__tracebackhide__" in code.co_varnames or "__tracebackhide__" in names
+        generated = code.co_filename.startswith("<attrs generated")
+        if hidden or generated or _is_machinery(names.get("__name__", "")):
+            continue
+        if not code.co_filename.startswith(_INSTALLED):
+            return frame, number
+        library = library or (frame, number)
+    return library
+
+
+def user_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    found = user_frame(frames)
+    return found and Line(found[0].f_code.co_filename, found[1], found[0].f_code.co_name)
+
+
+def current_frames() -> Iterator[tuple[FrameType, int]]:
+    """The frames of the running step, inside out."""
+    stack = walk_stack(sys._getframe())
+    return takewhile(lambda entry: entry[0].f_globals.get("__name__") != _STEP_LOOP, stack)
+
+
+def awaiting(task: Task) -> list[tuple[FrameType, int]]:
+    """The frames of a suspended task, inside out."""
+    return list(task.iter_await_frames())[::-1]
+
+
+def raising_line(error: BaseException) -> Line | None:
+    return user_line(reversed(list(walk_tb(error.__traceback__))))
+
+
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from leaves(inner)
+    else:
+        yield error

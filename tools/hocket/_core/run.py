@@ -1,0 +1,191 @@
+"""One execution of a program: its state, and how it begins and ends."""
+
+import gc
+import os
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NoReturn, Self
+
+import sniffio
+from trio._core._run import GLOBAL_RUN_CONTEXT
+from trio.lowlevel import Task
+
+from hocket._core.active import active
+from hocket._core.control import Control
+from hocket._core.ending import Ending, error_text
+from hocket._core.generators import Generators
+from hocket._core.observer import Observer
+from hocket._core.runner import ControlledRunner
+from hocket._core.scheduling import Scheduler, Strands
+from hocket._core.strand import Strand
+from hocket._core.teardown import tear_down
+from hocket._core.timers import Timers
+from hocket._core.watches import Watch
+from hocket._data.errors import Refused
+from hocket._data.schedule import Recording
+
+Program = Callable[[], Awaitable[object]]
+
+
+class Run:
+    """Use as a context manager, and `drive` it inside until `ending` is set."""
+
+    closed = False
+    deferred_aborts: dict[Task, Any] | None = None
+
+    def __init__(
+        self,
+        control: Control,
+        program: Program,
+        chooser: Scheduler,
+        random_seed: int,
+        observer: Observer | None = None,
+    ) -> None:
+        self.control = control
+        self.random_seed = random_seed
+        self.observer = observer
+        self.ending: Ending | None = None
+        self.slow_path = observer is not None  # Whether anything must be done around each step.
+        self.instrumented = self.paused = False
+        self.sometimes: dict[str, bool] = {}
+        self.watches: list[Watch] = []
+        self.marker = Marker()
+        self.strands = Strands(self)
+        self.timers = Timers(self)
+        self.runner = ControlledRunner(self)
+        self.generators = Generators(self)
+        self._program = program
+        self._chooser = chooser
+
+    def __enter__(self) -> Self:
+        self.control.check()
+        self._outer = (sniffio.thread_local.name, sys.get_asyncgen_hooks(), gc.isenabled())
+        gc.disable()  # A collection would finalise generators at a moment that no trace records.
+        sys.set_asyncgen_hooks(self.generators.first_iteration, self.generators.finalize)
+        sniffio.thread_local.name = "trio"
+        GLOBAL_RUN_CONTEXT.runner = self.runner
+        active.run = self
+        try:
+            for start in self.control.starts:
+                start(self)
+            if self.observer is not None:
+                self.observer.run_begins(self)
+            self._chooser.start(self.strands)  # Set-up may make a choice before the first pick.
+            self._spawn_main()
+        except BaseException:
+            self._leave()
+            raise
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        try:
+            if self.ending is None:
+                self.strands.abandon()
+            elif raised is None and self.ending.failed:
+                for part in self.control.world:
+                    part.failed(self)
+            if self.observer is not None:
+                observer, self.observer = self.observer, None
+                observer.run_ends()
+            if self.runner.tasks or self.generators.begun:
+                tear_down(self)
+            if self.instrumented:
+                self.runner.tell_instruments("after_run")
+        finally:
+            self._leave()
+        if raised is None:
+            if isinstance(error := self.error, Refused):  # The program rejects its parameters.
+                raise error
+            self.control.check()
+
+    def _spawn_main(self) -> None:
+        nursery = self.runner.open_root_nursery()
+        try:
+            self.runner.main_task = self.runner.spawn_impl(self._program, (), nursery, None)
+        except Exception as error:
+            raise Refused(f"The target is not an async function: {error_text(error)}") from None
+
+    def _leave(self) -> None:
+        self.closed = True
+        active.run = None
+        os.chdir(self.control.folder)  # The program may have moved.
+        GLOBAL_RUN_CONTEXT.__dict__.clear()
+        sniffio.thread_local.name, hooks, collecting = self._outer
+        sys.set_asyncgen_hooks(*hooks)
+        if collecting:
+            gc.enable()
+
+    @property
+    def steps(self) -> int:
+        return self.strands.steps
+
+    @property
+    def error(self) -> BaseException | None:
+        return self.ending.error if self.ending else None
+
+    @property
+    def recording(self) -> Recording:
+        ending, schedule = self.ending, self.strands.schedule
+        assert ending is not None
+        return Recording(schedule, self.random_seed, ending.kind, ending.signature, ending.message)
+
+    def end(self, ending: Ending) -> None:
+        """Ends the run after this step. The first ending counts."""
+        if self.ending is None:
+            self.ending = ending
+            self.paused = True
+
+    def refuse(self, what: str) -> NoReturn:
+        self.strands.abandon()
+        raise self.control.refuse(what)
+
+    def choose(self, options: Sequence[object], name: str) -> int:
+        if self.ending is not None or len(options) == 1:
+            return 0
+        index = self._chooser.choose(len(options))
+        self.strands.schedule.append(index)
+        if self.observer is not None:
+            self.observer.chose(name, options, index)
+        return index
+
+    def offer(self, kind: str, label: str, strike: Callable[[], object]) -> Strand:
+        """Makes a fault, which can strike until its `ready` is cleared."""
+        owner = self.strands.current
+        owner.timers += 1  # Not numbered as a child, so that tasks keep their paths.
+        path = f"{owner.path}.c{owner.timers}"
+        fault = self.strands.named[path] = Strand.acting(path, kind, strike, label)
+        if self.observer is not None:
+            self.observer.offered(fault)
+        return fault
+
+    def watch(self, watch: Watch) -> None:
+        self.watches.append(watch)
+        self.slow_path = True
+        if self.observer is not None:
+            self.observer.watching(watch)
+
+    def cross_marker(self, direction: int) -> None:
+        marker = self.marker
+        if direction > 0 and not marker.admits(self.strands.current) and self.ending is None:
+            self.refuse("two tasks enter hocket.explored(). Put one marker around their nursery")
+        marker.depth += direction
+        self.act_globally()
+        if self.ending is None and marker.depth == (direction > 0):
+            self.paused = True
+
+    def act_globally(self) -> None:
+        if self.observer is not None:
+            self.observer.acted_globally()
+
+
+class Marker:
+    """Where a run stands in relation to `hocket.explored()`."""
+
+    # Defaults on the class cost nothing to a run that has no marker.
+    owner: Strand | None = None  # The first task to enter it.
+    depth = 0
+
+    def admits(self, strand: Strand) -> bool:
+        """The steps up to and including a marker are not explored, so two tasks could not race."""
+        owner = self.owner = self.owner or strand
+        return strand is owner or (self.depth > 0 and strand.path.startswith(f"{owner.path}."))

@@ -1,0 +1,239 @@
+"""The object that Trio's primitives call into, without the event loop that Trio gives it."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from math import inf
+from types import NoneType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import trio
+from trio._core._instrumentation import Instruments
+from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
+from trio.lowlevel import Abort, Task
+
+from hocket._core.scheduling import Strands
+from hocket._core.strand import Strand
+from hocket._data.schedule import MAIN
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+# Stands in for `outcome.Value(None)`, which is slow to build and can be unwrapped only once.
+RESUME: Any = SimpleNamespace(unwrap=NoneType)
+
+
+async def _root() -> None:
+    """The root task only owns the two outermost nurseries. It never runs."""
+
+
+_ROOT: Any = _root()
+_ROOT.close()
+
+
+class _Tasks(dict[Task, Strand]):
+    """Trio's set of live tasks, which here also gives each its strand."""
+
+    __slots__ = ("strands",)
+    strands: Strands
+
+    def add(self, task: Task) -> None:
+        strands = self.strands
+        path = strands.current.child_path() if strands.steps else MAIN
+        strand = Strand(path, "task", task.coro.cr_code.co_qualname, task)
+        self[task] = strands.named[path] = strand
+
+    remove = dict.__delitem__
+
+
+class _NoInstruments(dict[str, None]):
+    """Trio's `Instruments` is slow to build and to ask, so a run gets one on its first use."""
+
+    __slots__ = ("run",)
+    run: "Run"
+
+    def add_instrument(self, instrument: trio.abc.Instrument) -> None:
+        self.run.runner.instruments = Instruments([instrument])
+        self.run.instrumented = self.run.slow_path = True
+
+    def remove_instrument(self, instrument: trio.abc.Instrument) -> None:
+        raise KeyError(instrument)
+
+
+class _NoIO:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self._run.refuse(f"it waits for real I/O (trio.lowlevel.{name})")
+
+
+_Job = tuple[Callable[..., object], tuple[object, ...]]
+
+
+class _Callbacks:
+    """Trio's queue for `run_sync_soon`. A system task runs the calls, in order."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._thread = threading.current_thread()
+        self._jobs: list[_Job] = []
+        self._idempotent_jobs: dict[_Job, None] = {}
+        self._serving = self._closing = False
+
+    def size(self) -> int:
+        return len(self._jobs) + len(self._idempotent_jobs)
+
+    def run_sync_soon(
+        self, function: Callable[..., object], *args: object, idempotent: bool = False
+    ) -> None:
+        if threading.current_thread() is not self._thread:
+            self._run.control.refuse(
+                "another thread calls into Trio (trio.from_thread or TrioToken.run_sync_soon)"
+            )
+            raise trio.RunFinishedError("Hocket refuses calls from other threads")
+        if self._run.closed or self._closing:
+            raise trio.RunFinishedError("run() has exited")
+        self._run.act_globally()
+        if idempotent:
+            self._idempotent_jobs[function, args] = None
+        else:
+            self._jobs.append((function, args))
+        if not self._serving:
+            self._serving = True
+            self._run.runner.spawn_chore(self._serve, name="run_sync_soon")
+
+    async def _serve(self) -> None:
+        runner = self._run.runner
+        while True:
+            self._run.act_globally()
+            jobs, self._jobs = self._jobs, []
+            for function, args in jobs:
+                function(*args)
+            for function, args in list(self._idempotent_jobs):
+                del self._idempotent_jobs[function, args]
+                function(*args)
+            if not self.size():
+                self._serving = self._closing = False
+                return
+            # A call that keeps queueing itself must not keep a finished run alive.
+            self._closing = runner.main_task_outcome is not None and len(runner.tasks) == 1
+            await trio.lowlevel.cancel_shielded_checkpoint()
+
+
+class ControlledRunner(Runner):
+    tasks: Any
+    deadlines: Any
+    instruments: Any
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._woken = run.strands.woken
+        self.clock = self.deadlines = run.timers
+        self.clock_autojump_threshold = inf
+        self.strict_exception_groups = True
+        self.is_guest = self.ki_pending = False
+        self.system_context = contextvars.copy_context()
+        self.main_task = self.main_task_outcome = self.trio_token = None
+        self._locals = {}
+        self.idlers: dict[Task, float] = {}
+        self.tasks = _Tasks()
+        self.instruments = instruments = _NoInstruments()
+        self.tasks.strands, instruments.run = run.strands, run
+        self.init_task = Task._create(
+            coro=_ROOT,
+            parent_nursery=None,
+            runner=self,
+            name="<init>",
+            context=self.system_context,
+            ki_protected=True,
+        )
+
+    def open_root_nursery(self) -> trio.Nursery:
+        assert self.init_task is not None
+        scope = trio.CancelScope()
+        scope._has_been_entered = True
+        scope._cancel_status = self.init_task._cancel_status = CancelStatus(scope=scope)
+        return trio.Nursery._create(self.init_task, scope, True)
+
+    # Few programs use these, and building them for each run would slow the rest.
+
+    @cached_property
+    def system_nursery(self) -> trio.Nursery:  # type: ignore[override]
+        return self.open_root_nursery()
+
+    @cached_property
+    def entry_queue(self) -> _Callbacks:  # type: ignore[override]
+        return _Callbacks(self._run)
+
+    @cached_property
+    def _chores(self) -> set[Task]:
+        return set()
+
+    @property
+    def io_manager(self) -> _NoIO:  # type: ignore[override]
+        return _NoIO(self._run)
+
+    def reschedule(self, task: Task, next_send: Any = _NO_SEND) -> None:
+        assert task._next_send_fn is None
+        strand = self.tasks[task]
+        task._next_send_fn = task.coro.send
+        task._next_send = RESUME if next_send is _NO_SEND else next_send
+        task._abort_func = task.custom_sleep_data = None
+        strand.ready = True
+        self._woken.append(strand)
+        if self._run.instrumented:
+            self.tell_instruments("task_scheduled", task)
+
+    def tell_instruments(self, hook: str, *args: object) -> None:
+        if hook in self.instruments:
+            self.instruments.call(hook, *args)
+
+    def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:  # type: ignore[override]
+        self._run.act_globally()
+        if self.main_task_outcome is not None and not self._programs_tasks():
+            raise RuntimeError("Nursery is closed to new arrivals")
+        return super().spawn_system_task(*args, **kwargs)
+
+    def spawn_chore(self, *args: Any, name: str) -> None:
+        """Spawns a system task for work that Trio does in its own two tasks."""
+        self._run.act_globally()
+        self._chores.add(super().spawn_system_task(*args, name=name))
+
+    def _programs_tasks(self) -> list[Strand]:
+        return [strand for task, strand in self.tasks.items() if task not in self._chores]
+
+    def current_statistics(self) -> RunStatistics:
+        self._run.act_globally()
+        no_io: Any = SimpleNamespace(backend="hocket", tasks_waiting_read=0, tasks_waiting_write=0)
+        return RunStatistics(
+            tasks_living=len(self._programs_tasks()) + 2,  # Trio has two tasks of its own.
+            tasks_runnable=sum(strand.ready for strand in self._programs_tasks()),
+            seconds_to_next_deadline=self.deadlines.next_deadline() - self.current_time(),
+            io_statistics=no_io,
+            run_sync_soon_queue_size=self.entry_queue.size(),
+        )
+
+    async def wait_all_tasks_blocked(self, cushion: float = 0.0) -> None:
+        task = trio.lowlevel.current_task()
+        self.idlers[task] = cushion
+
+        def abort(_: object) -> Abort:
+            del self.idlers[task]
+            return Abort.SUCCEEDED
+
+        await trio.lowlevel.wait_task_rescheduled(abort)
+
+    def wake_idlers(self) -> bool:
+        """Wakes the least patient callers of `wait_all_tasks_blocked`, unless a timer is first."""
+        timers = self._run.timers
+        cushion = min(self.idlers.values(), default=inf)
+        if timers.now + cushion >= timers.next_deadline():
+            return False
+        timers.now += cushion
+        for task in sorted(self.idlers, key=lambda task: self.tasks[task].path):
+            if self.idlers[task] == cushion:
+                del self.idlers[task]
+                self.reschedule(task)
+        return True

@@ -1,0 +1,92 @@
+"""The scheduler's interface, all that it may see of a run, and the simplest scheduler."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hocket._core.ending import Ending
+from hocket._core.strand import Strand, by_path
+from hocket._data.schedule import CLOCK, EARLY_CLOCK, Schedule
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+
+class Strands:
+    """Who has stepped in a run, and who can step next."""
+
+    __slots__ = ("_others", "_run", "clock", "current", "named", "schedule", "steps", "woken")
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._others: list[Strand] = []
+        self.current = self.clock = Strand(CLOCK, "clock", "clock")
+        self.named: dict[str, Strand] = {}
+        self.schedule: Schedule = []
+        self.steps = 0
+        self.woken: list[Strand] = []  # Those that became ready in this step.
+
+    def ready(self) -> list[Strand]:
+        """The strands that can step now, faults apart, by path."""
+        ready = [strand for strand in self._run.runner.tasks.values() if strand.ready]
+        if self._others:
+            self._others = [strand for strand in self._others if strand.ready]
+            ready += self._others
+        ready.sort(key=by_path)
+        return ready
+
+    def busy(self) -> bool:
+        return any(strand.ready for strand in self._run.runner.tasks.values()) or any(
+            strand.ready for strand in self._others
+        )
+
+    def faults(self) -> list[Strand]:
+        """The faults that could strike now."""
+        run = self._run
+        return [fault for part in run.control.faulty for fault in part.offers(run)]
+
+    def find(self, path: str) -> Strand | None:
+        return self._run.timers.early_clock if path == EARLY_CLOCK else self.named.get(path)
+
+    def enqueue(self, path: str, kind: str, action: Callable[[], object]) -> Strand:
+        """Adds a strand that takes one step."""
+        strand = self.named[path] = Strand.acting(path, kind, action, kind)
+        self._others.append(strand)
+        self.woken.append(strand)
+        return strand
+
+    def abandon(self) -> None:
+        """Ends the run with no verdict."""
+        self._run.end(Ending("abandoned"))
+
+
+class Scheduler:
+    """Decides every step of a run."""
+
+    def start(self, strands: Strands) -> None:
+        """Takes control of a run. The next `pick` is told of every strand that is ready."""
+        self.strands = strands
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        """Returns the strand to step, given those that became ready since the last call.
+
+        None says that none is ready, so the clock moves. A strand that is no longer ready is
+        skipped, and `pick` is called again.
+        """
+        raise NotImplementedError
+
+    def choose(self, options: int) -> int:
+        """Returns the index of the option that `hocket.choose` gives."""
+        return 0
+
+
+class RoundRobin(Scheduler):
+    """First ready, first stepped: the fixed, fair order in which set-up and teardown run."""
+
+    def start(self, strands: Strands) -> None:
+        self._queue: deque[Strand] = deque()
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        queue = self._queue
+        queue += woken
+        return queue.popleft() if queue else None

@@ -1,0 +1,61 @@
+"""Cheaper ways for Trio to do just what it does, in force while a search lasts."""
+
+from inspect import CO_COROUTINE
+from math import inf
+from types import FunctionType
+from typing import Any, Generic
+
+import trio
+import trio._channel
+import trio._core._run
+from trio._util import coroutine_or_error
+
+_REREGISTER = trio.CancelScope._might_change_registered_deadline
+_PLACEHOLDER = vars(trio._channel)["T"]
+
+
+class Handed:
+    """A message on its way to a waiting receiver: `outcome.Value` without its slow guards."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def unwrap(self) -> object:
+        return self.value
+
+
+def subscript(channel: type, parameter: object) -> object:
+    """Trio opens a channel through `MemorySendChannel[T]`, which slowly forwards to the class."""
+    if parameter is _PLACEHOLDER:
+        return channel
+    return vars(Generic)["__class_getitem__"].__get__(None, channel)(parameter)
+
+
+def call_async_function(function: Any, *args: object) -> object:
+    """What is written with `async def` cannot be any of the mistakes that Trio looks for."""
+    if type(function) is FunctionType and function.__code__.co_flags & CO_COROUTINE:
+        return function(*args)
+    return coroutine_or_error(function, *args)
+
+
+def reregistering(scope: trio.CancelScope) -> "_Reregistering":
+    block = _Reregistering()
+    block.scope = scope
+    return block
+
+
+class _Reregistering:
+    """Trio keeps a scope's timer up to date in a generator, which is needless if it has none."""
+
+    __slots__ = ("scope",)
+
+    scope: trio.CancelScope
+    __enter__ = tuple  # Does nothing, without a frame.
+
+    def __exit__(self, *_: object) -> None:
+        scope = self.scope
+        if scope._deadline != inf or scope._registered_deadline != inf:
+            with _REREGISTER(scope):
+                pass

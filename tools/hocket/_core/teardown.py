@@ -1,0 +1,73 @@
+"""Ends every task of a run that failed or was abandoned, so that the next run starts clean."""
+
+import ctypes
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import trio
+from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
+from trio._core._run import GLOBAL_RUN_CONTEXT
+
+from hocket._core.scheduling import RoundRobin
+from hocket._core.stepping import drive
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+_STEPS = 2_000
+_STEPS_PER_TASK = 50
+_UNSHIELDING_ROUNDS = 10
+
+
+def tear_down(run: "Run") -> None:
+    """First cancels and lets clean-up code run, then strips shields, then closes what is left."""
+    tasks, strands = run.runner.tasks, run.strands
+    kept, strands.schedule = (strands.schedule, strands.steps), []
+    run.watches.clear()
+    assert run.runner.init_task is not None
+    try:
+        for nursery in [*run.runner.init_task.child_nurseries, run.runner.system_nursery]:
+            nursery.cancel_scope.cancel()
+        _step(run, _STEPS + _STEPS_PER_TASK * len(tasks))
+        for _ in range(_UNSHIELDING_ROUNDS):
+            if not tasks:
+                break
+            for task in list(tasks):
+                _unshield(task)
+            _step(run, _STEPS_PER_TASK * len(tasks))
+    finally:
+        strands.schedule, strands.steps = kept
+        if tasks:
+            _close_coroutines(run)
+
+
+def _step(run: "Run", steps: int) -> None:
+    if run.runner.tasks or run.generators.close_unfinished():
+        with suppress(Exception):  # Ctrl-C can leave Trio's own records half changed.
+            drive(run, RoundRobin(), run.steps + steps)
+
+
+def _unshield(task: trio.lowlevel.Task) -> None:
+    status = task._cancel_status
+    while status._parent is not None:
+        status._scope.shield = False
+        status = status._parent
+
+
+def _close_coroutines(run: "Run") -> None:
+    tasks = list(run.runner.tasks)
+    for task in tasks:
+        task._parent_nursery._children.clear()
+        GLOBAL_PARKING_LOT_BREAKER.pop(task, None)
+    for task in reversed(tasks):
+        GLOBAL_RUN_CONTEXT.task = task
+        for _ in range(_STEPS_PER_TASK):
+            with suppress(BaseException):
+                task.context.run(task.coro.close)
+            if task.coro.cr_frame is None:
+                break
+        else:
+            # It may loop for ever if it is ever finalised, even as the interpreter exits.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(task.coro))
+        GLOBAL_PARKING_LOT_BREAKER.pop(task, None)
+    run.runner.tasks.clear()

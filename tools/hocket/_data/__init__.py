@@ -1,0 +1,1 @@
+"""Errors, text, schedules, stories and traces. Imports no Trio."""

@@ -1,0 +1,144 @@
+"""One run told in full, as plain data. Reports, pages and the game all read this."""
+
+import linecache
+import os
+from typing import Literal
+
+import attrs
+
+from hocket._data.schedule import Schedule, is_fault
+from hocket._data.text import printable, shorten
+
+_CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
+
+# Two things that a task can wait for. Their holders are the children, and the task that was asked.
+CHILDREN, REPLY = "its child tasks", "a reply"
+
+EventKind = Literal[
+    "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
+    "spawn", "choose", "note", "read", "write", "raise", "time",
+]  # fmt: skip
+
+
+@attrs.frozen
+class Place:
+    file: str
+    line: int
+    function: str
+    code: str
+    first_context_line: int
+    context: list[str]
+
+    @classmethod
+    def at(cls, file: str, line: int, function: str) -> "Place":
+        first = max(1, line - _CONTEXT_BEFORE)
+        lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
+        context = [printable(shorten(text.rstrip().expandtabs(4), 200)) for text in lines]
+        code = context[line - first].strip() if 0 <= line - first < len(context) else ""
+        # A trace or a page may be handed on, so it does not tell where the file was.
+        shown = file.removeprefix(os.path.join(os.getcwd(), ""))
+        if os.path.isabs(shown):
+            shown = "/".join(shown.split(os.sep)[-2:])
+        return cls(printable(shown), line, printable(function), code, first, context)
+
+    @property
+    def short(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+@attrs.frozen
+class Lane:
+    """A strand. `name` is unique within the story."""
+
+    name: str
+    kind: str  # "task", "thread", "timer", "clock", or a kind of fault.
+    function: str
+
+
+@attrs.frozen
+class Event:
+    """A "bounce" is a send on a channel whose receiving end was closed."""
+
+    kind: EventKind
+    text: str
+    place: int | None = None
+    message: int | None = None  # A send and its receive have the same number.
+    fault: bool = False  # A choice other than the first option.
+    to: str | None = None  # For a send or a bounce: the lane that last read the channel.
+    reply: bool = False  # The channel came with a request from the task that reads it.
+
+
+@attrs.define
+class Step:
+    number: int  # From 1.
+    lane: str
+    then: Literal["yields", "blocks", "ends"] = "ends"
+    place: int | None = None  # Where the task stopped; if it ended, where it last was.
+    waits_for: str = ""
+    holders: list[str] = attrs.Factory(list)  # Of what it waits for, when it began to wait.
+    events: list[Event] = attrs.Factory(list)
+    woke: list[str] = attrs.Factory(list)
+    withdrew: list[str] = attrs.Factory(list)  # Timers that can no longer step.
+    preempts: bool = False  # The task of the step before could have gone on.
+    explored: bool = True
+    state: dict[str, list[str]] | None = None  # Given only where it changed.
+
+
+@attrs.frozen
+class Wait:
+    """What a task was doing when the run failed."""
+
+    lane: str
+    waits_for: str
+    place: int | None
+    holders: list[str]
+
+
+@attrs.frozen
+class End:
+    kind: Literal["returned", "abandoned", "exception", "invariant", "deadlock", "livelock"]
+    message: str
+    name: str = ""
+    signature: str = ""
+    step: int = 0  # The step in which the run went wrong.
+    place: int | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in ("returned", "abandoned")
+
+
+@attrs.frozen
+class Story:
+    """Lanes are named by path, and places by index. A very long run's middle has no `steps`."""
+
+    schedule: Schedule
+    end: End
+    lanes: dict[str, Lane]
+    places: list[Place]
+    steps: list[Step]
+    waits: list[Wait] = attrs.Factory(list)
+    cycle: list[str] = attrs.Factory(list)
+
+    def __attrs_post_init__(self) -> None:
+        for step in self.steps:
+            named = (*step.holders, *(event.to for event in step.events if event.to is not None))
+            if any(path not in self.lanes for path in named):
+                raise ValueError("a step names a task that the story does not list")
+
+    def name(self, path: str) -> str:
+        return self.lanes[path].name
+
+    @property
+    def length(self) -> int:
+        return self.steps[-1].number if self.steps else 0
+
+    @property
+    def switches(self) -> int:
+        """How often a task that could have gone on was switched out."""
+        return sum(step.preempts and step.explored for step in self.steps)
+
+    @property
+    def faults(self) -> int:
+        injected = sum(is_fault(step.lane) for step in self.steps)
+        return injected + sum(event.fault for step in self.steps for event in step.events)

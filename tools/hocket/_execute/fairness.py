@@ -1,0 +1,58 @@
+"""Finishes a long run fairly. Only one that outlasts a fair scheduler is a livelock."""
+
+from random import Random
+
+from hocket._core import Ending, Run, Scheduler, Strand, Timers, drive
+from hocket._execute.harness import Harness
+from hocket.strategies.profile import Profile
+from hocket.strategies.uniform import Uniform
+
+_FEWEST_STEPS_BETWEEN_MOVES = 20
+_PATIENT_MOVES = 10
+_STEPS_WATCHING_THE_CLOCK = 50
+
+
+def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None = None) -> None:
+    rng = Random(run.random_seed)
+    fair = fair or Uniform(rng, Profile())
+    harness.drive(run, fair, steps)
+    polled = run.timers.is_polled(lambda: harness.drive(run, fair, _STEPS_WATCHING_THE_CLOCK))
+    if run.ending is None and (polled or run.timers.can_move_early()):
+        # Tasks may be polling the clock, or for what a timer brings. Real time would pass.
+        until = run.steps + steps
+        scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
+        while run.ending is None and run.steps < until:
+            drive(run, scheduler, until)
+    run.end(Ending.livelock(steps))
+
+
+class _PassingTime(Uniform):
+    """Moves the clock on although tasks are busy.
+
+    An early timeout could fail work that was about to finish, so each second of one is first given
+    `patience` steps. So are the first few sleeps, in case one is a watchdog.
+    """
+
+    def __init__(self, rng: Random, timers: Timers, patience: int, polled: bool) -> None:
+        super().__init__(rng, Profile())
+        self._timers = timers
+        self._polled = polled
+        self._patience = patience
+        self._waited = self._moves = 0
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        self._waited += 1
+        if self._waited % _FEWEST_STEPS_BETWEEN_MOVES == 0 and self._has_waited_enough():
+            self._waited = 0
+            self._moves += 1
+            self._ready += woken
+            return self._timers.early_clock
+        return super().pick(woken)
+
+    def _has_waited_enough(self) -> bool:
+        timers = self._timers
+        if not timers.can_move_early():
+            return self._polled and self.strands.busy()
+        if self._moves >= _PATIENT_MOVES and timers.next_is_a_sleep():
+            return True
+        return self._waited >= self._patience * min(1.0, timers.next_deadline() - timers.now)

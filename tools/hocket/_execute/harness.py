@@ -1,0 +1,53 @@
+"""Runs one target again and again under different schedulers. Every search builds on this."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import attrs
+
+from hocket._core import Control, Observer, RoundRobin, Run, Scheduler, drive, take_control
+from hocket._data.errors import Refused
+from hocket._data.schedule import Recording
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._world import WORLD
+from hocket.strategies.profile import Extents
+
+
+@attrs.define
+class Harness:
+    control: Control
+    target: Target
+    settings: Settings
+    # Whether only the part inside `hocket.explored()` is explored.
+    focused: bool = False
+    executions: int = 0
+    rehearsal: Recording | None = None
+    rehearsal_extents: Extents | None = None
+    # The stretches of the latest run's schedule that lay inside a marker.
+    marked: list[slice] = attrs.Factory(list)
+
+    def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
+        self.executions += 1
+        self.marked = []
+        return Run(self.control, self.target.program, chooser, random_seed, observer)
+
+    def drive(self, run: Run, scheduler: Scheduler, steps: int) -> None:
+        """Takes up to `steps` more steps. `scheduler` picks those of the explored part."""
+        until = run.steps + steps
+        while run.ending is None and run.steps < until:
+            inside, start = run.marker.depth, len(run.strands.schedule)
+            drive(run, scheduler if inside or not self.focused else RoundRobin(), until)
+            if inside:
+                self.marked.append(slice(start, len(run.strands.schedule)))
+        if self.focused and not self.marked and run.ending and run.ending.kind == "returned":
+            raise Refused(
+                "A run took no step inside hocket.explored(), so none of it would be explored. "
+                "Put the marker around a whole nursery, on every path through the program."
+            )
+
+
+@contextmanager
+def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
+    with take_control(WORLD, settings.faults) as control:
+        yield Harness(control, target, settings)

@@ -1,0 +1,67 @@
+"""Samples schedules. Run number i depends only on the seed, i and the profile."""
+
+from random import Random
+
+from hocket._core import Run, Scheduler
+from hocket._data.schedule import EARLY_CLOCK
+from hocket._execute.fairness import finish_fairly
+from hocket._execute.harness import Harness
+from hocket._execute.targets import portfolio
+from hocket.strategies import Strategy
+from hocket.strategies.faults import WithFaults
+from hocket.strategies.profile import Extents, Profile, extents_of
+
+# The first runs refine the profile of the rehearsal, so one process makes them, in order.
+WARM_UP_RUNS = 8
+_STEPS_BEFORE_TIME_PASSES = 1_000
+
+
+class Sampler:
+    def __init__(
+        self,
+        harness: Harness,
+        strategy: str | type[Strategy] | None = None,
+        profile: Profile | None = None,
+    ) -> None:
+        self.harness = harness
+        self._extents: list[Extents] = (
+            [harness.rehearsal_extents] if harness.rehearsal_extents else []
+        )
+        self.profile = profile or Profile.of(self._extents)
+        self._portfolio = portfolio(strategy or harness.settings.strategy)
+        self._rng = Random(0)  # Each run seeds it. Without a seed here it would ask the system.
+
+    def run(self, number: int) -> Run:
+        run = self._run_with_patience(number)
+        if number < WARM_UP_RUNS:
+            spins = run.steps > self.harness.settings.max_steps and EARLY_CLOCK in run.strands.named
+            spins |= self.profile.spins
+            if number == WARM_UP_RUNS - 1:  # Not sooner, as many searches are over by now.
+                self.profile = Profile.of(self._extents)
+            self.profile.spins = spins
+        return run
+
+    def _run_with_patience(self, number: int) -> Run:
+        max_steps = self.harness.settings.max_steps
+        if self.profile.spins:
+            # Waiting out the full limit in every run is slow. Only a failure needs that patience.
+            run = self._run(number, min(max_steps, _STEPS_BEFORE_TIME_PASSES))
+            if run.ending is not None and not run.ending.failed:
+                return run
+        return self._run(number, max_steps)
+
+    def _run(self, number: int, max_steps: int) -> Run:
+        harness, rng, profile = self.harness, self._rng, self.profile
+        seed = harness.settings.seed
+        rng.seed((number << 64) + (seed if 0 <= seed < 2**64 else hash(seed) % 2**64))
+        strategy = self._portfolio[number % len(self._portfolio)](rng, profile)
+        scheduler: Scheduler = strategy
+        if harness.settings.faults:
+            scheduler = WithFaults(scheduler, rng, profile.steps)
+        with harness.begin(scheduler, rng.getrandbits(32)) as run:
+            harness.drive(run, scheduler, max_steps // 4)
+            if number < WARM_UP_RUNS:
+                self._extents.append(extents_of(run.strands, harness.marked))
+            if run.ending is None:
+                finish_fairly(harness, run, max_steps, strategy if strategy.fair else None)
+        return run

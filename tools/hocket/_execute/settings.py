@@ -1,0 +1,105 @@
+"""The options of a search, checked once."""
+
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from hocket._data.errors import Refused
+from hocket._data.text import describe, unknown
+from hocket._world import FAULT_KINDS
+from hocket.strategies import Strategy
+
+DEFAULT_RUNS = 1_000
+DEFAULT_MAX_STEPS = 100_000
+MOST_MAX_STEPS = 5_000_000
+DEFAULT_OUT = ".hocket"
+MOST_WORKERS = 256
+
+
+def _whole_number(least: float, most: float = math.inf) -> Any:
+    def check(_: object, field: "attrs.Attribute[Any]", value: object) -> None:
+        if value is not None and (type(value) is not int or not least <= value <= most):
+            limits = f" from {least:,}" if least > -math.inf else ""
+            limits += f" to {most:,}" if most < math.inf else limits and " up"
+            option = field.name.replace("_", "-")
+            raise Refused(f"{option} must be a whole number{limits}, not {describe(value)}.")
+
+    return check
+
+
+def _check_seconds(_: object, __: object, value: Any) -> None:
+    if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+        raise Refused(f"seconds must be a number above zero, not {describe(value)}.")
+
+
+def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    text = ",".join(map(str, given if several else [given]))
+    kinds = {kind.strip() for kind in text.split(",")} - {""}
+    for kind in sorted(kinds - set(FAULT_KINDS)):
+        raise Refused(unknown("fault", kind, FAULT_KINDS))
+    return tuple(sorted(kinds))
+
+
+def _workers(given: int | str) -> int | str:
+    workers = int(given) if isinstance(given, str) and re.fullmatch("[0-9]{1,9}", given) else given
+    if workers != "auto" and not (type(workers) is int and 1 <= workers <= MOST_WORKERS):
+        raise Refused(
+            f"workers must be auto or a whole number from 1 to {MOST_WORKERS}, "
+            f"not {describe(given)}."
+        )
+    return workers
+
+
+def _check_cluster(settings: "Settings", _: object, address: Any) -> None:
+    if address is None:
+        return
+    if not (isinstance(address, str) and address.strip()):
+        raise Refused(f"cluster must be a Dask scheduler's address, not {describe(address)}.")
+    if settings.workers not in (1, "auto"):
+        raise Refused("A search on a cluster uses all its workers, so leave out workers.")
+
+
+def _seed(given: int | None) -> int:
+    return secrets.randbelow(10**9) if given is None else given
+
+
+def _folder(given: str | os.PathLike[str] | None) -> Path | None:
+    if given is None:
+        return None
+    folder = Path(given)
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        reason = "is not writable" if existing.is_dir() else "is not a folder"
+        raise Refused(f"Traces cannot be saved in {folder}: {existing} {reason}.")
+    return folder
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    seed: int = attrs.field(default=None, converter=_seed, validator=_whole_number(-math.inf))
+    runs: int | None = attrs.field(default=None, validator=_whole_number(1))
+    seconds: float | None = attrs.field(default=None, validator=_check_seconds)
+    strategy: str | type[Strategy] = "auto"
+    faults: tuple[str, ...] = attrs.field(default=(), converter=_fault_kinds)
+    max_steps: int = attrs.field(
+        default=DEFAULT_MAX_STEPS, validator=_whole_number(1, MOST_MAX_STEPS)
+    )
+    keep_going: bool = False
+    shrink: bool = True
+    save_passing: bool = False
+    isolated: bool = False
+    bound: int | None = attrs.field(default=None, validator=_whole_number(0))
+    out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=_folder)
+    workers: int | str = attrs.field(default=1, converter=_workers)
+    cluster: str | None = attrs.field(default=None, validator=_check_cluster)
+
+    @property
+    def parallel(self) -> bool:
+        return self.workers != 1 or self.cluster is not None

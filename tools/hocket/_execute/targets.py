@@ -1,0 +1,138 @@
+"""Turns what the user named into a program with its flaw and parameters applied."""
+
+import inspect
+import os
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from importlib.metadata import entry_points
+
+import attrs
+
+from hocket._core import Program
+from hocket._data.errors import Refused
+from hocket._data.text import describe, unknown
+from hocket._execute.loading import load
+from hocket._program.scenario import Parameter, Scenario, defaults
+from hocket.strategies import STRATEGIES, Strategy
+
+TargetLike = str | Scenario | Callable[..., Awaitable[object]]
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@attrs.frozen
+class Target:
+    name: str
+    program: Program
+    reference: str | None = None  # Loads the same target in another process.
+    flaw: str | None = None
+    parameters: Mapping[str, Parameter] = attrs.Factory(dict)
+    sometimes: Sequence[str] = ()
+    isolated: bool = False
+    test: Mapping[str, str] = attrs.Factory(dict)  # A pytest test's node id and inputs.
+
+
+def scenarios() -> dict[str, Scenario]:
+    """The scenarios of every installed package that offers some."""
+    points = entry_points(group="hocket.scenarios")
+    return {scenario.name: scenario for point in points for scenario in point.load()}
+
+
+def resolve(
+    target: TargetLike, flaw: str | None = None, parameters: Mapping[str, Parameter] | None = None
+) -> Target:
+    found = _find(target) if isinstance(target, str) else target
+    reference = target if isinstance(target, str) else _reference_to(found)
+    name = name_of(target)
+    if isinstance(found, Scenario):
+        flaws = {known.name: known.change for known in found.flaws}
+        if flaw is not None and flaw not in flaws:
+            raise Refused(f"{name}: {unknown('flaw', flaw, flaws)}")
+        program = partial(found.program, None if flaw is None else flaws[flaw])
+        values = _checked_parameters(name, program, parameters or {})
+        bound = partial(program, **values)
+        return Target(name, bound, reference, flaw, values, found.sometimes, found.isolated)
+    if not callable(found):
+        raise Refused(f"{name} is not an async function: it is {describe(found, 80)}.")
+    if flaw is not None:
+        raise Refused(f"{name} is not a scenario, so it has no flaw {flaw!r}.")
+    values = _checked_parameters(name, found, parameters or {})
+    return Target(name, partial(found, **values) if values else found, reference, None, values)
+
+
+def name_of(target: TargetLike) -> str:
+    if isinstance(target, str):
+        return target
+    if isinstance(target, Scenario):
+        return target.name
+    if isinstance(target, partial):
+        return name_of(target.func)
+    return getattr(target, "__name__", None) or describe(target, 80)
+
+
+def portfolio(strategy: str | type[Strategy]) -> Sequence[type[Strategy]]:
+    if isinstance(strategy, str) and ":" not in strategy:
+        if strategy not in STRATEGIES:
+            raise Refused(unknown("strategy", strategy, STRATEGIES))
+        return STRATEGIES[strategy]
+    found = load(strategy) if isinstance(strategy, str) else strategy
+    if not (isinstance(found, type) and issubclass(found, Strategy)):
+        raise Refused(f"{describe(strategy)} is not a subclass of hocket.strategies.Strategy.")
+    return (found,)
+
+
+def _find(name: str) -> object:
+    if name.endswith(".py"):
+        raise Refused(f"Name the function too, as in {name}:main.")
+    if ":" in name:
+        return load(name)
+    known = scenarios()
+    if name not in known:
+        raise Refused(unknown("scenario", name, known))
+    return known[name]
+
+
+def _reference_to(found: object) -> str | None:
+    if isinstance(found, Scenario) and scenarios().get(found.name) is found:
+        return found.name
+    function = found.program if isinstance(found, Scenario) else getattr(found, "func", found)
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    file = getattr(module, "__file__", None)
+    if module is None or file is None:
+        return None
+    name = next((name for name, value in vars(module).items() if value is found), None)
+    return name and f"{os.path.relpath(file)}:{name}"
+
+
+def _checked_parameters(
+    name: str, program: Callable[..., object], given: Mapping[str, Parameter]
+) -> dict[str, Parameter]:
+    if not given and _plainly_needs_nothing(program):
+        return {}
+    try:
+        inspect.signature(program).bind()
+    except TypeError as error:
+        raise Refused(f"{name} must need no arguments, but it is {error}.") from None
+    except ValueError:
+        raise Refused(f"{name} is not an async function.") from None
+    known = defaults(program)
+    for key in given:
+        if key not in known:
+            raise Refused(f"{name}: {unknown('parameter', key, known)}")
+    return {key: _converted(key, value, type(known[key])) for key, value in given.items()}
+
+
+def _plainly_needs_nothing(program: object) -> bool:
+    """Reading a signature takes a tenth of the time in which an easy failure is found."""
+    if not inspect.isfunction(program) or vars(program):
+        return False
+    code = program.__code__
+    return code.co_argcount == len(program.__defaults__ or ()) and not code.co_kwonlyargcount
+
+
+def _converted(key: str, value: Parameter, kind: type[Parameter]) -> Parameter:
+    try:
+        return _BOOLEANS[str(value).lower()] if kind is bool else kind(str(value))
+    except (KeyError, ValueError):
+        raise Refused(f"{key} must be of type {kind.__name__}, not {describe(value)}.") from None

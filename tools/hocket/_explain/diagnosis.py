@@ -1,0 +1,88 @@
+"""Turns a failing run into a shrunk, explained and saved failure."""
+
+import os
+import time
+from pathlib import Path
+
+import attrs
+
+from hocket._data import trace as traces
+from hocket._data.schedule import Recording
+from hocket._data.story import Story
+from hocket._data.trace import Nearest, Trace
+from hocket._execute.determinism import check_rehearsal, check_repeats, checked_story
+from hocket._execute.harness import Harness
+from hocket._execute.loading import is_file
+from hocket._execute.sampler import Sampler
+from hocket._explain.failure import Failure
+from hocket._explain.nearest import nearest_passing
+from hocket._explain.oldest_first import passing_in_order_of_age
+from hocket._explain.shrinking import shrink
+
+_TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
+
+
+def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool) -> Failure:
+    check_rehearsal(harness)
+    if thorough:
+        check_repeats(harness, recording)
+        recording = shrink(harness, recording)
+    run, story = checked_story(harness, recording)
+    trace = trace_of(harness, recording, story)
+    if thorough:
+        runs, failures = _try_trio_batches(harness, recording)
+        nearest = find_nearest(harness, recording, story)
+        trace = attrs.evolve(trace, trio_runs=runs, trio_failures=failures, nearest=nearest)
+    end, error = story.end, run.error
+    return Failure(end.kind, end.name, end.message, count, save(harness, trace), trace, error)
+
+
+def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
+    target, settings = harness.target, harness.settings
+    return Trace(
+        target=target.name,
+        reference=target.reference,
+        flaw=target.flaw,
+        parameters=dict(target.parameters),
+        test=dict(target.test),
+        faults=list(settings.faults),
+        seed=settings.seed,
+        random_seed=recording.random_seed,
+        story=story,
+    )
+
+
+def save(harness: Harness, trace: Trace) -> Path | None:
+    folder = harness.settings.out
+    if folder is None:
+        return None
+    source, _, name = (trace.reference or "").rpartition(":")
+    if is_file(source):
+        relative = Path(os.path.relpath(Path(source).resolve(), folder.resolve())).as_posix()
+        trace = attrs.evolve(trace, reference=f"{relative}:{name}")
+    return traces.save(trace, folder)
+
+
+def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest | None:
+    passing = nearest_passing(harness, failing, story.end.step) or passing_in_order_of_age(
+        harness, failing
+    )
+    if passing is None:
+        return None
+    step = 0
+    for one, other in zip(failing.schedule, passing.schedule, strict=False):
+        step += isinstance(one, str)
+        if one != other:
+            break
+    return Nearest(step, checked_story(harness, passing)[1])
+
+
+def _try_trio_batches(harness: Harness, failing: Recording) -> tuple[int, int]:
+    sampler = Sampler(harness, "trio")
+    deadline = time.monotonic() + _TRIO_SECONDS
+    runs = failures = steps = 0
+    while runs < _TRIO_RUNS and steps < _TRIO_STEPS and time.monotonic() < deadline:
+        run = sampler.run(runs)
+        runs, steps = runs + 1, steps + run.steps
+        failures += run.recording.signature == failing.signature
+    return runs, failures

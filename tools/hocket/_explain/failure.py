@@ -1,0 +1,35 @@
+"""One distinct failure, as a search reports it."""
+
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from hocket._data.trace import Trace
+
+
+@attrs.frozen
+class Failure:
+    kind: str
+    name: str  # The invariant, or the exception's type.
+    message: str
+    count: int  # The runs that failed in this way.
+    trace: Path | None  # None if traces are not being saved.
+    details: Trace = attrs.field(repr=False)
+    error: BaseException | None = attrs.field(default=None, repr=False, eq=False)
+
+    def to_json(self, runs: int) -> dict[str, Any]:
+        details = self.details
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "message": self.message,
+            "trace": self.trace and str(self.trace),
+            "count": self.count,
+            "rate": self.count / max(runs, 1),
+            "steps": details.story.length,
+            "switches": details.story.switches,
+            "faults": details.story.faults,
+            "parts_at": details.deciding_step,
+            "reached_by_trio": details.trio_failures > 0 if details.trio_runs else None,
+        }

@@ -1,0 +1,45 @@
+"""Finds the last moment at which one different decision would have let a failing run pass."""
+
+from collections.abc import Iterator
+
+from hocket._data.schedule import Recording
+from hocket._execute.harness import Harness
+from hocket._explain.plans import Guide, Move, Plan, Trials
+
+_STEPS, _SECONDS = 300_000, 5.0
+_MOST_ALTERNATIVES = 8
+
+
+def nearest_passing(harness: Harness, failing: Recording, last_step: int) -> Recording | None:
+    if failing.kind == "livelock":
+        return None
+    trials = Trials(harness, failing, _STEPS, _SECONDS)
+    guide, _ = trials.run(Plan.of(failing.schedule))
+    for plan in _variations(guide, last_step):
+        if trials.exhausted:
+            break
+        _, recording = trials.run(plan)
+        if recording.kind == "returned":
+            return recording
+    return None
+
+
+def _variations(guide: Guide, last_step: int) -> Iterator[Plan]:
+    """Plans that differ in one decision, the latest first."""
+    done = guide.done
+    picks = {step: (position, others) for step, position, others in guide.other_picks}
+    choices: dict[int, list[tuple[Move, int]]] = {}
+    for step, move, options in guide.other_choices:
+        choices.setdefault(step, []).append((move, options))
+    for step in range(last_step, 0, -1):
+        for move, options in reversed(choices.get(step, [])):
+            for index in range(min(options, _MOST_ALTERNATIVES)):
+                if index != done.choices.get(move, 0):
+                    yield Plan(done.order, done.pauses, {**done.choices, move: index})
+        position, others = picks.get(step, (0, []))
+        for other in others[:_MOST_ALTERNATIVES]:
+            replaced = done.order[position]
+            skipped = (other, replaced) if replaced.is_fault else (other,)
+            rest = [move for move in done.order[position:] if move not in skipped]
+            order = [*done.order[:position], other, *rest]
+            yield Plan(order, [*done.pauses, replaced], done.choices)

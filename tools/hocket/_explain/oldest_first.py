@@ -1,0 +1,43 @@
+"""The order in which the oldest task that can step does, so that nothing overtakes."""
+
+import time
+
+from hocket._core import Scheduler, Strand
+from hocket._data.schedule import Recording
+from hocket._execute.harness import Harness
+from hocket._execute.resuming import Resumed
+
+_STEPS, _SECONDS = 200_000, 5.0  # For all tries together.
+
+
+def age(strand: Strand) -> list[tuple[int, str]]:
+    """Sorts "0.2", and then its children, before "0.10"."""
+    return [(len(part), part) for part in strand.path.split(".")]
+
+
+class OldestFirst(Scheduler):
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        return min(self.strands.ready(), key=age, default=None)
+
+
+def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording | None:
+    """The run that stays with the failing one longest, and then passes with the oldest first.
+
+    This finds a passing run where one changed decision is not enough, because a task would have
+    to be held back for many steps.
+    """
+    schedule, steps_left = failing.schedule, _STEPS
+    deadline = time.monotonic() + _SECONDS
+    for length in reversed(range(len(schedule))):
+        if steps_left <= 0 or time.monotonic() > deadline or failing.kind == "livelock":
+            break
+        resumed, oldest = (
+            Resumed.after(harness, schedule[:length], failing.random_seed),
+            OldestFirst(),
+        )
+        with resumed.begin(oldest, failing.random_seed) as run:
+            resumed.drive(run, oldest, 3 * len(schedule) + 500)
+        if (recording := run.recording).kind == "returned":
+            return recording
+        steps_left -= run.steps
+    return None

@@ -1,0 +1,152 @@
+"""A schedule in a form that still makes sense after it has been edited."""
+
+import time
+from collections import Counter
+from math import inf
+from typing import NamedTuple, Self
+
+import attrs
+
+from hocket._core import Scheduler, Strand, Strands
+from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
+from hocket._execute.harness import Harness
+
+
+class Move(NamedTuple):
+    """The n-th step, or the n-th choice, of the strand at `path`."""
+
+    path: str
+    n: int
+
+    @property
+    def is_fault(self) -> bool:
+        return is_fault(self.path)
+
+
+@attrs.frozen
+class Plan:
+    """A task runs on until it blocks or reaches one of `pauses`. Then `order` says who is next."""
+
+    order: list[Move]
+    pauses: list[Move]
+    choices: dict[Move, int]
+
+    @classmethod
+    def of(cls, schedule: Schedule) -> Self:
+        order: list[Move] = []
+        choices: dict[Move, int] = {}
+        steps: Counter[str] = Counter()
+        chosen: Counter[str] = Counter()
+        for entry in schedule:
+            if isinstance(entry, str):
+                order.append(Move(entry, steps[entry]))
+                steps[entry] += 1
+            else:
+                path = order[-1].path
+                choices[Move(path, chosen[path])] = entry
+                chosen[path] += 1
+        return cls(order, order, choices)
+
+
+class Guide(Scheduler):
+    """Follows a plan as closely as the program allows, and notes what really happened."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._ranks = {move: rank for rank, move in enumerate(plan.order)}
+        self._pauses = set(plan.pauses)
+        self._faults = [move for move in plan.order if move.is_fault]
+        self._chosen: Counter[str] = Counter()
+        self.done = Plan([], [], {})
+        self.preemptions = self.switches = 0
+        # Each decision that had alternatives: its step, its index in `done.order`, and those.
+        self.other_picks: list[tuple[int, int, list[Move]]] = []
+        self.other_choices: list[tuple[int, Move, int]] = []
+
+    def start(self, strands: Strands) -> None:
+        self.strands = strands
+        self._ready: dict[Strand, None] = {}
+        self._current: Strand | None = None
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        self._ready = dict.fromkeys(s for s in (*self._ready, *woken) if s.ready)
+        current = self._current if self._current in self._ready else None
+        if current is not None and _next_move(current) not in self._pauses:
+            strand = current
+        else:
+            strand = self._first_in_order()
+        self._note(strand, current)
+        self._ready.pop(strand, None)
+        return None if strand.path == CLOCK else strand
+
+    def _first_in_order(self) -> Strand:
+        def rank(strand: Strand) -> float:
+            return self._ranks.get(_next_move(strand), inf)
+
+        first = min(self._ready, key=rank, default=self.strands.clock)
+        if self._faults and (possible := {s.path: s for s in self.strands.faults()}):
+            for move in self._faults:
+                if move.path in possible and self._ranks[move] < rank(first):
+                    self._faults.remove(move)
+                    return possible[move.path]
+        return first
+
+    def _note(self, strand: Strand, current: Strand | None) -> None:
+        others = [_next_move(other) for other in self._ready if other is not strand]
+        if is_fault(strand.path) and not others:
+            others = [_next_move(self.strands.clock)]
+        if others:
+            self.other_picks.append((self.strands.steps + 1, len(self.done.order), others))
+        self.done.order.append(_next_move(strand))
+        if current is not None and strand is not current:
+            self.done.pauses.append(_next_move(current))
+        if strand.kind == "task":
+            self.preemptions += current is not None and strand is not current
+            self.switches += strand is not self._current
+            self._current = strand
+
+    def choose(self, options: int) -> int:
+        path = self.strands.current.path
+        move = Move(path, self._chosen[path])
+        self._chosen[path] += 1
+        index = self._plan.choices.get(move, 0) % options
+        if index:
+            self.done.choices[move] = index
+        self.other_choices.append((self.strands.steps, move, options))
+        return index
+
+    @property
+    def cost(self) -> tuple[int, ...]:
+        faults = sum(move.is_fault for move in self.done.order) + len(self.done.choices)
+        size = sum(self.done.choices.values())
+        return faults, self.preemptions, size, self.switches, len(self.done.order)
+
+
+def _next_move(strand: Strand) -> Move:
+    return Move(strand.path, strand.steps)
+
+
+class Trials:
+    """Tries variations of one run, within a budget.
+
+    The budget is in steps, so that the result is the same on every machine. The time limit is only
+    for programs whose steps are slow.
+    """
+
+    def __init__(self, harness: Harness, original: Recording, steps: int, seconds: float) -> None:
+        self._stage = harness
+        self._random_seed = original.random_seed
+        self._most_steps = 3 * len(original.schedule) + 500
+        self._steps_left = steps
+        self._deadline = time.monotonic() + seconds
+
+    @property
+    def exhausted(self) -> bool:
+        return self._steps_left <= 0 or time.monotonic() > self._deadline
+
+    def run(self, plan: Plan) -> tuple[Guide, Recording]:
+        guide = Guide(plan)
+        with self._stage.begin(guide, self._random_seed) as run:
+            self._stage.drive(run, guide, self._most_steps)
+        self._steps_left -= run.steps + 20
+        return guide, run.recording

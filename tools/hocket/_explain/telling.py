@@ -1,0 +1,170 @@
+"""Puts the steps of a story into words."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import attrs
+
+from hocket._data.schedule import EARLY_CLOCK, is_fault
+from hocket._data.story import CHILDREN, REPLY, Event, Step, Story
+from hocket._data.text import shorten
+
+_VERBS = {
+    "send": "sends", "receive": "receives", "bounce": "cannot send", "close": "closes",
+    "acquire": "takes", "release": "releases", "set": "sets", "cancel": "cancels",
+    "spawn": "starts", "choose": "chooses", "read": "reads", "write": "writes",
+    "raise": "raises", "time": "moves time to", "note": "",
+}  # fmt: skip
+_ACTIONS = {
+    "timer": "fires",
+    "thread": "runs its job",
+    "clock": "finds every task blocked",
+}
+_WEIGHTS = {
+    "bounce": 9, "note": 6, "raise": 4, "send": 3, "receive": 3, "acquire": 3, "cancel": 3,
+    "release": 2, "set": 2, "write": 2, "read": 2, "choose": 2, "time": 2, "close": 1, "spawn": 1,
+}  # fmt: skip
+ESSENTIAL = 100
+_LEAST_NAME, _LEAST_VALUE = 12, 24
+
+_REPLY_ADDRESS = re.compile(r"(, )?(\w+=)?<send channel>(?=\)$)")
+_WRAPPED = re.compile(r"\(([^,]+|\([^()]*\)), <send channel>\)")
+_FIRST_KEYWORD = re.compile(r"(?<=\w\()\w+=(?![\d-]|True|False|None)")
+
+
+@attrs.define
+class Message:
+    """Both ends of one message. `received` is None if nobody read it."""
+
+    text: str
+    place: int | None = None  # Where it was sent.
+    sent: Step | None = None
+    received: Step | None = None
+    to: str | None = None
+    reply: bool = False
+
+
+class Teller:
+    def __init__(self, story: Story) -> None:
+        self.story = story
+        self.messages = _messages(story)
+        self.switched_out = {
+            before.number
+            for before, step in pairwise(story.steps)
+            if step.preempts and step.explored and before.then == "yields"
+        }
+        last_steps = {step.lane: step for step in story.steps}.values()
+        self.ended = {step.lane: step.number for step in last_steps if step.then == "ends"}
+        # The steps in which tasks began the waits of a deadlock.
+        self.never_woke = {
+            step.number
+            for step in last_steps
+            if step.then == "blocks" and story.end.kind == "deadlock"
+        }
+
+    def message(self, event: Event) -> Message:
+        if event.message is None:
+            return Message(event.text, to=event.to, reply=event.reply)
+        return self.messages[event.message]
+
+    def other_end(self, event: Event) -> str | None:
+        """The lane that a message came from, or is for."""
+        message = self.message(event)
+        if event.kind == "receive":
+            return message.sent.lane if message.sent else None
+        return message.to
+
+    def event(self, event: Event, limit: int | None = None) -> str:
+        """With a `limit`, the value and the other lane's name are abridged to fit it."""
+        verb, text, lane = _VERBS[event.kind], event.text, self.other_end(event)
+        name = self.story.name(lane) if lane else ""
+        link = "" if not lane else " from " if event.kind == "receive" else " to "
+        tail = " (closed)" if event.kind == "bounce" and (limit is None or limit > 60) else ""
+        if limit is not None:
+            text, room = abridged(event), limit - len(f"{verb} {link}{tail}")
+            name = squeezed(name, max(_LEAST_NAME, room - min(len(text), _LEAST_VALUE)))
+            text = shorten(text, max(room - len(name), _LEAST_NAME))
+        return f"{verb} {text}{link}{name}{tail}".strip()
+
+    def phrases(self, step: Step, limit: int | None = None, most: int | None = None) -> list[str]:
+        """What happened in the step: its `most` weightiest events, then how it stopped."""
+        events = told_events(step)
+        if most is not None:
+            events = weightiest(events, most)
+        return [self.event(event, limit) for event in events] + self.ending(step, bool(events))
+
+    def ending(self, step: Step, eventful: bool) -> list[str]:
+        """How the step stopped, if that is worth saying."""
+        if step.then == "blocks" and (not eventful or step.number in self.never_woke):
+            return [self.waiting(step.waits_for, step.holders)]
+        if step.number in self.switched_out:
+            return ["is switched out"]
+        if eventful:
+            return []
+        if is_fault(step.lane) and step.lane != EARLY_CLOCK:
+            return ["is injected"]
+        kind = self.story.lanes[step.lane].kind
+        return [_ACTIONS.get(kind) or ("ends" if step.then == "ends" else "runs")]
+
+    def waiting(self, waits_for: str, holders: Sequence[str]) -> str:
+        names = shorten(", ".join(map(self.story.name, holders[:30])), 50)
+        form = {CHILDREN: " ({})", REPLY: " from {}"}.get(waits_for, ", held by {}")
+        return f"waits for {waits_for}{form.format(names) if names else ''}"
+
+    def place(self, step: Step) -> int | None:
+        """The source line that says most about the step."""
+        placed = [event for event in step.events if event.place is not None]
+        if placed:
+            return max(reversed(placed), key=weight).place
+        # An actor whose loop is hidden has no line of its own, so show where it was asked.
+        asked = (self.message(event).place for event in step.events if event.kind == "receive")
+        return next(asked, None) if step.place is None else step.place
+
+
+def abridged(event: Event) -> str:
+    """`Get(key='a', reply=<send channel>)` is `Get('a')`."""
+    if event.kind not in ("send", "receive", "bounce", "note"):
+        return event.text
+    wrapped = _WRAPPED.fullmatch(event.text)
+    return _FIRST_KEYWORD.sub("", wrapped[1] if wrapped else _REPLY_ADDRESS.sub("", event.text))
+
+
+def squeezed(name: str, limit: int) -> str:
+    """Keeps both ends, since tasks of one kind differ only at the end of their names."""
+    end = limit * 2 // 3
+    return name if len(name) <= limit else f"{name[: limit - end - 1]}…{name[-end:]}"
+
+
+def told_events(step: Step) -> list[Event]:
+    """The step's events, with the tasks that it started as one."""
+    events = [event for event in step.events if event.kind != "spawn"]
+    if starts := [event.text for event in step.events if event.kind == "spawn"]:
+        events.append(Event("spawn", shorten(", ".join(starts), 300)))
+    return events
+
+
+def weightiest(events: Sequence[Event], most: int) -> list[Event]:
+    kept = sorted(range(len(events)), key=lambda index: (-weight(events[index]), -index))[:most]
+    return [events[index] for index in sorted(kept)]
+
+
+def weight(event: Event) -> int:
+    if event.fault:
+        return ESSENTIAL
+    return 1 if event.text == "Cancelled" else _WEIGHTS[event.kind]
+
+
+def _messages(story: Story) -> dict[int, Message]:
+    messages: dict[int, Message] = {}
+    for step in story.steps:
+        for event in step.events:
+            if event.message is None:
+                continue
+            message = messages.setdefault(event.message, Message(event.text))
+            message.reply |= event.reply
+            if event.kind == "send":
+                message.sent, message.place, message.to = step, event.place, message.to or event.to
+            else:
+                message.received, message.to = step, step.lane
+    return messages

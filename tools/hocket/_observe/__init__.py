@@ -1,0 +1,1 @@
+"""What watches a run: its story, and the footprint of each step."""

@@ -1,0 +1,142 @@
+"""Records what each step touches, and which earlier steps it had to wait for.
+
+Two steps that touch nothing in common, or only read it, can swap without changing the run. The
+rules that map Trio's primitives to keys are in the `rules_*` modules. Whatever has no rule
+conflicts with everything.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+import trio
+from trio.lowlevel import Task
+
+from hocket._core import Observer, Run, Strand, Watch
+
+Key = Hashable
+
+# Waits that only a cancellation or the clock can end. The scopes' rules cover both.
+_INERT_WAITS = ("sleep_forever.", "ControlledRunner.wait_all_tasks_blocked.")
+_RULED_WAITS = (
+    "MemorySendChannel.send.",
+    "MemoryReceiveChannel.receive.",
+    "Event.wait.",
+    "ParkingLot.park.",
+    "Nursery._nested_child_finished.",
+)
+_SMALLEST_ADDRESS = 2**32
+
+
+class Wait(NamedTuple):
+    """An operation that a task began in its last step, whether or not it had to block."""
+
+    # The steps that complete the operation, asked for when the task steps again.
+    enablers: Callable[[], Sequence[int]] = tuple
+    # Declares what cancelling the operation touches.
+    interrupt: Callable[[], object] = tuple
+
+
+class Footprints(Observer):
+    """After each step, `on_step` can read its footprint here. Steps are numbered by `position`."""
+
+    def __init__(self, on_step: Callable[[], None], inspected: frozenset[str]) -> None:
+        self.inspected = inspected  # The channels whose statistics some run has read.
+        self.position = -1  # Stays -1 outside the explored part.
+        self.reads: set[Key] = set()
+        self.writes: set[Key] = set()
+        self.everything = False
+        self.enablers: list[int] = []
+        self.waits: dict[Task, Wait] = {}
+        self.records: dict[Key, object] = {}  # What the rules remember about each object.
+        self._on_step = on_step
+        self._woken_by: dict[Strand, int] = {}
+        self._names: dict[int, str] = {}
+        self._created: Counter[str] = Counter()
+        self._unknown_wait = Wait(self._resumed_from_an_unknown_wait, self.acted_globally)
+        self._watched: set[Key] = set()
+        self._watching_all = False
+
+    def run_begins(self, run: Run) -> None:
+        self.run = run
+
+    def created(self, thing: object) -> None:
+        """Names `thing` after its creator, so that it has the same name in every run."""
+        path = self.run.strands.current.path
+        self._created[path] += 1
+        self._names[id(thing)] = f"{path}#{self._created[path]}"
+
+    def name(self, thing: object) -> str:
+        return self._names.get(id(thing), "older than the run")
+
+    def is_new(self, thing: object) -> bool:
+        return id(thing) in self._names
+
+    def begin_wait(self, wait: Wait) -> None:
+        self.waits[trio.lowlevel.current_task()] = wait
+
+    def step_begins(self, strand: Strand) -> None:
+        self.reads, self.writes = set(), set()
+        self.everything = self._watching_all or strand.kind == "clock"
+        self.enablers = [self._woken_by.pop(strand, -1)]
+        if (task := strand.task) is not None:
+            self.reads.add(self.name(task._cancel_status._scope))
+            if (wait := self.waits.pop(task, None)) is not None:
+                self.enablers += wait.enablers()
+
+    def step_ends(self, strand: Strand) -> None:
+        run, task = self.run, strand.task
+        if task is not None and not strand.ready:
+            abort = getattr(task._abort_func, "__qualname__", "")
+            # An operation that raised at once leaves its wait behind, so that alone proves nothing.
+            ruled = task in self.waits and abort.startswith(_RULED_WAITS)
+            if not (ruled or abort.startswith(_INERT_WAITS)):
+                self.waits[task] = self._unknown_wait
+                self.everything = True
+        for woken in run.strands.woken:
+            if woken is not strand:
+                self._woken_by[woken] = self.position
+                if woken.task is not None and self.waits.get(woken.task) is self._unknown_wait:
+                    self.everything = True
+        if run.instrumented or run.ending is not None:
+            self.everything = True
+        if self._watched and not self._watched.isdisjoint(self.writes):
+            self.writes.add("watched state")
+        self._on_step()
+
+    def _resumed_from_an_unknown_wait(self) -> Sequence[int]:
+        self.everything = True
+        return ()
+
+    def acted_globally(self) -> None:
+        self.everything = True
+
+    def offered(self, fault: Strand) -> None:
+        self._woken_by[fault] = self.position
+
+    def declared(self, key: Hashable, write: bool) -> None:
+        (self.writes if write else self.reads).add(("declared", _lasting(key)))
+
+    def watching(self, watch: Watch) -> None:
+        # Equivalent runs pass through different states. If all the steps that change what a
+        # property reads conflict, it sees the same states in each.
+        self.everything = True
+        if watch.keys is None:
+            self._watching_all = True
+        else:
+            keys = [watch.keys] if isinstance(watch.keys, str) else watch.keys
+            self._watched.update(("declared", _lasting(key)) for key in keys)
+
+
+def _lasting(key: object) -> Key:
+    """A key that means the same in the next run. Merging two keys costs time but is safe."""
+    if key is None or isinstance(key, str | bytes | float):
+        return key
+    if isinstance(key, int):
+        return key if abs(key) < _SMALLEST_ADDRESS else "an address"
+    if isinstance(key, tuple):
+        return tuple(map(_lasting, key))
+    if isinstance(key, Enum):
+        return key.name
+    return "an object"

@@ -1,0 +1,230 @@
+"""Watches one run and writes its story."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import attrs
+import trio
+
+from hocket._core import (
+    Line,
+    Run,
+    Strand,
+    awaiting,
+    current_frames,
+    error_text,
+    first_cause,
+    intercept,
+    raising_line,
+    user_line,
+)
+from hocket._data.schedule import MAIN
+from hocket._data.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
+from hocket._data.text import describe
+from hocket._observe.probes import Probes
+
+# Of a longer run, the story keeps this many steps from each end.
+KEPT_STEPS = 10_000
+_MOST_EVENTS_PER_STEP = 1_000
+_MOST_STATE_LINES = 100
+
+
+class Narrator(Probes):
+    story: Story
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lanes: dict[str, Lane] = {}
+        self._names: Counter[str] = Counter()
+        self._places: dict[Line, int] = {}
+        self._head: list[Step] = []
+        self._tail: deque[Step] = deque(maxlen=KEPT_STEPS)
+        self._step = Step(0, MAIN)
+        self._last_place: dict[str, int | None] = {}
+        self._previous_task: Strand | None = None
+        self._timers: list[Strand] = []
+        self._show: Callable[[], Mapping[str, object]] | None = None
+        self._state: dict[str, list[str]] = {}
+        self._raised_in: dict[tuple[int, str], int] = {}
+
+    def run_begins(self, run: Run) -> None:
+        self.run = run
+        self._interception = intercept(self.handlers)
+
+    def step_begins(self, strand: Strand) -> None:
+        run, previous = self.run, self._previous_task
+        self._introduce(strand)
+        self._step = step = Step(run.steps, strand.path, explored=run.marker.depth > 0)
+        (self._head if len(self._head) < KEPT_STEPS else self._tail).append(step)
+        self._time = run.timers.now
+        if strand.kind == "task":
+            step.preempts = previous is not None and previous is not strand
+
+    def step_ends(self, strand: Strand) -> None:
+        run, step = self.run, self._step
+        if strand.task is not None:
+            step.then = "yields" if strand.ready else "blocks"
+            self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
+            if not strand.ready:
+                step.waits_for, tasks = self.waiting.describe(strand.task)
+                step.holders = [] if step.waits_for == CHILDREN else self._paths(tasks)
+        if strand.kind == "task":
+            self._previous_task = strand if strand.ready else None
+        step.place = self._last_place.get(strand.path)
+        if strand.task is None and step.events:
+            step.place = step.events[-1].place
+        if run.timers.now != self._time:
+            step.events.append(Event("time", f"{run.timers.now:g} s"))
+        self._note_woken(strand)
+        self._note_state()
+
+    def _note_woken(self, stepped: Strand) -> None:
+        step = self._step
+        step.withdrew = [t.path for t in self._timers if not t.ready and t is not stepped]
+        self._timers = [timer for timer in self._timers if timer.ready]
+        for strand in self.run.strands.woken:
+            if strand is stepped or not strand.ready:
+                continue
+            step.woke.append(strand.path)
+            if strand.path not in self._lanes:
+                self._introduce(strand)
+                if strand.kind == "timer":
+                    self._timers.append(strand)
+                else:
+                    step.events.append(Event("spawn", self._lanes[strand.path].name))
+
+    def _note_state(self) -> None:
+        if self._show is None:
+            return
+        try:
+            state = {_text(title): _lines(value) for title, value in self._show().items()}
+        except Exception as error:
+            state = {"hocket.show": [error_text(error)]}
+        if state != self._state:
+            self._step.state = self._state = state
+
+    def _introduce(self, strand: Strand) -> None:
+        if strand.path in self._lanes:
+            return
+        name = self._plain_name(strand)
+        self._names[name] += 1
+        if self._names[name] > 1:
+            name = f"{name} #{self._names[name]}"
+        self._lanes[strand.path] = Lane(name, strand.kind, strand.function)
+        if strand.task is not None:
+            self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
+
+    def _plain_name(self, strand: Strand) -> str:
+        if strand.path == MAIN:
+            return "main"
+        if strand.task is None:
+            owner = self._lanes.get(strand.path.rpartition(".")[0])
+            label = getattr(strand, "label", strand.kind)
+            return f"{label} of {owner.name}" if owner else label
+        name = strand.task.name
+        if name.endswith((f".{strand.function}", "<lambda>")):  # Trio's default name.
+            name = strand.function.rpartition("<locals>.")[2]
+        return describe(name, 60, str)
+
+    def _place(self, line: Line | None) -> int | None:
+        return None if line is None else self._places.setdefault(line, len(self._places))
+
+    def _paths(self, tasks: list[trio.lowlevel.Task]) -> list[str]:
+        strands = self.run.runner.tasks
+        return sorted({strands[task].path for task in tasks if task in strands})
+
+    def report(self, event: Event) -> None:
+        if len(self._step.events) < _MOST_EVENTS_PER_STEP:
+            on_task = self.run.strands.current.kind == "task"
+            place = self._place(user_line(current_frames())) if on_task else None
+            self._step.events.append(attrs.evolve(event, place=place))
+
+    def raised(self, error: BaseException) -> None:
+        cause = first_cause(error)
+        if isinstance(cause, trio.Cancelled | BaseExceptionGroup):
+            self._step.events.append(Event("raise", "Cancelled"))
+        elif cause is error or _identity(cause) not in self._raised_in:
+            self._raised_in.setdefault(_identity(cause), self._step.number)
+            place = self._place(raising_line(cause))
+            self._step.events.append(Event("raise", error_text(cause), place))
+
+    def chose(self, name: str, options: Sequence[object], index: int) -> None:
+        option = describe(options[index], 100)
+        text = f"{_text(name)}: {option}" if name else option
+        self.report(Event("choose", text, fault=index > 0))
+
+    def declared(self, key: Hashable, write: bool) -> None:
+        self.report(Event("write" if write else "read", _text(key)))
+
+    def noted(self, event: object) -> None:
+        self.report(Event("note", _text(event)))
+
+    def shown(self, state: Callable[[], Mapping[str, object]]) -> None:
+        self._show = state
+
+    def offered(self, fault: Strand) -> None:
+        self._introduce(fault)
+
+    def run_ends(self) -> None:
+        run = self.run
+        with self._interception:
+            steps = [*self._head, *self._tail]
+            if run.marker.owner is None:
+                for step in steps:
+                    step.explored = True
+            waits = self._waits()
+            end = self._end()
+            places = [Place.at(*line) for line in self._places]
+            cycle = _cycle(waits) if end.kind == "deadlock" else []
+            self.story = Story(
+                list(run.strands.schedule), end, self._lanes, places, steps, waits, cycle
+            )
+
+    def _end(self) -> End:
+        ending = self.run.ending
+        assert ending is not None
+        step, place = self.run.steps, self._step.place
+        if ending.error is not None:
+            cause = first_cause(ending.error)
+            step = self._raised_in.get(_identity(cause), step)
+            place = self._place(raising_line(cause))
+        elif ending.line is not None:
+            place = self._place(ending.line)
+        return End(ending.kind, ending.message, ending.name, ending.signature, step, place)
+
+    def _waits(self) -> list[Wait]:
+        strands = self.run.runner.tasks
+        waits = []
+        for task, strand in strands.items():
+            self._introduce(strand)
+            what, tasks = ("", []) if strand.ready else self.waiting.describe(task)
+            holders = self._paths(tasks)
+            waits.append(Wait(strand.path, what, self._last_place.get(strand.path), holders))
+        return waits
+
+
+def _identity(error: BaseException) -> tuple[int, str]:
+    """Keeping the exception itself would keep alive all that its frames hold."""
+    return id(error), error_text(error)
+
+
+def _text(value: object) -> str:
+    return describe(value, form=str)
+
+
+def _lines(value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        value = [f"{_text(key)}: {_text(item)}" for key, item in value.items()]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [_text(value)]
+    return [_text(item) for _, item in zip(range(_MOST_STATE_LINES), value, strict=False)]
+
+
+def _cycle(waits: list[Wait]) -> list[str]:
+    """Tasks of which each waits for the next, and the last for the first."""
+    try:
+        TopologicalSorter({wait.lane: wait.holders for wait in waits}).prepare()
+    except CycleError as error:
+        return list(reversed(error.args[1][1:]))
+    return []

@@ -1,0 +1,66 @@
+"""Learns who reads each channel, and which channels were sent along to carry a reply."""
+
+import gc
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import attrs
+import trio
+
+from hocket._core import Strand
+
+_MOST_DEPTH, _MOST_PARTS = 3, 30
+_OPAQUE = (type, ModuleType, FunctionType, MethodType, trio.MemorySendChannel)
+
+
+@attrs.define(eq=False)
+class Route:
+    """What is known of one channel."""
+
+    state: weakref.ref[Any]  # A strong reference would keep the messages in it alive.
+    buffered: deque[int] = attrs.Factory(deque)  # The numbers of those messages.
+    reader: Strand | None = None  # The last task that tried to receive.
+    sends: int = 0
+    # For a channel that was sent along with a request, before any other use:
+    asker: Strand | None = None
+    asked: "Route | None" = None  # Where the request went last.
+
+    def is_reply_for(self, reader: Strand | None) -> bool:
+        return self.asker is not None and self.asker is reader and self.sends <= 1
+
+
+class Routes:
+    def __init__(self) -> None:
+        self._routes: dict[int, Route] = {}
+
+    def of(self, channel: Any) -> Route:
+        state = channel._state
+        route = self._routes.get(id(state))
+        if route is None or route.state() is not state:  # The id may have been another channel's.
+            route = self._routes[id(state)] = Route(weakref.ref(state))
+        return route
+
+    def sent(self, sender: Strand, route: Route, message: object) -> None:
+        route.sends += 1
+        for channel in _send_channels(message, _MOST_DEPTH):
+            carried = self.of(channel)
+            if not carried.sends and (carried.asker or carried.reader in (None, sender)):
+                carried.asker, carried.asked = carried.asker or sender, route
+
+    def answerer(self, channel: object) -> Strand | None:
+        """The task that owes a reply on this channel."""
+        route = self.of(channel)
+        return route.asked.reader if route.asked and not route.sends else None
+
+
+def _send_channels(value: object, depth: int) -> Iterator[object]:
+    """Looks through the collector's eyes, which runs none of the user's code."""
+    if type(value) is trio.MemorySendChannel:
+        yield value
+    elif depth and not issubclass(type(value), _OPAQUE):
+        for part in islice(gc.get_referents(value), _MOST_PARTS):
+            yield from _send_channels(part, depth - 1)

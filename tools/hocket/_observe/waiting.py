@@ -1,0 +1,115 @@
+"""Says what a blocked task waits for, and who holds it."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from types import FrameType, MemberDescriptorType
+
+import trio
+from trio.lowlevel import Task
+
+from hocket._core import awaiting, user_frame
+from hocket._data.story import CHILDREN, REPLY
+from hocket._observe.routes import Routes
+
+_NOUNS: dict[type, str] = {
+    trio.Lock: "lock",
+    trio.StrictFIFOLock: "lock",
+    trio.Semaphore: "semaphore",
+    trio.CapacityLimiter: "limiter",
+    trio.Condition: "condition",
+    trio.Event: "event",
+    trio.MemorySendChannel: "channel",
+    trio.MemoryReceiveChannel: "channel",
+    trio.CancelScope: "scope",
+}
+_PREFIXES: dict[type, str] = {
+    trio.MemorySendChannel: "room in ",
+    trio.MemoryReceiveChannel: "a message on ",
+}
+_FUNCTIONS = {
+    "sleep_until": "its sleep to end",
+    "sleep_forever": "cancellation",
+    "to_thread_run_sync": "a thread",
+    "wait_all_tasks_blocked": "all other tasks to block",
+    "checkpoint": "its cancellation",
+}
+_MOST_SCANNED = 200
+
+
+class Waiting:
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self.semaphore_holders: dict[trio.Semaphore, list[Task]] = {}
+
+    def describe(self, task: Task) -> tuple[str, list[Task]]:
+        frames = awaiting(task)
+        for frame, _ in _trio_frames(frames):
+            awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
+            if isinstance(awaited, trio.Nursery):
+                return CHILDREN, list(awaited.child_tasks)
+            if type(awaited) is trio.MemoryReceiveChannel:
+                answerer = self._routes.answerer(awaited)
+                if answerer is not None and answerer.task is not None:
+                    return REPLY, [answerer.task]
+            if type(awaited) in _NOUNS:
+                what = _PREFIXES.get(type(awaited), "") + name_in(frames, awaited)
+                return what, self._holders(awaited)
+        functions = {frame.f_code.co_name for frame, _ in _trio_frames(frames)}
+        known = (text for function, text in _FUNCTIONS.items() if function in functions)
+        return next(known, "another task to wake it"), []
+
+    def _holders(self, awaited: object) -> list[Task]:
+        if isinstance(awaited, trio.Lock | trio.StrictFIFOLock):
+            return [awaited._owner] if awaited._owner else []
+        if isinstance(awaited, trio.CapacityLimiter):
+            return [borrower for borrower in awaited._borrowers if isinstance(borrower, Task)]
+        if isinstance(awaited, trio.Semaphore):
+            return self.semaphore_holders.get(awaited, [])
+        return []
+
+
+def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
+    for frame, line in frames:
+        if not frame.f_globals.get("__name__", "").startswith(("trio.", "hocket._core.")):
+            return
+        yield frame, line
+
+
+def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object) -> str:
+    """Such as "lock `self.lock`": the primitive's kind, and its name in the user's code."""
+    noun = _NOUNS[type(primitive)]
+    found = user_frame(frames)
+    name = found and _variable_holding(found[0], primitive)
+    return f"{noun} `{name}`" if name else f"{'an' if noun[0] == 'e' else 'a'} {noun}"
+
+
+def _variable_holding(frame: FrameType, wanted: object) -> str | None:
+    local = frame.f_locals
+    variables = {**frame.f_globals, **local}
+    if type(local) is dict and local is not frame.f_globals:
+        local.clear()  # Before Python 3.13 this is a copy, which would keep its values alive.
+    used = (*frame.f_code.co_varnames, *frame.f_code.co_freevars, *frame.f_code.co_cellvars)
+    names = [name for name in (*used, *frame.f_code.co_names) if name in variables]
+    for name in names:
+        if variables[name] is wanted:
+            return name
+    for name in names:
+        for suffix, part in _parts(variables[name], frame.f_code.co_names):
+            if part is wanted:
+                return name + suffix
+    return None
+
+
+def _parts(value: object, attributes: tuple[str, ...]) -> Iterator[tuple[str, object]]:
+    if type(value) in (list, tuple, dict):
+        assert isinstance(value, list | tuple | dict)
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for _, (key, item) in zip(range(_MOST_SCANNED), items, strict=False):
+            if type(key) in (int, str):
+                yield f"[{key!r}]", item
+        return
+    for attribute in attributes:
+        part = inspect.getattr_static(value, attribute, None)  # Runs none of the user's code.
+        if isinstance(part, MemberDescriptorType) and not isinstance(value, type):
+            part = getattr(value, attribute, None)
+        yield f".{attribute}", part

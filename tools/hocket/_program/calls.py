@@ -1,0 +1,135 @@
+"""What a program can say to the explorer. All of it also works under plain `trio.run`."""
+
+import random
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import CoroutineType
+from typing import NoReturn, TypeVar
+
+from hocket._core import Ending, Watch, active, current_frames, user_line
+from hocket._data.errors import Refused, Violation
+from hocket._data.text import describe
+
+T = TypeVar("T")
+
+_unexplored = random.Random()
+
+
+def choose(options: Sequence[T], name: str = "") -> T:
+    """Lets the explorer pick one option. Put the ordinary one first: shrinking prefers it."""
+    if not options:
+        raise ValueError("hocket.choose needs at least one option")
+    run = active.run
+    if run is None:
+        if active.importing:
+            raise Refused("hocket.choose is called on import. Call it inside the async function.")
+        return _unexplored.choice(options)
+    return options[run.choose(options, name)]
+
+
+def reads(key: Hashable) -> None:
+    """Declares that this step read the shared state called `key`."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.declared(key, write=False)
+
+
+def writes(key: Hashable) -> None:
+    """Declares that this step changed the shared state called `key`."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.declared(key, write=True)
+
+
+@contextmanager
+def explored() -> Iterator[None]:
+    """Marks the part to explore. Before and after it, tasks take turns in one fixed order."""
+    run = active.run
+    if run is None:
+        yield
+        return
+    run.cross_marker(+1)
+    try:
+        yield
+    finally:
+        run.cross_marker(-1)
+
+
+def enabled_faults() -> frozenset[str]:
+    """The kinds that `--faults` turned on. Under `timers`, for one, any timeout may expire."""
+    return frozenset(active.run.control.faults if active.run else ())
+
+
+def always(
+    name: str,
+    condition: object,
+    detail: str = "",
+    *,
+    keys: Iterable[Hashable] | None = None,
+) -> None:
+    """Fails the run if `condition` is false, even if the program catches the exception.
+
+    A callable condition is checked now and after every later step. `keys` names all that it
+    reads, as declared with `writes`; without them `prove` cannot reduce the steps that follow.
+    """
+    run = active.run
+    if callable(condition) and run is not None:
+        run.watch(Watch(name, condition, detail, keys, until_true=False))
+    if _holds(name, condition):
+        return
+    ending = Ending.broken(name, detail)
+    if run is not None:
+        if run.ending is not None:
+            return
+        ending.line = user_line(current_frames())
+        run.end(ending)
+    raise Violation(ending.message)
+
+
+def sometimes(name: str, condition: object = True) -> None:
+    """Counts the runs in which `condition` was true. The verdict names those that never were."""
+    run = active.run
+    if run is not None and run.ending is None and not run.sometimes.get(name):
+        run.sometimes[name] = _holds(name, condition)
+
+
+def eventually(
+    name: str, condition: Callable[[], object], *, keys: Iterable[Hashable] | None = None
+) -> None:
+    """Fails the run unless `condition()` is true now or after some later step."""
+    run = active.run
+    if not callable(condition):
+        _misused(f"eventually({name!r}) needs a function, which it calls after each step")
+    if not _holds(name, condition) and run is not None:
+        run.watch(Watch(name, condition, "the run ended first", keys, until_true=True))
+
+
+def _holds(name: str, condition: object) -> bool:
+    """Refuses the mistakes that would make a property true whatever the program does."""
+    if not isinstance(name, str):
+        _misused(f"a property's name comes first, and must be a string, not {describe(name, 60)}")
+    value = condition() if callable(condition) else condition
+    if isinstance(value, CoroutineType):
+        value.close()
+        _misused(f"the condition of {name!r} is async, so it would never be checked")
+    return bool(value)
+
+
+def _misused(what: str) -> NoReturn:
+    if active.run is None:
+        raise TypeError(what)
+    active.run.refuse(what)
+
+
+def note(event: object) -> None:
+    """Attaches `event` to this step in reports. Costs next to nothing during a search."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.noted(event)
+
+
+def show(state: Callable[[], Mapping[str, object]]) -> None:
+    """Has `view` and `play` display `state()` as it is after each later step."""
+    run = active.run
+    if run is not None and run.observer is not None:
+        run.observer.shown(state)

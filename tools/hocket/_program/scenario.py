@@ -1,0 +1,48 @@
+"""A program with parameters, flawed variants and a list of what must sometimes happen."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+
+import attrs
+
+Parameter = bool | int | float | str
+
+
+@attrs.frozen
+class Flaw:
+    """A plausible wrong design. The scenario's program receives `change` and applies it."""
+
+    name: str
+    summary: str
+    change: object
+    urls: Sequence[str] = ()
+
+
+@attrs.frozen
+class Scenario:
+    """A named program, called as `await program(change, **parameters)`.
+
+    `change` is that of the chosen flaw, or None. The parameters are the program's keyword-only
+    arguments with their defaults. `isolated` promises that tasks affect each other only through
+    Trio's primitives and what they declare with `reads` and `writes`.
+    """
+
+    name: str
+    summary: str
+    program: Callable[..., Awaitable[object]]
+    flaws: Sequence[Flaw] = ()
+    sometimes: Sequence[str] = ()
+    isolated: bool = False
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """What `--set` can change, with its defaults."""
+        return defaults(self.program)
+
+
+def defaults(program: Callable[..., object]) -> dict[str, Parameter]:
+    return {
+        name: parameter.default
+        for name, parameter in inspect.signature(program).parameters.items()
+        if isinstance(parameter.default, Parameter)
+    }

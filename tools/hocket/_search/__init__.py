@@ -1,0 +1,1 @@
+"""`explore`, `prove` and `replay`: which runs to make, and the verdict."""

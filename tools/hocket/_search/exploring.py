@@ -1,0 +1,127 @@
+"""`hocket.explore`: sample schedules until one fails or the budget is spent."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping
+
+from hocket._data.text import count
+from hocket._execute.determinism import check_rehearsal, run_in_fixed_order
+from hocket._execute.sampler import WARM_UP_RUNS, Sampler
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_RUNS
+from hocket._execute.targets import Target, TargetLike
+from hocket._program.scenario import Parameter
+from hocket._search.result import Result, Verdict
+from hocket._search.sampling import sample
+from hocket._search.search import OnProgress, Search, run_search
+from hocket.strategies import Strategy
+
+# Starting workers takes about a second, so a search begins alone and may well end so.
+SECONDS_ALONE = 0.25
+SECONDS_WORTH_WORKERS = 1.5
+_RUNS_BEFORE_THE_REPEAT = 2 * WARM_UP_RUNS
+
+
+def explore(
+    target: TargetLike | Target,
+    *,
+    runs: int | None = None,
+    seconds: float | None = None,
+    seed: int | None = None,
+    strategy: str | type[Strategy] = "auto",
+    flaw: str | None = None,
+    parameters: Mapping[str, Parameter] | None = None,
+    faults: str | Iterable[str] = (),
+    max_steps: int = DEFAULT_MAX_STEPS,
+    keep_going: bool = False,
+    shrink: bool = True,
+    save_passing: bool = False,
+    out: str | os.PathLike[str] | None = DEFAULT_OUT,
+    workers: int | str = 1,
+    cluster: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Result:
+    """Samples schedules of an async function or a scenario: 1,000, or as the budget allows.
+
+    A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
+    and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
+    `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
+    """
+    return run_search(Exploration, **locals())
+
+
+class Exploration(Search):
+    @property
+    def _runs(self) -> int:
+        default = sys.maxsize if self.settings.seconds else DEFAULT_RUNS
+        return min(self.settings.runs or default, sys.maxsize)
+
+    def rehearse(self) -> None:
+        """The fixed order is a schedule like any other, so its failure is the search's first run.
+
+        Its repeat is put off, as most failures take only a few runs and are checked anyway.
+        """
+        run = run_in_fixed_order(self.harness)
+        assert run.ending is not None
+        if run.ending.failed and self.settings.strategy == "auto" and not self.settings.keep_going:
+            self.tally.count(run)
+
+    def search(self) -> Verdict:
+        sampler = Sampler(self.harness)
+        if self.settings.parallel:
+            return self._search_with_workers(sampler)
+        self._begin(sampler)
+        self._sample(sampler, self._runs, self.deadline)
+        return "passed"
+
+    def _begin(self, sampler: Sampler) -> None:
+        self._sample(sampler, _RUNS_BEFORE_THE_REPEAT, self.deadline)
+        if not self.tally.failures:
+            check_rehearsal(self.harness)
+
+    def _search_with_workers(self, sampler: Sampler) -> Verdict:
+        # Imported here, so that a search without workers does not wait for their libraries.
+        from hocket._search.spreading import Spreader
+        from hocket._search.workers import JobLost, open_pool
+
+        pool, tally = open_pool(self.harness), self.tally
+        began = time.perf_counter()
+        self._begin(sampler)
+        if self.settings.cluster is None:
+            self._sample(sampler, self._runs, time.monotonic() + SECONDS_ALONE)
+        seconds_per_run = (time.perf_counter() - began) / max(tally.runs, 1)
+        needed = min((self._runs - tally.runs) * seconds_per_run, self.deadline - time.monotonic())
+        if self.settings.cluster is None and (self._finished or needed < SECONDS_WORTH_WORKERS):
+            self._sample(sampler, self._runs, self.deadline)
+            return "passed"
+        with pool:
+            try:
+                if not self._finished:
+                    spreader = Spreader(pool, sampler.profile, seconds_per_run)
+                    numbers = range(tally.runs, self._runs)
+                    spreader.sample(numbers, tally, self.deadline, self.progress)
+            except JobLost as lost:
+                covered = "" if tally.failures else f" {self.covered()}"
+                self.notes.append(f"Stopped after run {tally.runs:,}: {lost}.{covered}")
+                return "incomplete"
+        if pool.deaths:
+            self.notes.append(
+                f"{count(pool.deaths, 'worker')} died; the lost runs were made again."
+            )
+        return "passed"
+
+    def _sample(self, sampler: Sampler, runs: int, deadline: float) -> None:
+        """Samples in this process until there are `runs` in all."""
+        if not self._finished:
+            numbers = range(self.tally.runs, min(runs, self._runs))
+            sample(sampler, numbers, self.tally, min(deadline, self.deadline), self.progress)
+
+    @property
+    def _finished(self) -> bool:
+        if self.tally.failures and not self.settings.keep_going:
+            return True
+        return self.tally.runs > 0 and time.monotonic() >= self.deadline
+
+    def fraction(self) -> float:
+        time_used = (time.monotonic() - self.started) / (self.deadline - self.started)
+        return max(self.tally.runs / self._runs, time_used)

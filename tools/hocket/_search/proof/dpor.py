@@ -1,0 +1,134 @@
+"""One run per behaviour: optimal dynamic partial-order reduction (Abdulla et al., POPL 2014).
+
+After each run, every race in it is reversed: a wakeup sequence that makes the later step first is
+left at the state before the earlier one, unless a sleeper covers it. Beyond the paper, a step may
+make choices, all of which are tried, and a step may disable a timer or a fault, which counts as a
+race with the step that never ran.
+"""
+
+from contextlib import AbstractContextManager
+from functools import lru_cache
+
+from hocket._core import Strand, Strands, intercept
+from hocket._data.schedule import CLOCK
+from hocket._execute.determinism import not_deterministic
+from hocket._execute.harness import Harness
+from hocket._observe.rules import RuledFootprints
+from hocket._search.proof.coverage import Coverage, ProofScheduler
+from hocket._search.proof.dpor_split import Forks
+from hocket._search.proof.events import Event, HappensBefore
+from hocket._search.proof.wakeups import Node, Stack
+
+# The path of the stand-in step for a choice that is made outside the explored part.
+_OUTSIDE = "outside"
+
+# Wakeup sequences outlive their runs, so equal events share one object.
+_shared_event = lru_cache(maxsize=50_000)(Event)
+
+
+class Dpor(Stack):
+    def split(self) -> Forks["Dpor"]:
+        return Forks(self)
+
+    def interception(self) -> AbstractContextManager[object]:
+        return intercept(RuledFootprints.handlers)
+
+    def run_next(self, harness: Harness, coverage: Coverage) -> None:
+        descent = _Descent(self.nodes, self.inspected)
+        coverage.run(harness, descent, descent.footprints)
+        if descent.footprints.inspected != self.inspected:
+            self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
+            return
+        order = descent.order
+        if descent.difference or len(order.events) < len(self.nodes):
+            raise not_deterministic(descent.difference or "it ends sooner than it did")
+        for earlier, later in order.races:
+            self.nodes[earlier].add_wakeup(*order.without(earlier, order.events[later]))
+        for position, node in enumerate(self.nodes):
+            for path in node.disabled:
+                node.add_wakeup(*order.without(position, Event(path, everything=True)))
+        self.backtrack()
+
+
+class _Descent(ProofScheduler):
+    """Follows the stack to its end, and then extends it, one node for each step."""
+
+    def __init__(self, nodes: list[Node], inspected: frozenset[str]) -> None:
+        self.footprints = RuledFootprints(self._step_ended, inspected)
+        self.order = HappensBefore()
+        self.difference = ""
+        self._nodes = nodes
+        self._node: Node | None = None
+        self._choices: list[int] = []
+
+    def start(self, strands: Strands) -> None:
+        self.strands = strands
+        self.order.raise_floor()
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        strands, depth = self.strands, len(self.order.events)
+        if depth == len(self._nodes):
+            ready = tuple(strand.path for strand in strands.ready()) or (CLOCK,)
+            if not self._push(Node(ready, tuple(fault.path for fault in strands.faults()))):
+                self.repeat = True
+                strands.abandon()
+                return None
+        node = self._nodes[depth]
+        strand = strands.find(node.path)
+        if strands.busy() if node.path == CLOCK else strand is None or not strand.ready:
+            self._differs(f"at step {strands.steps + 1:,}, other tasks are ready than before")
+            return None
+        self._node, self._choices = node, []
+        self.footprints.position = depth
+        return strand
+
+    def _push(self, node: Node) -> bool:
+        if self._nodes:
+            self._nodes[-1].hand_down(node)
+        if not node.take_next_strand(preferred=self.strands.current.path):
+            return False
+        self._nodes.append(node)
+        return True
+
+    def choose(self, options: int) -> int:
+        if self._node is not None:
+            self._choices.append(self._node.choose(len(self._choices), options))
+            return self._choices[-1]
+        depth = len(self.order.events)
+        if depth == len(self._nodes):
+            self._push(Node((_OUTSIDE,)))
+        node = self._nodes[depth]
+        index = node.choose(0, options)
+        self.order.raise_floor()
+        self._record(node, Event(_OUTSIDE, (index,), everything=True), [])
+        return index
+
+    def _step_ended(self) -> None:
+        node, step = self._node, self.footprints
+        if node is None:
+            return
+        reads, writes = frozenset(step.reads), frozenset(step.writes)
+        event = _shared_event(node.path, tuple(self._choices), reads, writes, step.everything)
+        # The clock moves only once every step before it has run.
+        self._record(
+            node, event, list(range(step.position)) if node.path == CLOCK else step.enablers
+        )
+        self._node, step.position = None, -1
+
+    def _record(self, node: Node, event: Event, enablers: list[int]) -> None:
+        if node.event is None:
+            node.ran(event, self._disabled(node))
+        elif node.event != event:
+            self._differs(f"step {self.strands.steps:,} reads or writes other keys than before")
+        self.order.add(event, enablers)
+
+    def _disabled(self, node: Node) -> list[str]:
+        run = self.footprints.run
+        others = [path for path in (*node.ready, *node.faults) if path not in (node.path, CLOCK)]
+        if run.ending is not None or run.paused:  # No race is reversed across a marker.
+            return others
+        return [path for path in others if not self.strands.named[path].ready]
+
+    def _differs(self, difference: str) -> None:
+        self.difference = self.difference or difference
+        self.strands.abandon()

@@ -1,0 +1,99 @@
+"""`hocket.replay`: run a saved schedule again."""
+
+import os
+import time
+from pathlib import Path
+
+import attrs
+
+from hocket._data import trace as traces
+from hocket._data.errors import Refused
+from hocket._data.story import Story
+from hocket._data.trace import Trace
+from hocket._execute.following import Diverged, narrate
+from hocket._execute.harness import open_harness
+from hocket._execute.loading import is_file
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target, TargetLike, resolve
+from hocket._explain.failure import Failure
+from hocket._search.result import Result
+
+_UNLESS_CHANGED = "If the program has not changed, it may depend on a set's order (PYTHONHASHSEED)."
+
+
+def replay(
+    trace: str | os.PathLike[str] | Trace, target: TargetLike | Target | None = None
+) -> Result:
+    """Runs the trace's schedule once, on `target` or else on the program that the trace names.
+
+    The verdict is "refused" if the schedule no longer fits the program.
+    """
+    path = None if isinstance(trace, Trace) else Path(trace)
+    refused = Result(target=str(path), verdict="refused")
+    try:
+        saved = trace if isinstance(trace, Trace) else traces.read(trace)
+        refused = attrs.evolve(refused, target=saved.target, seed=saved.seed, flaw=saved.flaw)
+        if not isinstance(target, Target):
+            target = resolve(target or _reference(saved, path), saved.flaw, saved.parameters)
+        return _replay(saved, path, target)
+    except Refused as refusal:
+        return attrs.evolve(refused, message=str(refusal))
+    except Diverged as difference:
+        message = f"The trace no longer fits the program: it diverged {difference}."
+        return attrs.evolve(refused, message=message)
+
+
+def _reference(trace: Trace, path: Path | None) -> str:
+    if trace.test:
+        raise Refused(f"This trace is of a test. Replay it with: pytest --hocket-replay={path}")
+    if trace.reference is None:
+        raise Refused(
+            f"{trace.target} cannot be imported by name. Pass it: hocket.replay(trace, function)."
+        )
+    source, _, name = trace.reference.rpartition(":")
+    if path is None or not is_file(source):
+        return trace.reference
+    beside_the_trace = path.resolve().parent / source
+    if not os.path.isfile(beside_the_trace) and ".py:" in trace.target:
+        return trace.target  # The trace was moved, so try the path as it was first typed.
+    return f"{os.path.normpath(beside_the_trace)}:{name}"
+
+
+def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
+    started = time.monotonic()
+    with open_harness(target, Settings(seed=saved.seed, faults=saved.faults, out=None)) as harness:
+        run, story = narrate(harness, saved.recording, saved.story.lanes)
+    _check_steps(saved.story, story)
+    was, end = saved.story.end, story.end
+    # Line numbers move when a file is edited, so they are not compared.
+    same = (was.kind, was.name) == (end.kind, end.name)
+    details = attrs.evolve(saved, story=story, nearest=saved.nearest if same else None)
+    failure = Failure(end.kind, end.name, end.message, 1, path, details, run.error)
+    before = f"failed with {was.message}" if was.failed else "passed"
+    return Result(
+        target=saved.target,
+        verdict="failed" if end.failed else "incomplete" if end.kind == "abandoned" else "passed",
+        seed=saved.seed,
+        flaw=saved.flaw,
+        runs=1,
+        steps=story.length,
+        seconds=time.monotonic() - started,
+        outcomes={end.message: 1} if end.kind == "returned" else {},
+        sometimes={name: int(reached) for name, reached in run.sometimes.items()},
+        failures=[failure] if end.failed else [],
+        message=(
+            "The trace stops before the program does."
+            if end.kind == "abandoned"
+            else ""
+            if same
+            else f"When it was recorded, this schedule {before}. {_UNLESS_CHANGED}"
+        ),
+        replayed=story,
+    )
+
+
+def _check_steps(recorded: Story, replayed: Story) -> None:
+    for was, now in zip(recorded.steps, replayed.steps, strict=False):
+        if was.then != now.then and was.number != recorded.end.step:
+            name = recorded.name(was.lane)
+            raise Diverged(was.number, f"{name} now {now.then} where the trace says it {was.then}")

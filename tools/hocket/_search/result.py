@@ -1,0 +1,95 @@
+"""What a search found."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from hocket._data.story import Story
+from hocket._data.text import count, printable, shorten
+from hocket._explain.failure import Failure
+from hocket._explain.report import WIDTH, every_step_lines, failure_lines
+
+Verdict = Literal["passed", "proved", "failed", "refused", "incomplete"]
+
+EXIT_CODES: dict[Verdict, int] = {
+    "passed": 0, "proved": 0, "failed": 1, "refused": 2, "incomplete": 3,
+}  # fmt: skip
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    target: str
+    verdict: Verdict
+    seed: int | None = None
+    flaw: str | None = None
+    runs: int = 0
+    repeats: int = 0  # Of those, the runs in which `prove` only repeated itself.
+    steps: int = 0
+    seconds: float = 0.0
+    extra_runs: int = 0  # Made to shrink, explain and cross-check.
+    outcomes: dict[str, int] = attrs.field(factory=dict, repr=False)
+    sometimes: dict[str, int] = attrs.Factory(dict)
+    failures: list[Failure] = attrs.Factory(list)
+    message: str = ""  # Why it was refused, what was covered, or what the verdict assumes.
+    passing_trace: Path | None = None
+    interrupted: bool = False
+    replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.failures[0] if self.failures else None
+
+    @property
+    def unreached(self) -> list[str]:
+        """The `sometimes` properties that no run made true."""
+        return [name for name, runs in self.sometimes.items() if not runs]
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def report(self, every_step: bool = False) -> str:
+        return _report(self, every_step)
+
+    def to_json(self) -> dict[str, Any]:
+        failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
+        data = attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("replayed"))
+        data["seconds"] = round(self.seconds, 6)
+        data["passing_trace"] = self.passing_trace and str(self.passing_trace)
+        first = failures[0] if failures else None
+        return data | {"failure": first, "failures": failures, "unreached": self.unreached}
+
+
+def _report(result: Result, every_step: bool) -> str:
+    lines = [_headline(result), *(f"  {line}" for line in result.message.splitlines())]
+    if not result.failures or len(result.failures) > 1 or result.failures[0].count > 1:
+        lines += _rates(result)
+    if result.passing_trace:
+        lines.append(f"  A passing run is saved as {result.passing_trace}")
+    for failure in result.failures:
+        lines += ["", *failure_lines(failure, every_step)]
+    if every_step and result.replayed and not result.failures:
+        lines += ["", *every_step_lines(result.replayed)]
+    return "\n".join(printable(line).rstrip() for line in lines)
+
+
+def _headline(result: Result) -> str:
+    name = result.target + (f" --flaw {result.flaw}" if result.flaw else "")
+    if result.verdict == "refused":
+        return f"refused  {name}"
+    effort = f"{count(result.runs, 'run')} in {result.seconds:.2f} s"
+    return f"{result.verdict}  {name}  ({effort}, seed {result.seed})"
+
+
+def _rates(result: Result) -> list[str]:
+    def rate(runs: int) -> str:
+        distinct = result.runs - result.repeats
+        return f"{runs:,} of {count(distinct, 'run')} ({runs / distinct:.1%})"
+
+    lines = [f"  {rate(f.count)}: {shorten(f.message, WIDTH)}" for f in result.failures]
+    for name, runs in result.sometimes.items():
+        lines.append(f"  {rate(runs)}: {name}" if runs else f"  NEVER REACHED: {name}")
+    if len(result.outcomes) > 1:
+        lines.append(f"  {len(result.outcomes):,} distinct outcomes")
+    return lines

@@ -1,0 +1,152 @@
+"""The frame that `explore` and `prove` share: budget, progress, refusal, Ctrl-C and the result."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+from hocket._data.errors import Refused
+from hocket._data.text import count
+from hocket._execute.determinism import checked_story, rehearse
+from hocket._execute.harness import Harness, open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target, TargetLike, name_of, resolve
+from hocket._explain.diagnosis import diagnose, save, trace_of
+from hocket._explain.failure import Failure
+from hocket._program.scenario import Parameter
+from hocket._search.result import Result, Verdict
+from hocket._search.tally import Found, Tally
+
+_MOST_SHRUNK_FAILURES = 10
+_MOST_STEPS_CHECKED_BY_LINE = 20_000
+_SECONDS_BETWEEN_PROGRESS = 0.1
+
+
+class Progress(NamedTuple):
+    runs: int
+    fraction: float  # Of the whole search. For `prove` it is an estimate.
+
+
+OnProgress = Callable[[Progress], None]
+
+
+class Search:
+    """Subclasses write `search`, and count each run in `self.tally`."""
+
+    def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
+        self.harness = harness
+        self.settings = harness.settings
+        self.tally = Tally()
+        self.notes: list[str] = []
+        self.started = self._next_progress = time.monotonic()
+        self.seconds: float | None = None
+        self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
+        self._on_progress = on_progress
+
+    def rehearse(self) -> None:
+        rehearse(self.harness)
+
+    def search(self) -> Verdict:
+        """Returns the verdict that holds if the tally has no failure."""
+        raise NotImplementedError
+
+    def fraction(self) -> float:
+        raise NotImplementedError
+
+    def covered(self) -> str:
+        return f"{count(self.tally.runs, 'run')} had no failure."
+
+    @property
+    def deadline(self) -> float:
+        return self.started + (self.settings.seconds or inf)
+
+    def progress(self) -> None:
+        if self._on_progress is not None and (now := time.monotonic()) >= self._next_progress:
+            self._next_progress = now + _SECONDS_BETWEEN_PROGRESS
+            self._on_progress(Progress(self.tally.runs, self.fraction()))
+
+    def stop_clock(self) -> None:
+        if self.seconds is None:
+            self.seconds = time.monotonic() - self.started - self.seconds_apart
+
+    def result(self) -> Result:
+        harness, tally = self.harness, self.tally
+        passing_trace, interrupted = None, False
+        try:
+            self.rehearse()
+            self.started = time.monotonic()
+            verdict = self.search()
+            self.stop_clock()
+            passing_trace = self._check_a_pass()
+        except KeyboardInterrupt:
+            self.stop_clock()
+            verdict, interrupted, harness.control.interrupted = "incomplete", True, False
+            self.notes.append(
+                "Stopped by Ctrl-C." + ("" if tally.failures else f" {self.covered()}")
+            )
+        failures = [
+            self._diagnose(found, not interrupted and rank < _MOST_SHRUNK_FAILURES)
+            for rank, found in enumerate(tally.failures.values())
+        ]
+        if harness.focused:
+            self.notes.append("Set-up and teardown ran in one fixed order and were not explored.")
+        return Result(
+            target=harness.target.name,
+            verdict="failed" if failures else verdict,
+            seed=self.settings.seed,
+            flaw=harness.target.flaw,
+            runs=tally.runs,
+            repeats=tally.repeats,
+            steps=tally.steps,
+            seconds=self.seconds or 0.0,
+            extra_runs=max(0, harness.executions - tally.runs),
+            outcomes=dict(tally.outcomes),
+            sometimes=dict.fromkeys(harness.target.sometimes, 0) | dict(tally.sometimes),
+            failures=failures,
+            message=" ".join(self.notes),
+            passing_trace=passing_trace,
+            interrupted=interrupted,
+        )
+
+    def _check_a_pass(self) -> Path | None:
+        passing, wanted = self.tally.passing(), self.settings.save_passing
+        if passing is None:
+            return None
+        if wanted or (
+            not self.tally.failures and len(passing.schedule) < _MOST_STEPS_CHECKED_BY_LINE
+        ):
+            _, story = checked_story(self.harness, passing)
+            return save(self.harness, trace_of(self.harness, passing, story)) if wanted else None
+        return None
+
+    def _diagnose(self, found: Found, thorough: bool) -> Failure:
+        if thorough and self.settings.shrink:
+            with suppress(KeyboardInterrupt):  # The failure is still worth having as it is.
+                return diagnose(self.harness, found.first, found.count, thorough=True)
+            self.harness.control.interrupted = False
+        return diagnose(self.harness, found.first, found.count, thorough=False)
+
+
+def run_search(
+    kind: Callable[[Harness, OnProgress | None], Search],
+    target: TargetLike | Target,
+    flaw: str | None = None,
+    parameters: Mapping[str, Parameter] | None = None,
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Result:
+    name = target.name if isinstance(target, Target) else name_of(target)
+    refused = Result(target=name, verdict="refused", flaw=flaw)
+    try:
+        settings = Settings(**options)
+        refused = attrs.evolve(refused, seed=settings.seed)
+        if not isinstance(target, Target):
+            target = resolve(target, flaw, parameters)
+        with open_harness(target, settings) as harness:
+            return kind(harness, on_progress).result()
+    except Refused as refusal:
+        return attrs.evolve(refused, message=str(refusal))

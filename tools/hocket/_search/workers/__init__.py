@@ -1,0 +1,24 @@
+"""Runs parts of a search in other processes, on this machine or on a Dask cluster.
+
+    pool = open_pool(harness)                # Refuses a target that cannot be sent; starts nothing.
+    with pool:                               # Starts the workers, and stops them on the way out.
+        future = pool.submit(function, job)  # A worker calls function(its own harness, job).
+
+The future raises what the function raised, or `JobLost`.
+"""
+
+from hocket._execute.harness import Harness
+from hocket._search.workers.pool import JobLost, Pool
+
+__all__ = ["JobLost", "Pool", "open_pool"]
+
+
+def open_pool(harness: Harness) -> Pool:
+    # Imported here, so that a search without workers does not wait for either library.
+    if harness.settings.cluster is not None:
+        from hocket._search.workers.cluster import ClusterPool
+
+        return ClusterPool(harness)
+    from hocket._search.workers.local import LocalPool
+
+    return LocalPool(harness)

@@ -1,0 +1,152 @@
+"""All that another process needs to run the same target.
+
+The user's own modules travel as source. A cluster's workers may not have the files, and they
+outlive the search, so what they imported for an earlier one may be out of date.
+"""
+
+import importlib.abc
+import os
+import pickle
+import site
+import sys
+import sysconfig
+import uuid
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple, Self
+
+import attrs
+import trio
+
+from hocket._core import RoundRobin, error_text
+from hocket._data.errors import Refused
+from hocket._data.schedule import Recording
+from hocket._execute.harness import Harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.workers.pickling import dumps
+
+THIS_PROCESS = uuid.uuid4()
+
+_VERSIONS = f"Python {sys.version_info.major}.{sys.version_info.minor} and Trio {trio.__version__}"
+_SPECIMEN_STEPS = 5_000
+_NEVER_SENT = ("hocket", "__main__", "__mp_main__")  # cloudpickle sends a script's functions.
+
+
+class _Source(NamedTuple):
+    file: str | None
+    text: bytes
+    package_path: list[str] | None
+
+
+@attrs.frozen
+class Parcel:
+    search: uuid.UUID
+    sender: uuid.UUID
+    versions: str
+    focused: bool
+    prints_to_stderr: bool
+    import_path: list[str]
+    sources: dict[str, _Source]
+    pickled: bytes
+    specimen: Recording  # A worker must be able to repeat this run.
+
+    @classmethod
+    def of(cls, harness: Harness) -> Self:
+        try:
+            pickled = dumps((harness.target, harness.settings))
+        except Exception as error:
+            raise Refused(
+                f"{harness.target.name} cannot be sent to a worker: {error_text(error)}. "
+                "Build that object inside the program, or use one worker."
+            ) from None
+        return cls(
+            search=uuid.uuid4(),
+            sender=THIS_PROCESS,
+            versions=_VERSIONS,
+            focused=harness.focused,
+            prints_to_stderr=sys.stdout is sys.stderr,
+            import_path=[os.path.abspath(folder) for folder in sys.path],
+            sources=_own_sources(),
+            pickled=pickled,
+            specimen=_specimen(harness),
+        )
+
+    def unpack(self) -> tuple[Target, Settings]:
+        if self.versions != _VERSIONS:
+            raise Refused(f"A worker has {_VERSIONS}, but the search needs {self.versions}.")
+        sys.path += [folder for folder in self.import_path if folder not in sys.path]
+        _importer.serve(self.sources)
+        try:
+            target, settings = pickle.loads(self.pickled)
+        except Exception as error:
+            raise Refused(f"A worker could not load the target: {error_text(error)}") from None
+        return target, settings
+
+
+def _specimen(harness: Harness) -> Recording:
+    scheduler = RoundRobin()
+    with harness.begin(scheduler, 0) as run:
+        harness.drive(run, scheduler, _SPECIMEN_STEPS)
+    return run.recording
+
+
+def _own_sources() -> dict[str, _Source]:
+    """The loaded modules that are neither part of Python nor installed copies."""
+    folders = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    installed = tuple(os.path.join(folder, "") for folder in folders)
+    sources = {}
+    for name, module in list(sys.modules.items()):
+        if type(module) is not ModuleType or _top(name) in _NEVER_SENT:
+            continue
+        file, path = vars(module).get("__file__"), vars(module).get("__path__")
+        path = None if path is None else list(path)
+        if file is None:
+            if path and not path[0].startswith(installed):  # A namespace package.
+                sources[name] = _Source(None, b"", path)
+        elif file.endswith(".py") and not file.startswith(installed) and os.path.isfile(file):
+            sources[name] = _Source(file, Path(file).read_bytes(), path)
+    for name in list(sources):
+        while name := name.rpartition(".")[0]:
+            if not hasattr(sys.modules.get(name), "__file__"):  # Such as one that pytest made up.
+                sources.setdefault(name, _Source(None, b"", []))
+    return sources
+
+
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self) -> None:
+        self._sources: dict[str, _Source] = {}
+        self._in_use = {_top(name) for name in list(sys.modules)}
+
+    def serve(self, sources: dict[str, _Source]) -> None:
+        # A second copy of Trio, say from a checkout, would not be the one that Hocket controls.
+        sources = {name: it for name, it in sources.items() if _top(name) not in self._in_use}
+        for name in {*self._sources, *sources}:
+            sys.modules.pop(name, None)
+        self._sources = sources
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._sources:
+            return None
+        source = self._sources[name]
+        spec = ModuleSpec(name, self, origin=source.file)
+        spec.has_location = source.file is not None
+        spec.submodule_search_locations = source.package_path
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = self._sources[module.__name__]
+        exec(compile(source.text, source.file or "<package>", "exec"), vars(module))
+
+
+_importer = _Importer()

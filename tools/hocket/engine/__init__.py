@@ -1,1 +1,0 @@
-"""Runs a Trio program one chosen step at a time. Only this package uses Trio's private names."""

@@ -1,1 +1,0 @@
-"""`hocket.explore`: sample schedules."""
