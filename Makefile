@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench
+.PHONY: run test soundness bench
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -16,7 +16,11 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --dist worksteal -ra
+	$(BIN)/pytest -n auto --dist worksteal -ra -m "not soundness"
+
+# Longer seeded checks, of the verdicts above all.
+soundness: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -ra -m soundness
 
 bench: .venv/installed-bench
 	PYTHONPATH=tools $(BIN)/python -m benchmarks

@@ -170,6 +170,7 @@ HARD_CASES = {
 }
 
 
+@pytest.mark.soundness
 def test_generated_programs():
     results = compare_generated(200, sizes=(3, 4, 4, 5), random_seed=0, most_runs=300)
     assert results["equal"] >= 165
