@@ -31,6 +31,9 @@ class Target:
     sometimes: Sequence[str] = ()
     isolated: bool = False
     test: Mapping[str, str] = attrs.Factory(dict)  # A pytest test's node id and inputs.
+    # Objects that outlive a run and that `program` may not lead to, by the name to show the user.
+    # Whatever a run changes in them is undone.
+    roots: Mapping[str, object] = attrs.Factory(dict)
 
 
 def scenarios() -> dict[str, Scenario]:
