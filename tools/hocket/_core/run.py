@@ -31,6 +31,7 @@ class Run:
     """Use as a context manager, and `drive` it inside until `ending` is set."""
 
     closed = False
+    afterwards: Callable[[], object] | None = None  # What would follow `trio.run`.
     deferred_aborts: dict[Task, Any] | None = None
 
     def __init__(
@@ -89,14 +90,25 @@ class Run:
                 observer.run_ends()
             if self.runner.tasks or self.generators.begun:
                 tear_down(self)
-            if self.instrumented:
-                self.runner.tell_instruments("after_run")
+            self.wind_up()
         finally:
             self._leave()
         if raised is None:
             if isinstance(error := self.error, Refused):  # The program rejects its parameters.
                 raise error
             self.control.check()
+
+    def wind_up(self) -> None:
+        """Called once no task is left. An error in what follows `trio.run` fails the run."""
+        if self.instrumented:
+            self.runner.tell_instruments("after_run")
+            self.runner.instruments.clear()
+        if (afterwards := self.afterwards) is not None:
+            self.afterwards = None
+            try:
+                afterwards()
+            except BaseException as error:
+                self.end(Ending.raised(error))
 
     def _spawn_main(self) -> None:
         nursery = self.runner.open_root_nursery()

@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import inf
 from types import NoneType, SimpleNamespace
@@ -185,6 +185,14 @@ class ControlledRunner(Runner):
         self._woken.append(strand)
         if self._run.instrumented:
             self.tell_instruments("task_scheduled", task)
+
+    def start_instruments(self, instruments: Iterable[trio.abc.Instrument]) -> None:
+        """Called in the main task's first step, it acts as `trio.run(instruments=...)`."""
+        for instrument in instruments:
+            self.instruments.add_instrument(instrument)
+        self.tell_instruments("before_run")
+        for hook in ("task_spawned", "task_scheduled", "before_task_step"):
+            self.tell_instruments(hook, self.main_task)
 
     def tell_instruments(self, hook: str, *args: object) -> None:
         if hook in self.instruments:

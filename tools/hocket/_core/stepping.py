@@ -185,6 +185,10 @@ def _task_ended(run: "Run", strand: Strand, task: Task, result: Outcome[object])
         run.end(Ending.raised(result.error))
     if not runner.tasks and not run.generators.close_unfinished():
         run.paused = True
+        if run.afterwards is not None:
+            if run.instrumented:
+                runner.tell_instruments("after_task_step", task)
+            run.wind_up()
         if run.ending is None:
             assert isinstance(runner.main_task_outcome, Value)
             broken = check_watches(run.watches) or unmet_watch(run.watches)
