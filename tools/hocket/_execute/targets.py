@@ -13,7 +13,7 @@ from hocket._core import Program
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
 from hocket._execute.loading import load
-from hocket._program.scenario import Parameter, Scenario, defaults
+from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
 TargetLike = str | Scenario | Callable[..., Awaitable[object]]
@@ -114,7 +114,7 @@ def _checked_parameters(
     if not given and _plainly_needs_nothing(program):
         return {}
     try:
-        inspect.signature(program).bind()
+        signature(program).bind()
     except TypeError as error:
         raise Refused(f"{name} must need no arguments, but it is {error}.") from None
     except ValueError:

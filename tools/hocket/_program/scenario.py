@@ -1,6 +1,7 @@
 """A program with parameters, flawed variants and a list of what must sometimes happen."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
@@ -43,6 +44,15 @@ class Scenario:
 def defaults(program: Callable[..., object]) -> dict[str, Parameter]:
     return {
         name: parameter.default
-        for name, parameter in inspect.signature(program).parameters.items()
+        for name, parameter in signature(program).parameters.items()
         if isinstance(parameter.default, Parameter)
     }
+
+
+def signature(function: Callable[..., object]) -> inspect.Signature:
+    """From Python 3.14, annotations may name what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.STRING)
+    return inspect.signature(function)
