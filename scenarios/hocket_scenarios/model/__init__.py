@@ -1,10 +1,26 @@
 """A sequential model of the runtime, and two ways to compare the actors with it."""
 
-from hocket_scenarios.model import operations, strategies
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hocket_scenarios.model import operations
 from hocket_scenarios.model.driver import Driver, open_driver
 from hocket_scenarios.model.linearizable import Race, check_race
-from hocket_scenarios.model.machine import RuntimeMachine
 from hocket_scenarios.model.sequential import Model
+
+if TYPE_CHECKING:
+    from hocket_scenarios.model import strategies
+    from hocket_scenarios.model.machine import RuntimeMachine
+else:
+
+    def __getattr__(name: str) -> object:
+        """These two need Hypothesis, which is an extra."""
+        if name == "strategies":
+            return import_module(f"{__name__}.strategies")
+        if name == "RuntimeMachine":
+            return import_module(f"{__name__}.machine").RuntimeMachine
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Driver",

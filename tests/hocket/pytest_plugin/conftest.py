@@ -48,6 +48,7 @@ def project(pytester, monkeypatch):
     import anyio._backends._trio  # noqa: F401
 
     monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio")
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.delenv("CI", raising=False)  # There pytest prints each failure twice.
     return Project(pytester)

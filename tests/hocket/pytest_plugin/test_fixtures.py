@@ -3,11 +3,13 @@
 import pytest
 
 FIXTURES = """
-    log = []
+    def log(word):
+        with open("log", "a") as file:
+            print(word, file=file)
 
     @pytest.fixture
     def plain():
-        log.append("plain")
+        log("plain")
         return "plain"
 
     @pytest.fixture(params=[1, 2])
@@ -19,9 +21,9 @@ FIXTURES = """
                 reply.append(request.param)
 
         nursery.start_soon(serve)
-        log.append("up")
+        log("up")
         yield send
-        log.append("down")
+        log("down")
 
     @pytest.fixture
     def client(server):
@@ -29,7 +31,7 @@ FIXTURES = """
 
     @pytest.fixture(autouse=True)
     async def automatic():
-        log.append("automatic")
+        log("automatic")
 
     class TestIt:
         @pytest.fixture
@@ -53,13 +55,14 @@ FIXTURES = """
             assert scope.cancelled_caught and mock_clock.current_time() == trio.current_time() == 7
 
     def teardown_module():
-        assert log.count("plain") == 2
-        assert log.count("automatic") == log.count("up") == log.count("down") >= 10
+        log = __import__("pathlib").Path("log").read_text().split()
+        assert log.count("plain") == log.count("up") == log.count("down") >= 10
+        assert log.count("automatic") == log.count("up")
 """
 
 
 @pytest.mark.parametrize("trio_mode", ["true", "false"])
-def test_async_fixtures_are_rebuilt_and_plain_ones_are_not(project, trio_mode):
+def test_async_and_plain_fixtures_are_rebuilt(project, trio_mode):
     project.write(FIXTURES)
     project.run("-o", f"trio_mode={trio_mode}", "-W", "error").assert_outcomes(passed=2)
 
@@ -69,12 +72,11 @@ def test_failures_in_and_around_fixtures(project):
         pytestmark = [pytest.mark.hocket(runs=20), pytest.mark.trio]
 
         @pytest.fixture
-        def shared():
-            return []
+        def broken():
+            raise LookupError("in set-up")
 
-        async def test_changes_a_plain_fixture(shared):
-            shared.append(1)
-            assert shared == [1]
+        async def test_set_up(broken):
+            pass
 
         @pytest.fixture
         async def crashing():
@@ -111,8 +113,7 @@ def test_failures_in_and_around_fixtures(project):
     result.assert_outcomes(failed=5)
     result.stdout.fnmatch_lines(
         [
-            "*behaves differently*",
-            "*make it `async def`.",
+            "E*LookupError: in set-up",
             "E*OSError: in the background",
             "E*The fixture hasty cancelled the test.",
             "E*KeyError: 'in teardown'",

@@ -158,9 +158,14 @@ def test_a_project_without_the_marker_sees_no_change(project):
         "async def test_real(nursery):\n"
         "    trio.socket.socket().close()\n"
         "    assert not [name for name in sys.modules if name.startswith('hocket._core')]\n"
+        "@pytest.fixture\n"
+        "def broken(): raise KeyError\n"
+        "def test_error(broken): pass\n"
     )
-    finished = subprocess.run([sys.executable, "-m", "pytest", "-qW", "error"], capture_output=True)
-    assert finished.returncode == 0, finished.stdout.decode()
+    finished = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qW", "error", "--tb=short"], capture_output=True
+    )
+    assert b"1 passed, 1 error" in finished.stdout, finished.stdout.decode()
     assert b"hocket" not in finished.stdout
     assert not project.path.joinpath(".hocket").exists()
 

@@ -5,7 +5,7 @@ from hocket._core.control import Control, take_control
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.interception import intercept, take_over
 from hocket._core.observer import Done, Handler, Observer
-from hocket._core.outside import allow_event_loops, outside_trio
+from hocket._core.outside import outside_trio
 from hocket._core.part import Part
 from hocket._core.patches import Function, Patches, Wrapper
 from hocket._core.places import (

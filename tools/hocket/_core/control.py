@@ -10,6 +10,7 @@ import trio
 
 from hocket._core.active import active
 from hocket._core.interception import stand_in_for_trio
+from hocket._core.outside import allow_event_loops
 from hocket._core.part import Part
 from hocket._core.patches import Patches
 from hocket._data.errors import Refused
@@ -60,6 +61,7 @@ def take_control(world: Sequence[Part], faults: Collection[str]) -> Iterator[Con
         stand_in_for_trio(patches)
         for part in world:
             part.install(patches)
+        allow_event_loops(patches)  # Last, so that it acts before any part refuses one.
         on_main_thread = threading.current_thread() is threading.main_thread()
         if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, control._interrupt)

@@ -11,10 +11,16 @@ import pytest
 
 from hocket.pytest_plugin import summary
 
+__tracebackhide__ = True
+
 # The async function of a test to explore, as it was before any other plugin wrapped it.
 _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 # Likewise each fixture's function and argument names. Some releases of AnyIO wrap these for good.
 _FIXTURES = pytest.StashKey[dict[Any, Any]]()
+# Each function-scoped fixture that pytest has set up for it, with its value or recipe.
+_SET_UP = pytest.StashKey[list[tuple[Any, object]]]()
+# What runs a test that Hocket was asked to explore, and leaves alone.
+_RUNNER = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -44,15 +50,26 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     every = session.config.getoption("hocket_all") or session.config.getoption("hocket_replay")
     for item in session.items:
-        if type(item) is pytest.Function and _is_explored(item, every):
+        if isinstance(item, pytest.Function) and _is_explored(item, every):
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
-            if inspect.iscoroutinefunction(function):
-                item.stash[_FUNCTION] = function
-                item.stash[_FIXTURES] = {
-                    fixture: (fixture.func, fixture.argnames)
-                    for overrides in item._fixtureinfo.name2fixturedefs.values()
-                    for fixture in overrides
-                }
+            if not inspect.iscoroutinefunction(function):
+                continue
+            if runner := _other_runner(item):
+                item.stash[_RUNNER] = runner
+                continue
+            item.stash[_FUNCTION] = function
+            item.stash[_FIXTURES] = {
+                fixture: (fixture.func, fixture.argnames)
+                for overrides in item._fixtureinfo.name2fixturedefs.values()
+                for fixture in overrides
+            }
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    if _FUNCTION in item.stash:
+        item.stash[_SET_UP] = []
+    return (yield)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -61,7 +78,7 @@ def pytest_fixture_setup(
 ) -> Generator[None, object, object]:
     if _FUNCTION not in request.node.stash:
         return (yield)
-    from hocket.pytest_plugin.fixtures import recipe_for
+    from hocket.pytest_plugin.recipes import recipe_for
 
     # Other plugins then see a plain fixture, whose value is the recipe, and leave it alone.
     with pytest.MonkeyPatch.context() as patch:
@@ -70,18 +87,21 @@ def pytest_fixture_setup(
             patch.setattr(fixturedef, "argnames", original[1])
         if recipe := recipe_for(fixturedef, request):
             patch.setattr(fixturedef, "func", lambda **_: recipe)
-        return (yield)
+        value = yield
+    request.node.stash[_SET_UP].append((fixturedef, value))
+    return value
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    __tracebackhide__ = True
     if _FUNCTION not in item.stash:
-        if any(m.name == "hocket" and not m.kwargs.get("off") for m in item.own_markers):
+        if _has_own_marker(item):
             pytest.fail("Hocket explores only `async def` pytest tests.", pytrace=False)
+        if _RUNNER in item.stash:
+            summary.note(item, f"Not explored: it ran once, on {item.stash[_RUNNER]}.")
         return (yield)
     assert isinstance(item, pytest.Function)
-    from hocket.pytest_plugin.fixtures import backend_of
+    from hocket.pytest_plugin.recipes import backend_of
 
     if (backend := backend_of(item.funcargs.get("anyio_backend"))) != "trio":
         summary.note(item, f"Not explored: it ran once, on {backend}.")
@@ -97,14 +117,17 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-    __tracebackhide__ = True
     if _FUNCTION not in pyfuncitem.stash:
         return (yield)
     from hocket.pytest_plugin.case import Case
-    from hocket.pytest_plugin.given import GivenCase
+    from hocket.pytest_plugin.supply import Supply
 
-    kind = GivenCase if _is_given(pyfuncitem) else Case
-    case = kind(pyfuncitem, pyfuncitem.stash[_FUNCTION])
+    kind = Case
+    if _is_given(pyfuncitem):
+        from hocket.pytest_plugin.given import GivenCase  # Hypothesis may not be installed.
+
+        kind = GivenCase
+    case = kind(Supply(pyfuncitem, pyfuncitem.stash[_SET_UP]), pyfuncitem.stash[_FUNCTION])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pyfuncitem, "obj", case.run)
         return (yield)
@@ -117,6 +140,22 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
 def _is_explored(item: pytest.Function, every: bool) -> bool:
     marker = item.get_closest_marker("hocket")
     return every if marker is None else not marker.kwargs.get("off")
+
+
+def _has_own_marker(item: pytest.Item) -> bool:
+    return any(mark.name == "hocket" and not mark.kwargs.get("off") for mark in item.own_markers)
+
+
+def _other_runner(item: pytest.Function) -> str:
+    kind = type(item)
+    if kind is pytest.Function:
+        return ""
+    if not kind.__module__.startswith("pytest_asyncio."):
+        return "unittest" if kind.__module__ == "_pytest.unittest" else kind.__name__
+    # Its auto mode marks and takes every async test, so only a marker that the user wrote counts.
+    written = [*getattr(item.obj, "pytestmark", ()), *(item.parent or item).iter_markers()]
+    is_for_asyncio = any(mark.name == "asyncio" for mark in written)
+    return "asyncio" if is_for_asyncio and not _has_own_marker(item) else ""
 
 
 def _is_given(item: pytest.Function) -> bool:

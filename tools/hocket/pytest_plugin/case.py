@@ -24,21 +24,19 @@ from hocket._search.replaying import replay
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
 from hocket.pytest_plugin.options import Options, options_of
-from hocket.pytest_plugin.program import Program, clocks_joined
+from hocket.pytest_plugin.program import Program
+from hocket.pytest_plugin.supply import Supply, Wanted
 
 __tracebackhide__ = True
-
-_SHARED_STATE_HINT = (
-    "Plain fixtures and `self` are built once and shared by all runs. "
-    "To have a fixture rebuilt for each run, make it `async def`."
-)
 
 
 class Case:
     options: Options
 
-    def __init__(self, item: pytest.Function, function: Callable[..., Any]) -> None:
-        self.item = item
+    def __init__(self, supply: Supply, function: Callable[..., Any]) -> None:
+        self.supply = supply
+        self.item = item = supply.item
+        self.notes: dict[str, None] = {}  # Kept back, as each run clears the item's properties.
         self.function = function
         self.arguments: dict[str, object] = {}
         self.parameters: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
@@ -59,14 +57,26 @@ class Case:
                 )
         except Refused as refusal:
             fail(f"refused  {self.item.name}\n  {refusal}")
-        with clocks_joined(self.item):
-            if asked := self.item.config.pluginmanager.get_plugin("hocket-replay"):
-                result = self._replay(asked.path, asked.trace)
-                self.conclude(result)
-                summary.note(self.item, f"The replay passed. {result.message}".strip())
-            else:
-                self._replay_saved()
-                self.search()
+        try:
+            while True:
+                try:
+                    with self.supply.lent():
+                        return self._replay_or_search()
+                except Wanted as wanted:
+                    asked = wanted
+                self.supply.set_up(asked)
+        finally:
+            for note in self.notes:
+                summary.note(self.item, note)
+
+    def _replay_or_search(self) -> None:
+        if asked := self.item.config.pluginmanager.get_plugin("hocket-replay"):
+            result = self._replay(asked.path, asked.trace)
+            self.conclude(result)
+            summary.note(self.item, f"The replay passed. {result.message}".strip())
+        else:
+            self._replay_saved()
+            self.search()
 
     def search(self) -> None:
         program, target = self.target({})
@@ -76,7 +86,7 @@ class Case:
         return self.replay_on(*self.target({}), path)
 
     def program(self, inputs: Mapping[str, object]) -> Program:
-        return Program(self.item, self.function, self.arguments, self.data_arguments())
+        return Program(self.supply, self.function, self.arguments, self.data_arguments())
 
     def data_arguments(self) -> list[str]:
         """Those that come straight from `parametrize`."""
@@ -89,7 +99,9 @@ class Case:
     def target(self, inputs: Mapping[str, object], **more: str) -> tuple[Program, Target]:
         program = self.program(inputs)
         test = {"node": self.item.nodeid, "inputs": self.shown(inputs), "rules": self.options.rules}
-        return program, Target(self.item.name, program.main, test=test | more)
+        return program, Target(
+            self.item.name, program.main, test=test | more, roots=program.roots()
+        )
 
     def shown(self, inputs: Mapping[str, object]) -> str:
         values = {**self.parameters, **inputs}
@@ -120,6 +132,8 @@ class Case:
             raise KeyboardInterrupt(result.report())
         if result.verdict not in ("passed", "proved"):
             self.raise_failure(result, preface)
+        if changed := self.supply.leftovers.changed_file():
+            fail(f"refused  {self.item.name}\n  {printable(changed)}")
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         summary.verdict(self.item, " ".join([effort, *result.message.splitlines()]))
         for name in result.unreached:
@@ -135,8 +149,6 @@ class Case:
         failure = result.failure
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
-        if result.verdict == "refused" and "behaves differently" in result.message:
-            lines.append(f"  {_SHARED_STATE_HINT}")
         text = "\n".join(filter(None, lines))
         if failure is None or failure.error is None:
             fail(text)
@@ -160,7 +172,7 @@ class Case:
                     raise Refused(result.message)
             except Refused as refusal:
                 stale = f"Passed over the saved failure {self._as_typed(path)}. {refusal}"
-                summary.note(self.item, f"{stale} Delete it to drop this note.")
+                self.notes[f"{stale} Delete it to drop this note."] = None
             else:
                 if result.failure is not None:
                     self.raise_failure(result, "A saved failure still fails.")

@@ -1,95 +1,140 @@
-"""Fixtures that need Trio. pytest holds a recipe for each, and every run builds them afresh."""
+"""Builds one run's fixtures from their recipes, and tears them down in reverse.
+
+As under pytest-trio, plain fixtures come first and end last, and see no Trio. The others are built
+in the test's own task.
+"""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from types import MethodType
+from functools import partial
 from typing import Any
 
-import attrs
 import pytest
 import trio
 
-from hocket._core import leaves
+from hocket._core import leaves, outside_trio
+from hocket._data.errors import Refused
+from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
 
 _FINISHED = object()
 
-
-@attrs.frozen(eq=False)
-class Recipe:
-    name: str
-    function: Callable[..., Any] = attrs.field(repr=False)
-    arguments: Mapping[str, object] = attrs.field(repr=False)
-
-    @property
-    def is_nursery(self) -> bool:
-        """pytest-trio's `nursery` fixture gives each of its users a nursery of its own."""
-        return self.name == "nursery" and self.function.__module__ == "pytest_trio.plugin"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """How Hypothesis shows this among a failing example's arguments."""
-        printer.text(f"<fixture {self.name}>")
-
-
-def backend_of(anyio_backend: Any) -> str:
-    return str(anyio_backend[0] if isinstance(anyio_backend, tuple) else anyio_backend or "trio")
-
-
-def recipe_for(
-    fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
-) -> Recipe | None:
-    function = fixturedef.func
-    arguments = {
-        name: request if name == "request" else request.getfixturevalue(name)
-        for name in fixturedef.argnames
-    }
-    if not (
-        inspect.iscoroutinefunction(function)
-        or inspect.isasyncgenfunction(function)
-        or getattr(function, "_force_trio_fixture", False)  # Set by pytest_trio.trio_fixture.
-        or any(isinstance(value, Recipe) for value in arguments.values())
-    ):
-        return None
-    under_anyio = "anyio_backend" in request.fixturenames
-    if under_anyio and backend_of(request.getfixturevalue("anyio_backend")) != "trio":
-        return None
-    if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
-        function = MethodType(function.__func__, request.instance)
-    return Recipe(fixturedef.argname, function, arguments)
+Finalizers = list[Callable[[], object]]
+LookUp = Callable[[pytest.FixtureRequest, str], object]
 
 
 class Builder(AsyncExitStack):
-    """Builds one run's fixtures, in the test's own task, and tears them down in reverse."""
+    """Leaving it tears down the fixtures that need Trio. `finish` tears down the plain ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, instance: object, copies: Mapping[int, object], look_up: LookUp) -> None:
         super().__init__()
-        self._built: dict[Recipe, object] = {}
+        self.built: dict[Recipe, object] = {}
+        # One list for each fixture: a factory's finalizers run with it, however late they came.
+        self.finalizers: list[Finalizers] = []
+        self._instance = instance
+        self._copies = copies
+        self._look_up = look_up
 
-    async def arguments(self, given: Mapping[str, object]) -> dict[str, object]:
-        recipes = {name: value for name, value in given.items() if isinstance(value, Recipe)}
-        values = dict(given)
+    def plain(self, given: object, finalizers: Finalizers | None = None) -> object:
+        """This run's value for what pytest gave."""
+        if isinstance(given, pytest.FixtureRequest):
+            return self._request(given, finalizers)
+        if not isinstance(given, Recipe):
+            return self._copies.get(id(given), given)
+        if given not in self.built:
+            if given.needs_trio:
+                raise Refused(
+                    f"getfixturevalue cannot build {given.name}, which needs Trio. "
+                    "Name it among the arguments."
+                )
+            self.built[given] = outside_trio(partial(self._build_plain, given))
+        return self.built[given]
+
+    async def arguments(
+        self, given: Mapping[str, object], finalizers: Finalizers | None = None
+    ) -> dict[str, object]:
+        values, nurseries = {}, []
+        for name, value in given.items():
+            if not (isinstance(value, Recipe) and value.needs_trio):
+                values[name] = self.plain(value, finalizers)
+            elif value.is_nursery:
+                nurseries.append(name)
+            else:
+                values[name] = await self.build(value)
         # The nursery comes last, so that its tasks are cancelled before any fixture they use ends.
-        for name, recipe in sorted(recipes.items(), key=lambda entry: entry[1].is_nursery):
-            values[name] = await self.value(recipe)
+        for name in nurseries:
+            values[name] = nursery = await self.enter_async_context(trio.open_nursery())
+            self.callback(nursery.cancel_scope.cancel)
         return values
 
-    async def value(self, recipe: Recipe) -> object:
-        if recipe.is_nursery:
-            nursery = await self.enter_async_context(trio.open_nursery())
-            self.callback(nursery.cancel_scope.cancel)
-            return nursery
-        if recipe not in self._built:
-            made = recipe.function(**await self.arguments(recipe.arguments))
+    async def build(self, recipe: Recipe) -> object:
+        if recipe not in self.built:
+            finalizers: Finalizers = []
+            arguments = await self.arguments(recipe.arguments, finalizers)
+            self.finalizers.append(finalizers)
+            made = self._call(recipe, arguments)
             if inspect.isgenerator(made):
                 made = _as_async(made)
             if inspect.isasyncgen(made):
                 made = await self.enter_async_context(_yielding(recipe.name, made))
             elif inspect.iscoroutine(made):
                 made = await made
-            self._built[recipe] = made
-        return self._built[recipe]
+            self.built[recipe] = made
+        return self.built[recipe]
+
+    def add_finalizer(self, finalizer: Callable[[], object]) -> None:
+        self.finalizers.append([finalizer])
+
+    def finish(self) -> None:
+        errors = []
+        while self.finalizers:
+            if not self.finalizers[-1]:
+                self.finalizers.pop()
+                continue
+            try:
+                outside_trio(self.finalizers[-1].pop())
+            except BaseException as error:
+                errors.append(error)
+        self.built.clear()
+        if errors:
+            raise errors[0] if len(errors) == 1 else BaseExceptionGroup("Teardown failed", errors)
+
+    def _build_plain(self, recipe: Recipe) -> object:
+        finalizers: Finalizers = []
+        arguments = {name: self.plain(it, finalizers) for name, it in recipe.arguments.items()}
+        try:
+            made = self._call(recipe, arguments)
+            if recipe.yields:
+                generator, made = made, next(made, _FINISHED)
+                if made is _FINISHED:
+                    raise RuntimeError(f"The fixture {recipe.name} did not yield a value.")
+                finalizers.append(partial(_finish_plain, recipe.name, generator))
+        finally:
+            self.finalizers.append(finalizers)  # After those of the fixtures that it asked for.
+        return made
+
+    def _call(self, recipe: Recipe, arguments: Mapping[str, object]) -> Any:
+        if recipe.is_method:
+            return recipe.function(self._instance, **arguments)
+        return recipe.function(**arguments)
+
+    def _request(self, request: pytest.FixtureRequest, finalizers: Finalizers | None) -> object:
+        twin = object.__new__(type(request))
+        vars(twin).update(
+            vars(request),
+            addfinalizer=self.add_finalizer if finalizers is None else finalizers.append,
+            getfixturevalue=lambda argname: (
+                twin if argname == "request" else self.plain(self._look_up(request, argname))
+            ),
+        )
+        return twin
+
+
+def _finish_plain(name: str, generator: Generator[object, Any, Any]) -> None:
+    if next(generator, _FINISHED) is not _FINISHED:
+        raise RuntimeError(f"The fixture {name} has more than one yield.")
 
 
 async def _as_async(generator: Generator[object, Any, Any]) -> AsyncIterator[object]:

@@ -21,11 +21,12 @@ from hypothesis.reporting import with_reporter
 from hocket._data.schedule import Recording
 from hocket._data.trace import Trace
 from hocket._execute.targets import Target
+from hocket._program.scenario import signature
 from hocket._search.result import Result
 from hocket.pytest_plugin.case import Case
-from hocket.pytest_plugin.fixtures import Recipe
 from hocket.pytest_plugin.program import ESCAPES, Program
 from hocket.pytest_plugin.retrying import retry
+from hocket.pytest_plugin.supply import Supply
 
 __tracebackhide__ = True
 
@@ -43,17 +44,11 @@ def adjust_settings(item: pytest.Function, patch: pytest.MonkeyPatch) -> None:
     """An example is a whole search here: no deadline suits it, and explaining it is too slow."""
     test = getattr(item.obj, "__func__", item.obj)
     old = getattr(test, _SETTINGS)
-    suppressed = {*old.suppress_health_check, HealthCheck.too_slow}
-    definitions = item._fixtureinfo.name2fixturedefs
-    if all(
-        isinstance(item.funcargs[name], Recipe)
-        or name in ("autojump_clock", "mock_clock")
-        or definitions[name][-1].scope != "function"
-        or name in getattr(getattr(item, "callspec", None), "params", ())
-        for name in item._fixtureinfo.argnames
-        if name in definitions
-    ):
-        suppressed.add(HealthCheck.function_scoped_fixture)
+    suppressed = {
+        *old.suppress_health_check,
+        HealthCheck.too_slow,
+        HealthCheck.function_scoped_fixture,
+    }
     phases = [phase for phase in old.phases if phase is not Phase.explain]
     new = hypothesis.settings(old, deadline=None, phases=phases, suppress_health_check=suppressed)
     patch.setattr(test, _SETTINGS, new)
@@ -81,10 +76,10 @@ class _Example(Program):
 
 
 class GivenCase(Case):
-    def __init__(self, item: pytest.Function, function: Callable[..., Any]) -> None:
-        super().__init__(item, function)
-        self._test = item.obj
-        self._unbound = getattr(item.obj, "__func__", item.obj)
+    def __init__(self, supply: Supply, function: Callable[..., Any]) -> None:
+        super().__init__(supply, function)
+        self._test = self.item.obj
+        self._unbound = getattr(self._test, "__func__", self._test)
         # Hypothesis must get the same answer each time that it tries an input.
         self._answers: dict[str, Recording | None] = {}
         self._latest_failure: Recording | None = None
@@ -96,7 +91,7 @@ class GivenCase(Case):
         function = self.function
         if inspect.ismethod(self._test):
             function = function.__get__(self._test.__self__)
-        return _Example(self.item, function, arguments, [*self.data_arguments(), *inputs])
+        return _Example(self.supply, function, arguments, [*self.data_arguments(), *inputs])
 
     def search(self) -> None:
         seed = self.options.settings.seed
@@ -146,7 +141,7 @@ class GivenCase(Case):
         return results[-1] if results else Result(target="", verdict="refused", message=gone)
 
     def _call(self, on_example: Callable[[Mapping[str, object]], None]) -> None:
-        names = list(inspect.signature(self.function).parameters)
+        names = list(signature(self.function).parameters)
         not_drawn = {*self.arguments, *names[: inspect.ismethod(self._test)]}
 
         @wraps(self.function)  # Hypothesis reads the test's name and database key from it.

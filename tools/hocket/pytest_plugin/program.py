@@ -2,17 +2,23 @@
 
 import bdb
 import copy
+import inspect
 import unittest
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pytest
 import trio
 import trio.testing
 
-from hocket._core import active, leaves
-from hocket.pytest_plugin.fixtures import Builder, Recipe
+from hocket._core import Run, active, leaves
+from hocket._data.errors import Refused
+from hocket._data.text import describe
+from hocket.pytest_plugin.fixtures import Builder
+from hocket.pytest_plugin.recipes import Recipe
+from hocket.pytest_plugin.supply import Supply, Wanted
 
 __tracebackhide__ = True
 
@@ -23,6 +29,7 @@ ESCAPES: tuple[type[BaseException], ...] = (
     pytest.exit.Exception,
     unittest.SkipTest,
     bdb.BdbQuit,
+    Wanted,
 )
 
 
@@ -33,44 +40,46 @@ class Program:
 
     def __init__(
         self,
-        item: pytest.Function,
+        supply: Supply,
         function: Callable[..., Any],
         arguments: Mapping[str, object],
         inputs: Collection[str],
     ) -> None:
         self.escaped: BaseException | None = None
-        self._function = function
+        self._supply = supply
         self._arguments = arguments
-        self._copied = [name for name in inputs if _copy_is_as_good(arguments[name])]
-        fixtures = item.funcargs.values()
-        self._recipes = [f for f in fixtures if isinstance(f, Recipe) and not f.is_nursery]
-        self._instruments = [f for f in fixtures if isinstance(f, trio.abc.Instrument)]
-        self._logs = [f for f in fixtures if isinstance(f, pytest.LogCaptureFixture)]
-        self._captures = [f for f in fixtures if isinstance(f, pytest.CaptureFixture)]
+        self._copied = {id(it): it for name in inputs if _copy_is_as_good(it := arguments[name])}
+        self._task_name = f"<test {function.__name__!r}>"  # As pytest-trio names it.
+        self._is_method = inspect.ismethod(function) and function.__self__ is supply.instance
+        self._function = getattr(function, "__func__", None) if self._is_method else function
+
+    def roots(self) -> dict[str, object]:
+        given = {
+            name: value
+            for name, value in self._arguments.items()
+            if name not in self._supply.item.funcargs
+        }
+        return {**self._supply.roots(), **given, self._supply.item.originalname: self._function}
 
     async def main(self) -> None:
+        trio.lowlevel.current_task().name = self._task_name
         self.begin_run()
-        copies = copy.deepcopy({name: self._arguments[name] for name in self._copied})
         try:
-            async with Builder() as builder:
-                for recipe in self._recipes:
-                    await builder.value(recipe)
-                await self._function(**await builder.arguments({**self._arguments, **copies}))
+            function, builder = self._set_up_plainly()
+            async with builder:
+                for recipe in self._supply.in_trio:
+                    await builder.build(recipe)
+                arguments = await builder.arguments(self._arguments)
+                self._publish(builder)
+                await function(**arguments)
         except BaseException as error:
-            causes = [leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)]
-            if causes and all(isinstance(cause, self.escapes) for cause in causes):
-                self.escape(causes[0])
+            self._escape_if_due(error)
             raise
         finally:
             self.end_run()
 
     def begin_run(self) -> None:
-        for instrument in self._instruments:
-            trio.lowlevel.add_instrument(instrument)
-        for log in self._logs:
-            log.clear()
-        for capture in self._captures:
-            capture.readouterr()
+        self._supply.leftovers.clear()
 
     def end_run(self) -> None:
         """A hook for subclasses."""
@@ -81,6 +90,69 @@ class Program:
             self.escaped = error
             active.run.refuse("the test stopped its own search")
 
+    def _set_up_plainly(self) -> tuple[Callable[..., Any], Builder]:
+        """All that pytest and pytest-trio do before `trio.run`."""
+        supply, run = self._supply, active.run
+        assert run is not None
+        item: Any = supply.item
+        function: Any = self._function
+        instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
+        item.obj = function = function.__get__(instance) if self._is_method else function
+        copies = self._copied and copy.deepcopy(self._copied)
+        builder = Builder(instance, copies, self._look_up)
+        item.addfinalizer = builder.add_finalizer
+        run.afterwards = partial(self._tear_down_plainly, builder)
+        for recipe in supply.plain:
+            builder.plain(recipe)
+        self._publish(builder)
+        given = [
+            builder.built.get(it, it) if type(it) is Recipe else it
+            for it in self._arguments.values()
+        ]
+        for fixture in (*given, *builder.built.values()):
+            if type(fixture) is pytest.LogCaptureFixture:
+                fixture.clear()  # pytest keeps the records of set-up apart.
+        _adopt_clock(run, given, builder.built.values())
+        if instruments := [it for it in given if isinstance(it, trio.abc.Instrument)]:
+            run.runner.start_instruments(instruments)
+        return function, builder
+
+    def _tear_down_plainly(self, builder: Builder) -> None:
+        try:
+            builder.finish()
+        except BaseException as error:
+            self._escape_if_due(error)
+            raise
+
+    def _publish(self, builder: Builder) -> None:
+        """Plugins and fixtures read a test's values from its item."""
+        funcargs, built = self._supply.item.funcargs, builder.built
+        for name, recipe in self._supply.named.items():
+            funcargs[name] = built.get(recipe, recipe)
+
+    def _look_up(self, request: pytest.FixtureRequest, name: str) -> object:
+        try:
+            return self._supply.look_up(request, name)
+        except Wanted as wanted:
+            self.escape(wanted)  # At once, as the program may catch anything.
+            raise
+
+    def _escape_if_due(self, error: BaseException) -> None:
+        causes = [leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)]
+        if causes and all(isinstance(cause, self.escapes) for cause in causes):
+            self.escape(causes[0])
+
+
+def _adopt_clock(run: Run, given: Iterable[object], others: Iterable[object]) -> None:
+    """pytest-trio runs a test on the clock among its arguments."""
+    clocks = [it for it in given if isinstance(it, trio.abc.Clock)]
+    if len(clocks) > 1:
+        raise Refused("The test has more than one clock among its arguments.")
+    for clock in clocks or [it for it in others if isinstance(it, trio.testing.MockClock)][:1]:
+        if not isinstance(clock, trio.testing.MockClock):
+            run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
+        vars(clock).update(jump=run.timers.jump, current_time=run.timers.current_time)
+
 
 def _copy_is_as_good(value: object) -> bool:
     """An object that is compared by identity, or cannot be copied, has to be shared."""
@@ -88,19 +160,3 @@ def _copy_is_as_good(value: object) -> bool:
         twin = copy.deepcopy(value)
         return twin is not value and bool(twin == value)
     return False
-
-
-@contextmanager
-def clocks_joined(item: pytest.Function) -> Iterator[None]:
-    """Makes each MockClock among the fixtures read and move the virtual time of the run."""
-
-    def jump(seconds: float) -> None:
-        clock: Any = trio.lowlevel.current_clock()
-        clock.jump(seconds)
-
-    with pytest.MonkeyPatch.context() as patch:
-        for fixture in item.funcargs.values():
-            if isinstance(fixture, trio.testing.MockClock):
-                patch.setattr(fixture, "jump", jump)
-                patch.setattr(fixture, "current_time", trio.current_time)
-        yield

@@ -1,0 +1,98 @@
+"""All that pytest has set up for one test: recipes to build from, and values that runs share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import outcome
+import pytest
+
+from hocket._core import Patches
+from hocket.pytest_plugin.leftovers import Leftovers
+from hocket.pytest_plugin.recipes import Recipe
+
+__tracebackhide__ = True
+
+
+class Wanted(BaseException):
+    """A run asked for a fixture by name. pytest sets it up, and the search begins again.
+
+    Done in mid-run, that would make the first run differ from the rest.
+    """
+
+    def __init__(self, request: pytest.FixtureRequest, name: str) -> None:
+        self.request, self.name = request, name
+
+
+class Supply:
+    leftovers: Leftovers
+
+    def __init__(self, item: pytest.Function, own: list[tuple[Any, object]]) -> None:
+        """`own` has each function-scoped fixture's definition and value, and pytest adds to it."""
+        self.item = item
+        self.instance = item.instance
+        self.named = {name: it for name, it in item.funcargs.items() if isinstance(it, Recipe)}
+        self.plain = [recipe for recipe in self.named.values() if not recipe.needs_trio]
+        self.in_trio = [it for it in self.named.values() if it.needs_trio and not it.is_nursery]
+        self._own = own
+        self._looked_up: dict[tuple[pytest.FixtureRequest, str], outcome.Maybe[object]] = {}
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """While runs put their own instance and finalizers on the item."""
+        item = self.item
+        with Patches() as patches:
+            for name in ("_instance", "_obj", "addfinalizer"):
+                patches.replace(item, name, getattr(item, name))
+            self.leftovers = Leftovers(item, self._kept(), self._tmp_path(), patches)
+            yield
+
+    def roots(self) -> dict[str, object]:
+        """What runs share, by the name to show the user."""
+        shared = {
+            name: value
+            for name, value in self._kept().items()
+            if not type(value).__module__.startswith(("_pytest.", "asyncio.runners"))
+        }
+        for _, recipe in self._own:
+            if isinstance(recipe, Recipe):
+                shared[f"the fixture {recipe.name}"] = recipe.function
+        if self.instance is not None:
+            shared["self"] = self.instance
+        return shared | getattr(getattr(self.item, "callspec", None), "params", {})
+
+    def look_up(self, request: pytest.FixtureRequest, name: str) -> object:
+        found = self._looked_up.get((request, name))
+        if found is None:
+            raise Wanted(request, name)
+        if isinstance(found, outcome.Error):
+            raise found.error.with_traceback(None)
+        return found.value
+
+    def set_up(self, wanted: Wanted) -> None:
+        request: Any = wanted.request
+        # To a fixture, the names of those that are being built mean the ones that they override.
+        with pytest.MonkeyPatch.context() as patch:
+            for asker in request._iter_chain():
+                patch.delitem(request._fixture_defs, asker.fixturename, raising=False)
+            found = outcome.capture(request.getfixturevalue, wanted.name)
+        if isinstance(found, outcome.Error) and isinstance(found.error, KeyboardInterrupt):
+            raise found.error
+        self._looked_up[request, wanted.name] = found
+
+    def _kept(self) -> dict[str, object]:
+        request: Any = self.item._request
+        values = {
+            name: definition.cached_result[0]
+            for name, definition in request._fixture_defs.items()
+            if definition.cached_result is not None
+        }
+        for _, recipe in self._own:
+            if isinstance(recipe, Recipe):  # It may override a fixture, and use that one.
+                values |= {n: it for n, it in recipe.arguments.items() if type(it) is not Recipe}
+        return {name: value for name, value in values.items() if not isinstance(value, Recipe)}
+
+    def _tmp_path(self) -> Path | None:
+        paths = (it for definition, it in self._own if definition.argname == "tmp_path")
+        return next((path for path in paths if isinstance(path, Path)), None)
