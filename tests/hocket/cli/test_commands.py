@@ -125,8 +125,8 @@ def in_a_new_process(*arguments):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
 
 
-def test_a_program_that_depends_on_a_set_of_strings_replays(hocket):
-    Path("names.py").write_text("async def main():\n    return list(set('abcdefghijklmnop'))\n")
+def test_a_program_that_depends_on_the_hash_of_a_string_replays(hocket):
+    Path("names.py").write_text("async def main():\n    return hash('key')\n")
     first, second = (in_a_new_process("run", "names.py:main", "--json") for _ in range(2))
     assert json.loads(first.stdout)["outcomes"] == json.loads(second.stdout)["outcomes"]
 

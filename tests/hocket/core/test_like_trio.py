@@ -16,6 +16,7 @@ import trio.testing
 from trio.lowlevel import checkpoint
 
 import hocket
+from hocket._core.timers import ORIGIN
 
 PROGRAMS = []
 colour = contextvars.ContextVar("colour", default="none")
@@ -228,9 +229,9 @@ async def shielded_clean_up_outlasts_a_timeout():
 async def deadlines_that_move():
     times = []
     with trio.move_on_at(5) as scope:
-        scope.deadline = 9
-        scope.deadline = 5
-        scope.deadline = 7
+        scope.deadline = ORIGIN + 9
+        scope.deadline = ORIGIN + 5
+        scope.deadline = ORIGIN + 7
         await trio.sleep_forever()
     times.append(trio.current_time())
     with trio.CancelScope() as scope:
@@ -331,7 +332,9 @@ async def anyio_on_trio():
 
 
 def under_trio(program):
-    return trio.run(program, clock=trio.testing.MockClock(autojump_threshold=0))
+    clock = trio.testing.MockClock(autojump_threshold=0)
+    clock.jump(ORIGIN)
+    return trio.run(program, clock=clock)
 
 
 @pytest.mark.filterwarnings("ignore:Async generator:ResourceWarning")

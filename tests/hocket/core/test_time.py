@@ -116,9 +116,10 @@ def test_a_leak_on_cancellation_shrinks_to_one_fault(tmp_path):
 
 
 async def polls_the_clock():
-    while trio.current_time() < 1:
+    began = trio.current_time()
+    while trio.current_time() < began + 1:
         await trio.sleep(0)
-    assert trio.current_time() < 3
+    assert trio.current_time() < began + 3
 
 
 async def token_bucket(rate=3.0):

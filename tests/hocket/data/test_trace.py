@@ -23,7 +23,8 @@ def written(tmp_path, content):
 @pytest.mark.parametrize("kind", ["exception", "deadlock", "invariant"])
 def test_a_stored_trace_opens_whole_and_replays(kind):
     path = FIXTURES / f"{kind}.json"
-    assert traces.to_data(traces.read(path)) == json.loads(path.read_text())
+    migrated = {"version": 2, "model": {"original": True}}
+    assert traces.to_data(traces.read(path)) == json.loads(path.read_text()) | migrated
     assert hocket.replay(path).failure.kind == kind
 
 
@@ -41,7 +42,7 @@ def test_a_trace_saved_again_by_an_editor_reads_as_before(tmp_path):
         ('{"name": "a package"}', "not a Hocket trace"),
         ("[]", "not a Hocket trace"),
         ("[" * 200_000, "nested too deeply"),
-        ('{"format": "hocket-trace", "version": 2}', "version 2.*Upgrade"),
+        ('{"format": "hocket-trace", "version": 3}', "version 3.*Upgrade"),
         ('{"format": "hocket-trace", "version": 1}', "damaged"),
     ],
     ids=lambda value: repr(value)[:20],

@@ -43,6 +43,7 @@ class World:
         self.cells = [None, None]
         self.shared_nursery = None
         self.sleeper = None
+        self.began = trio.lowlevel.current_clock().current_time()
         self.logs = {}
         # The step in which each operation ended. No task can see it, but swaps must not change it.
         self.steps = {}
@@ -276,7 +277,7 @@ class Task:
         self.world.scopes[scope].shield = value
 
     def set_deadline(self, scope, seconds):
-        self.world.scopes[scope].deadline = seconds
+        self.world.scopes[scope].deadline = self.world.began + seconds
 
     def inspect_scope(self, scope, attribute):
         return getattr(self.world.scopes[scope], attribute)

@@ -126,8 +126,9 @@ def test_a_choice_on_import_is_refused(tmp_path):
 
 
 def test_a_proof_with_no_time_for_its_cross_check_is_incomplete(monkeypatch):
-    clock = iter(range(10**6))
-    monkeypatch.setattr("time.monotonic", lambda: next(clock))
+    clock = iter(range(10**9, 2 * 10**9))
+    for module in ("search", "proof.proving"):
+        monkeypatch.setattr(f"hocket._search.{module}.real_seconds", lambda: next(clock))
     result = prove(checkpoint, isolated=True, seconds=20)
     assert result.verdict == "incomplete"
     assert "while sampling" in result.message

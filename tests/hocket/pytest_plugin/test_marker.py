@@ -197,10 +197,10 @@ def test_one_test_can_be_exempted_from_its_modules_marker(pytester):
         @pytest.mark.trio
         @pytest.mark.hocket(off=True)
         async def test_on_the_real_clock():
-            assert trio.current_time() > 0
+            assert trio.current_time() != trio.current_time()
 
         async def test_explored():
-            assert trio.current_time() == 0
+            assert trio.current_time() == 2**17
         """
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=2)

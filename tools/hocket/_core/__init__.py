@@ -4,6 +4,7 @@ from hocket._core.active import active
 from hocket._core.control import Control, take_control
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.interception import intercept, take_over
+from hocket._core.natives import construct_through_init, is_native, redirect_class_method
 from hocket._core.observer import Done, Handler, Observer
 from hocket._core.outside import outside_trio
 from hocket._core.part import Part
@@ -12,6 +13,7 @@ from hocket._core.places import (
     Line,
     awaiting,
     current_frames,
+    is_importing,
     leaves,
     raising_line,
     user_frame,
@@ -21,5 +23,6 @@ from hocket._core.run import Program, Run
 from hocket._core.scheduling import RoundRobin, Scheduler, Strands
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
-from hocket._core.timers import Timers
+from hocket._core.timers import TICK, Timers
+from hocket._core.watchdog import OutOfTime, Stuck
 from hocket._core.watches import Watch

@@ -1,69 +1,90 @@
-"""Takes over Trio, the world and Ctrl-C for as long as a search lasts."""
+"""Takes over Trio, the world and signals for as long as a search lasts."""
 
 import os
 import signal
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import trio
 
-from hocket._core.active import active
 from hocket._core.interception import stand_in_for_trio
 from hocket._core.outside import allow_event_loops
 from hocket._core.part import Part
-from hocket._core.patches import Patches
+from hocket._core.patches import Function, Patches
+from hocket._core.watchdog import Interrupt, Watchdog
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption, Model
 
 _one_search_at_a_time = threading.RLock()
+# Ctrl-C, and the signals by which pytest-timeout and its like end a test.
+_STOPPING = [sent for sent in signal.Signals if sent.name in ("SIGINT", "SIGALRM", "SIGTERM")]
 
 
 class Control:
     """What outlives a single run: a refusal or Ctrl-C can arrive between two."""
 
-    def __init__(self, world: Sequence[Part], faults: Collection[str]) -> None:
+    def __init__(
+        self, world: Sequence[Part], faults: Collection[str], model: Model, step_seconds: float
+    ) -> None:
         self.world = world
         self.faults = faults
+        self.model = model
         self.faulty = [part for part in world if part.fault in faults]
         self.starts = [part.start for part in world if type(part).start is not Part.start]
+        self.watchdog = Watchdog(step_seconds)
+        self.assumes: dict[str, Assumption] = {}
         self.refusal: Refused | None = None
         self.refused = threading.Event()
-        self.interrupted = False
+        self.stopped: BaseException | None = None  # What came from outside to end the search.
         self.folder = os.getcwd()
+        self.runs = 0
+        self.clock_stood_still = False  # Whether a program read the same time twice.
 
     def refuse(self, what: str) -> Refused:
         self.refusal = self.refusal or Refused(f"Hocket cannot control this program: {what}.")
         self.refused.set()
         return self.refusal
 
+    def stop(self, cause: BaseException) -> None:
+        self.stopped = cause
+        if (run := self.watchdog.run) is not None:
+            run.strands.abandon()
+
     def check(self) -> None:
-        if self.interrupted:
-            raise KeyboardInterrupt
+        if (stopped := self.stopped) is not None:
+            raise stopped
         if self.refusal is not None:
             raise self.refusal
 
-    def _interrupt(self, *_: object) -> None:
-        # The program may catch the exception, so the run is ended as well.
-        self.interrupted = True
-        if active.run is not None:
-            active.run.strands.abandon()
-        raise KeyboardInterrupt
+    def _on_signal(self, handler: Function, *arguments: object) -> None:
+        """What a handler raises is not the program's failure, even if the program catches it."""
+        try:
+            handler(*arguments)
+        except BaseException as cause:
+            self.stop(cause)
+            raise
 
 
 @contextmanager
-def take_control(world: Sequence[Part], faults: Collection[str]) -> Iterator[Control]:
+def take_control(control: Control) -> Iterator[None]:
     if trio.lowlevel.in_trio_run():
         raise Refused(
             "Hocket runs Trio itself, so call it from ordinary code, not inside trio.run."
         )
-    control = Control(world, faults)
     with _one_search_at_a_time, Patches() as patches:
+        control.watchdog.start(patches)
+        for sent in _STOPPING if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(sent)):
+                signal.signal(sent, partial(control._on_signal, handler))
+                patches.callback(signal.signal, sent, handler)
         stand_in_for_trio(patches)
-        for part in world:
+        for part in control.world:
             part.install(patches)
         allow_event_loops(patches)  # Last, so that it acts before any part refuses one.
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, control._interrupt)
-            patches.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
-        yield control
+        try:
+            yield
+        except Interrupt:
+            control.check()
+            raise

@@ -3,9 +3,11 @@
 import logging
 import warnings
 import weakref
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
+from trio._core._run import GLOBAL_RUN_CONTEXT
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
@@ -14,16 +16,26 @@ _LOGGER = logging.getLogger("trio.async_generator_errors")
 
 
 class Generators:
+    _foreign: frozenset[int] = frozenset()
+
     def __init__(self, run: "Run") -> None:
         self._run = run
         self.begun: dict[int, weakref.ref[Any]] = {}
 
     def first_iteration(self, generator: Any) -> None:
         begun, key = self.begun, id(generator)
+        if not hasattr(GLOBAL_RUN_CONTEXT, "task"):
+            self._foreign |= {key}
+            return
         begun[key] = weakref.ref(generator, lambda _: begun.pop(key, None))
 
     def finalize(self, generator: Any) -> None:
         """Called by Python when the last reference to an unfinished generator goes."""
+        if id(generator) in self._foreign:  # Begun outside any task, so not Trio's to close.
+            self._foreign -= {id(generator)}
+            with suppress(StopIteration):
+                generator.aclose().send(None)
+            return
         if self._run.closed:
             return
         name = generator.__qualname__

@@ -18,8 +18,9 @@ import trio._core._run
 import trio._socket
 import trio._subprocess
 import trio._threads
+import trio._timeouts
 from trio import CancelScope, CapacityLimiter, Event, MemoryReceiveChannel, MemorySendChannel
-from trio._channel import MemoryChannelState
+from trio._channel import MemoryChannelState, RecvChanWrapper
 from trio._core._run import _TaskStatus
 from trio._util import ConflictDetector, NoPublicConstructor
 from trio.lowlevel import ParkingLot, RunVar, Task
@@ -41,6 +42,7 @@ def stand_in_for_trio(patches: Patches) -> None:
     patches.wrap(Task, "_attempt_abort", ordering.deferring)
     patches.replace(NoPublicConstructor, "_create", type.__call__)  # It only passes on to this.
     patches.replace(trio._core._run, "coroutine_or_error", shortcuts.call_async_function)
+    patches.replace(trio._core._run, "current_time", shortcuts.current_time)
     patches.replace(trio._channel, "Value", shortcuts.Handed)
     patches.replace(CancelScope, "_might_change_registered_deadline", shortcuts.reregistering)
     for channel in (MemorySendChannel, MemoryReceiveChannel):
@@ -69,6 +71,7 @@ _EXITS: dict[str, tuple[object, str]] = {
     "start a job": (trio._threads, "start_thread_soon"),
     "start a thread": (trio.lowlevel, "start_thread_soon"),
     "call back from a thread": (trio._threads, "_send_message_to_trio"),
+    "sleep": (trio._timeouts, "sleep_until"),
     "start Trio": (trio._core._run, "setup_runner"),
 }
 
@@ -102,6 +105,9 @@ OPERATIONS = [
     Operation("clone receiver", (MemoryReceiveChannel,), "clone"),
     Operation("close receiver", (MemoryReceiveChannel,), "close"),
     Operation("inspect channel", (MemoryChannelState,), "statistics"),
+    # The task of `as_safe_channel` reads its channel's count of receivers, through no method.
+    Operation("anything", (RecvChanWrapper,), "aclose", "await"),
+    Operation("anything", (RecvChanWrapper,), "__exit__"),
     Operation("acquire", _ACQUIRED, "acquire_nowait"),
     Operation("await lock", _ACQUIRED, "acquire", "await"),
     Operation("release", _ACQUIRED, "release"),

@@ -6,20 +6,17 @@ from trio.lowlevel import Task
 
 from hocket._core.active import active
 from hocket._core.patches import Function
-from hocket._core.strand import by_path
 
 
 def sorting_the_woken(original: Function) -> Function:
-    def wake(primitive: object) -> None:
-        run = active.run
-        if run is None:
+    def wake(primitive: Any) -> None:
+        run, in_a_set = active.run, len(primitive._tasks)
+        if run is None or in_a_set < 2:
             original(primitive)
             return
-        woken = run.strands.woken
-        before = len(woken)
+        first = len(run.strands.woken)
         original(primitive)
-        if len(woken) > before + 1:
-            woken[before:] = sorted(woken[before:], key=by_path)
+        run.strands.woke_in_any_order(first, in_a_set)
 
     return wake
 
@@ -35,9 +32,12 @@ def sorting_the_aborted(original: Function) -> Function:
             original(*args, **kwargs)
         finally:
             run.deferred_aborts = None
+        first = len(run.strands.woken)
         for task in sorted(aborts, key=lambda task: run.runner.tasks[task].path):
             if task._abort_func is not None:
                 task._attempt_abort(aborts[task])
+        if len(aborts) > 1:
+            run.strands.woke_in_any_order(first)
 
     return cancel
 

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Part:
-    """One part of the world, such as time or chance. It serves one run at a time."""
+    """One part of the world, such as time or chance. It serves one run at a time.
+
+    Where a program touches it, it tells `run.assume` what the verdict then rests on.
+    """
 
     fault = ""  # The name by which `--faults` turns on what `offers` gives.
 
@@ -30,7 +33,3 @@ class Part:
 
     def failed(self, run: "Run") -> None:
         """Refuses a failure that shows only that the program is beyond Hocket's control."""
-
-    def assumes(self, run: "Run") -> Iterable[str]:
-        """What a verdict on this run rests on, which no other schedule covers."""
-        return ()

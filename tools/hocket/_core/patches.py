@@ -6,10 +6,13 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
+from hocket._core.natives import Redirection, is_native, set_attribute
+
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
 
 _INHERITED = object()
+_redirections: dict[tuple[int, Wrapper], Redirection] = {}
 
 
 @lru_cache(maxsize=1_000)  # Every search and every told run asks for the same ones.
@@ -17,7 +20,8 @@ def _wrapped(original: Function, wrapper: Wrapper) -> Function:
     wrapped = wrapper(original)
     # Tasks are named after their function, so the names must not change.
     wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
-    wrapped.__qualname__, wrapped.__module__ = original.__qualname__, original.__module__
+    wrapped.__qualname__ = original.__qualname__
+    wrapped.__module__ = getattr(original, "__module__", wrapped.__module__)
     return wrapped
 
 
@@ -30,7 +34,7 @@ class Patches(ExitStack):
         if not self._replaced:
             self.callback(self._restore)
         self._replaced.append((owner, name, vars(owner).get(name, _INHERITED)))
-        setattr(owner, name, value)
+        set_attribute(owner, name, value)
 
     def _restore(self) -> None:
         while self._replaced:
@@ -38,11 +42,19 @@ class Patches(ExitStack):
             if value is _INHERITED:
                 delattr(owner, name)
             else:
-                setattr(owner, name, value)
+                set_attribute(owner, name, value)
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         """Replaces a function with `wrapper(function)`."""
         self.replace(owner, name, _wrapped(getattr(owner, name), wrapper))
+
+    def redirect(self, function: Function, wrapper: Wrapper) -> None:
+        """Wraps a builtin under all of its names. One that a test has replaced is left alone."""
+        if is_native(function):
+            key = id(function), wrapper
+            if key not in _redirections:
+                _redirections[key] = Redirection(function, wrapper)
+            self.callback(_redirections[key].apply())
 
     def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
         old = vars(owner).get(name) or inspect.getattr_static(owner, name)

@@ -15,6 +15,7 @@ from hocket._core.control import Control
 from hocket._core.ending import Ending, error_text
 from hocket._core.generators import Generators
 from hocket._core.observer import Observer
+from hocket._core.places import current_frames, user_line
 from hocket._core.runner import ControlledRunner
 from hocket._core.scheduling import Scheduler, Strands
 from hocket._core.strand import Strand
@@ -22,6 +23,7 @@ from hocket._core.teardown import tear_down
 from hocket._core.timers import Timers
 from hocket._core.watches import Watch
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption, Standing
 from hocket._data.schedule import Recording
 
 Program = Callable[[], Awaitable[object]]
@@ -32,6 +34,7 @@ class Run:
 
     closed = False
     afterwards: Callable[[], object] | None = None  # What would follow `trio.run`.
+    _deferred: tuple[Callable[[], object], ...] = ()
     deferred_aborts: dict[Task, Any] | None = None
 
     def __init__(
@@ -43,6 +46,7 @@ class Run:
         observer: Observer | None = None,
     ) -> None:
         self.control = control
+        self.number = control.runs = control.runs + 1
         self.random_seed = random_seed
         self.observer = observer
         self.ending: Ending | None = None
@@ -65,7 +69,7 @@ class Run:
         sys.set_asyncgen_hooks(self.generators.first_iteration, self.generators.finalize)
         sniffio.thread_local.name = "trio"
         GLOBAL_RUN_CONTEXT.runner = self.runner
-        active.run = self
+        active.run = self.control.watchdog.run = self
         try:
             for start in self.control.starts:
                 start(self)
@@ -119,7 +123,9 @@ class Run:
 
     def _leave(self) -> None:
         self.closed = True
-        active.run = None
+        active.run = self.control.watchdog.run = None
+        for undo in self._deferred:
+            undo()
         os.chdir(self.control.folder)  # The program may have moved.
         GLOBAL_RUN_CONTEXT.__dict__.clear()
         sniffio.thread_local.name, hooks, collecting = self._outer
@@ -146,6 +152,17 @@ class Run:
         if self.ending is None:
             self.ending = ending
             self.paused = True
+
+    def defer(self, undo: Callable[[], object]) -> None:
+        """Calls `undo` once the run is over and torn down, the latest first."""
+        self._deferred = (undo, *self._deferred)
+
+    def assume(self, kind: str, text: str, standing: Standing = "assumed") -> None:
+        """Says what the verdict rests on, once for each kind, with the line that is running."""
+        if kind not in self.control.assumes and self.ending is None:
+            line = user_line(current_frames())
+            where = f" (first at {line.short})" if line else ""
+            self.control.assumes[kind] = Assumption(f"{kind}: {text}{where}", standing)
 
     def refuse(self, what: str) -> NoReturn:
         self.strands.abandon()

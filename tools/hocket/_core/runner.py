@@ -1,6 +1,7 @@
 """The object that Trio's primitives call into, without the event loop that Trio gives it."""
 
 import contextvars
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -28,6 +29,8 @@ async def _root() -> None:
     """The root task only owns the two outermost nurseries. It never runs."""
 
 
+_IO_BACKEND = {"linux": "epoll", "win32": "windows"}.get(sys.platform, "kqueue")
+_SLEEP = trio.sleep.__code__
 _ROOT: Any = _root()
 _ROOT.close()
 
@@ -118,7 +121,7 @@ class _Callbacks:
                 self._serving = self._closing = False
                 return
             # A call that keeps queueing itself must not keep a finished run alive.
-            self._closing = runner.main_task_outcome is not None and len(runner.tasks) == 1
+            self._closing = runner._shut_down and len(runner.tasks) == 1
             await trio.lowlevel.cancel_shielded_checkpoint()
 
 
@@ -126,6 +129,7 @@ class ControlledRunner(Runner):
     tasks: Any
     deadlines: Any
     instruments: Any
+    _shut_down = False
 
     def __init__(self, run: "Run") -> None:
         self._run = run
@@ -200,9 +204,32 @@ class ControlledRunner(Runner):
 
     def spawn_system_task(self, *args: Any, **kwargs: Any) -> Task:  # type: ignore[override]
         self._run.act_globally()
-        if self.main_task_outcome is not None and not self._programs_tasks():
+        if self._shut_down and not self._programs_tasks():
             raise RuntimeError("Nursery is closed to new arrivals")
         return super().spawn_system_task(*args, **kwargs)
+
+    def begin_shutdown(self) -> None:
+        """Trio cancels system tasks from a task of its own, a step after the main task ends."""
+        run = self._run
+        if not self.tasks:
+            self._shut_down = True
+        elif run.ending is not None or run.control.model.original:
+            self._cancel_system_tasks()
+        else:
+            run.act_globally()
+            run.strands.enqueue("shutdown", "shutdown", self._cancel_system_tasks)
+
+    def _cancel_system_tasks(self) -> None:
+        self._run.act_globally()
+        self._shut_down = True
+        self.system_nursery.cancel_scope.cancel()
+
+    def current_time(self) -> float:
+        timers = self._run.timers
+        return timers.now if sys._getframe(2).f_code is _SLEEP else timers.read()
+
+    def current_clock(self) -> trio.abc.Clock:
+        return self._run.timers.adopted or self.clock
 
     def spawn_chore(self, *args: Any, name: str) -> None:
         """Spawns a system task for work that Trio does in its own two tasks."""
@@ -214,11 +241,13 @@ class ControlledRunner(Runner):
 
     def current_statistics(self) -> RunStatistics:
         self._run.act_globally()
-        no_io: Any = SimpleNamespace(backend="hocket", tasks_waiting_read=0, tasks_waiting_write=0)
+        no_io: Any = SimpleNamespace(
+            backend=_IO_BACKEND, tasks_waiting_read=0, tasks_waiting_write=0
+        )
         return RunStatistics(
             tasks_living=len(self._programs_tasks()) + 2,  # Trio has two tasks of its own.
             tasks_runnable=sum(strand.ready for strand in self._programs_tasks()),
-            seconds_to_next_deadline=self.deadlines.next_deadline() - self.current_time(),
+            seconds_to_next_deadline=self.deadlines.next_deadline() - self._run.timers.now,
             io_statistics=no_io,
             run_sync_soon_queue_size=self.entry_queue.size(),
         )
@@ -240,8 +269,10 @@ class ControlledRunner(Runner):
         if timers.now + cushion >= timers.next_deadline():
             return False
         timers.now += cushion
+        first = len(self._woken)
         for task in sorted(self.idlers, key=lambda task: self.tasks[task].path):
             if self.idlers[task] == cushion:
                 del self.idlers[task]
                 self.reschedule(task)
+        self._run.strands.woke_in_any_order(first)
         return True

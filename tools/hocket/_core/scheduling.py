@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 class Strands:
     """Who has stepped in a run, and who can step next."""
 
-    __slots__ = ("_others", "_run", "clock", "current", "named", "schedule", "steps", "woken")
+    __slots__ = (
+        "_others", "_run", "clock", "current", "named", "schedule", "shuffle", "steps", "woken",
+    )  # fmt: skip
 
     def __init__(self, run: "Run") -> None:
         self._run = run
@@ -25,6 +27,16 @@ class Strands:
         self.schedule: Schedule = []
         self.steps = 0
         self.woken: list[Strand] = []  # Those that became ready in this step.
+        # Set by a scheduler to which the order of `woken` matters.
+        self.shuffle: Callable[[list[Strand]], None] | None = None
+
+    def woke_in_any_order(self, first: int, count: int | None = None) -> None:
+        """Trio took these of `woken` from a set, whose order follows memory addresses."""
+        part = slice(first, None if count is None else first + count)
+        group = sorted(self.woken[part], key=by_path)
+        if self.shuffle is not None:
+            self.shuffle(group)
+        self.woken[part] = group
 
     def ready(self) -> list[Strand]:
         """The strands that can step now, faults apart, by path."""

@@ -8,6 +8,7 @@ from typing import Any, Generic
 import trio
 import trio._channel
 import trio._core._run
+from trio._core._run import GLOBAL_RUN_CONTEXT
 from trio._util import coroutine_or_error
 
 _REREGISTER = trio.CancelScope._might_change_registered_deadline
@@ -59,3 +60,11 @@ class _Reregistering:
         if scope._deadline != inf or scope._registered_deadline != inf:
             with _REREGISTER(scope):
                 pass
+
+
+def current_time() -> float:
+    """For Trio's scopes, whose look at the time is none of the program's."""
+    try:
+        return GLOBAL_RUN_CONTEXT.runner.clock.current_time()
+    except AttributeError:
+        raise RuntimeError("must be called from async context") from None

@@ -34,6 +34,7 @@ ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio to
 def drive(run: "Run", scheduler: Scheduler, until_step: int) -> None:
     """Steps until the run ends, crosses a marker or has taken `until_step` steps in all."""
     strands = run.strands
+    strands.shuffle = None
     scheduler.start(strands)
     pick, record = scheduler.pick, strands.schedule.append
     woken, context = strands.woken, GLOBAL_RUN_CONTEXT.__dict__
@@ -98,7 +99,7 @@ def _before_step(run: "Run", strand: Strand, task: Task) -> None:
     if run.observer is not None:
         run.observer.step_begins(strand)
     if run.timers.tied:
-        run.timers.fire_around(task)
+        run.timers.fire_before(strand)
     if run.instrumented:
         GLOBAL_RUN_CONTEXT.task = task
         run.runner.tell_instruments("before_task_step", task)
@@ -156,9 +157,6 @@ def _rare_message(run: "Run", strand: Strand, task: Task, message: object) -> No
 
 
 def _task_raised(run: "Run", error: BaseException) -> Error:
-    if isinstance(error, KeyboardInterrupt):
-        run.control.interrupted = True
-        run.strands.abandon()
     traceback = error.__traceback__
     error.__traceback__ = traceback and traceback.tb_next  # Drops the step loop's own frame.
     if run.observer is not None:
@@ -170,19 +168,15 @@ def _task_ended(run: "Run", strand: Strand, task: Task, result: Outcome[object])
     runner = run.runner
     runner.task_exited(task, result)
     strand.task = None
-    nursery = task._parent_nursery
-    if nursery is None or nursery._parent_task is not runner.init_task:
-        return
     if task is runner.main_task:
         assert runner.main_task_outcome is not None
-        result = runner.main_task_outcome
-        if runner.tasks:
-            run.act_globally()
-            runner.system_nursery.cancel_scope.cancel()
-    if isinstance(result, Error) and (
-        task is runner.main_task or not _only_cancelled(result.error)
-    ):
-        run.end(Ending.raised(result.error))
+        if isinstance(runner.main_task_outcome, Error):
+            run.end(Ending.raised(runner.main_task_outcome.error))
+        runner.begin_shutdown()
+    elif isinstance(result, Error):
+        nursery: Any = task._parent_nursery
+        if nursery._parent_task is runner.init_task and not _only_cancelled(result.error):
+            run.end(Ending.raised(result.error))
     if not runner.tasks and not run.generators.close_unfinished():
         run.paused = True
         if run.afterwards is not None:

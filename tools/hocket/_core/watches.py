@@ -21,8 +21,6 @@ def check_watches(watches: list[Watch]) -> Ending | None:
     for watch in watches.copy():
         try:
             holds = bool(watch.condition())
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:  # As in a task. `pytest.fail` raises no `Exception`.
             return Ending.raised(error)
         if holds and watch.until_true:

@@ -13,11 +13,12 @@ import cattrs
 from cattrs.preconf.json import make_converter
 
 from hocket._data.errors import Refused
+from hocket._data.model import Model
 from hocket._data.schedule import Recording
 from hocket._data.story import Story
 from hocket._data.text import describe, printable
 
-FORMAT, VERSION = "hocket-trace", 1
+FORMAT, VERSION = "hocket-trace", 2
 MOST_BYTES = 256 * 2**20
 MOST_SCHEDULE_ENTRIES = 20_000_000
 
@@ -42,6 +43,7 @@ class Trace:
     faults: list[str] = attrs.Factory(list)
     seed: int
     random_seed: int
+    model: Model = attrs.Factory(Model)
     # Of so many runs in Trio's own batches, how many failed in the same way.
     trio_runs: int = 0
     trio_failures: int = 0
@@ -64,6 +66,7 @@ def _converter() -> cattrs.Converter:
     converter = make_converter(omit_if_default=True)
     for kind in (str, int, bool):
         converter.register_structure_hook(kind, _exactly)
+    converter.register_structure_hook(float, _finite)
     return converter
 
 
@@ -71,6 +74,12 @@ def _exactly(value: object, kind: type) -> object:
     if type(value) is not kind:
         raise TypeError(f"expected {kind.__name__}")
     return value
+
+
+def _finite(value: object, _: type) -> float:
+    if not (isinstance(value, int | float) and 0 <= value < 2**40):
+        raise TypeError("expected a time")
+    return float(value)
 
 
 def to_data(trace: Trace) -> dict[str, Any]:
@@ -116,11 +125,13 @@ def read(path: str | os.PathLike[str]) -> Trace:
 def from_data(data: object, source: str) -> Trace:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise Refused(f"{source} is not a Hocket trace.")
+    if type(data.get("version")) is int and data["version"] == 1:
+        data = _from_version_1(data)
     if (version := data.get("version")) != VERSION:
         advice = " Upgrade Hocket to read it." if type(version) is int and version > VERSION else ""
         raise Refused(
             f"{source} has trace format version {describe(version, 20)}, "
-            f"and this Hocket reads version {VERSION}.{advice}"
+            f"and this Hocket reads versions up to {VERSION}.{advice}"
         )
     try:
         trace = _converter().structure(data, Trace)
@@ -131,6 +142,10 @@ def from_data(data: object, source: str) -> Trace:
         if problem := _inconsistency(story):
             raise Refused(f"{source} is damaged: {problem}.")
     return trace
+
+
+def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
+    return data | {"version": 2, "model": {"original": True}}
 
 
 def _inconsistency(story: Story) -> str:

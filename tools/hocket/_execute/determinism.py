@@ -18,7 +18,7 @@ _SECONDS_FOR_A_LATE_THREAD = 0.5
 def not_deterministic(difference: object) -> Refused:
     return Refused(
         f"The program behaves differently under the same schedule: {difference}. "
-        "It may keep state between runs, or read the real time, os.urandom or a set's order."
+        "It may keep state between runs, or depend on a memory address, a file or a device."
     )
 
 

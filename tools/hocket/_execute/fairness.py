@@ -4,6 +4,7 @@ from random import Random
 
 from hocket._core import Ending, Run, Scheduler, Strand, Timers, drive
 from hocket._execute.harness import Harness
+from hocket._world.chance import PrivateRandom
 from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
 
@@ -13,7 +14,7 @@ _STEPS_WATCHING_THE_CLOCK = 50
 
 
 def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None = None) -> None:
-    rng = Random(run.random_seed)
+    rng = PrivateRandom(run.random_seed)
     fair = fair or Uniform(rng, Profile())
     harness.drive(run, fair, steps)
     polled = run.timers.is_polled(lambda: harness.drive(run, fair, _STEPS_WATCHING_THE_CLOCK))

@@ -49,5 +49,6 @@ class Harness:
 
 @contextmanager
 def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
-    with take_control(WORLD, settings.faults) as control:
+    control = Control(WORLD, settings.faults, settings.model, settings.step_seconds)
+    with take_control(control):
         yield Harness(control, target, settings)

@@ -1,12 +1,11 @@
 """Samples schedules. Run number i depends only on the seed, i and the profile."""
 
-from random import Random
-
 from hocket._core import Run, Scheduler
 from hocket._data.schedule import EARLY_CLOCK
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio
+from hocket._world.chance import PrivateRandom
 from hocket.strategies import Strategy
 from hocket.strategies.faults import WithFaults
 from hocket.strategies.profile import Extents, Profile, extents_of
@@ -22,14 +21,18 @@ class Sampler:
         harness: Harness,
         strategy: str | type[Strategy] | None = None,
         profile: Profile | None = None,
+        random_seed: int | None = None,  # By default, each run has its own.
     ) -> None:
         self.harness = harness
+        self._random_seed = random_seed
         self._extents: list[Extents] = (
             [harness.rehearsal_extents] if harness.rehearsal_extents else []
         )
         self.profile = profile or Profile.of(self._extents)
         self._portfolio = portfolio(strategy or harness.settings.strategy)
-        self._rng = Random(0)  # Each run seeds it. Without a seed here it would ask the system.
+        self._rng = PrivateRandom(
+            0
+        )  # Each run seeds it. Without a seed here it would ask the system.
 
     def run(self, number: int) -> Run:
         run = self._run_with_patience(number)
@@ -58,7 +61,10 @@ class Sampler:
         scheduler: Scheduler = strategy
         if harness.settings.faults:
             scheduler = WithFaults(scheduler, rng, profile.steps)
-        with harness.begin(scheduler, rng.getrandbits(32)) as run:
+        random_seed = rng.getrandbits(32)
+        if self._random_seed is not None:
+            random_seed = self._random_seed
+        with harness.begin(scheduler, random_seed) as run:
             harness.drive(run, scheduler, max_steps // 4)
             if number < WARM_UP_RUNS:
                 self._extents.append(extents_of(run.strands, harness.marked))

@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from hocket._data.errors import Refused
+from hocket._data.model import Model
 from hocket._data.text import describe, unknown
 from hocket._world import FAULT_KINDS
 from hocket.strategies import Strategy
@@ -18,6 +19,7 @@ from hocket.strategies import Strategy
 DEFAULT_RUNS = 1_000
 DEFAULT_MAX_STEPS = 100_000
 MOST_MAX_STEPS = 5_000_000
+DEFAULT_STEP_SECONDS = 5.0
 DEFAULT_OUT = ".hocket"
 MOST_WORKERS = 256
 
@@ -33,9 +35,10 @@ def _whole_number(least: float, most: float = math.inf) -> Any:
     return check
 
 
-def _check_seconds(_: object, __: object, value: Any) -> None:
-    if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
-        raise Refused(f"seconds must be a number above zero, not {describe(value)}.")
+def _check_seconds(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    if value is not field.default and not (isinstance(value, int | float) and 0 < value < math.inf):
+        option = field.name.replace("_", "-")
+        raise Refused(f"{option} must be a number above zero, not {describe(value)}.")
 
 
 def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -70,6 +73,10 @@ def _seed(given: int | None) -> int:
     return secrets.randbelow(10**9) if given is None else given
 
 
+def _from_now(model: Model) -> Model:
+    return model.from_now()
+
+
 def _folder(given: str | os.PathLike[str] | None) -> Path | None:
     if given is None:
         return None
@@ -91,6 +98,8 @@ class Settings:
     max_steps: int = attrs.field(
         default=DEFAULT_MAX_STEPS, validator=_whole_number(1, MOST_MAX_STEPS)
     )
+    step_seconds: float = attrs.field(default=DEFAULT_STEP_SECONDS, validator=_check_seconds)
+    model: Model = attrs.field(default=Model(), converter=_from_now)
     keep_going: bool = False
     shrink: bool = True
     save_passing: bool = False

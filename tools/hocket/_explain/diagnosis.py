@@ -1,23 +1,28 @@
 """Turns a failing run into a shrunk, explained and saved failure."""
 
 import os
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
 
+from hocket._core import Stuck
 from hocket._data import trace as traces
-from hocket._data.schedule import Recording
+from hocket._data.clock import real_seconds
+from hocket._data.schedule import Recording, steps_in
 from hocket._data.story import Story
 from hocket._data.trace import Nearest, Trace
 from hocket._execute.determinism import check_rehearsal, check_repeats, checked_story
+from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
 from hocket._execute.loading import is_file
 from hocket._execute.sampler import Sampler
 from hocket._explain.failure import Failure
 from hocket._explain.nearest import nearest_passing
 from hocket._explain.oldest_first import passing_in_order_of_age
+from hocket._explain.report import replay_line
 from hocket._explain.shrinking import shrink
+from hocket._observe.narrator import Narrator
 
 _TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
 
@@ -39,6 +44,8 @@ def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool)
 
 def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
     target, settings = harness.target, harness.settings
+    # Left out unless it matters, so that one seed gives one file.
+    date = settings.model.wall_clock if "date" in harness.control.assumes else 0.0
     return Trace(
         target=target.name,
         reference=target.reference,
@@ -48,8 +55,20 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
         faults=list(settings.faults),
         seed=settings.seed,
         random_seed=recording.random_seed,
+        model=attrs.evolve(settings.model, monotonic=0.0, wall_clock=date),
         story=story,
     )
+
+
+def trace_of_stuck(harness: Harness, recording: Recording) -> str:
+    """Saves the run up to a step that did not end, and returns a line that says where."""
+    control, narrator = harness.control, Narrator()
+    control.refusal, control.watchdog.suspect_step = None, steps_in(recording.schedule)
+    with suppress(Stuck, Diverged):
+        follow(harness, recording, narrator)
+    control.refusal = control.watchdog.suspect_step = None
+    trace = trace_of(harness, recording, narrator.story)
+    return "".join(f"\n{line}" for line in replay_line(trace, save(harness, trace)))
 
 
 def save(harness: Harness, trace: Trace) -> Path | None:
@@ -79,9 +98,9 @@ def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest 
 
 def _try_trio_batches(harness: Harness, failing: Recording) -> tuple[int, int]:
     sampler = Sampler(harness, "trio")
-    deadline = time.monotonic() + _TRIO_SECONDS
+    deadline = real_seconds() + _TRIO_SECONDS
     runs = failures = steps = 0
-    while runs < _TRIO_RUNS and steps < _TRIO_STEPS and time.monotonic() < deadline:
+    while runs < _TRIO_RUNS and steps < _TRIO_STEPS and real_seconds() < deadline:
         run = sampler.run(runs)
         runs, steps = runs + 1, steps + run.steps
         failures += run.recording.signature == failing.signature

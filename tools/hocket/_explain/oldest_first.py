@@ -1,8 +1,7 @@
 """The order in which the oldest task that can step does, so that nothing overtakes."""
 
-import time
-
 from hocket._core import Scheduler, Strand
+from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
 from hocket._execute.resuming import Resumed
@@ -27,9 +26,9 @@ def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording |
     to be held back for many steps.
     """
     schedule, steps_left = failing.schedule, _STEPS
-    deadline = time.monotonic() + _SECONDS
+    deadline = real_seconds() + _SECONDS
     for length in reversed(range(len(schedule))):
-        if steps_left <= 0 or time.monotonic() > deadline or failing.kind == "livelock":
+        if steps_left <= 0 or real_seconds() > deadline or failing.kind == "livelock":
             break
         resumed, oldest = (
             Resumed.after(harness, schedule[:length], failing.random_seed),

@@ -1,6 +1,5 @@
 """A schedule in a form that still makes sense after it has been edited."""
 
-import time
 from collections import Counter
 from math import inf
 from typing import NamedTuple, Self
@@ -8,6 +7,7 @@ from typing import NamedTuple, Self
 import attrs
 
 from hocket._core import Scheduler, Strand, Strands
+from hocket._data.clock import real_seconds
 from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
 from hocket._execute.harness import Harness
 
@@ -138,11 +138,11 @@ class Trials:
         self._random_seed = original.random_seed
         self._most_steps = 3 * len(original.schedule) + 500
         self._steps_left = steps
-        self._deadline = time.monotonic() + seconds
+        self._deadline = real_seconds() + seconds
 
     @property
     def exhausted(self) -> bool:
-        return self._steps_left <= 0 or time.monotonic() > self._deadline
+        return self._steps_left <= 0 or real_seconds() > self._deadline
 
     def run(self, plan: Plan) -> tuple[Guide, Recording]:
         guide = Guide(plan)

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from textwrap import TextWrapper
 
 import attrs
@@ -41,7 +42,7 @@ def failure_lines(
         if race is not None:
             closing.append(f"> The race: {explain(race, story, trace.nearest.story)}")
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
-    closing = _wrapped(closing, width) + _trio_line(trace) + _replay_line(failure)
+    closing = _wrapped(closing, width) + _trio_line(trace) + replay_line(trace, failure.trace)
     if height is not None:
         opening = _wrapped(opening, width)
         room = max(6, height - len(opening) - len(closing) - 3)
@@ -200,12 +201,12 @@ def _trio_line(trace: Trace) -> list[str]:
     return [f"Trio's own batches were not seen to reach this, in {runs}."]
 
 
-def _replay_line(failure: Failure) -> list[str]:
-    if failure.trace is None:
+def replay_line(trace: Trace, file: Path | None) -> list[str]:
+    if file is None:
         return []
-    path = shlex.quote(str(failure.trace))
-    if failure.details.test:
+    path = shlex.quote(str(file))
+    if trace.test:
         return [f"Replay: pytest --hocket-replay={path}"]
-    if failure.details.reference is None:
-        return [f"Replay: hocket.replay({str(failure.trace)!r}, {failure.details.target})"]
+    if trace.reference is None:
+        return [f"Replay: hocket.replay({str(file)!r}, {trace.target})"]
     return [f"Replay: hocket replay {path}"]

@@ -18,6 +18,7 @@ _VERBS = {
 }  # fmt: skip
 _ACTIONS = {
     "timer": "fires",
+    "shutdown": "cancels the system tasks",
     "thread": "runs its job",
     "clock": "finds every task blocked",
 }

@@ -75,7 +75,7 @@ class Narrator(Probes):
         if strand.task is None and step.events:
             step.place = step.events[-1].place
         if run.timers.now != self._time:
-            step.events.append(Event("time", f"{run.timers.now:g} s"))
+            step.events.append(Event("time", f"{run.timers.elapsed:g} s"))
         self._note_woken(strand)
         self._note_state()
 

@@ -2,13 +2,18 @@
 
 import os
 import sys
-import time
 from collections.abc import Iterable, Mapping
 
+from hocket._data.clock import real_seconds
 from hocket._data.text import count
 from hocket._execute.determinism import check_rehearsal, run_in_fixed_order
 from hocket._execute.sampler import WARM_UP_RUNS, Sampler
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_RUNS
+from hocket._execute.settings import (
+    DEFAULT_MAX_STEPS,
+    DEFAULT_OUT,
+    DEFAULT_RUNS,
+    DEFAULT_STEP_SECONDS,
+)
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
@@ -33,6 +38,7 @@ def explore(
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
     max_steps: int = DEFAULT_MAX_STEPS,
+    step_seconds: float = DEFAULT_STEP_SECONDS,
     keep_going: bool = False,
     shrink: bool = True,
     save_passing: bool = False,
@@ -85,12 +91,12 @@ class Exploration(Search):
         from hocket._search.workers import JobLost, open_pool
 
         pool, tally = open_pool(self.harness), self.tally
-        began = time.perf_counter()
+        began = real_seconds()
         self._begin(sampler)
         if self.settings.cluster is None:
-            self._sample(sampler, self._runs, time.monotonic() + SECONDS_ALONE)
-        seconds_per_run = (time.perf_counter() - began) / max(tally.runs, 1)
-        needed = min((self._runs - tally.runs) * seconds_per_run, self.deadline - time.monotonic())
+            self._sample(sampler, self._runs, real_seconds() + SECONDS_ALONE)
+        seconds_per_run = (real_seconds() - began) / max(tally.runs, 1)
+        needed = min((self._runs - tally.runs) * seconds_per_run, self.deadline - real_seconds())
         if self.settings.cluster is None and (self._finished or needed < SECONDS_WORTH_WORKERS):
             self._sample(sampler, self._runs, self.deadline)
             return "passed"
@@ -120,8 +126,11 @@ class Exploration(Search):
     def _finished(self) -> bool:
         if self.tally.failures and not self.settings.keep_going:
             return True
-        return self.tally.runs > 0 and time.monotonic() >= self.deadline
+        return self.tally.runs > 0 and real_seconds() >= self.deadline
+
+    def out_of_time(self) -> Verdict:
+        return "passed" if self.tally.runs else super().out_of_time()
 
     def fraction(self) -> float:
-        time_used = (time.monotonic() - self.started) / (self.deadline - self.started)
+        time_used = (real_seconds() - self.started) / (self.deadline - self.started)
         return max(self.tally.runs / self._runs, time_used)

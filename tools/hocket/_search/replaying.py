@@ -1,12 +1,12 @@
 """`hocket.replay`: run a saved schedule again."""
 
 import os
-import time
 from pathlib import Path
 
 import attrs
 
 from hocket._data import trace as traces
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.story import Story
 from hocket._data.trace import Trace
@@ -18,7 +18,7 @@ from hocket._execute.targets import Target, TargetLike, resolve
 from hocket._explain.failure import Failure
 from hocket._search.result import Result
 
-_UNLESS_CHANGED = "If the program has not changed, it may depend on a set's order (PYTHONHASHSEED)."
+_UNLESS_CHANGED = "If the program has not changed, it may depend on a hash (PYTHONHASHSEED)."
 
 
 def replay(
@@ -60,8 +60,10 @@ def _reference(trace: Trace, path: Path | None) -> str:
 
 
 def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
-    started = time.monotonic()
-    with open_harness(target, Settings(seed=saved.seed, faults=saved.faults, out=None)) as harness:
+    started = real_seconds()
+    with open_harness(
+        target, Settings(seed=saved.seed, faults=saved.faults, model=saved.model, out=None)
+    ) as harness:
         run, story = narrate(harness, saved.recording, saved.story.lanes)
     _check_steps(saved.story, story)
     was, end = saved.story.end, story.end
@@ -77,7 +79,7 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
         flaw=saved.flaw,
         runs=1,
         steps=story.length,
-        seconds=time.monotonic() - started,
+        seconds=real_seconds() - started,
         outcomes={end.message: 1} if end.kind == "returned" else {},
         sometimes={name: int(reached) for name, reached in run.sometimes.items()},
         failures=[failure] if end.failed else [],
@@ -88,6 +90,7 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
             if same
             else f"When it was recorded, this schedule {before}. {_UNLESS_CHANGED}"
         ),
+        assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
     )
 

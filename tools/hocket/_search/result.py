@@ -31,7 +31,8 @@ class Result:
     outcomes: dict[str, int] = attrs.field(factory=dict, repr=False)
     sometimes: dict[str, int] = attrs.Factory(dict)
     failures: list[Failure] = attrs.Factory(list)
-    message: str = ""  # Why it was refused, what was covered, or what the verdict assumes.
+    message: str = ""  # Why it was refused, or what was covered.
+    assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
     passing_trace: Path | None = None
     interrupted: bool = False
     replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
@@ -63,6 +64,8 @@ class Result:
 
 def _report(result: Result, every_step: bool) -> str:
     lines = [_headline(result), *(f"  {line}" for line in result.message.splitlines())]
+    if not result.failures:
+        lines += [f"  Assumes {assumption}" for assumption in result.assumes]
     if not result.failures or len(result.failures) > 1 or result.failures[0].count > 1:
         lines += _rates(result)
     if result.passing_trace:

@@ -1,8 +1,8 @@
 """Makes a range of sampled runs, in this process or in a worker."""
 
-import time
 from collections.abc import Callable
 
+from hocket._data.clock import real_seconds
 from hocket._execute.determinism import check_repeats
 from hocket._execute.sampler import Sampler
 from hocket._search.tally import Tally
@@ -13,11 +13,11 @@ _RUNS_PER_CHECK = 200
 def sample(
     sampler: Sampler, numbers: range, tally: Tally, deadline: float, progress: Callable[[], None]
 ) -> None:
-    """Stops early at the deadline (of `time.monotonic`), or at a failure."""
+    """Stops early at the deadline (of `real_seconds`), or at a failure."""
     keep_going = sampler.harness.settings.keep_going
     for number in numbers:
         tally.count(sampler.run(number))
-        if (tally.failures and not keep_going) or time.monotonic() >= deadline:
+        if (tally.failures and not keep_going) or real_seconds() >= deadline:
             return
         if number % _RUNS_PER_CHECK == _RUNS_PER_CHECK - 1 and (passing := tally.passing()):
             check_repeats(sampler.harness, passing)

@@ -1,6 +1,6 @@
 """The frame that `explore` and `prove` share: budget, progress, refusal, Ctrl-C and the result."""
 
-import time
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from math import inf
@@ -9,18 +9,22 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from hocket._core import OutOfTime, Stuck
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count
 from hocket._execute.determinism import checked_story, rehearse
+from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, name_of, resolve
-from hocket._explain.diagnosis import diagnose, save, trace_of
+from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.tally import Found, Tally
 
+_SECONDS_TO_FINISH_A_RUN = 1.0
 _MOST_SHRUNK_FAILURES = 10
 _MOST_STEPS_CHECKED_BY_LINE = 20_000
 _SECONDS_BETWEEN_PROGRESS = 0.1
@@ -34,6 +38,10 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
+class _ClockMatters(Exception):
+    """The search must start again, with the model that this carries."""
+
+
 class Search:
     """Subclasses write `search`, and count each run in `self.tally`."""
 
@@ -42,7 +50,7 @@ class Search:
         self.settings = harness.settings
         self.tally = Tally()
         self.notes: list[str] = []
-        self.started = self._next_progress = time.monotonic()
+        self.started = self._next_progress = real_seconds()
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
         self._on_progress = on_progress
@@ -65,26 +73,55 @@ class Search:
         return self.started + (self.settings.seconds or inf)
 
     def progress(self) -> None:
-        if self._on_progress is not None and (now := time.monotonic()) >= self._next_progress:
+        if self._on_progress is not None and (now := real_seconds()) >= self._next_progress:
             self._next_progress = now + _SECONDS_BETWEEN_PROGRESS
             self._on_progress(Progress(self.tally.runs, self.fraction()))
 
     def stop_clock(self) -> None:
         if self.seconds is None:
-            self.seconds = time.monotonic() - self.started - self.seconds_apart
+            self.seconds = real_seconds() - self.started - self.seconds_apart
+
+    def out_of_time(self) -> Verdict:
+        self.notes.append(f"--seconds ran out in the middle of a run. {self.covered()}")
+        return "incomplete"
+
+    def _verdict(self) -> Verdict:
+        control, watchdog = self.harness.control, self.harness.control.watchdog
+        try:
+            watchdog.deadline = self.deadline + _SECONDS_TO_FINISH_A_RUN
+            self.rehearse()
+            self.started = real_seconds()
+            watchdog.deadline = self.deadline + _SECONDS_TO_FINISH_A_RUN
+            verdict = self.search()
+        except OutOfTime:
+            verdict = self.out_of_time()
+        except Stuck as stuck:
+            watchdog.deadline = inf
+            self.stop_clock()
+            message = f"{stuck}{trace_of_stuck(self.harness, stuck.recording)}"
+            if not (stuck.early or self.tally.failures):
+                raise Refused(message) from None
+            self.notes.append(message)
+            verdict = "incomplete"
+        watchdog.deadline = inf
+        if isinstance(control.stopped, OutOfTime):
+            control.stopped = None
+        self.stop_clock()
+        if sys.flags.optimize and verdict in ("passed", "proved") and not self.tally.failures:
+            raise Refused("No run failed, but asserts are switched off (-O or PYTHONOPTIMIZE).")
+        return verdict
 
     def result(self) -> Result:
         harness, tally = self.harness, self.tally
         passing_trace, interrupted = None, False
         try:
-            self.rehearse()
-            self.started = time.monotonic()
-            verdict = self.search()
-            self.stop_clock()
+            verdict = self._verdict()
             passing_trace = self._check_a_pass()
+            self._check_the_clock()
         except KeyboardInterrupt:
             self.stop_clock()
-            verdict, interrupted, harness.control.interrupted = "incomplete", True, False
+            verdict, interrupted, harness.control.stopped = "incomplete", True, None
+            harness.control.watchdog.deadline = inf
             self.notes.append(
                 "Stopped by Ctrl-C." + ("" if tally.failures else f" {self.covered()}")
             )
@@ -92,8 +129,10 @@ class Search:
             self._diagnose(found, not interrupted and rank < _MOST_SHRUNK_FAILURES)
             for rank, found in enumerate(tally.failures.values())
         ]
+        assumes = [assumption.text for _, assumption in sorted(harness.control.assumes.items())]
         if harness.focused:
             self.notes.append("Set-up and teardown ran in one fixed order and were not explored.")
+            assumes.append("set-up: it and teardown run in one order, outside hocket.explored()")
         return Result(
             target=harness.target.name,
             verdict="failed" if failures else verdict,
@@ -108,6 +147,7 @@ class Search:
             sometimes=dict.fromkeys(harness.target.sometimes, 0) | dict(tally.sometimes),
             failures=failures,
             message=" ".join(self.notes),
+            assumes=assumes,
             passing_trace=passing_trace,
             interrupted=interrupted,
         )
@@ -123,11 +163,24 @@ class Search:
             return save(self.harness, trace_of(self.harness, passing, story)) if wanted else None
         return None
 
+    def _check_the_clock(self) -> None:
+        """A real clock never gives one time twice, so a failure must not depend on that."""
+        control, model = self.harness.control, self.settings.model
+        if model.ticking or not control.clock_stood_still:
+            return
+        control.model = attrs.evolve(model, ticking=True)
+        for found in self.tally.failures.values():
+            with suppress(Diverged):
+                if follow(self.harness, found.first).recording.signature == found.first.signature:
+                    continue
+            raise _ClockMatters(control.model)
+        control.model = model
+
     def _diagnose(self, found: Found, thorough: bool) -> Failure:
         if thorough and self.settings.shrink:
             with suppress(KeyboardInterrupt):  # The failure is still worth having as it is.
                 return diagnose(self.harness, found.first, found.count, thorough=True)
-            self.harness.control.interrupted = False
+            self.harness.control.stopped = None
         return diagnose(self.harness, found.first, found.count, thorough=False)
 
 
@@ -146,7 +199,11 @@ def run_search(
         refused = attrs.evolve(refused, seed=settings.seed)
         if not isinstance(target, Target):
             target = resolve(target, flaw, parameters)
-        with open_harness(target, settings) as harness:
-            return kind(harness, on_progress).result()
+        while True:
+            try:
+                with open_harness(target, settings) as harness:
+                    return kind(harness, on_progress).result()
+            except _ClockMatters as again:
+                settings = attrs.evolve(settings, model=again.args[0])
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal))

@@ -3,12 +3,12 @@
 Each job is a range of run numbers, and their tallies are added in order.
 """
 
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from math import inf
 
+from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
 from hocket._search.sampling import sample
@@ -33,7 +33,7 @@ class Spreader:
         """As `sampling.sample`, after the warm-up runs."""
         pool = self._pool
         jobs: deque[Future[tuple[Tally, float]]] = deque()
-        while (numbers or jobs) and (seconds_left := deadline - time.monotonic()) > 0:
+        while (numbers or jobs) and (seconds_left := deadline - real_seconds()) > 0:
             while numbers and len(jobs) < _JOBS_PER_WORKER * pool.size:
                 size = self._job_size(len(numbers))
                 jobs.append(pool.submit(_sample, (self._profile, numbers[:size])))
@@ -63,7 +63,7 @@ class Spreader:
 
 def _sample(harness: Harness, job: tuple[Profile, range]) -> tuple[Tally, float]:
     profile, numbers = job
-    tally, started = Tally(), time.perf_counter()
+    tally, started = Tally(), real_seconds()
     sample(Sampler(harness, profile=profile), numbers, tally, inf, lambda: None)
     tally.passing()
-    return tally, time.perf_counter() - started
+    return tally, real_seconds() - started

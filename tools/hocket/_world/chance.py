@@ -1,51 +1,193 @@
-"""Chance. Each run seeds it, so that the run repeats, but one stream is no proof."""
+"""Chance. Each run seeds it, so that the run repeats, but one stream is no proof.
 
+A generator is seeded when a run first draws from it, and put back when the run ends. So a run that
+draws nothing pays nothing, and no code outside a run is ever left with a seeded stream.
+"""
+
+import os
 import random
 import sys
-from collections.abc import Iterable
-from functools import cache
+from collections import Counter
+from functools import cache, lru_cache, partial
 from traceback import walk_stack
+from typing import Any
 
-from hocket._core import Function, Part, Patches, Run, active
+from hocket._core import Function, Part, Patches, Run, active, is_importing
+
+# The type in C, through which every method of `random.Random` goes.
+_Twister: Any = random.Random.__base__
+_seed, _getstate, _setstate = _Twister.seed, _Twister.getstate, _Twister.setstate
+_GLOBAL: Any = getattr(random.random, "__self__", None)
+_ONE_STREAM = "each run has one stream of random numbers, where hocket.choose would cover them all"
+
+
+class PrivateRandom(random.Random):
+    """For Hocket's own draws, which are none of the program's."""
+
+    random = _Twister.random
+    getrandbits = _Twister.getrandbits
+    seed = _seed
+
+
+class _Streams:
+    """The generators that one run has touched."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.by_chance: dict[int, bool] = {}  # False for one that the program seeded itself.
+        self._restore: list[Function] = []
+        self._made: Counter[str] = Counter()
+        self._bytes: random.Random | None = None
+        run.defer(self._put_back)
+
+    def touch(self, generator: Any, drawing: bool) -> None:
+        if id(generator) not in self.by_chance:
+            state = _getstate(generator)
+            self._keep(generator, state)
+            self.by_chance[id(generator)] = generator is _GLOBAL or not _has_a_chosen_seed(state)
+            if generator is _GLOBAL:
+                _seed(generator, self.run.random_seed)
+            elif self.by_chance[id(generator)]:
+                random.Random.seed(generator, self._next_seed("older than the run"))
+                self.by_chance[id(generator)] = True
+        if drawing and self.by_chance[id(generator)]:
+            self.run.assume("chance", _ONE_STREAM, "gap")
+
+    def seed(self, generator: Any, value: object) -> None:
+        if id(generator) not in self.by_chance:
+            self._keep(generator, _getstate(generator))
+        self.by_chance[id(generator)] = False
+        if value is not None:
+            _seed(generator, value)
+        elif (maker := _drawing_package()) == "tempfile":  # Its names must differ between runs.
+            _seed(generator)
+        else:
+            random.Random.seed(generator, self._next_seed(maker))
+            self.by_chance[id(generator)] = True
+
+    def bytes(self, count: int) -> bytes:
+        self.run.assume("chance", _ONE_STREAM, "gap")
+        self._bytes = self._bytes or PrivateRandom(2**32 + self.run.random_seed)
+        return self._bytes.randbytes(count)
+
+    def _next_seed(self, maker: str) -> str:
+        # Counted by package, so that one which is imported in mid-run shifts no other.
+        self._made[maker] += 1
+        older = " older" if " " in maker else ""
+        return f"{self.run.random_seed} {self._made[maker]}{older}"
+
+    def _keep(self, generator: Any, state: tuple[int, ...]) -> None:
+        if not any(state):  # It is being made, and may be kept beyond the run.
+            self._restore.append(partial(self._unseed, generator))
+            return
+        spare = getattr(generator, "gauss_next", None)
+        self._restore.append(partial(random.Random.setstate, generator, (3, state, spare)))
+
+    def _unseed(self, generator: Any) -> None:
+        if self.by_chance[id(generator)]:
+            _seed(generator)
+
+    def _put_back(self) -> None:
+        PART.streams = None
+        for restore in self._restore:
+            restore()
 
 
 class Chance(Part):
+    streams: _Streams | None = None
+
     def install(self, patches: Patches) -> None:
-        patches.callback(random.setstate, random.getstate())
-        patches.wrap(random.Random, "seed", self._seeding_from_the_run)
+        for name in ("random", "getrandbits"):
+            patches.redirect(getattr(random, name), _drawing_globally)
+            patches.wrap(_Twister, name, _drawing)
+        patches.wrap(_Twister, "seed", _seeding)
+        patches.wrap(_Twister, "getstate", _saving)
+        patches.wrap(_Twister, "setstate", _saving)
+        patches.redirect(os.urandom, _from_the_run)
+        if hasattr(os, "getrandom"):
+            patches.redirect(os.getrandom, _from_the_run)
 
-    def start(self, run: Run) -> None:
-        random.seed(run.random_seed)
-        self._makers: list[str] = []  # The package behind each unseeded `random.Random()`.
 
-    def assumes(self, run: Run) -> Iterable[str]:
-        if self._makers or random.random() != _first_draw(run.random_seed):
-            yield (
-                "The program uses the random module, and only one of its streams was covered; "
-                "hocket.choose covers every option."
-            )
+def _streams() -> _Streams | None:
+    if (run := active.run) is None:
+        return None
+    PART.streams = PART.streams or _Streams(run)
+    return PART.streams
 
-    def _seeding_from_the_run(self, original: Function) -> Function:
-        """A `random.Random()` of the program's own would otherwise be seeded by the system."""
 
-        def seed(generator: random.Random, a: object = None, version: int = 2) -> None:
-            run = active.run
-            if a is None and run is not None:
-                frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
-                modules = (frame.f_globals.get("__name__", "") for frame in frames)
-                maker = next(module for module in modules if module != "random").partition(".")[0]
-                if maker not in sys.stdlib_module_names:  # Those of tempfile must differ.
-                    # Counted by package, so that one which is imported in mid-run shifts no other.
-                    self._makers.append(maker)
-                    a = f"{run.random_seed} {self._makers.count(maker)}"
-            original(generator, a, version)
+def _drawing(original: Function) -> Function:
+    def draw(generator: Any, *args: object) -> Any:
+        if (streams := _streams()) is not None:
+            known = id(generator) in streams.by_chance
+            if known or not (_drawing_package() == "tempfile" or is_importing()):
+                streams.touch(generator, drawing=True)
+        return original(generator, *args)
 
-        return seed
+    return draw
+
+
+def _drawing_globally(original: Function) -> Function:
+    return partial(_drawing(lambda _, *args: original(*args)), _GLOBAL)
+
+
+def _saving(original: Function) -> Function:
+    def save_or_restore(generator: Any, *args: object) -> Any:
+        if (streams := _streams()) is not None and not _drawing_package().startswith("hocket"):
+            streams.touch(generator, drawing=False)
+        return original(generator, *args)
+
+    return save_or_restore
+
+
+def _seeding(original: Function) -> Function:
+    def seed(generator: Any, value: object = None) -> None:
+        if (streams := _streams()) is None or is_importing():
+            original(generator, value)
+        else:
+            streams.seed(generator, value)
+
+    return seed
+
+
+def _from_the_run(original: Function) -> Function:
+    def urandom(size: int, *args: int, **kwargs: int) -> Any:
+        real = original(size, *args, **kwargs)
+        streams = _streams()
+        return real if streams is None or is_importing() else streams.bytes(len(real))
+
+    return urandom
+
+
+def _drawing_package() -> str:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    module: str = next(name for name in modules if name not in ("random", __name__))
+    return module.partition(".")[0]
+
+
+@lru_cache(maxsize=64)
+def _has_a_chosen_seed(state: tuple[int, ...]) -> bool:
+    """Whether a generator that has not been drawn from was made as `Random(seed)`.
+
+    The Mersenne Twister's `init_by_array` can be run backwards. A chosen seed is short, so it
+    repeats in the key, where the system gives 624 words.
+    """
+    words, mask = range(4, 624), 2**32 - 1
+    first_pass = {i: (state[i] + i) & mask ^ _mix(state[i - 1], 1566083941) for i in (3, *words)}
+    start = _twister_start()
+    key = {(first_pass[i] - (start[i] ^ _mix(first_pass[i - 1], 1664525))) & mask for i in words}
+    return len(key) < len(words) // 2
+
+
+def _mix(word: int, factor: int) -> int:
+    return (word ^ word >> 30) * factor % 2**32
 
 
 @cache
-def _first_draw(seed: int) -> float:
-    return random.Random(seed).random()
+def _twister_start() -> list[int]:
+    words = [19650218]
+    for index in range(1, 624):
+        words.append((_mix(words[-1], 1812433253) + index) % 2**32)
+    return words
 
 
 PART = Chance()

@@ -1,15 +1,170 @@
-"""Time. `--faults timers` lets it pass while some task could still step."""
+"""Time. Python's clocks follow Trio's, and `--faults timers` lets it pass while tasks can step."""
 
-from collections.abc import Iterable
+import sys
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime, tzinfo
+from functools import partial
+from importlib import import_module
+from math import inf, nextafter
+from types import FrameType
+from typing import Any
 
-from hocket._core import Part, Run, Strand
+from hocket._core import (
+    TICK,
+    Function,
+    Part,
+    Patches,
+    Run,
+    Strand,
+    Wrapper,
+    active,
+    is_native,
+    redirect_class_method,
+    take_over,
+)
+from hocket._data.clock import real_seconds, real_time
+from hocket._data.model import round_up
+
+Clock = Callable[[Run], float]
+
+_PERF_COUNTER_AHEAD = round_up(real_time.perf_counter() - real_seconds())
+# The position of the argument which, left out, means the present, and what then stands for it.
+_PRESENT: dict[str, tuple[int, Callable[[float], object]]] = {
+    **dict.fromkeys(("gmtime", "localtime", "ctime"), (0, float)),
+    "asctime": (0, real_time.localtime),
+    "strftime": (1, real_time.localtime),
+}
 
 
 class Time(Part):
     fault = "timers"
 
+    def install(self, patches: Patches) -> None:
+        take_over(patches, {"sleep": _moving_the_clock})
+        for function, wrapper in _WRAPPERS:
+            patches.redirect(function, wrapper)
+        for method, replacement in _CLASS_METHODS:
+            if is_native(method):
+                patches.callback(redirect_class_method(method, replacement))
+
     def offers(self, run: Run) -> Iterable[Strand]:
         return [run.timers.early_clock] if run.timers.can_move_early() else ()
 
+
+def _moving_the_clock(sleep_until: Function) -> Function:
+    """`trio.sleep` adds its seconds to the time, and rounding may lose them all."""
+
+    def sleep(deadline: float) -> Any:
+        run = active.run
+        if run is not None and not run.timers.exact and deadline == run.timers.now:
+            deadline = nextafter(deadline, inf)
+        return sleep_until(deadline)
+
+    return sleep
+
+
+def _elapsed(run: Run) -> float:
+    """Gains a little at each rounded move, so that a coarser clock shows no sleep short either."""
+    timers = run.timers
+    seconds = timers.now if _is_logging() else timers.read()
+    return seconds - timers.origin + timers.rounded_moves * 2 * TICK
+
+
+def _is_logging() -> bool:
+    """A log's stamps are nothing that a verdict rests on."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__") == "logging"
+
+
+def _monotonic(run: Run) -> float:
+    return run.control.model.monotonic + _elapsed(run)
+
+
+def _perf_counter(run: Run) -> float:
+    return _monotonic(run) + _PERF_COUNTER_AHEAD
+
+
+def _wall_clock(run: Run) -> float:
+    if not _is_logging():
+        run.assume("date", "each run begins at the date and time at which the search did")
+    return run.control.model.wall_clock + _elapsed(run)
+
+
+def _cpu_time(run: Run) -> None:
+    run.assume("CPU time", "the program reads it, and Hocket does not control it", "gap")
+
+
+_CLOCK_IDS: dict[int, Clock] = {
+    getattr(time, f"CLOCK_{name}"): _wall_clock if name == "REALTIME" else _monotonic
+    for name in ("REALTIME", "MONOTONIC", "MONOTONIC_RAW", "BOOTTIME")
+    if hasattr(time, f"CLOCK_{name}")
+}
+
+
+def _by_id(run: Run, clock: int) -> float | None:
+    return _CLOCK_IDS.get(clock, _cpu_time)(run)
+
+
+def _reading(clock: Callable[..., float | None], nanoseconds: bool, original: Function) -> Function:
+    def read(*args: object) -> Any:
+        run = active.run
+        if run is None or (seconds := clock(run, *args)) is None:
+            return original(*args)
+        return int(seconds) * 10**9 + round(seconds % 1 * 1e9) if nanoseconds else seconds
+
+    return read
+
+
+def _at_present(position: int, convert: Callable[[float], object], original: Function) -> Function:
+    def call(*args: object) -> Any:
+        if (run := active.run) is not None and args[position:] in ((), (None,)):
+            args = (*args[:position], convert(_wall_clock(run)))
+        return original(*args)
+
+    return call
+
+
+def _present() -> float:
+    return real_time.time() if active.run is None else _wall_clock(active.run)
+
+
+def _now(cls: type[datetime], zone: tzinfo | None = None) -> datetime:
+    return cls.fromtimestamp(_present(), zone)
+
+
+def _utcnow(cls: type[datetime]) -> datetime:
+    return _now(cls, UTC).replace(tzinfo=None)
+
+
+def _today(cls: type[date]) -> date:
+    return cls.fromtimestamp(_present())
+
+
+_CLOCKS: dict[str, Callable[..., float | None]] = {
+    "time": _wall_clock,
+    "monotonic": _monotonic,
+    "perf_counter": _perf_counter,
+    "clock_gettime": _by_id,
+    "process_time": _cpu_time,
+    "thread_time": _cpu_time,
+}
+_WRAPPERS: list[tuple[Function, Wrapper]] = [
+    *(
+        (getattr(time, name + unit), partial(_reading, clock, bool(unit)))
+        for name, clock in _CLOCKS.items()
+        for unit in ("", "_ns")
+        if hasattr(time, name)
+    ),
+    *((getattr(time, name), partial(_at_present, *how)) for name, how in _PRESENT.items()),
+]
+_NATIVE = import_module("_datetime")
+_CLASS_METHODS: list[tuple[object, Function]] = [
+    (_NATIVE.datetime.now, _now),
+    (_NATIVE.datetime.utcnow, _utcnow),
+    (_NATIVE.date.today, _today),
+]
 
 PART = Time()

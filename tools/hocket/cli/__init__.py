@@ -73,11 +73,19 @@ def hocket(
 
 
 def _fix_string_hashes() -> None:
-    """Starts again if need be, since a program that iterates over a set of strings must replay."""
-    if "PYTHONHASHSEED" in os.environ or "bdb" in sys.modules:  # A debugger would start again too.
-        return
-    os.environ["PYTHONHASHSEED"] = "0"
+    """Starts again if need be, since a program that uses the hashes of strings must replay."""
+    chosen = "PYTHONHASHSEED" in os.environ
+    if (chosen and not sys.flags.ignore_environment) or "bdb" in sys.modules:
+        return  # A debugger would start again too.
     command = [sys.executable, *sys.orig_argv[1:]]
+    if sys.flags.ignore_environment:
+        if command[1] != "-E":  # As pipx starts its scripts.
+            return
+        del command[1]
+        for name in [name for name in os.environ if name.startswith("PYTHON")]:
+            if name != "PYTHONHASHSEED":
+                del os.environ[name]
+    os.environ.setdefault("PYTHONHASHSEED", "0")
     if os.name == "posix":
         os.execv(sys.executable, command)
     sys.exit(subprocess.call(command))

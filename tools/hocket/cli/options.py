@@ -21,6 +21,7 @@ Faults = Annotated[
     typer.Option(metavar="KIND", help=f"Inject faults: {', '.join(FAULT_KINDS)} or both."),
 ]
 MaxSteps = Annotated[int, typer.Option(help="The fair steps after which a run is a livelock.")]
+StepSeconds = Annotated[float, typer.Option(help="The time after which one step is stuck.")]
 KeepGoing = Annotated[
     bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hocket._execute.settings import DEFAULT_OUT
+from hocket._execute.settings import DEFAULT_OUT, DEFAULT_STEP_SECONDS
 from hocket._search.proof import proving
 from hocket.cli import options
 from hocket.cli.output import search_targets
@@ -35,6 +35,7 @@ def prove(
     max_steps: Annotated[
         int, typer.Option(help="Cut a run off after this many steps.")
     ] = proving.DEFAULT_CUT_OFF,
+    step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
     workers: options.Workers = "1",

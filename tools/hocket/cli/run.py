@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hocket._data.text import unknown
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_STEP_SECONDS
 from hocket._execute.targets import scenarios
 from hocket._search.exploring import explore
 from hocket.cli import options
@@ -36,6 +36,7 @@ def run(
     parameters: options.Parameters = None,
     faults: options.Faults = None,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
+    step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
     save_passing: Annotated[

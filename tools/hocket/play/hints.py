@@ -1,7 +1,6 @@
 """Searches from the player's position for a failure, and names a move that leads towards it."""
 
-import time
-
+from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording, Schedule
 from hocket._data.text import count
 from hocket._execute.sampler import Sampler
@@ -43,8 +42,8 @@ class Hinter:
 
     def _search(self) -> tuple[int, Recording | None]:
         harness = self._game.from_here
-        sampler, deadline, runs = Sampler(harness), time.monotonic() + _SECONDS, 0
-        while runs < _RUNS and time.monotonic() < deadline:
+        sampler, deadline, runs = Sampler(harness), real_seconds() + _SECONDS, 0
+        while runs < _RUNS and real_seconds() < deadline:
             run = sampler.run(runs)
             runs += 1
             if run.ending is not None and run.ending.failed:

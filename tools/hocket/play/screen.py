@@ -15,6 +15,7 @@ _ACTIONS = {
     EARLY_CLOCK: "fault: the next timer fires now",
     "cancel": "fault: cancels the scope",
     "timer": "is due",
+    "shutdown": "cancels the system tasks",
     "thread": "runs its job",
 }
 

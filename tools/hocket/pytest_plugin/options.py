@@ -13,7 +13,7 @@ from hocket._search.exploring import explore
 from hocket._search.proof.proving import prove
 from hocket._search.result import Result
 
-_SHARED = ("runs", "seconds", "seed", "faults", "max_steps", "keep_going", "shrink")
+_SHARED = ("runs", "seconds", "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink")
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
 _NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
 

@@ -151,7 +151,7 @@ def _adopt_clock(run: Run, given: Iterable[object], others: Iterable[object]) ->
     for clock in clocks or [it for it in others if isinstance(it, trio.testing.MockClock)][:1]:
         if not isinstance(clock, trio.testing.MockClock):
             run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
-        vars(clock).update(jump=run.timers.jump, current_time=run.timers.current_time)
+        run.timers.adopt(clock)
 
 
 def _copy_is_as_good(value: object) -> bool:

@@ -10,6 +10,7 @@ class Batches(Strategy):
     fair = True
 
     def start(self, strands: Strands) -> None:
+        strands.shuffle = self.rng.shuffle
         self._batch: list[Strand] = []
         self._next: list[Strand] = []
         self._timers: list[Strand] = []
@@ -17,7 +18,7 @@ class Batches(Strategy):
     def pick(self, woken: list[Strand]) -> Strand | None:
         for strand in woken:
             (self._timers if strand.kind == "timer" else self._next).append(strand)
-        if self._timers:  # Trio fires all the timers that are due before it forms a batch.
+        if self._timers and not self._batch:  # Trio fires all that are due between two batches.
             return self._timers.pop(self.rng.randrange(len(self._timers)))
         if not self._batch:
             self._batch, self._next = self._next, []

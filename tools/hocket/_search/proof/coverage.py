@@ -6,7 +6,7 @@ from hocket._core import Observer, Run, Scheduler
 from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
-_RANDOM_SEED = 0
+RANDOM_SEED = 0
 
 
 class ProofScheduler(Scheduler):
@@ -20,15 +20,13 @@ class Coverage:
     unseen: set[str] = attrs.Factory(set)
     cut_off: int = 0
     bounded: bool = False
-    assumed: set[str] = attrs.Factory(set)
 
     def run(
         self, harness: Harness, scheduler: ProofScheduler, observer: Observer | None = None
     ) -> Run:
-        with harness.begin(scheduler, _RANDOM_SEED, observer) as run:
+        with harness.begin(scheduler, RANDOM_SEED, observer) as run:
             harness.drive(run, scheduler, harness.settings.max_steps)
             self.cut_off += run.ending is None
-            self.assumed.update(*[part.assumes(run) for part in run.control.world])
         self.tally.count(run, scheduler.repeat)
         if self.unseen and run.ending is not None and run.ending.kind == "returned":
             self.unseen.discard(run.ending.message)
@@ -39,4 +37,3 @@ class Coverage:
         self.unseen &= later.unseen
         self.cut_off += later.cut_off
         self.bounded |= later.bounded
-        self.assumed |= later.assumed

@@ -1,20 +1,21 @@
 """`hocket.prove`: cover every schedule, and say exactly what was covered."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from math import inf
 
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption, Standing
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
-from hocket._execute.settings import DEFAULT_OUT
+from hocket._execute.settings import DEFAULT_OUT, DEFAULT_STEP_SECONDS
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.proof.algorithm import Algorithm
-from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.coverage import RANDOM_SEED, Coverage
 from hocket._search.proof.dpor import Dpor
 from hocket._search.proof.exhaustive import Exhaustive
 from hocket._search.proof.spreading import Spreader
@@ -45,6 +46,7 @@ def prove(
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
     max_steps: int = DEFAULT_CUT_OFF,
+    step_seconds: float = DEFAULT_STEP_SECONDS,
     keep_going: bool = False,
     shrink: bool = True,
     workers: int | str = 1,
@@ -79,7 +81,10 @@ class Proof(Search):
         isolated = settings.isolated or self.harness.target.isolated
         # Reduction under a bound would lose schedules that lie inside the bound.
         reduced = isolated and settings.bound is None and "timers" not in settings.faults
-        if isolated and not reduced:
+        if reduced:
+            text = "isolation: tasks share only Trio's primitives and the keys that they declare"
+            self.harness.control.assumes["isolation"] = Assumption(text, "assumed")
+        elif isolated:
             self.notes.append("No reduction was used, because of --bound or --faults timers.")
         try:
             with self._cleanup:
@@ -87,6 +92,8 @@ class Proof(Search):
         except JobLost as reason:
             self.notes += [f"Part of the search was lost: {reason}.", self.covered()]
             return "incomplete"
+        if finished and self._assumed("sampled") and not self.tally.failures:
+            self._sample(Sampler(self.harness))
         if self.tally.failures and not (finished and settings.keep_going):
             return "failed"
         if gaps := self._gaps(finished):
@@ -113,7 +120,7 @@ class Proof(Search):
         self._algorithm = Dpor()
         finished = self._continue_here(lambda: self.tally.runs >= _RUNS_BEFORE_SAMPLING)
         if (finished and not self.tally.failures) or not self._must_stop():
-            self._sample(claimed_complete=finished)
+            self._check_isolation(claimed_complete=finished)
         return finished or self._continue()
 
     def _continue(self) -> bool:
@@ -122,7 +129,7 @@ class Proof(Search):
         if settings.workers == 1 and settings.cluster is None:
             return self._continue_here(lambda: False)
         alone_until = self.started + (0 if settings.cluster else _SECONDS_BEFORE_WORKERS)
-        if self._continue_here(lambda: time.monotonic() >= alone_until) or self._must_stop():
+        if self._continue_here(lambda: real_seconds() >= alone_until) or self._must_stop():
             return self._algorithm.finished
         self._pool = self._pool or self._cleanup.enter_context(open_pool(self.harness))
         spread = Spreader(self._pool, self._algorithm)
@@ -146,18 +153,26 @@ class Proof(Search):
             (bool(tally.failures) and not settings.keep_going)
             or tally.runs >= (settings.runs or inf)
             or tally.steps >= self._step_budget
-            or time.monotonic() >= self.deadline
+            or real_seconds() >= self.deadline
         )
 
-    def _sample(self, claimed_complete: bool) -> None:
+    def _check_isolation(self, claimed_complete: bool) -> None:
         """Unreduced schedules find shallow bugs early, and expose a false claim of isolation."""
+        known = len(self.tally.failures)
+        sampled = self._sample(Sampler(self.harness, random_seed=RANDOM_SEED))
+        if claimed_complete and len(self.tally.failures) > known:
+            self.notes.append(_NOT_ISOLATED + " Only sampling found this failure.")
+        self._sampled = sampled.runs
+        self.coverage.unseen = sampled.outcomes.keys() - self.tally.outcomes.keys()
+
+    def _sample(self, sampler: Sampler) -> Tally:
+        began, sampled = real_seconds(), Tally()
         if self.coverage.cut_off:
-            return
-        began, sampler, sampled = time.monotonic(), Sampler(self.harness), Tally()
+            return sampled
         while sampled.runs < _SAMPLED_RUNS and (
             sampled.runs < _FEWEST_SAMPLED_RUNS or sampled.steps < _SAMPLED_STEPS
         ):
-            if time.monotonic() >= self.deadline:
+            if real_seconds() >= self.deadline:
                 self._sampling_cut_short = sampled.runs < _FEWEST_SAMPLED_RUNS
                 break
             run = sampler.run(sampled.runs)
@@ -169,14 +184,11 @@ class Proof(Search):
                 break
             if ending.failed and ending.signature not in self.tally.failures:
                 self.tally.count(run)
-                if claimed_complete and not self.coverage.assumed:
-                    self.notes.append(_NOT_ISOLATED + " Only sampling found this failure.")
                 if not self.settings.keep_going:
                     break
             self.progress()
-        self._sampled = sampled.runs
-        self.coverage.unseen = sampled.outcomes.keys() - self.tally.outcomes.keys()
-        self.seconds_apart += time.monotonic() - began
+        self.seconds_apart += real_seconds() - began
+        return sampled
 
     def _check_that_all_outcomes_were_seen(self) -> None:
         if self.coverage.unseen and not self.tally.failures:
@@ -197,10 +209,14 @@ class Proof(Search):
         elif not finished:
             gaps.append("Stopped at the budget.")
         elif self._sampling_cut_short:
-            gaps.append("Time ran out while sampling to check that the program is isolated.")
+            gaps.append("Time ran out while sampling to check what the proof assumes.")
         elif coverage.bounded:
             gaps.append("Stopped at the bound.")
-        return [*gaps, *sorted(coverage.assumed)]
+        return gaps + [f"This is no proof, because of {text}." for text in self._assumed("gap")]
+
+    def _assumed(self, standing: Standing) -> list[str]:
+        assumptions = self.harness.control.assumes.values()
+        return [assumed.text for assumed in assumptions if assumed.standing == standing]
 
     def covered(self) -> str:
         text = f"{count(self.tally.runs, 'run')} made"

@@ -1,11 +1,11 @@
 """Finishes a proof on a pool of workers, a slice of time per job."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from math import inf
 from typing import NamedTuple
 
+from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.coverage import Coverage
@@ -62,12 +62,12 @@ class Spreader:
 
 def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:
     piece, coverage = job.piece, Coverage(unseen=job.unseen)
-    tally, deadline = coverage.tally, time.monotonic() + job.seconds
+    tally, deadline = coverage.tally, real_seconds() + job.seconds
     with piece.interception():
         while True:
             piece.run_next(harness, coverage)
             stop = tally.failures and not harness.settings.keep_going
-            if stop or piece.finished or tally.runs >= job.runs or time.monotonic() > deadline:
+            if stop or piece.finished or tally.runs >= job.runs or real_seconds() > deadline:
                 break
     tally.passing()
     return piece, coverage

@@ -104,6 +104,9 @@ class Pool:
     def _answer(self, future: Future[Any], report: Report) -> None:
         self._unanswered.discard(future)
         self.harness.executions += report.executions
+        control = self.harness.control
+        control.assumes = {**report.assumes, **control.assumes}
+        control.clock_stood_still |= report.clock_stood_still
         with suppress(InvalidStateError):  # The caller may have cancelled it.
             if report.error is None:
                 future.set_result(report.answer)

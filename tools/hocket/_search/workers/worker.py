@@ -4,10 +4,12 @@ import pickle
 import sys
 import threading
 import uuid
+from collections.abc import Mapping
 from contextlib import nullcontext, redirect_stdout
 from typing import NamedTuple
 
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption
 from hocket._execute.determinism import check_repeats
 from hocket._execute.following import Diverged
 from hocket._execute.harness import open_harness
@@ -22,6 +24,8 @@ class Report(NamedTuple):
     answer: object = None
     error: BaseException | None = None
     executions: int = 0
+    assumes: Mapping[str, Assumption] = {}
+    clock_stood_still: bool = False
 
 
 _one_job_at_a_time = threading.Lock()
@@ -47,7 +51,8 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
     with open_harness(*_unpacked[parcel.search]) as harness:
         harness.focused = parcel.focused
         answer = function(harness, job)
-    return Report(answer, executions=harness.executions)
+    control = harness.control
+    return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
 
 
 def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:

@@ -1,0 +1,124 @@
+"""Takes over functions and types that are written in C.
+
+A patch on a module misses every name that was bound before it, as by `from time import monotonic`.
+So the function object itself is changed, through the layout that CPython has kept since 3.9.
+"""
+
+import ctypes
+import gc
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_ssize_t, c_ulong, c_void_p, py_object
+from functools import cache
+from types import BuiltinFunctionType, ModuleType
+from typing import Any
+
+_HEADER, _POINTER = object.__basicsize__, ctypes.sizeof(c_void_p)
+_TP_FLAGS, _TP_VECTORCALL = _HEADER + 19 * _POINTER, _HEADER + 48 * _POINTER
+_IMMUTABLE_TYPE = 1 << 8
+_METH_NOARGS, _METH_FASTCALL_KEYWORDS = 0x4, 0x82
+
+Undo = Callable[[], None]
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("call", c_void_p), ("flags", c_int), ("doc", c_char_p))
+
+
+class _Builtin(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_void_p) for name in ("definition", "self", "module", "weak", "vectorcall")
+    )
+
+
+def _fields(function: object) -> _Builtin:
+    return _Builtin.from_address(id(function) + _HEADER)
+
+
+def _address(function: Any) -> int | None:
+    return ctypes.cast(function, c_void_p).value
+
+
+_new_builtin = ctypes.PYFUNCTYPE(py_object, c_void_p, c_void_p, c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_FASTCALL = _fields(print).vectorcall
+
+
+class Redirection:
+    """Has every call of a builtin function go to `wrapper(a copy of that function)`."""
+
+    def __init__(self, function: Any, wrapper: Callable[[Any], Callable[..., object]]) -> None:
+        self._function, self._fields = function, _fields(function)
+        fields = self._fields
+        original = _new_builtin(fields.definition, fields.self, fields.module)
+        # Called with this as its `self`, PyObject_Vectorcall is the function's new body. Being a
+        # module, it leaves the function's repr and pickle as they were.
+        call = staticmethod(wrapper(original))
+        self._body = type("Body", (ModuleType,), {"__call__": call})(function.__name__)
+        old = _MethodDef.from_address(fields.definition)
+        body = _address(ctypes.pythonapi.PyObject_Vectorcall)
+        self._definition = _MethodDef(old.name, body, _METH_FASTCALL_KEYWORDS, old.doc)
+
+    def apply(self) -> Undo:
+        fields = self._fields
+        before = bytes(fields)
+        changed = _Builtin.from_buffer_copy(before)
+        changed.definition, changed.self = ctypes.addressof(self._definition), id(self._body)
+        changed.vectorcall = _FASTCALL
+        self._write(bytes(changed))
+        return lambda: self._write(before)
+
+    def _write(self, content: bytes) -> None:
+        """In one go, since another thread may call the function at any moment."""
+        changed = _Builtin.from_buffer_copy(content)
+        changed.weak = self._fields.weak
+        memoryview(self._fields).cast("B")[:] = bytes(changed)
+
+
+def is_native(function: object) -> bool:
+    return type(function) is BuiltinFunctionType
+
+
+def redirect_class_method(method: Any, replacement: Callable[..., object]) -> Undo:
+    """For one such as `datetime.now`, of which each access makes an object, with one definition."""
+    definition = _MethodDef.from_address(_fields(method).definition)
+    before = definition.call
+    definition.call = _address(_callback(replacement, bool(definition.flags & _METH_NOARGS)))
+    return lambda: setattr(definition, "call", before)
+
+
+@cache  # Also keeps the callback alive.
+def _callback(replacement: Callable[..., object], bare: bool) -> Any:
+    if bare:
+        return ctypes.PYFUNCTYPE(py_object, py_object, c_void_p)(lambda cls, _: replacement(cls))
+
+    def call(cls: type, values: Any, count: int, keywords: int | None) -> object:
+        names = ctypes.cast(keywords, py_object).value if keywords else ()
+        return replacement(cls, *values[: count + len(names)])
+
+    arguments = (py_object, ctypes.POINTER(py_object), c_ssize_t, c_void_p)
+    return ctypes.PYFUNCTYPE(py_object, *arguments)(call)
+
+
+def set_attribute(owner: object, name: str, value: object) -> None:
+    """Also on a builtin type, whose slots Python then brings up to date."""
+    if not (isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE):
+        setattr(owner, name, value)
+        return
+    # Since Python 3.13, `setattr` updates a static type's slots, but misses its dict.
+    (namespace,) = gc.get_referents(vars(owner))
+    old, namespace[name] = namespace.get(name), value  # Caches borrow the old one until told.
+    flags = c_ulong.from_address(id(owner) + _TP_FLAGS)
+    flags.value &= ~_IMMUTABLE_TYPE
+    try:
+        setattr(owner, name, value)
+    finally:
+        flags.value |= _IMMUTABLE_TYPE
+    del old
+
+
+def construct_through_init(cls: type) -> Undo:
+    """Closes the shortcut by which calling a builtin type skips its `__init__`."""
+    shortcut = c_void_p.from_address(id(cls) + _TP_VECTORCALL)
+    before, shortcut.value = shortcut.value, None
+    return lambda: setattr(shortcut, "value", before)

@@ -1,0 +1,123 @@
+"""Ends a step that blocks or spins, and a run that outlasts the search's time.
+
+Nothing inside a step can be relied on to return to Hocket, so a thread looks on from outside. It is
+a bare thread, which `threading.enumerate` does not show to the program.
+"""
+
+import _thread
+import ctypes
+import signal
+import sys
+import threading
+from traceback import walk_stack
+from typing import TYPE_CHECKING
+
+from hocket._core.patches import Patches
+from hocket._core.places import user_line
+from hocket._data.clock import real_seconds
+from hocket._data.errors import Refused
+from hocket._data.schedule import Recording
+from hocket._data.text import describe
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+_SECONDS_BETWEEN_LOOKS = 0.125
+_SECONDS_WHEN_SUSPECT = 0.5
+_SECONDS_FOR_AN_IMPORT = 60
+_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd", "debugpy")
+_SIGNAL = getattr(signal, "SIGURG", None)  # Little used, and ignored by default.
+
+
+class Interrupt(BaseException):
+    """Unwinds a step that has been given up on."""
+
+
+class OutOfTime(Exception):
+    """The search's time ran out in the middle of a run."""
+
+
+class Stuck(Refused):
+    """A step did not end. `recording` leads up to it."""
+
+    recording: Recording
+    early = False  # The search's time ran out before the step's own.
+
+
+class Watchdog:
+    def __init__(self, step_seconds: float) -> None:
+        self.step_seconds = step_seconds
+        self.deadline = float("inf")
+        self.suspect_step: int | None = None  # Known to stick, so not waited for long.
+        self.run: Run | None = None
+        self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
+        self._given_up: tuple[int, int] | None = None
+        self._stop = _thread.allocate_lock()
+        self._signals = False
+
+    def start(self, patches: Patches) -> None:
+        if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
+            self._signals = True
+            patches.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, self._on_signal))
+        self._stop.acquire()
+        patches.callback(self._stop.release)
+        _thread.start_new_thread(self._watch, ())
+
+    def _position(self) -> tuple[int, int] | None:
+        return None if (run := self.run) is None else (run.number, run.strands.steps)
+
+    def _watch(self) -> None:
+        last, seconds = None, 0.0  # Counted in looks, so that a suspended process loses none.
+        while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+            position = self._position()
+            seconds = seconds + _SECONDS_BETWEEN_LOOKS if position == last else 0.0
+            last = position
+            if (run := self.run) is not None and self._must_interrupt(run, seconds):
+                self._given_up, seconds = position, 0.0
+                self._interrupt()
+            del run
+
+    def _must_interrupt(self, run: "Run", seconds: float) -> bool:
+        late = real_seconds() > self.deadline
+        if seconds < _SECONDS_WHEN_SUSPECT:
+            if late and not seconds and run.ending is None:
+                run.control.stop(OutOfTime())
+            return False
+        frames = list(walk_stack(sys._current_frames().get(self.stepping)))
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+        if any(module.startswith(_DEBUGGERS) for module in modules):
+            return False
+        if run.control.stopped is not None or run.control.refusal is not None:
+            return True
+        limit = self.step_seconds
+        if any(module.endswith("importlib._bootstrap") for module in modules):
+            limit = max(limit, _SECONDS_FOR_AN_IMPORT)
+        if not (seconds >= limit or late or run.steps == self.suspect_step):
+            return False
+        if run.ending is None:  # Or else the run is being torn down, and has its verdict.
+            line, strand = user_line(frames), run.strands.current
+            name = strand.task.name if strand.task else getattr(strand, "label", strand.kind)
+            stuck = run.control.refusal = Stuck(
+                f"{describe(name, 200, str)} is stuck{f' at {line.short}' if line else ''}: step "
+                f"{run.steps:,} blocked or spun for {seconds:.1f} s without reaching a checkpoint. "
+                "If it is only slow, raise --step-seconds (step_seconds in Python)."
+            )
+            run.strands.abandon()
+            stuck.recording, stuck.early = run.recording, seconds < limit
+        return True
+
+    def _interrupt(self) -> None:
+        if self._signals:  # Only a signal also ends a wait in C.
+            assert _SIGNAL is not None
+            signal.pthread_kill(self._driver, _SIGNAL)
+        else:
+            raise_in(self._driver, Interrupt)
+
+    def _on_signal(self, *_: object) -> None:
+        if self._given_up is not None and self._given_up == self._position():
+            raise Interrupt
+
+
+def raise_in(thread_id: int, error: type[BaseException]) -> None:
+    """The thread raises it when it next runs Python code."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(error))

@@ -1,0 +1,40 @@
+"""The world as a search models it. A trace keeps this, as its schedule needs it."""
+
+from math import ceil
+from typing import Literal, NamedTuple
+
+import attrs
+
+from hocket._data.clock import real_seconds, real_time
+
+
+@attrs.frozen
+class Model:
+    # In traces of version 1, time begins at zero and sets keep Python's order. An overdue timer,
+    # the shutdown of system tasks and a thread's whole job also take fewer steps.
+    original: bool = False
+    ticking: bool = False  # Whether each reading of a clock is later than the last.
+    # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
+    wall_clock: float = 0.0
+    monotonic: float = 0.0
+
+    def from_now(self) -> "Model":
+        """Runs begin at the real time, or a stamp that was taken on import would lie ahead."""
+        wall_clock = self.wall_clock or round_up(real_time.time())
+        monotonic = self.monotonic or round_up(real_seconds())
+        return Model(self.original, self.ticking, wall_clock, monotonic)
+
+
+def round_up(seconds: float) -> float:
+    """To a binary fraction, so that whole seconds are added to it exactly."""
+    return ceil(seconds * 1024) / 1024
+
+
+# Of the other ways that things could have gone: "assumed" ones are outside the model, `prove` only
+# samples "sampled" ones, and a "gap" leaves a proof incomplete.
+Standing = Literal["assumed", "sampled", "gap"]
+
+
+class Assumption(NamedTuple):
+    text: str
+    standing: Standing

@@ -1,0 +1,228 @@
+"""The order of a set, which in Python follows memory addresses and the process's hash seed.
+
+Neither can be chosen from inside a process, so the iteration itself is taken over. Values are put
+in order by their text, and objects by their age, which the collector's list of young objects gives
+since nothing is collected during a run. The run's seed then shuffles that order, unless it is zero.
+"""
+
+import gc
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from hashlib import blake2b
+from operator import itemgetter
+from typing import Any
+
+from trio.lowlevel import Task
+
+from hocket._core import (
+    Function,
+    Part,
+    Patches,
+    Run,
+    active,
+    construct_through_init,
+    is_importing,
+)
+from hocket._data.text import render
+
+_SAME_HASH_EVERYWHERE = frozenset({int, bool, float, complex, range})
+_INTS_HASH: object = int.__hash__
+_SETS = (set, frozenset)
+_LONG_DRAIN = 64  # A larger set is not sorted again for each `pop`.
+_ITERATORS: dict[type, Function] = {set: set.__iter__, frozenset: frozenset.__iter__}
+
+
+class _Order:
+    """One run's order of everything that it has found in a set."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._salt = run.random_seed.to_bytes(16, "big", signed=True)
+        self._names: dict[int, tuple[str, object]] = {}  # By id, with what keeps that id valid.
+        self._counts: Counter[type] = Counter()
+        self._draining: tuple[int, list[Any]] = (0, [])
+        run.defer(partial(setattr, PART, "order", None))
+
+    def sorted(self, elements: list[Any]) -> list[Any]:
+        unnamed: dict[int, object] = {}
+        names = [self._name(element, unnamed) for element in elements]
+        if unnamed:
+            self._name_by_age(unnamed)
+            names = [self._name(element, unnamed) for element in elements]
+        keys = list(map(self._shuffled, names)) if self._run.random_seed else names
+        return [elements[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
+
+    def pop(self, source: set[Any], elements: Function) -> Any:
+        identity, left = self._draining
+        while left and identity == id(source) and left[-1] not in source:
+            left.pop()
+        if not left or identity != id(source):
+            left = elements()[::-1]
+        element = left.pop()
+        self._draining = (id(source), left) if len(left) > _LONG_DRAIN else (0, [])
+        set.remove(source, element)
+        return element
+
+    def _shuffled(self, name: str) -> str:
+        return blake2b(ascii(name).encode(), digest_size=8, salt=self._salt).hexdigest()
+
+    def _name(self, element: Any, unnamed: dict[int, object]) -> str:
+        kind = type(element)
+        if kind is str or kind is bytes or element is None or kind in _SAME_HASH_EVERYWHERE:
+            return repr(element)
+        if isinstance(element, Enum):
+            return f"{kind.__qualname__}.{element.name}"
+        if isinstance(element, tuple):
+            return str([self._name(part, unnamed) for part in element])
+        if kind is frozenset:
+            return str(sorted(self._name(part, unnamed) for part in element))
+        if kind is Task and element in self._run.runner.tasks:
+            return str(self._run.runner.tasks[element].path)
+        if id(element) not in self._names:
+            unnamed[id(element)] = element
+            return ""
+        return self._names[id(element)][0]
+
+    def _name_by_age(self, unnamed: dict[int, object]) -> None:
+        young = list(map(id, gc.get_objects(0)))
+        with suppress(ValueError):  # The program may have collected, and made the task old.
+            del young[: young.index(id(self._run.runner.main_task))]
+        made_in_the_run = [unnamed.pop(key) for key in filter(unnamed.__contains__, young)]
+        for element in (*sorted(unnamed.values(), key=_looks), *made_in_the_run):
+            kind, key = type(element), id(element)
+            self._counts[kind] += 1
+            keeper = element
+            with suppress(TypeError):
+                keeper = weakref.ref(element, partial(self._names.pop, key))
+            self._names[key] = f"{kind.__qualname__} {self._counts[kind]:09}", keeper
+
+
+def _looks(element: object) -> tuple[str, ...]:
+    """All that tells apart the objects that are older than the run, in any process."""
+    if isinstance(element, weakref.ref):
+        element = element()
+    owner = getattr(element, "__self__", element)
+    return render(element), render(getattr(owner, "__dict__", None) or gc.get_referents(owner))
+
+
+class Sets(Part):
+    order: _Order | None = None
+
+    def install(self, patches: Patches) -> None:
+        for kind in _SETS:
+            patches.wrap(kind, "__iter__", _iterating)
+        patches.wrap(set, "pop", _popping)
+        patches.redirect(sorted, _sorting)
+        patches.redirect(hash, _hashing)
+        # These read a set's table directly.
+        patches.replace(dict, "fromkeys", classmethod(_from_keys))
+        if sys.version_info >= (3, 13):
+            patches.wrap(list, "extend", _extending)
+            patches.wrap(list, "__init__", _extending)
+            patches.callback(construct_through_init(list))
+
+
+def _order_for(source: Any, depth: int) -> _Order | None:
+    """None if Python's own order will do, for the code that is `depth` frames up."""
+    caller = sys._getframe(depth + 1).f_globals.get("__name__", "")
+    telling = caller == "hocket._data.text"
+    if (caller.startswith(("trio.", "hocket.")) and not telling) or (run := active.run) is None:
+        return None
+    if run.control.model.original or _has_one_order(_elements(source)) or is_importing():
+        return None
+    if telling:  # Only some runs are told, so that must leave no mark on this one's order.
+        return _Telling(run)
+    run.assume("sets", "each run iterates them in one order, and others are sampled", "sampled")
+    PART.order = PART.order or _Order(run)
+    return PART.order
+
+
+class _Telling(_Order):
+    def __init__(self, run: Run) -> None:
+        pass
+
+    def sorted(self, elements: list[Any]) -> list[Any]:
+        return sorted(elements, key=render)
+
+
+def _elements(source: Any) -> Iterator[Any]:
+    iterator: Iterator[Any] = _ITERATORS[set if isinstance(source, set) else frozenset](source)
+    return iterator
+
+
+def _has_one_order(elements: Iterable[Any]) -> bool:
+    return all(
+        type(element) in _SAME_HASH_EVERYWHERE
+        or (type(element) in (tuple, frozenset) and _has_one_order(element))
+        or type(element).__hash__ is _INTS_HASH
+        for element in elements
+    )
+
+
+def _iterating(original: Function) -> Function:
+    def iterate(source: Any) -> Any:
+        if len(source) < 2 or (order := _order_for(source, 1)) is None:
+            return original(source)
+        # Python's own iterator goes along, to raise if the set changes size.
+        ordered = order.sorted(list(original(source)))
+        return map(itemgetter(1), zip(original(source), ordered, strict=False))
+
+    return iterate
+
+
+def _popping(original: Function) -> Function:
+    def pop(source: set[Any]) -> Any:
+        order = len(source) > 1 and _order_for({next(_elements(source))}, 1)
+        if not order:
+            return original(source)
+        return order.pop(source, lambda: order.sorted(list(_elements(source))))
+
+    return pop
+
+
+def _in_order(source: Any) -> Any:
+    if type(source) in _SETS and len(source) > 1 and (order := _order_for(source, 2)):
+        return order.sorted(list(_elements(source)))
+    return source
+
+
+def _sorting(original: Function) -> Function:
+    def sort(source: Any, /, **options: Any) -> Any:
+        if type(source) in _SETS:  # Only ties under a key can show the order.
+            source = _in_order(source) if options.get("key") else _elements(source)
+        return original(source, **options)
+
+    return sort
+
+
+_FROM_KEYS = vars(dict)["fromkeys"]
+
+
+def _from_keys(kind: type, source: Any, value: object = None, /) -> Any:
+    return _FROM_KEYS(kind, _in_order(source), value)
+
+
+def _extending(original: Function) -> Function:
+    def extend(target: Any, source: Any = (), /) -> None:
+        original(target, _in_order(source) if type(source) in _SETS else source)
+
+    return extend
+
+
+def _hashing(original: Function) -> Function:
+    def hash(value: object, /) -> Any:
+        if type(value) in (str, bytes) and (run := active.run) is not None:
+            caller = sys._getframe(1)
+            if caller.f_code.co_name != "__hash__" and not is_importing():
+                run.assume("hashes", "those of strings follow this process's PYTHONHASHSEED")
+        return original(value)
+
+    return hash
+
+
+PART = Sets()
