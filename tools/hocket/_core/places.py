@@ -80,11 +80,12 @@ def raising_line(error: BaseException) -> Line | None:
 
 
 def leaves(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        for inner in error.exceptions:
-            yield from leaves(inner)
-    else:
-        yield error
+    unseen = [error]  # Not by recursion: groups are nested as deeply as nurseries.
+    while unseen:
+        if isinstance(error := unseen.pop(), BaseExceptionGroup):
+            unseen += reversed(error.exceptions)
+        else:
+            yield error
 
 
 def is_importing() -> bool:

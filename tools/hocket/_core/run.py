@@ -195,7 +195,7 @@ class Run:
 
     def cross_marker(self, direction: int) -> None:
         marker = self.marker
-        if direction > 0 and not marker.admits(self.strands.current) and self.ending is None:
+        if direction > 0 and not marker.admits(self.strands) and self.ending is None:
             self.refuse("two tasks enter hocket.explored(). Put one marker around their nursery")
         marker.depth += direction
         self.act_globally()
@@ -214,7 +214,8 @@ class Marker:
     owner: Strand | None = None  # The first task to enter it.
     depth = 0
 
-    def admits(self, strand: Strand) -> bool:
+    def admits(self, strands: Strands) -> bool:
         """The steps up to and including a marker are not explored, so two tasks could not race."""
+        strand = strands.current
         owner = self.owner = self.owner or strand
-        return strand is owner or (self.depth > 0 and strand.path.startswith(f"{owner.path}."))
+        return strand is owner or (self.depth > 0 and owner.is_above(strand, strands.named))

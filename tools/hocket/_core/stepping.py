@@ -166,7 +166,13 @@ def _task_raised(run: "Run", error: BaseException) -> Error:
 
 def _task_ended(run: "Run", strand: Strand, task: Task, result: Outcome[object]) -> None:
     runner = run.runner
-    runner.task_exited(task, result)
+    try:
+        runner.task_exited(task, result)
+    except RecursionError:
+        if run.ending is None:
+            run.control.refuse("an exception passes through so many nurseries that Trio crashes")
+        run.strands.abandon()
+        return
     strand.task = None
     if task is runner.main_task:
         assert runner.main_task_outcome is not None

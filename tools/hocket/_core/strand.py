@@ -1,9 +1,11 @@
 """The things that a scheduler picks from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 
 from trio.lowlevel import Task
+
+from hocket._data.schedule import FOLD, LONGEST_UNFOLDED, stem
 
 
 class Strand:
@@ -39,7 +41,17 @@ class Strand:
 
     def child_path(self) -> str:
         self.children += 1
-        return f"{self.path}.{self.children}"
+        path = self.path  # Spawning is hot, so the common case makes no call.
+        return f"{path if len(path) <= LONGEST_UNFOLDED else stem(path)}.{self.children}"
+
+    def is_above(self, other: "Strand", named: Mapping[str, "Strand"]) -> bool:
+        if other.path.startswith(f"{self.path}."):
+            return True
+        unseen, strand = [self] if FOLD in other.path else [], self
+        while unseen and (strand := unseen.pop()) is not other:
+            paths = (f"{stem(strand.path)}.{n + 1}" for n in range(strand.children))
+            unseen += [named[path] for path in paths if path in named]
+        return strand is other
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.path} {self.function}>"

@@ -32,8 +32,7 @@ def tear_down(run: "Run") -> None:
         for _ in range(_UNSHIELDING_ROUNDS):
             if not tasks:
                 break
-            for task in list(tasks):
-                _unshield(task)
+            _unshield(list(tasks))
             _step(run, _STEPS_PER_TASK * len(tasks))
     finally:
         strands.schedule, strands.steps = kept
@@ -47,11 +46,15 @@ def _step(run: "Run", steps: int) -> None:
             drive(run, RoundRobin(), run.steps + steps)
 
 
-def _unshield(task: trio.lowlevel.Task) -> None:
-    status = task._cancel_status
-    while status._parent is not None:
-        status._scope.shield = False
-        status = status._parent
+def _unshield(tasks: list[trio.lowlevel.Task]) -> None:
+    seen = set()
+    for task in tasks:
+        status = task._cancel_status
+        while status._parent is not None and id(status) not in seen:
+            seen.add(id(status))
+            if status._scope.shield:
+                status._scope.shield = False
+            status = status._parent
 
 
 def _close_coroutines(run: "Run") -> None:

@@ -129,6 +129,19 @@ class Story:
     def name(self, path: str) -> str:
         return self.lanes[path].name
 
+    def abridged(self, kept: int) -> "Story":
+        """With so many steps from each end, and no more than that in any other list."""
+        ends = [*self.steps[:kept], *self.steps[kept:][-kept:]]
+        steps = [
+            attrs.evolve(s, events=s.events[:kept], woke=s.woke[:kept], withdrew=s.withdrew[:kept])
+            for s in ends
+        ]
+        waits = [attrs.evolve(wait, holders=wait.holders[:kept]) for wait in self.waits[:kept]]
+        cycle = self.cycle if len(self.cycle) <= kept else []
+        named = named_lanes(steps, waits, cycle)
+        lanes = {path: lane for path, lane in self.lanes.items() if path in named}
+        return attrs.evolve(self, lanes=lanes, steps=steps, waits=waits, cycle=cycle)
+
     @property
     def length(self) -> int:
         return self.steps[-1].number if self.steps else 0
@@ -142,3 +155,13 @@ class Story:
     def faults(self) -> int:
         injected = sum(is_fault(step.lane) for step in self.steps)
         return injected + sum(event.fault for step in self.steps for event in step.events)
+
+
+def named_lanes(steps: list[Step], waits: list[Wait], cycle: list[str]) -> set[str]:
+    lanes = set(cycle)
+    for step in steps:
+        lanes.update((step.lane, *step.woke, *step.withdrew, *step.holders))
+        lanes.update(event.to for event in step.events if event.to is not None)
+    for wait in waits:
+        lanes.update((wait.lane, *wait.holders))
+    return lanes

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
+from hocket._data.excerpts import excerpt
+
 _ADDRESS = re.compile(r"(?:, using buffer)? at 0x[0-9a-fA-F]+")
 
 
@@ -28,7 +30,16 @@ def render(value: object, form: Callable[[object], str] = repr) -> str:
 
 
 def describe(value: object, limit: int = 300, form: Callable[[object], str] = repr) -> str:
-    return printable(shorten(render(value, form), limit))
+    """The beginning of what `render` gives, however large the value is."""
+    length = 3 * limit  # Addresses have yet to be taken out.
+
+    def beginning(value: object) -> str:
+        if form is repr or (form is str and type(value).__str__ is object.__str__):
+            return excerpt(value, length)
+        return form(value)[:length]
+
+    beginning.__name__ = form.__name__
+    return printable(shorten(render(value, beginning), limit))
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

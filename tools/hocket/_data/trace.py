@@ -1,5 +1,6 @@
 """The trace file: a story, and what it takes to run it again."""
 
+import errno
 import hashlib
 import json
 import os
@@ -14,13 +15,16 @@ from cattrs.preconf.json import make_converter
 
 from hocket._data.errors import Refused
 from hocket._data.model import Model
-from hocket._data.schedule import Recording
-from hocket._data.story import Story
+from hocket._data.packing import pack, unpack
+from hocket._data.schedule import Recording, folded
+from hocket._data.story import Story, named_lanes
 from hocket._data.text import describe, printable
 
 FORMAT, VERSION = "hocket-trace", 2
 MOST_BYTES = 256 * 2**20
 MOST_SCHEDULE_ENTRIES = 20_000_000
+_MOST_BYTES_IN_FULL = 48 * 2**20
+_MOST_PLAIN_ENTRIES = 100_000  # A longer schedule is packed.
 
 
 @attrs.frozen
@@ -83,16 +87,41 @@ def _finite(value: object, _: type) -> float:
 
 
 def to_data(trace: Trace) -> dict[str, Any]:
-    return {"format": FORMAT, "version": VERSION, **_converter().unstructure(trace)}
+    data = {"format": FORMAT, "version": VERSION, **_converter().unstructure(trace)}
+    for story in _stories(data):
+        if len(story["schedule"]) > _MOST_PLAIN_ENTRIES:
+            story["schedule"] = pack(story["schedule"])
+    return data
+
+
+def _stories(data: dict[str, Any]) -> list[dict[str, Any]]:
+    holders = [holder for holder in (data, data.get("nearest")) if isinstance(holder, dict)]
+    return [holder["story"] for holder in holders if isinstance(holder.get("story"), dict)]
+
+
+def _as_text(trace: Trace) -> str:
+    """Tells less of the run until it can be read back. A replay tells it in full again."""
+    kept = len(trace.story.steps) // 2
+    while True:
+        text = json.dumps(to_data(trace), separators=(",", ":"))
+        if len(text) < _MOST_BYTES_IN_FULL or kept <= 1:
+            break
+        kept = max(1, min(kept // 2, kept * _MOST_BYTES_IN_FULL // len(text)))
+        nearest = trace.nearest
+        nearest = nearest and attrs.evolve(nearest, story=nearest.story.abridged(kept))
+        trace = attrs.evolve(trace, story=trace.story.abridged(kept), nearest=nearest)
+    if len(text) >= MOST_BYTES or len(trace.story.schedule) > MOST_SCHEDULE_ENTRIES:
+        raise OSError(errno.EFBIG, "the run is too large for a trace")
+    return text
 
 
 def save(trace: Trace, folder: Path) -> Path:
     """Writes the trace under a name that follows from its content."""
-    text = json.dumps(to_data(trace), separators=(",", ":"))
     label = "-".join(filter(None, (re.sub(r"^[^:\[]*/", "", trace.target), trace.flaw)))
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")[-80:].lstrip("-") or "trace"
-    path = folder / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
     try:
+        text = _as_text(trace)
+        path = folder / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             whole = Path(scratch, "trace")
@@ -134,7 +163,12 @@ def from_data(data: object, source: str) -> Trace:
             f"and this Hocket reads versions up to {VERSION}.{advice}"
         )
     try:
+        for told in _stories(data):
+            if isinstance(told.get("schedule"), dict):
+                told["schedule"] = unpack(told["schedule"], MOST_SCHEDULE_ENTRIES)
         trace = _converter().structure(data, Trace)
+    except ValueError as error:
+        raise Refused(f"{source} is damaged: {error}.") from None
     except cattrs.BaseValidationError as error:
         problem = printable(cattrs.transform_error(error)[0])
         raise Refused(f"{source} is damaged: {problem}.") from None
@@ -145,7 +179,18 @@ def from_data(data: object, source: str) -> Trace:
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
+    for story in _stories(data):
+        if isinstance(lanes := story.get("lanes"), dict) and (new := folded(lanes)):
+            story.update(_renamed(story, new))
     return data | {"version": 2, "model": {"original": True}}
+
+
+def _renamed(data: Any, new: dict[str, str], depth: int = 6) -> Any:
+    if isinstance(data, list) and depth:
+        return [_renamed(item, new, depth - 1) for item in data]
+    if isinstance(data, dict) and depth:
+        return {new.get(key, key): _renamed(item, new, depth - 1) for key, item in data.items()}
+    return new.get(data, data) if isinstance(data, str) else data
 
 
 def _inconsistency(story: Story) -> str:
@@ -153,15 +198,10 @@ def _inconsistency(story: Story) -> str:
         return f"its schedule is longer than {MOST_SCHEDULE_ENTRIES:,} entries"
     if story.schedule and not isinstance(story.schedule[0], str):
         return "its schedule begins with a choice"
-    lanes = {*story.cycle}
-    places = {story.end.place}
+    places = {story.end.place, *(wait.place for wait in story.waits)}
     for step in story.steps:
-        lanes.update((step.lane, *step.woke, *step.withdrew))
         places.update((step.place, *(event.place for event in step.events)))
-    for wait in story.waits:
-        lanes.update((wait.lane, *wait.holders))
-        places.add(wait.place)
-    if lanes - story.lanes.keys():
+    if named_lanes(story.steps, story.waits, story.cycle) - story.lanes.keys():
         return "it names a task that it does not list"
     if any(place is not None and not 0 <= place < len(story.places) for place in places):
         return "it names a source line that it does not list"

@@ -8,6 +8,7 @@ import attrs
 from hocket._core import Control, Observer, RoundRobin, Run, Scheduler, drive, take_control
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
+from hocket._execute.garbage import Collector
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._world import WORLD
@@ -26,8 +27,10 @@ class Harness:
     rehearsal_extents: Extents | None = None
     # The stretches of the latest run's schedule that lay inside a marker.
     marked: list[slice] = attrs.Factory(list)
+    collector: Collector = attrs.Factory(Collector)
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
+        self.collector.before_run()
         self.executions += 1
         self.marked = []
         return Run(self.control, self.target.program, chooser, random_seed, observer)

@@ -20,7 +20,13 @@ class Resumed(Harness):
     @classmethod
     def after(cls, harness: Harness, prefix: Schedule, random_seed: int) -> "Resumed":
         shared = harness.control, harness.target, harness.settings
-        return cls(*shared, focused=harness.focused, prefix=prefix, random_seed=random_seed)
+        return cls(
+            *shared,
+            focused=harness.focused,
+            collector=harness.collector,
+            prefix=prefix,
+            random_seed=random_seed,
+        )
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
         self.follower = Follower(self.prefix, {}, chooser)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
-from hocket._explain.plans import Guide, Move, Plan, Trials
+from hocket._explain.plans import MOST_ALTERNATIVES, Guide, Move, Plan, Trials
 
 _STEPS, _SECONDS = 300_000, 5.0
-_MOST_ALTERNATIVES = 8
 
 
 def nearest_passing(harness: Harness, failing: Recording, last_step: int) -> Recording | None:
@@ -33,11 +32,11 @@ def _variations(guide: Guide, last_step: int) -> Iterator[Plan]:
         choices.setdefault(step, []).append((move, options))
     for step in range(last_step, 0, -1):
         for move, options in reversed(choices.get(step, [])):
-            for index in range(min(options, _MOST_ALTERNATIVES)):
+            for index in range(min(options, MOST_ALTERNATIVES)):
                 if index != done.choices.get(move, 0):
                     yield Plan(done.order, done.pauses, {**done.choices, move: index})
         position, others = picks.get(step, (0, []))
-        for other in others[:_MOST_ALTERNATIVES]:
+        for other in others:
             replaced = done.order[position]
             skipped = (other, replaced) if replaced.is_fault else (other,)
             rest = [move for move in done.order[position:] if move not in skipped]

@@ -1,6 +1,8 @@
 """The order in which the oldest task that can step does, so that nothing overtakes."""
 
-from hocket._core import Scheduler, Strand
+from heapq import heappop, heappush
+
+from hocket._core import Scheduler, Strand, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
@@ -15,8 +17,13 @@ def age(strand: Strand) -> list[tuple[int, str]]:
 
 
 class OldestFirst(Scheduler):
+    def start(self, strands: Strands) -> None:
+        self._heap: list[tuple[list[tuple[int, str]], int, Strand]] = []
+
     def pick(self, woken: list[Strand]) -> Strand | None:
-        return min(self.strands.ready(), key=age, default=None)
+        for strand in woken:
+            heappush(self._heap, (age(strand), id(strand), strand))
+        return heappop(self._heap)[2] if self._heap else None
 
 
 def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording | None:

@@ -1,6 +1,8 @@
 """A schedule in a form that still makes sense after it has been edited."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
+from heapq import heappop, heappush
+from itertools import count, islice
 from math import inf
 from typing import NamedTuple, Self
 
@@ -10,6 +12,8 @@ from hocket._core import Scheduler, Strand, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
 from hocket._execute.harness import Harness
+
+MOST_ALTERNATIVES = 8
 
 
 class Move(NamedTuple):
@@ -57,6 +61,7 @@ class Guide(Scheduler):
         self._pauses = set(plan.pauses)
         self._faults = [move for move in plan.order if move.is_fault]
         self._chosen: Counter[str] = Counter()
+        self._entries = count()
         self.done = Plan([], [], {})
         self.preemptions = self.switches = 0
         # Each decision that had alternatives: its step, its index in `done.order`, and those.
@@ -65,34 +70,59 @@ class Guide(Scheduler):
 
     def start(self, strands: Strands) -> None:
         self.strands = strands
-        self._ready: dict[Strand, None] = {}
+        # Those that are ready, in the order in which they woke, each with its entry in the heap.
+        self._ready: OrderedDict[Strand, int] = OrderedDict()
+        self._heap: list[tuple[float, int, Strand]] = []
         self._current: Strand | None = None
 
     def pick(self, woken: list[Strand]) -> Strand | None:
-        self._ready = dict.fromkeys(s for s in (*self._ready, *woken) if s.ready)
-        current = self._current if self._current in self._ready else None
+        ready = self._ready
+        for strand in woken:
+            if strand.ready and strand not in ready:
+                entry = ready[strand] = next(self._entries)
+                heappush(self._heap, (self._rank(strand), entry, strand))
+        last = self._current
+        current = last if last is not None and last.ready and last in ready else None
         if current is not None and _next_move(current) not in self._pauses:
             strand = current
         else:
             strand = self._first_in_order()
+        ready.pop(strand, None)
         self._note(strand, current)
-        self._ready.pop(strand, None)
         return None if strand.path == CLOCK else strand
 
-    def _first_in_order(self) -> Strand:
-        def rank(strand: Strand) -> float:
-            return self._ranks.get(_next_move(strand), inf)
+    def _rank(self, strand: Strand) -> float:
+        return self._ranks.get(_next_move(strand), inf)
 
-        first = min(self._ready, key=rank, default=self.strands.clock)
+    def _first_in_order(self) -> Strand:
+        heap, first = self._heap, self.strands.clock
+        while heap:
+            _, entry, strand = heap[0]
+            if self._ready.get(strand) == entry:
+                if strand.ready:
+                    first = strand
+                    break
+                del self._ready[strand]
+            heappop(heap)
         if self._faults and (possible := {s.path: s for s in self.strands.faults()}):
             for move in self._faults:
-                if move.path in possible and self._ranks[move] < rank(first):
+                if move.path in possible and self._ranks[move] < self._rank(first):
                     self._faults.remove(move)
                     return possible[move.path]
         return first
 
+    def _others(self) -> list[Move]:
+        """The next steps of the few that have been ready longest."""
+        while True:
+            first = list(islice(self._ready, MOST_ALTERNATIVES))
+            withdrawn = [strand for strand in first if not strand.ready]
+            if not withdrawn:
+                return list(map(_next_move, first))
+            for strand in withdrawn:
+                del self._ready[strand]
+
     def _note(self, strand: Strand, current: Strand | None) -> None:
-        others = [_next_move(other) for other in self._ready if other is not strand]
+        others = self._others()
         if is_fault(strand.path) and not others:
             others = [_next_move(self.strands.clock)]
         if others:

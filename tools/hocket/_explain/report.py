@@ -170,10 +170,10 @@ def _source(story: Story, place: int, width: int = WIDTH) -> str:
 
 
 def _waits(teller: Teller, with_code: bool) -> list[str]:
-    story = teller.story
+    story, cycle = teller.story, set(teller.story.cycle)
 
     def interest(wait: Wait) -> tuple[bool, bool, bool]:
-        return wait.lane not in story.cycle, wait.waits_for == CHILDREN, bool(wait.waits_for)
+        return wait.lane not in cycle, wait.waits_for == CHILDREN, bool(wait.waits_for)
 
     lines = []
     for wait in sorted(story.waits, key=interest)[:_MOST_WAITS]:
@@ -188,7 +188,10 @@ def _waits(teller: Teller, with_code: bool) -> list[str]:
     if len(story.waits) > _MOST_WAITS:
         lines.append(f"  and {count(len(story.waits) - _MOST_WAITS, 'more task')}")
     if story.cycle:
-        lines.append(f"  cycle: {' -> '.join(map(story.name, [*story.cycle, story.cycle[0]]))}")
+        names = [story.name(lane) for lane in story.cycle[:_MOST_WAITS]]
+        if len(story.cycle) > _MOST_WAITS:
+            names.append(count(len(story.cycle) - _MOST_WAITS, "more task"))
+        lines.append(f"  cycle: {' -> '.join([*names, names[0]])}")
     return lines
 
 

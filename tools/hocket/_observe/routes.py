@@ -3,7 +3,7 @@
 import gc
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,6 +14,7 @@ import trio
 from hocket._core import Strand
 
 _MOST_DEPTH, _MOST_PARTS = 3, 30
+_CONTAINERS = (list, tuple, dict, deque, set, frozenset)
 _OPAQUE = (type, ModuleType, FunctionType, MethodType, trio.MemorySendChannel)
 
 
@@ -62,5 +63,16 @@ def _send_channels(value: object, depth: int) -> Iterator[object]:
     if type(value) is trio.MemorySendChannel:
         yield value
     elif depth and not issubclass(type(value), _OPAQUE):
-        for part in islice(gc.get_referents(value), _MOST_PARTS):
+        for part in islice(_parts(value), _MOST_PARTS):
             yield from _send_channels(part, depth - 1)
+
+
+def _parts(value: Any) -> Iterable[object]:
+    """The collector would list every item of a large container."""
+    kind: Any = next((base for base in _CONTAINERS if issubclass(type(value), base)), None)
+    if kind is None or kind.__len__(value) <= _MOST_PARTS:
+        return gc.get_referents(value)
+    if kind in (set, frozenset):
+        return ()
+    parts: Iterable[object] = dict.values(value) if kind is dict else kind.__iter__(value)
+    return parts

@@ -34,6 +34,7 @@ _FUNCTIONS = {
     "checkpoint": "its cancellation",
 }
 _MOST_SCANNED = 200
+_MOST_HOLDERS = 20  # Every waiter lists them.
 
 
 class Waiting:
@@ -62,9 +63,11 @@ class Waiting:
         if isinstance(awaited, trio.Lock | trio.StrictFIFOLock):
             return [awaited._owner] if awaited._owner else []
         if isinstance(awaited, trio.CapacityLimiter):
+            if len(awaited._borrowers) > _MOST_HOLDERS:
+                return []  # They are in no order, so some of them would differ between runs.
             return [borrower for borrower in awaited._borrowers if isinstance(borrower, Task)]
         if isinstance(awaited, trio.Semaphore):
-            return self.semaphore_holders.get(awaited, [])
+            return self.semaphore_holders.get(awaited, [])[:_MOST_HOLDERS]
         return []
 
 

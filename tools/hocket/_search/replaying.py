@@ -96,7 +96,9 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
 
 
 def _check_steps(recorded: Story, replayed: Story) -> None:
-    for was, now in zip(recorded.steps, replayed.steps, strict=False):
+    again = {step.number: step for step in replayed.steps}
+    for was in recorded.steps:
+        now = again.get(was.number, was)
         if was.then != now.then and was.number != recorded.end.step:
             name = recorded.name(was.lane)
             raise Diverged(was.number, f"{name} now {now.then} where the trace says it {was.then}")

@@ -28,7 +28,13 @@ LookUp = Callable[[pytest.FixtureRequest, str], object]
 class Builder(AsyncExitStack):
     """Leaving it tears down the fixtures that need Trio. `finish` tears down the plain ones."""
 
-    def __init__(self, instance: object, copies: Mapping[int, object], look_up: LookUp) -> None:
+    def __init__(
+        self,
+        instance: object,
+        copies: Mapping[int, object],
+        look_up: LookUp,
+        on_built: Callable[[object], None],
+    ) -> None:
         super().__init__()
         self.built: dict[Recipe, object] = {}
         # One list for each fixture: a factory's finalizers run with it, however late they came.
@@ -36,6 +42,7 @@ class Builder(AsyncExitStack):
         self._instance = instance
         self._copies = copies
         self._look_up = look_up
+        self._on_built = on_built
 
     def plain(self, given: object, finalizers: Finalizers | None = None) -> object:
         """This run's value for what pytest gave."""
@@ -50,6 +57,7 @@ class Builder(AsyncExitStack):
                     "Name it among the arguments."
                 )
             self.built[given] = outside_trio(partial(self._build_plain, given))
+            self._on_built(self.built[given])
         return self.built[given]
 
     async def arguments(

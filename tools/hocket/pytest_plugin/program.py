@@ -99,7 +99,7 @@ class Program:
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
         item.obj = function = function.__get__(instance) if self._is_method else function
         copies = self._copied and copy.deepcopy(self._copied)
-        builder = Builder(instance, copies, self._look_up)
+        builder = Builder(instance, copies, self._look_up, partial(_adopt_if_first, run))
         item.addfinalizer = builder.add_finalizer
         run.afterwards = partial(self._tear_down_plainly, builder)
         for recipe in supply.plain:
@@ -112,7 +112,7 @@ class Program:
         for fixture in (*given, *builder.built.values()):
             if type(fixture) is pytest.LogCaptureFixture:
                 fixture.clear()  # pytest keeps the records of set-up apart.
-        _adopt_clock(run, given, builder.built.values())
+        _adopt_argument(run, given)
         if instruments := [it for it in given if isinstance(it, trio.abc.Instrument)]:
             run.runner.start_instruments(instruments)
         return function, builder
@@ -143,12 +143,18 @@ class Program:
             self.escape(causes[0])
 
 
-def _adopt_clock(run: Run, given: Iterable[object], others: Iterable[object]) -> None:
+def _adopt_if_first(run: Run, fixture: object) -> None:
+    """At once, since the next fixture may keep one of the clock's methods."""
+    if type(fixture) is trio.testing.MockClock and run.timers.adopted is None and run.steps == 1:
+        run.timers.adopt(fixture)
+
+
+def _adopt_argument(run: Run, given: Iterable[object]) -> None:
     """pytest-trio runs a test on the clock among its arguments."""
     clocks = [it for it in given if isinstance(it, trio.abc.Clock)]
     if len(clocks) > 1:
         raise Refused("The test has more than one clock among its arguments.")
-    for clock in clocks or [it for it in others if isinstance(it, trio.testing.MockClock)][:1]:
+    if clocks and (clock := clocks[0]) is not run.timers.adopted:
         if not isinstance(clock, trio.testing.MockClock):
             run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
         run.timers.adopt(clock)

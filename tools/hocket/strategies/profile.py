@@ -7,7 +7,7 @@ from typing import Self
 import attrs
 
 from hocket._core import Strand, Strands
-from hocket._data.schedule import MAIN, is_fault
+from hocket._data.schedule import MAIN, is_fault, stem
 
 _UNKNOWN_PATIENCE = 500
 _LEAST_PATIENCE = 200
@@ -56,7 +56,7 @@ class Profile:
         for strand, extent in reversed(extents.items()):  # Children come before their parents.
             below, total = [], 0
             for child in range(strand.children, 0, -1):
-                total += totals.get(f"{strand.path}.{child}", 0)
+                total += totals.get(f"{stem(strand.path)}.{child}", 0)
                 below.append(total)
             self.work[strand.path] = extent.stop, below[::-1]
             totals[strand.path] = len(extent) + total

@@ -81,7 +81,8 @@ def stuck_waits(story: Story) -> list[Wait]:
     if story.end.kind != "deadlock":
         return []
     waits = [wait for wait in story.waits if wait.waits_for != CHILDREN]
-    cycle = [wait for wait in story.waits if wait.lane in story.cycle]
+    in_cycle = set(story.cycle)
+    cycle = [wait for wait in story.waits if wait.lane in in_cycle]
     return (cycle or [wait for wait in waits if wait.holders] or waits)[:_MOST_WAITS]
 
 

@@ -19,6 +19,7 @@ class Coverage:
     # Outcomes that sampling produced and the search has not, so far.
     unseen: set[str] = attrs.Factory(set)
     cut_off: int = 0
+    stranded: int = 0  # The tasks of those runs, which had to be cancelled.
     bounded: bool = False
 
     def run(
@@ -26,7 +27,9 @@ class Coverage:
     ) -> Run:
         with harness.begin(scheduler, RANDOM_SEED, observer) as run:
             harness.drive(run, scheduler, harness.settings.max_steps)
-            self.cut_off += run.ending is None
+            if run.ending is None:
+                self.cut_off += 1
+                self.stranded += len(run.runner.tasks)
         self.tally.count(run, scheduler.repeat)
         if self.unseen and run.ending is not None and run.ending.kind == "returned":
             self.unseen.discard(run.ending.message)
@@ -36,4 +39,5 @@ class Coverage:
         self.tally.add(later.tally)
         self.unseen &= later.unseen
         self.cut_off += later.cut_off
+        self.stranded += later.stranded
         self.bounded |= later.bounded

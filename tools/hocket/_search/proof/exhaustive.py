@@ -28,12 +28,18 @@ class _Departing(ProofScheduler):
     def start(self, strands: Strands) -> None:
         self.strands = strands
         self._ready: list[Strand] = []
+        self._others: list[Strand] = []  # Unlike a task, these may be withdrawn before they step.
         self._task: Strand | None = None
 
     def pick(self, woken: list[Strand]) -> Strand | None:
-        ready = self._ready = [strand for strand in self._ready if strand.ready]
+        ready = self._ready
+        if self._others and not all(strand.ready for strand in self._others):
+            self._others = [strand for strand in self._others if strand.ready]
+            ready[:] = [strand for strand in ready if strand.ready]
         for strand in woken:
             if strand.ready:
+                if strand.kind != "task":
+                    self._others.append(strand)
                 ready.insert(0 if strand is self._task else len(ready), strand)
         faults = self.strands.faults()
         ordinary = len(ready) or 1

@@ -32,6 +32,7 @@ _RUNS_BEFORE_SAMPLING = 200
 _SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 500_000
 # Once a run is cut off no proof can follow, so a search with no budget goes on only this long.
 _STEPS_AFTER_A_CUT_OFF = 1_000_000
+_STEPS_TO_CANCEL_A_TASK = 10  # What it costs, roughly.
 
 
 def prove(
@@ -152,7 +153,7 @@ class Proof(Search):
         return (
             (bool(tally.failures) and not settings.keep_going)
             or tally.runs >= (settings.runs or inf)
-            or tally.steps >= self._step_budget
+            or tally.steps + _STEPS_TO_CANCEL_A_TASK * self.coverage.stranded >= self._step_budget
             or real_seconds() >= self.deadline
         )
 
