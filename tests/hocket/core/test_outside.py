@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import signal
-import socket
 import sys
 import threading
 from contextlib import suppress
@@ -19,21 +18,9 @@ from hocket._world import threads
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-async def opens_a_socket():
-    trio.socket.socket()
-
-
-async def opens_a_socket_pair():
-    trio.socket.socketpair()
-
-
 async def hides_the_refusal():
     with suppress(Exception):
-        trio.socket.socket()
-
-
-async def looks_up_a_host():
-    await trio.socket.getaddrinfo("localhost", 0)
+        await runs_a_process()
 
 
 async def waits_on_a_pipe():
@@ -103,10 +90,7 @@ async def gathers_in_asyncio():
 @pytest.mark.parametrize(
     ("program", "named"),
     [
-        (opens_a_socket, "real socket"),
-        (opens_a_socket_pair, "real socket"),
-        (hides_the_refusal, "real socket"),
-        (looks_up_a_host, "getaddrinfo"),
+        (hides_the_refusal, "subprocess"),
         (waits_on_a_pipe, "wait_readable"),
         (runs_a_process, "subprocess"),
         (runs_a_process_through_anyio, "subprocess"),
@@ -120,13 +104,9 @@ async def gathers_in_asyncio():
         (gathers_in_asyncio, "asyncio"),
     ],
 )
-def test_refused_by_name(program, named, monkeypatch):
-    def no_names(*_):
-        raise socket.gaierror(socket.EAI_NONAME, "not a number")
-
-    monkeypatch.setattr(socket, "getaddrinfo", no_names)
+def test_refused_by_name(program, named):
     result = hocket.explore(program, seed=1, out=None)
-    gc.collect(1)  # A socket left open would warn here.
+    gc.collect(1)  # A file left open would warn here.
     assert result.verdict == "refused", result.report()
     assert named in result.message
 
@@ -167,7 +147,7 @@ def test_trio_is_itself_again_after_a_refusal():
             await near.send(b"hi")
             return await far.recv(2)
 
-    assert hocket.explore(talks, out=None).verdict == "refused"
+    assert hocket.explore(runs_a_process, out=None).verdict == "refused"
     assert trio.run(talks) == b"hi"
 
 

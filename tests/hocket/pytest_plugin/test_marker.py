@@ -69,7 +69,7 @@ def test_only_a_pass_looks_like_one(project):
 
         @pytest.mark.hocket
         async def test_refused():
-            trio.socket.socket()
+            await trio.run_process(["true"])
 
         @pytest.mark.hocket
         async def test_deadlock():
@@ -96,7 +96,7 @@ def test_only_a_pass_looks_like_one(project):
     result.stdout.fnmatch_lines(
         [
             "incomplete  test_incomplete*",
-            "*real socket*",
+            "*subprocess*",
             "deadlock: *",
             "*Did you mean 'runs'?",
             "*isolated needs prove=True.",

@@ -114,9 +114,13 @@ def test_a_program_that_always_kills_its_worker_is_incomplete(eager, monkeypatch
     wait_until(lambda: not live_workers())
 
 
+def open_a_raw_socket():
+    trio.socket.socket(type=trio.socket.SOCK_RAW)
+
+
 def test_a_refusal_in_a_worker_is_the_verdict(eager):
-    result = explore(only_in_a_worker(trio.socket.socket), workers=2)
-    assert result.verdict == "refused" and "real socket" in result.message
+    result = explore(only_in_a_worker(open_a_raw_socket), workers=2)
+    assert result.verdict == "refused" and "not simulated" in result.message
 
 
 SETTING = "as imported"

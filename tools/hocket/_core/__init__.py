@@ -2,6 +2,7 @@
 
 from hocket._core.active import active
 from hocket._core.control import Control, take_control
+from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.interception import intercept, take_over
 from hocket._core.natives import construct_through_init, is_native, redirect_class_method
@@ -20,9 +21,9 @@ from hocket._core.places import (
     user_line,
 )
 from hocket._core.run import Program, Run
-from hocket._core.scheduling import RoundRobin, Scheduler, Strands
+from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
-from hocket._core.timers import TICK, Timers
+from hocket._core.timers import TICK, Alarm, Timers
 from hocket._core.watchdog import OutOfTime, Stuck
 from hocket._core.watches import Watch

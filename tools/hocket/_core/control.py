@@ -29,9 +29,11 @@ class Control:
         self, world: Sequence[Part], faults: Collection[str], model: Model, step_seconds: float
     ) -> None:
         self.world = world
-        self.faults = faults
+        given = [fault.partition("=") for fault in faults]
+        self.faults = {kind for kind, _, _ in given}
+        self.budgets = {kind: int(budget) for kind, _, budget in given if budget}
         self.model = model
-        self.faulty = [part for part in world if part.fault in faults]
+        self.faulty = [part for part in world if part.fault in self.faults]
         self.starts = [part.start for part in world if type(part).start is not Part.start]
         self.watchdog = Watchdog(step_seconds)
         self.assumes: dict[str, Assumption] = {}

@@ -3,6 +3,7 @@
 import logging
 import warnings
 import weakref
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,19 +16,32 @@ if TYPE_CHECKING:
 _LOGGER = logging.getLogger("trio.async_generator_errors")
 
 
+class _Begun(weakref.ref[Any]):
+    __slots__ = ("task",)
+    task: int  # The id of the one that began it.
+
+
 class Generators:
+    _kept: tuple[object, ...] = ()
     _foreign: frozenset[int] = frozenset()
 
     def __init__(self, run: "Run") -> None:
         self._run = run
-        self.begun: dict[int, weakref.ref[Any]] = {}
+        self.begun: dict[int, _Begun] = {}
 
     def first_iteration(self, generator: Any) -> None:
         begun, key = self.begun, id(generator)
         if not hasattr(GLOBAL_RUN_CONTEXT, "task"):
             self._foreign |= {key}
             return
-        begun[key] = weakref.ref(generator, lambda _: begun.pop(key, None))
+        begun[key] = _Begun(generator, lambda _: begun.pop(key, None))
+        begun[key].task = id(GLOBAL_RUN_CONTEXT.task)
+
+    def forget(self, tasks: Iterable[trio.lowlevel.Task]) -> None:
+        """The generators that these tasks began are neither closed nor finalised in this run."""
+        owners = set(map(id, tasks))
+        keys = [key for key, begun in self.begun.items() if begun.task in owners]
+        self._kept += tuple(self.begun.pop(key)() for key in keys)
 
     def finalize(self, generator: Any) -> None:
         """Called by Python when the last reference to an unfinished generator goes."""

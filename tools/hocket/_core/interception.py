@@ -4,7 +4,6 @@ Trio's instruments tell when a task steps, but not what it does, so the methods 
 wrapped. A search that nothing observes pays only for `stand_in_for_trio`.
 """
 
-import socket
 import subprocess
 import sys
 from collections.abc import Collection
@@ -31,6 +30,7 @@ from hocket._core import ordering, shortcuts
 from hocket._core.active import active
 from hocket._core.observer import Done
 from hocket._core.patches import Function, Patches, Wrapper
+from hocket._core.runner import _NoIO
 
 
 def stand_in_for_trio(patches: Patches) -> None:
@@ -60,13 +60,17 @@ class _OwnCopy:
         return getattr(self._module, name)
 
 
-_SOCKET, _SUBPROCESS = _OwnCopy(socket), _OwnCopy(subprocess)
+_SUBPROCESS, _TRIO_OF_SOCKETS = _OwnCopy(subprocess), _OwnCopy(trio)
+_THREADS_OF_SOCKETS = vars(_TRIO_OF_SOCKETS)["to_thread"] = _OwnCopy(trio.to_thread)
 
 # The functions through which Trio reaches the world outside its tasks.
 _EXITS: dict[str, tuple[object, str]] = {
     "wrap a socket": (trio._socket._SocketType, "__init__"),
-    "open a socket pair": (_SOCKET, "socketpair"),
-    "look up a host": (_SOCKET, "getaddrinfo"),
+    "call a socket": (trio._socket._SocketType, "_nonblocking_helper"),
+    "look up or bind in a thread": (_THREADS_OF_SOCKETS, "run_sync"),
+    "wait until readable": (_NoIO, "wait_readable"),
+    "wait until writable": (_NoIO, "wait_writable"),
+    "give notice of closing": (_NoIO, "notify_closing"),
     "start a process": (_SUBPROCESS, "Popen"),
     "start a job": (trio._threads, "start_thread_soon"),
     "start a thread": (trio.lowlevel, "start_thread_soon"),
@@ -78,7 +82,7 @@ _EXITS: dict[str, tuple[object, str]] = {
 
 def take_over(patches: Patches, exits: dict[str, Wrapper]) -> None:
     """For the parts of the world, which then need not know where Trio keeps these functions."""
-    patches.replace(trio._socket, "_stdlib_socket", _SOCKET)
+    patches.replace(trio._socket, "trio", _TRIO_OF_SOCKETS)
     patches.replace(trio._subprocess, "subprocess", _SUBPROCESS)
     for name, wrapper in exits.items():
         patches.wrap(*_EXITS[name], wrapper)
@@ -97,6 +101,7 @@ _ACQUIRED = (*_LOCKS, trio.Semaphore, CapacityLimiter)
 # An observer gets the kind, and the method's arguments, of which the first is the primitive.
 OPERATIONS = [
     Operation("create", (MemoryChannelState, ParkingLot, CancelScope, Event), "__init__"),
+    Operation("create", (ConflictDetector,), "__init__"),
     Operation("send", (MemorySendChannel,), "send_nowait"),
     Operation("clone sender", (MemorySendChannel,), "clone"),
     Operation("close sender", (MemorySendChannel,), "close"),
@@ -142,7 +147,7 @@ OPERATIONS = [
     Operation("read variable", (RunVar,), "get"),
     Operation("write variable", (RunVar,), "set reset"),
     Operation("anything", (Event,), "statistics"),
-    Operation("anything", (ConflictDetector,), "__enter__ __exit__"),
+    Operation("guard", (ConflictDetector,), "__enter__ __exit__"),
     Operation("anything", (_UnboundedByteQueue,), "put close close_and_wipe"),
     Operation("anything", (Sequencer,), "__call__"),
 ]

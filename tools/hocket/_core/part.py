@@ -17,6 +17,7 @@ class Part:
     """
 
     fault = ""  # The name by which `--faults` turns on what `offers` gives.
+    budgeted = False  # Whether `--faults NAME=N` may set `Control.budgets`.
 
     def install(self, patches: Patches) -> None:
         """Takes over what a program could reach, for as long as a search lasts."""

@@ -17,7 +17,7 @@ from hocket._core.generators import Generators
 from hocket._core.observer import Observer
 from hocket._core.places import current_frames, user_line
 from hocket._core.runner import ControlledRunner
-from hocket._core.scheduling import Scheduler, Strands
+from hocket._core.scheduling import Opportunity, Scheduler, Strands
 from hocket._core.strand import Strand
 from hocket._core.teardown import tear_down
 from hocket._core.timers import Timers
@@ -35,6 +35,9 @@ class Run:
     closed = False
     afterwards: Callable[[], object] | None = None  # What would follow `trio.run`.
     _deferred: tuple[Callable[[], object], ...] = ()
+    after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.
+    after_step: tuple[Callable[[], object], ...] = ()
+    dropped: tuple[tuple[Task, Strand], ...] = ()  # Unwound only once the run has ended.
     deferred_aborts: dict[Task, Any] | None = None
 
     def __init__(
@@ -92,7 +95,7 @@ class Run:
             if self.observer is not None:
                 observer, self.observer = self.observer, None
                 observer.run_ends()
-            if self.runner.tasks or self.generators.begun:
+            if self.runner.tasks or self.generators.begun or self.dropped:
                 tear_down(self)
             self.wind_up()
         finally:
@@ -177,6 +180,25 @@ class Run:
             self.observer.chose(name, options, index)
         return index
 
+    def deviate(self, opportunity: Opportunity) -> int:
+        """A choice that is nearly always 0. The caller tells the observer of any other."""
+        if self.ending is not None:
+            return 0
+        if self.marker.outside:
+            opportunity = opportunity._replace(options=1, proved=1)
+        index = self._chooser.deviate(opportunity)
+        self.strands.schedule.append(index)
+        return index
+
+    def tell(self, kind: str, *arguments: object) -> None:
+        """As `intercept` does, for an operation that the world itself carries out."""
+        if (observer := self.observer) is not None and (handler := observer.handlers.get(kind)):
+            handler(observer, *arguments)
+
+    def after_this_step(self, action: Callable[[], object]) -> None:
+        self.after_step += (action,)
+        self.slow_path = True
+
     def offer(self, kind: str, label: str, strike: Callable[[], object]) -> Strand:
         """Makes a fault, which can strike until its `ready` is cleared."""
         owner = self.strands.current
@@ -213,6 +235,7 @@ class Marker:
     # Defaults on the class cost nothing to a run that has no marker.
     owner: Strand | None = None  # The first task to enter it.
     depth = 0
+    outside = False  # Whether the search is in set-up or clean-up, which it does not explore.
 
     def admits(self, strands: Strands) -> bool:
         """The steps up to and including a marker are not explored, so two tasks could not race."""

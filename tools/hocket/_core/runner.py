@@ -68,6 +68,15 @@ class _NoIO:
     def __init__(self, run: "Run") -> None:
         self._run = run
 
+    def wait_readable(self, descriptor: object) -> NoReturn:
+        self.__getattr__("wait_readable")
+
+    def wait_writable(self, descriptor: object) -> NoReturn:
+        self.__getattr__("wait_writable")
+
+    def notify_closing(self, descriptor: object) -> None:
+        """No task can be waiting on a real descriptor."""
+
     def __getattr__(self, name: str) -> NoReturn:
         self._run.refuse(f"it waits for real I/O (trio.lowlevel.{name})")
 

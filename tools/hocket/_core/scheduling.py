@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hocket._core.ending import Ending
 from hocket._core.strand import Strand, by_path
@@ -72,6 +72,19 @@ class Strands:
         self._run.end(Ending("abandoned"))
 
 
+Kinds = tuple[tuple[str, int], ...]
+
+
+class Opportunity(NamedTuple):
+    """One of many moments for a rare event, such as a fault. Option 0 is that none comes."""
+
+    budget: str  # The name of the one that it draws on.
+    most: float  # How many events that budget allows in a run.
+    kinds: Kinds  # The other options, in order: each kind, and its number of variants.
+    options: int
+    proved: int  # How many of the options a proof tries.
+
+
 class Scheduler:
     """Decides every step of a run."""
 
@@ -90,6 +103,9 @@ class Scheduler:
     def choose(self, options: int) -> int:
         """Returns the index of the option that `hocket.choose` gives."""
         return 0
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        return self.choose(opportunity.options)
 
 
 class RoundRobin(Scheduler):

@@ -106,6 +106,12 @@ def _before_step(run: "Run", strand: Strand, task: Task) -> None:
 
 
 def _after_step(run: "Run", strand: Strand, task: Task | None) -> None:
+    for action in run.after_each_step:
+        action()
+    while run.after_step:
+        actions, run.after_step = run.after_step, ()
+        for action in actions:
+            action()
     if run.instrumented and task is not None:
         run.runner.tell_instruments("after_task_step", task)
     if run.timers.overdue:
@@ -114,7 +120,7 @@ def _after_step(run: "Run", strand: Strand, task: Task | None) -> None:
         run.end(broken)
     if run.observer is not None:
         run.observer.step_ends(strand)
-    elif not (run.instrumented or run.watches or run.timers.tied):
+    elif not (run.instrumented or run.watches or run.timers.tied or run.after_each_step):
         run.slow_path = False
 
 

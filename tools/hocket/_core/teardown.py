@@ -36,6 +36,7 @@ def tear_down(run: "Run") -> None:
             _step(run, _STEPS_PER_TASK * len(tasks))
     finally:
         strands.schedule, strands.steps = kept
+        tasks.update(run.dropped)
         if tasks:
             _close_coroutines(run)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from heapq import heappop, heappush
 from math import inf, nextafter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import trio
 from trio._core._run import CancelReason
@@ -29,6 +29,24 @@ _RESOLUTION = 0.000_999  # Trio's waits are rounded up to whole milliseconds.
 _FIRST_LEAP, _LARGEST_LEAP = 1e-9, 1e6
 _READINGS_THAT_TAKE_NO_TIME = 1_000  # In one step.
 _SLEEP = trio.sleep_until.__code__
+
+
+class Alarm:
+    """A timer of the world's own. To `Timers` it looks like a scope with no task in it."""
+
+    _cancel_status = None
+
+    def __init__(self, run: "Run", deadline: float, action: Callable[[], object]) -> None:
+        self._run, self._registered_deadline, self._action = run, deadline, action
+
+    def cancel(self) -> None:
+        self._run.timers.remove(self._registered_deadline, cast(trio.CancelScope, self))
+        self._registered_deadline = inf
+
+    def _cancel(self, _: object) -> None:
+        self.cancel()
+        self._run.act_globally()
+        self._action()
 
 
 class Timers(trio.abc.Clock):
@@ -125,6 +143,11 @@ class Timers(trio.abc.Clock):
             self.overdue = run.slow_path = True
         elif "timers" not in run.control.faults:
             run.assume("timers", "none fires while a task can step; --faults timers lifts this")
+
+    def set_alarm(self, seconds: float, action: Callable[[], object]) -> Alarm:
+        alarm = Alarm(self._run, self.now + seconds, action)
+        self.add(self.now + seconds, cast(trio.CancelScope, alarm))
+        return alarm
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
         if self.tied and scope in self.tied:

@@ -16,7 +16,7 @@ CHILDREN, REPLY = "its child tasks", "a reply"
 
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
-    "spawn", "choose", "note", "read", "write", "raise", "time",
+    "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split",
 ]  # fmt: skip
 
 
@@ -51,8 +51,9 @@ class Lane:
     """A strand. `name` is unique within the story."""
 
     name: str
-    kind: str  # "task", "thread", "timer", "clock", or a kind of fault.
+    kind: str  # "task", "thread", "timer", "clock", "wire", or a kind of fault.
     function: str
+    host: str = ""
 
 
 @attrs.frozen

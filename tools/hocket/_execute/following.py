@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from hocket._core import Ending, Observer, Run, Scheduler, Strand, drive
+from hocket._core import Ending, Observer, Opportunity, Run, Scheduler, Strand, drive
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Lane, Story
 from hocket._data.text import describe
@@ -58,6 +58,11 @@ class Follower(Scheduler):
             return index
         self._diverge(self.strands.steps, "the program offers a choice that it did not")
         return 0
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        if self._next is None and self._then is not None:
+            return self._then.deviate(opportunity)
+        return self.choose(opportunity.options)
 
     def _problem(self, path: str) -> str | None:
         strand, lane = self.strands.find(path), self._lanes.get(path)

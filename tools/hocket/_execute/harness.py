@@ -40,7 +40,8 @@ class Harness:
         until = run.steps + steps
         while run.ending is None and run.steps < until:
             inside, start = run.marker.depth, len(run.strands.schedule)
-            drive(run, scheduler if inside or not self.focused else RoundRobin(), until)
+            run.marker.outside = self.focused and not inside
+            drive(run, RoundRobin() if run.marker.outside else scheduler, until)
             if inside:
                 self.marked.append(slice(start, len(run.strands.schedule)))
         if self.focused and not self.marked and run.ending and run.ending.kind == "returned":

@@ -7,7 +7,7 @@ from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio
 from hocket._world.chance import PrivateRandom
 from hocket.strategies import Strategy
-from hocket.strategies.faults import WithFaults
+from hocket.strategies.faults import Planner, WithFaults
 from hocket.strategies.profile import Extents, Profile, extents_of
 
 # The first runs refine the profile of the rehearsal, so one process makes them, in order.
@@ -40,7 +40,9 @@ class Sampler:
             spins = run.steps > self.harness.settings.max_steps and EARLY_CLOCK in run.strands.named
             spins |= self.profile.spins
             if number == WARM_UP_RUNS - 1:  # Not sooner, as many searches are over by now.
+                opportunities = self.profile.opportunities
                 self.profile = Profile.of(self._extents)
+                self.profile.opportunities = opportunities
             self.profile.spins = spins
         return run
 
@@ -64,10 +66,13 @@ class Sampler:
         random_seed = rng.getrandbits(32)
         if self._random_seed is not None:
             random_seed = self._random_seed
+            strategy.planner = Planner(rng, profile, as_proved=True)
         with harness.begin(scheduler, random_seed) as run:
             harness.drive(run, scheduler, max_steps // 4)
             if number < WARM_UP_RUNS:
                 self._extents.append(extents_of(run.strands, harness.marked))
+                if strategy.planner is not None:
+                    strategy.planner.teach(profile)
             if run.ending is None:
                 finish_fairly(harness, run, max_steps, strategy if strategy.fair else None)
         return run

@@ -13,7 +13,8 @@ import attrs
 from hocket._data.errors import Refused
 from hocket._data.model import Model
 from hocket._data.text import describe, unknown
-from hocket._world import FAULT_KINDS
+from hocket._world import BUDGETED_KINDS, FAULT_KINDS
+from hocket._world.faults import MOST_BUDGET
 from hocket.strategies import Strategy
 
 DEFAULT_RUNS = 1_000
@@ -45,8 +46,16 @@ def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     text = ",".join(map(str, given if several else [given]))
     kinds = {kind.strip() for kind in text.split(",")} - {""}
-    for kind in sorted(kinds - set(FAULT_KINDS)):
-        raise Refused(unknown("fault", kind, FAULT_KINDS))
+    for kind, equals, budget in (entry.partition("=") for entry in sorted(kinds)):
+        if kind not in FAULT_KINDS:
+            raise Refused(unknown("fault", kind, FAULT_KINDS))
+        if equals and kind not in BUDGETED_KINDS:
+            raise Refused(f"The fault {kind} takes no budget.")
+        if equals and not (re.fullmatch("[0-9]{1,4}", budget) and int(budget) <= MOST_BUDGET):
+            limits = f"a whole number from 0 to {MOST_BUDGET:,}"
+            raise Refused(f"The budget of {kind} must be {limits}, not {describe(budget)}.")
+        if equals and sum(entry.startswith(f"{kind}=") for entry in kinds) > 1:
+            raise Refused(f"The fault {kind} is given two budgets.")
     return tuple(sorted(kinds))
 
 

@@ -6,7 +6,7 @@ step by its task and number. An edit is kept only if the same failure comes at a
 """
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import groupby, product
 
 import attrs
 
@@ -15,6 +15,7 @@ from hocket._execute.harness import Harness
 from hocket._explain.plans import Move, Plan, Trials
 
 _STEPS, _SECONDS = 200_000, 5.0
+_SHIFTS, _MOST_MERGED = (1, 2, 3, -1), 32
 
 
 def shrink(harness: Harness, failing: Recording) -> Recording:
@@ -49,12 +50,14 @@ class _Shrinker:
             before = self._cost
             self.attempt(Plan([], [], self.plan.choices))
             self._drop(lambda: list(self.plan.choices), self._without_choices)
+            self._drop_and_renumber()
             self._drop(lambda: [m for m in self.plan.order if m.is_fault], self._without_faults)
             self._drop(lambda: self.plan.pauses, self._without_pauses)
             self._lower_choices()
             self._join_turns(preempted_only=True)
             if before == self._cost:
                 self._join_turns(preempted_only=False)
+                self._merge_choices()
 
     def _drop(
         self, moves: Callable[[], Sequence[Move]], without: Callable[[set[Move]], Plan]
@@ -71,6 +74,31 @@ class _Shrinker:
     def _without_choices(self, moves: set[Move]) -> Plan:
         kept = {move: index for move, index in self.plan.choices.items() if move not in moves}
         return attrs.evolve(self.plan, choices=kept)
+
+    def _drop_and_renumber(self) -> None:
+        """A split or a fault may add choices, as of a retry. Without it, later ones come sooner."""
+        for move in reversed(list(self.plan.choices)[:-1]):
+            for shift, everywhere in product(_SHIFTS, (False, True)):
+                if move in self.plan.choices:
+                    self.attempt(self._renumbered(move, shift, everywhere))
+
+    def _merge_choices(self) -> None:
+        """Two splits in a row may do no more than one in another place."""
+        for move in reversed(list(self.plan.choices)):
+            first = Move(move.path, move.n - 1)
+            for index in range(1, _MOST_MERGED):
+                if first in self.plan.choices and move in self.plan.choices:
+                    plan = self._renumbered(move, 1, everywhere=False)
+                    self.attempt(attrs.evolve(plan, choices={**plan.choices, first: index}))
+
+    def _renumbered(self, dropped: Move, shift: int, everywhere: bool) -> Plan:
+        choices, passed = {}, False
+        for move, index in self.plan.choices.items():
+            moved = passed and (everywhere or move.path == dropped.path)
+            passed |= move == dropped
+            if move != dropped:
+                choices[Move(move.path, move.n - shift * moved)] = index
+        return attrs.evolve(self.plan, choices=choices)
 
     def _without_faults(self, moves: set[Move]) -> Plan:
         return attrs.evolve(self.plan, order=[m for m in self.plan.order if m not in moves])

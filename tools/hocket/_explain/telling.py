@@ -14,12 +14,13 @@ _VERBS = {
     "send": "sends", "receive": "receives", "bounce": "cannot send", "close": "closes",
     "acquire": "takes", "release": "releases", "set": "sets", "cancel": "cancels",
     "spawn": "starts", "choose": "chooses", "read": "reads", "write": "writes",
-    "raise": "raises", "time": "moves time to", "note": "",
+    "raise": "raises", "time": "moves time to", "note": "", "fault": "", "split": "",
 }  # fmt: skip
 _ACTIONS = {
     "timer": "fires",
     "shutdown": "cancels the system tasks",
     "thread": "runs its job",
+    "wire": "delivers",
     "clock": "finds every task blocked",
 }
 _WEIGHTS = {

@@ -25,6 +25,7 @@ _RULED_WAITS = (
     "Event.wait.",
     "ParkingLot.park.",
     "Nursery._nested_child_finished.",
+    "Endpoint.wait.",
 )
 _SMALLEST_ADDRESS = 2**32
 

@@ -22,7 +22,7 @@ from hocket._core import (
 from hocket._data.schedule import MAIN
 from hocket._data.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
 from hocket._data.text import describe
-from hocket._observe.probes import Probes
+from hocket._observe.traffic import Traffic
 
 # Of a longer run, the story keeps this many steps from each end.
 KEPT_STEPS = 10_000
@@ -30,7 +30,7 @@ _MOST_EVENTS_PER_STEP = 1_000
 _MOST_STATE_LINES = 100
 
 
-class Narrator(Probes):
+class Narrator(Traffic):
     story: Story
 
     def __init__(self) -> None:
@@ -91,7 +91,7 @@ class Narrator(Probes):
                 self._introduce(strand)
                 if strand.kind == "timer":
                     self._timers.append(strand)
-                else:
+                elif strand.kind != "wire":
                     step.events.append(Event("spawn", self._lanes[strand.path].name))
 
     def _note_state(self) -> None:
@@ -111,7 +111,7 @@ class Narrator(Probes):
         self._names[name] += 1
         if self._names[name] > 1:
             name = f"{name} #{self._names[name]}"
-        self._lanes[strand.path] = Lane(name, strand.kind, strand.function)
+        self._lanes[strand.path] = Lane(name, strand.kind, strand.function, self.host_of(strand))
         if strand.task is not None:
             self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
 

@@ -7,7 +7,7 @@ import trio
 from trio.lowlevel import ParkingLot, RunVar
 
 from hocket._core import Handler
-from hocket._observe import rules_channels, rules_scopes
+from hocket._observe import rules_channels, rules_network, rules_scopes
 from hocket._observe.footprints import Footprints, Wait
 
 
@@ -85,5 +85,6 @@ class RuledFootprints(Footprints):
         "read variable": reads_run_variable,
         "write variable": writes_run_variable,
         **rules_channels.RULES,
+        **rules_network.RULES,
         **rules_scopes.RULES,
     }

@@ -10,6 +10,7 @@ from trio.lowlevel import Task
 from hocket._core import awaiting, user_frame
 from hocket._data.story import CHILDREN, REPLY
 from hocket._observe.routes import Routes
+from hocket._world.network.endpoint import Endpoint
 
 _NOUNS: dict[type, str] = {
     trio.Lock: "lock",
@@ -46,6 +47,8 @@ class Waiting:
         frames = awaiting(task)
         for frame, _ in _trio_frames(frames):
             awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
+            if isinstance(awaited, Endpoint):
+                return awaited.awaited_by(task), []
             if isinstance(awaited, trio.Nursery):
                 return CHILDREN, list(awaited.child_tasks)
             if type(awaited) is trio.MemoryReceiveChannel:
@@ -73,7 +76,9 @@ class Waiting:
 
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     for frame, line in frames:
-        if not frame.f_globals.get("__name__", "").startswith(("trio.", "hocket._core.")):
+        if not frame.f_globals.get("__name__", "").startswith(
+            ("trio.", "hocket._core.", "hocket._world.")
+        ):
             return
         yield frame, line
 

@@ -9,3 +9,4 @@ _MODULES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(
 
 WORLD: list[Part] = [module.PART for module in _MODULES if hasattr(module, "PART")]
 FAULT_KINDS = [part.fault for part in WORLD if part.fault]
+BUDGETED_KINDS = [part.fault for part in WORLD if part.budgeted]

@@ -1,7 +1,6 @@
-"""Sockets, subprocesses, signals and asyncio, which are refused by name."""
+"""Subprocesses, signals and asyncio, which are refused by name."""
 
 import os
-import socket
 from functools import cache
 from traceback import walk_tb
 from typing import Any
@@ -19,18 +18,11 @@ from hocket._core import (
     take_over,
 )
 
-_SOCKET = "it opens a real socket (trio.socket)"
-
 
 class RealIO(Part):
     def install(self, patches: Patches) -> None:
-        exits = {
-            "wrap a socket": _refusing_sockets,
-            "open a socket pair": refusing(_SOCKET),
-            "look up a host": _refusing_host_names,
-            "start a process": refusing("it starts a subprocess (trio.run_process)"),
-        }
-        take_over(patches, exits)
+        refusal = refusing("it starts a subprocess (trio.run_process)")
+        take_over(patches, {"start a process": refusal})
 
     def failed(self, run: Run) -> None:
         assert run.ending is not None
@@ -52,27 +44,6 @@ def refusing(what: str) -> Wrapper:
         return refuse
 
     return wrapper
-
-
-def _refusing_sockets(original: Function) -> Function:
-    def wrap_socket(wrapper: object, sock: socket.socket) -> None:
-        if active.run is not None:
-            sock.close()
-            active.run.refuse(_SOCKET)
-        original(wrapper, sock)
-
-    return wrap_socket
-
-
-def _refusing_host_names(original: Function) -> Function:
-    def getaddrinfo(
-        host: object, port: object, family: int, kind: int, proto: int, flags: int
-    ) -> Any:
-        if active.run is not None and not flags & socket.AI_NUMERICHOST:
-            active.run.refuse("it looks up a host for a real socket (trio.socket.getaddrinfo)")
-        return original(host, port, family, kind, proto, flags)
-
-    return getaddrinfo
 
 
 def _raised_by_asyncio(error: BaseException) -> bool:

@@ -18,7 +18,10 @@ Parameters = Annotated[
 ]
 Faults = Annotated[
     list[str] | None,
-    typer.Option(metavar="KIND", help=f"Inject faults: {', '.join(FAULT_KINDS)} or both."),
+    typer.Option(
+        metavar="KIND",
+        help=f"Inject faults: {', '.join(FAULT_KINDS)}. network=N allows N in a run.",
+    ),
 ]
 MaxSteps = Annotated[int, typer.Option(help="The fair steps after which a run is a livelock.")]
 StepSeconds = Annotated[float, typer.Option(help="The time after which one step is stuck.")]

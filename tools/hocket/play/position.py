@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from hocket._core import Scheduler, Strand
+from hocket._core import Opportunity, Scheduler, Strand
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Step, Story
 from hocket._data.text import describe
@@ -94,6 +94,10 @@ class _Player(Scheduler):
             self.asks = True
             self.strands.abandon()
         return index or 0
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        """To ask at every receive and every send would drown the game."""
+        return 0
 
 
 class _Watcher(Narrator):

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from random import Random
 from typing import ClassVar
 
-from hocket._core import Scheduler, Strand, Strands
+from hocket._core import Opportunity, Scheduler, Strand, Strands
+from hocket.strategies.faults import Planner
 from hocket.strategies.profile import Profile
 
 
@@ -13,6 +14,7 @@ class Strategy(Scheduler):
 
     # A strategy that cannot starve a task needs no fair stretch after it.
     fair: ClassVar[bool] = False
+    planner: Planner | None = None
 
     def __init__(self, rng: Random, profile: Profile) -> None:
         self.rng = rng
@@ -35,6 +37,11 @@ class Strategy(Scheduler):
 
     def choose(self, options: int) -> int:
         return self.rng.randrange(options)
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        if self.planner is None:
+            self.planner = Planner(self.rng, self.profile)
+        return self.planner.deviate(opportunity)
 
 
 class Ranked(Strategy):

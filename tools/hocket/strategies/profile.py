@@ -29,6 +29,8 @@ class Profile:
     work: dict[str, tuple[int, Sequence[int]]] = attrs.Factory(dict)
     # Whether tasks spin while they wait for a timer, so that the clock must move early.
     spins: bool = False
+    # For each budget and kind of rare event, how many opportunities each of the first runs had.
+    opportunities: dict[str, dict[str, list[int]]] = attrs.Factory(dict)
 
     @classmethod
     def of(cls, runs: Sequence[Extents]) -> Self:

@@ -2,7 +2,7 @@
 
 import attrs
 
-from hocket._core import Observer, Run, Scheduler
+from hocket._core import Observer, Opportunity, Run, Scheduler, active
 from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
@@ -11,6 +11,12 @@ RANDOM_SEED = 0
 
 class ProofScheduler(Scheduler):
     repeat = False  # Whether this run only repeats what the search has already covered.
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        if opportunity.proved < opportunity.options and active.run is not None:
+            text = "only the likeliest few in a run are covered, and more are sampled"
+            active.run.assume(opportunity.budget, text, "sampled")
+        return self.choose(opportunity.proved)
 
 
 @attrs.define

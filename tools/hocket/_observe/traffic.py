@@ -1,0 +1,58 @@
+"""Turns what crosses the simulated network, and what befalls it, into the events of a story."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import ClassVar
+
+from hocket._core import Handler, Strand
+from hocket._data.story import Event, EventKind
+from hocket._data.text import describe
+from hocket._observe.probes import Probes
+from hocket._world.network.endpoint import Endpoint, Packet
+from hocket._world.network.simulation import existing
+
+
+class Traffic(Probes):
+    def __init__(self) -> None:
+        super().__init__()
+        self._readers: dict[str, str] = {}  # By socket, the lane that last tried to receive.
+
+    def host_of(self, strand: Strand) -> str:
+        simulation = existing()
+        machine = simulation and simulation.machine_of(strand.path)
+        return describe(machine.name, 60, str) if machine and machine.host else ""
+
+    def _reading(self, endpoint: Endpoint) -> None:
+        if self.run.strands.current.kind != "wire":
+            self._readers[endpoint.name] = self.run.strands.current.path
+
+    def _transmit(self, _: Endpoint, packet: Packet, receiver: Endpoint | None) -> None:
+        packet.message = next(self._numbers)
+        to = self._readers.get(receiver.name) if receiver else None
+        self.report(Event("send", _shown(packet), message=packet.message, to=to))
+
+    def _taken(self, endpoint: Endpoint, packets: list[Packet]) -> None:
+        self._reading(endpoint)
+        for packet in packets:
+            self.report(Event("receive", _shown(packet), message=packet.message))
+
+    def _struck(self, text: str, kind: EventKind) -> None:
+        self.report(Event(kind, describe(text, form=str), fault=True))
+
+    def _remark(self, text: str) -> None:
+        self.noted(text)
+
+    handlers: ClassVar[Mapping[str, Handler]] = {
+        **Probes.handlers,
+        "begin receive": _reading,
+        "transmit": _transmit,
+        "taken": _taken,
+        "fault": partial(_struck, kind="fault"),
+        "split": partial(_struck, kind="split"),
+        "remark": _remark,
+    }
+
+
+def _shown(packet: Packet) -> str:
+    start = describe(bytes(packet.data[:100]), 100)
+    return f"{len(packet.data):,} bytes {start}" if start.endswith("…") else start

@@ -1,0 +1,38 @@
+"""Budgets of rare events: the network's faults, TCP's splits, and a program's own faults.
+
+Each opportunity is a choice in the schedule, so a fault stays where it struck while the run around
+it shrinks, and a proof tries every one. A sampler tosses no coin at each, which would spend the
+budget on the first few: it picks its moments in advance (`strategies/faults.py`).
+
+What is left of a budget is no key of a proof's reduction. Any step can take the ordinary option, so
+the order of two steps matters only through what their faults do.
+"""
+
+from math import inf
+
+from hocket._core import Kinds, Opportunity, Run
+
+MOST_BUDGET = 1_000
+
+
+class Budget:
+    def __init__(self, run: Run, name: str, most: float, provable: float = inf) -> None:
+        self.name = name
+        self.most = most
+        self.provable = provable  # A proof covers so many in a run, and only samples more.
+        self.spent = 0
+        self._run = run
+
+    def draw(self, kinds: Kinds, options: int, proved: int | None = None) -> int:
+        """Returns 0 if nothing happens. `options` counts that too, and a proof tries `proved`."""
+        if self.spent >= self.most:
+            options = 1  # Still recorded, so that later choices keep their numbers in shrinking.
+        proved = 1 if self.spent >= self.provable else min(proved or options, options)
+        index = self._run.deviate(Opportunity(self.name, self.most, kinds, options, proved))
+        self.spent += index > 0
+        return index
+
+
+def check_budget(budget: object, what: str = "budget") -> None:
+    if type(budget) is not int or not 0 <= budget <= MOST_BUDGET:
+        raise ValueError(f"{what} must be a whole number from 0 to {MOST_BUDGET:,}, not {budget!r}")

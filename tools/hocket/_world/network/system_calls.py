@@ -1,0 +1,165 @@
+"""What `os` and `select` do with the descriptor of a simulated socket. The rest is refused."""
+
+import _socket
+import fcntl
+import os
+import select
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from hocket._core import Function, Patches, active
+from hocket._world.network import descriptors
+from hocket._world.network.blocking import switch, wait_until
+from hocket._world.network.descriptors import endpoint_of, is_simulated, number_of
+from hocket._world.network.endpoint import Endpoint
+from hocket._world.network.simulation import existing
+
+_REFUSED = (
+    *("read", "write", "readv", "writev", "fstat", "dup2", "sendfile", "splice", "isatty"),
+    *("get_blocking", "set_blocking", "get_inheritable", "set_inheritable", "fchown"),
+)
+
+
+def _change_mode(simulation: Any, descriptor: int, mode: int) -> None:
+    endpoint_of(simulation, descriptor).mode = mode
+
+
+_SIMULATED: dict[str, Function] = {
+    "close": descriptors.close_descriptor,
+    "dup": descriptors.duplicate,
+    "fchmod": _change_mode,
+}
+
+
+def install(patches: Patches) -> None:
+    patches.redirect(select.poll, _polling)
+
+
+def install_for_descriptors(patches: Patches) -> None:
+    """Only once a search has a socket, since these slow every use of a file."""
+    functions = [getattr(os, name) for name in (*_SIMULATED, *_REFUSED) if hasattr(os, name)]
+    for function in (*functions, _socket.close, _socket.dup, fcntl.fcntl, fcntl.ioctl):
+        patches.redirect(function, _on_a_descriptor)
+    patches.redirect(select.select, _selecting)
+    if hasattr(select, "epoll"):
+        patches.wrap(select.epoll, "register", _refusing_epoll)
+
+
+def _on_a_descriptor(original: Function) -> Function:
+    name = original.__name__
+    as_number = number_of if name in ("fcntl", "ioctl") else lambda file: file
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not (args and is_simulated(as_number(args[0])) and active.run):
+            return original(*args, **kwargs)
+        if name not in _SIMULATED:
+            active.run.refuse(f"it calls {name}() on the descriptor of a simulated socket")
+        return _SIMULATED[name](existing(), *args, **kwargs)
+
+    return call
+
+
+def _refusing_epoll(original: Function) -> Function:
+    def register(epoll: object, fd: object, *args: Any, **kwargs: Any) -> Any:
+        if active.run is not None and is_simulated(number_of(fd)):
+            active.run.refuse("it gives a simulated socket to epoll, as asyncio does")
+        return original(epoll, fd, *args, **kwargs)
+
+    return register
+
+
+def _events(endpoint: Endpoint) -> int:
+    endpoint.touch()
+    readable = endpoint.inbox or endpoint.read_shut or endpoint.ended
+    ended = endpoint.read_shut or endpoint.ended
+    return (
+        select.POLLIN * bool(readable)
+        | select.POLLOUT * endpoint.writable()
+        | select.POLLERR * bool(endpoint.error)
+        | select.POLLHUP * endpoint.hung_up()
+        | getattr(select, "POLLRDHUP", 0) * ended
+    )
+
+
+def _once_any(find: Callable[[], Any], timeout: float | None) -> Any:
+    switch()
+    if timeout != 0 and not any(find()):
+        wait_until(lambda: any(find()), timeout, "a socket to be ready")
+    return find()
+
+
+def _selecting(original: Function) -> Function:
+    masks = (
+        select.POLLIN | select.POLLHUP | select.POLLERR,
+        select.POLLOUT | select.POLLERR,
+        select.POLLPRI,
+    )
+
+    def ready(lists: list[list[Any]]) -> tuple[list[Any], ...]:
+        real = [[file for file in files if not is_simulated(number_of(file))] for files in lists]
+        return tuple(
+            [
+                file
+                for file in files
+                if file in found
+                or (
+                    is_simulated(n := number_of(file))
+                    and _events(endpoint_of(existing(), n)) & mask
+                )
+            ]
+            for files, found, mask in zip(lists, original(*real, 0), masks, strict=True)
+        )
+
+    def wait(reading: Iterable[Any], writing: Any, failing: Any, timeout: Any = None) -> Any:
+        lists = [list(reading), list(writing), list(failing)]
+        if not any(is_simulated(number_of(file)) for files in lists for file in files):
+            return original(*lists, timeout)
+        return _once_any(partial(ready, lists), timeout)
+
+    return wait
+
+
+def _polling(original: Function) -> Function:
+    def poll() -> Any:
+        return original() if active.run is None else _Poll(original())
+
+    return poll
+
+
+class _Poll:
+    def __init__(self, real: Any) -> None:
+        self._real = real
+        self._masks: dict[int, int] = {}
+
+    def register(
+        self, file: object, mask: int = select.POLLIN | select.POLLPRI | select.POLLOUT
+    ) -> None:
+        if is_simulated(descriptor := number_of(file)):
+            self._masks[descriptor] = mask
+        else:
+            self._real.register(file, mask)
+
+    def modify(self, file: object, mask: int) -> None:
+        (self.register if number_of(file) in self._masks else self._real.modify)(file, mask)
+
+    def unregister(self, file: object) -> None:
+        if self._masks.pop(number_of(file), None) is None:
+            self._real.unregister(file)
+
+    def _ready(self) -> list[tuple[int, int]]:
+        found: list[tuple[int, int]] = self._real.poll(0)
+        for descriptor, mask in self._masks.items():
+            events = select.POLLNVAL
+            with suppress(OSError):
+                events = _events(endpoint_of(existing(), descriptor))
+                events &= mask | select.POLLERR | select.POLLHUP
+            found += [(descriptor, events)] if events else []
+        return found
+
+    def poll(self, milliseconds: float | None = None) -> Any:
+        if not self._masks:
+            return self._real.poll(milliseconds)
+        endless = milliseconds is None or milliseconds < 0
+        return _once_any(self._ready, None if endless else (milliseconds or 0) / 1000)

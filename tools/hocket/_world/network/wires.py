@@ -1,0 +1,166 @@
+"""What is in flight between two sockets, and what can go wrong with it."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import groupby
+from typing import NamedTuple
+
+import attrs
+
+from hocket._core import Kinds, Strand
+from hocket._world.network.simulation import Machine, Pair, Simulation
+
+# How long a fault that the explorer picks may last. Few timeouts are these, so there are few ties.
+DURATIONS = (0.15, 1.5, 15.0, 150.0)
+
+
+class Fault(NamedTuple):
+    kind: str
+    seconds: float = 0.0
+    side: str = ""  # Of a partition: who is cut off from everyone, if not just from the other.
+
+
+_VARIANTS = {
+    "delay": [Fault("delay", seconds) for seconds in DURATIONS],
+    "hold": [Fault("hold", seconds) for seconds in DURATIONS],
+    "partition": [Fault("partition", s, side) for side in ("", "from", "to") for s in DURATIONS],
+    "bounce": [Fault("bounce", seconds) for seconds in (0.0, *DURATIONS)],
+}
+
+
+@cache
+def _menu(enabled: tuple[str, ...], possible: tuple[str, ...]) -> tuple[list[Fault], Kinds]:
+    kinds = [kind for kind in possible if kind in enabled]
+    faults = [fault for kind in kinds for fault in _VARIANTS.get(kind, [Fault(kind)])]
+    return faults, tuple((kind, len(list(like))) for kind, like in groupby(f.kind for f in faults))
+
+
+def draw_fault(simulation: Simulation, possible: tuple[str, ...]) -> Fault | None:
+    faults, kinds = _menu(simulation.kinds, possible)
+    index = simulation.faults.draw(kinds, len(faults) + 1) if faults else 0
+    return faults[index - 1] if index else None
+
+
+@attrs.define(eq=False)
+class _Flight:
+    arrive: Callable[[], object]
+    number: int
+    delayed: bool
+
+
+class Wire:
+    """Delivers in the order of sending. Each delivery is a step, unless the wire is `direct`."""
+
+    def __init__(
+        self, simulation: Simulation, name: str, source: Machine, target: Machine, reliable: bool
+    ) -> None:
+        self.name = f"wire {name}"
+        self.source, self.target = source, target
+        self.direct = reliable and source is target  # As TCP is on Linux's loopback.
+        # Told whether a partition is keeping a reliable wire's next delivery from arriving.
+        self.on_stall: Callable[[bool], None] | None = None
+        self._simulation = simulation
+        self._reliable = reliable
+        self._flights: deque[_Flight] = deque()
+        self._sent = 0
+        self._strand: Strand | None = None
+        self._stalled = False
+
+    @property
+    def _link(self) -> Pair:
+        return frozenset((self.source, self.target))
+
+    def trouble(self, possible: tuple[str, ...], what: Callable[[], str]) -> Fault | None:
+        """Lets the explorer pick a fault for the next thing to be sent."""
+        simulation = self._simulation
+        if not simulation.kinds:
+            return None
+        if self.source is not self.target:
+            possible += ("partition", "hold")
+        fault = draw_fault(simulation, possible)
+        if fault is not None:
+            if fault.kind in ("partition", "hold"):
+                self._block(fault)
+            if simulation.run.observer is not None:
+                simulation.run.tell("fault", self._described(fault, what()))
+        return fault
+
+    def _block(self, fault: Fault) -> None:
+        simulation, links = self._simulation, {self._link}
+        if fault.side:
+            alone = self.source if fault.side == "from" else self.target
+            links = {frozenset((alone, m)) for m in simulation.machines.values() if m is not alone}
+        blocked = simulation.partitioned if fault.kind == "partition" else simulation.held
+
+        def mend() -> None:
+            for link in links:
+                blocked[link] = max(0, blocked[link] - 1)
+            simulation.mended()
+
+        blocked.update(links)
+        simulation.run.act_globally()
+        simulation.run.timers.set_alarm(fault.seconds, mend)
+
+    def _described(self, fault: Fault, what: str) -> str:
+        source, target, lasting = self.source.name, self.target.name, f"for {fault.seconds:g} s"
+        alone = {"from": f"{source} from all", "to": f"{target} from all"}.get(fault.side)
+        return {
+            "loss": f"the network loses {what}",
+            "duplication": f"the network duplicates {what}",
+            "reordering": f"the network lets others overtake {what}",
+            "delay": f"the network delays {what} {lasting}",
+            "reset": f"the network resets the connection at {what}",
+            "hold": f"the network holds all between {source} and {target} {lasting}",
+            "partition": f"a partition cuts {alone or f'{source} from {target}'} {lasting}",
+        }[fault.kind]
+
+    def send(self, arrive: Callable[[], object], delay: float = 0.0) -> None:
+        simulation = self._simulation
+        run = simulation.run
+        if self.direct and not (self._sent or delay):
+            arrive()
+            return
+        if not self._reliable and simulation.partitioned and simulation.partitioned[self._link]:
+            return
+        flight = _Flight(arrive, self._sent, delayed=delay > 0)
+        self._sent += 1
+        self._flights.append(flight)
+        run.tell("dispatch", self.name, flight.number)
+        if delay:
+            run.timers.set_alarm(delay, partial(self._release, flight))
+        self._go_on()
+
+    def _release(self, flight: _Flight) -> None:
+        flight.delayed = False
+        self._go_on()
+
+    def _resume(self) -> None:
+        self._stalled = False
+        self._go_on()
+
+    def _go_on(self) -> None:
+        flights, last = self._flights, self._strand
+        if not flights or flights[0].delayed or self._stalled or (last and last.ready):
+            return
+        strand = self._simulation.run.strands.enqueue(self.name, "wire", self._deliver)
+        ends = f" from {self.source.name} to {self.target.name}"
+        strand.label = "wire" if self.source is self.target else f"wire{ends}"
+        if last is not None:
+            strand.steps, strand.rank = last.steps, last.rank
+        self._strand = strand
+
+    def _deliver(self) -> None:
+        simulation, flight = self._simulation, self._flights[0]
+        simulation.run.tell("delivery", self.name, flight.number)
+        cut = bool(simulation.partitioned and simulation.partitioned[self._link])
+        if self.on_stall is not None:
+            self.on_stall(cut)
+        if (cut and self._reliable) or (not cut and simulation.held[self._link]):
+            self._stalled = True
+            simulation.stalled.append(self._resume)
+            return
+        self._flights.popleft()
+        if not cut:
+            flight.arrive()
+        self._go_on()
