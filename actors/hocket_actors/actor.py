@@ -4,7 +4,9 @@ A message class `FooBar` is handled by its actor's method `on_foo_bar`. What the
 or the `AgentError` that it raises, is the reply.
 """
 
+import contextlib
 import enum
+import itertools
 import math
 import re
 from collections import deque
@@ -22,6 +24,7 @@ __tracebackhide__ = True
 
 A = TypeVar("A")
 T = TypeVar("T")
+M = TypeVar("M", bound="Message[Any, Any]")
 
 
 class Message(Generic[A, T]):
@@ -156,6 +159,13 @@ class Actor:
     def unpark(self, key: Hashable) -> Sequence[Envelope]:
         return self._parked.pop(key, ())
 
+    def take_waiting(self, kind: type[M]) -> list[M]:
+        """Take the messages of this kind out of the queue, to be handled with the current one."""
+        self._empty_inbox()
+        taken = [one.message for one in self._woken if isinstance(one.message, kind)]
+        self._woken = deque(one for one in self._woken if not isinstance(one.message, kind))
+        return taken
+
     def forward(self, address: Address[Any]) -> Later:
         """Let another actor answer the current request."""
         address.deliver(self.current)
@@ -172,13 +182,13 @@ class Actor:
                     del self._parked[key]
                 return
 
-    def _refuse_the_rest(self) -> None:
-        unanswered = [request for requests in self._parked.values() for request in requests]
-        unanswered += self._woken
-        try:
+    def _empty_inbox(self) -> None:
+        with contextlib.suppress(trio.WouldBlock):
             while True:
-                unanswered.append(self._inbox.receive_nowait())
-        except trio.WouldBlock:
-            self._inbox.close()
-        for envelope in unanswered:
+                self._woken.append(self._inbox.receive_nowait())
+
+    def _refuse_the_rest(self) -> None:
+        self._empty_inbox()
+        self._inbox.close()
+        for envelope in itertools.chain(*self._parked.values(), self._woken):
             self.address.deliver(envelope)

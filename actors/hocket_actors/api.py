@@ -22,6 +22,7 @@ from hocket_actors.errors import (
     Stopped,
     StoreError,
     UnknownAgent,
+    UnknownRole,
 )
 from hocket_actors.handle import Handle
 from hocket_actors.identity import Agent, AgentPath, ThreadId, Version
@@ -77,6 +78,7 @@ __all__ = [
     "ThreadId",
     "Turn",
     "UnknownAgent",
+    "UnknownRole",
     "Version",
     "open_runtime",
 ]

@@ -20,10 +20,12 @@ from hocket_actors.protocols import (
     eviction,
     loading,
     performing,
+    results,
     resuming,
     spawning,
     watching,
 )
+from hocket_actors.protocols.results import Received
 from hocket_actors.protocols.resuming import Resumed, Skip
 from hocket_actors.registry import Entry, Registry
 from hocket_actors.residency import Claim, Pin, Residency, Ticket
@@ -98,9 +100,9 @@ class Design:
 
     resume: Callable[[Tree, Agent, ThreadId], Awaitable[Resumed]] = resuming.resume
     settled_status: Callable[[Tree, ThreadId], Awaitable[Status]] = resuming.settled_status
-    revive: Callable[[Tree, ThreadId, Agent | None], Awaitable[Pin]] = resuming.revive
-    resend_result: Callable[[Tree, Agent, History | Summary], Awaitable[None]] = (
-        resuming.resend_result
+    revive: Callable[[Tree, ThreadId, Agent | None, Received], Awaitable[Pin]] = resuming.revive
+    resend_result: Callable[[Tree, Agent, History | Summary, Received], Awaitable[None]] = (
+        results.resend_result
     )
     walk_v1: Callable[[Tree, Agent, list[Skip]], Awaitable[list[Agent]]] = resuming.walk_v1
     restore_v2: Callable[[Tree, Agent, list[Skip]], Awaitable[list[Agent]]] = resuming.restore_v2

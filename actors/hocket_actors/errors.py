@@ -19,6 +19,10 @@ class UnknownAgent(AgentError):
         self.target = target
 
 
+class UnknownRole(UnknownAgent, InvalidRequest):
+    """The agent's role is no longer defined, so it cannot be loaded until it is again."""
+
+
 class AlreadyRegistered(AgentError):
     """The path or ThreadId belongs to another agent or reservation."""
 
@@ -77,7 +81,7 @@ class MissingRollout(StoreError):
 
 
 class CorruptRollout(StoreError):
-    """A rollout is damaged in some other way than by a torn last line."""
+    """A rollout is damaged in some other way than by a write that a crash cut short."""
 
 
 class NewerFormat(StoreError):

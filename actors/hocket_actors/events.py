@@ -210,6 +210,12 @@ class WaitBegan(AgentEvent):
 
 
 @attrs.frozen
+class WaitTimedOut(AgentEvent):
+    targets: tuple[str, ...]
+    """Their paths or ThreadIds. With none, it waited for mail."""
+
+
+@attrs.frozen
 class EdgeChanged(Event):
     child: ThreadId
     status: str

@@ -1,12 +1,13 @@
 """The operations that one agent can perform on the others."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import trio
 
-from hocket_actors.errors import InvalidRequest, Stopped
-from hocket_actors.events import WaitBegan
+from hocket_actors.errors import InvalidRequest, Stopped, StoreError
+from hocket_actors.events import WaitBegan, WaitTimedOut
 from hocket_actors.identity import (
     ROOT_PATH,
     Agent,
@@ -22,9 +23,10 @@ from hocket_actors.protocols.resuming import Resumed
 from hocket_actors.protocols.watching import Listing
 from hocket_actors.registry import Lookup
 from hocket_actors.residency import Unpin
-from hocket_actors.session import ReadMail
+from hocket_actors.session import ReadMail, TakeResults
 from hocket_actors.status import Status
 from hocket_actors.stores.rollout import History
+from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
 
 T = TypeVar("T")
@@ -65,7 +67,10 @@ class Handle:
         await self._send("send", self.agent, target, MailKind.MESSAGE, text, request_id)
 
     async def follow_up(self, target: Target, text: str, *, request_id: str | None = None) -> None:
-        """Send mail that starts a turn, unless a turn under way reads it first."""
+        """Send mail that starts a turn, unless a turn under way reads it first.
+
+        That turn's result comes back as mail, to the caller as well as to the target's parent.
+        """
         await self._send("follow up", self.agent, target, MailKind.TASK, text, request_id)
 
     async def interrupt(self, target: Target) -> Status:
@@ -76,12 +81,23 @@ class Handle:
         return await self._tree.design.status(self._open(), self._resolve(target))
 
     async def wait(self, *targets: Target, timeout: float = 30.0) -> dict[Target, Status]:
-        """V1's wait: the targets with a final status, once there is one. Empty on a timeout."""
+        """V1's wait: the targets with a final status, once there is one. Empty on a timeout.
+
+        A result that this returns counts as read, and moves from the Mailbox to the history.
+        """
         if not targets:
             raise InvalidRequest("wait needs at least one target")
         # Resolved first, so that a list is refused by name before it fails as a key.
         names = dict(zip(targets, [self._resolve(target) for target in targets], strict=True))
-        final = await watching.wait(self._open(), list(names.values()), self._begin_wait(timeout))
+        tree, seconds = self._open(), self._begin_wait(timeout)
+        deadline = trio.current_time() + seconds
+        final = await watching.wait(tree, list(names.values()), seconds)
+        if not final:
+            tree.publish(WaitTimedOut(self.agent, tuple(names.values())))
+        if ids := tuple(status.result_id for status in final.values() if status.result_id):
+            # The answer stands even if the store fails or is stuck. The result then stays unread.
+            with trio.move_on_at(deadline), contextlib.suppress(StoreError, Stopped):
+                await self._take_results(TakeResults(ids))
         return {target: final[name] for target, name in names.items() if name in final}
 
     async def wait_for_mail(self, *, timeout: float = 30.0) -> bool:
@@ -89,6 +105,7 @@ class Handle:
         with trio.move_on_after(self._begin_wait(timeout)):
             await self._open().mailbox.watch(AwaitMail(self.agent))
             return True
+        self._tree.publish(WaitTimedOut(self.agent, ()))
         return False
 
     async def read_mail(self) -> tuple[Mail, ...]:
@@ -132,7 +149,10 @@ class Handle:
         return await watching.list_agents(self._open(), resolve_path(self.agent.path, path), cold)
 
     async def close(self, target: Target) -> None:
-        """Shut an agent and its descendants down and unregister them. Their history stays."""
+        """Shut an agent and its descendants down and unregister them. Their history stays.
+
+        It also closes one that a resume left out, and does nothing to one that is closed already.
+        """
         tree, name = self._tree, self._resolve(target)
         await self._perform(f"close {_label(target, name)}", lambda: tree.design.close(tree, name))
 
@@ -143,6 +163,10 @@ class Handle:
         return await self._perform(
             f"resume {_label(target, thread)}", lambda: tree.design.resume(tree, self.agent, thread)
         )
+
+    async def _take_results(self, message: TakeResults) -> None:
+        if session := await self._tree.threads.ask(GetSession(self.agent)):
+            await session.ask(message)
 
     async def _send(
         self,

@@ -1,6 +1,6 @@
 """The Mailbox: every agent's unread mail, whether the agent is loaded or not.
 
-It never waits. Its MailWriter does the disk work, in the order in which the requests arrived.
+It never waits. Its MailWriter does the disk work, and stores mail in the order of its posting.
 """
 
 from collections.abc import Iterable, Mapping
@@ -12,15 +12,42 @@ from hocket_actors import events
 from hocket_actors.actor import Actor, Address, Envelope, Later, Message
 from hocket_actors.errors import StoreError
 from hocket_actors.identity import Agent, ThreadId
-from hocket_actors.mail import Mail
+from hocket_actors.mail import Mail, with_copies
 from hocket_actors.stores.storage import Operation, Storage
+
+MAX_GROUP = 1_000
+"""A commit waits for no more posts once it has so many."""
+
+QUIET_ROUNDS = 8
+"""A burst of posts is over once the other tasks have had so many turns without adding to it."""
 
 
 @attrs.frozen
 class Post(Message["Mailbox", Mail | None]):
-    """Store mail durably. The reply is None if mail with its id was ever stored before."""
+    """Store mail durably. The reply is None if its id is unread, or is a request id seen before."""
 
     mail: Mail
+    copy_to: tuple[ThreadId, ...] = attrs.field(default=(), repr=False)
+    """They get it too, in the same commit."""
+
+
+@attrs.frozen
+class BeginRequest(Message["Mailbox", None]):
+    """Reply once no other try at this request is under way. `EndRequest` must follow."""
+
+    mail: Mail
+
+
+@attrs.frozen
+class EndRequest(Message["Mailbox", None]):
+    mail: Mail
+
+
+@attrs.frozen
+class Recall(Message["Mailbox", list[ThreadId]]):
+    """Who has been sent mail under this request's id, counting all that was posted before."""
+
+    mail_id: str
 
 
 @attrs.frozen
@@ -48,6 +75,7 @@ class ListUnread(Message["Mailbox", Mapping[ThreadId, tuple[Mail, ...]]]):
 @attrs.frozen
 class Put(Message["MailWriter", None]):
     mail: Mail
+    copies: tuple[Mail, ...] = attrs.field(repr=False)
     request: Envelope = attrs.field(repr=False)
 
 
@@ -59,7 +87,8 @@ class Erase(Message["MailWriter", None]):
 @attrs.frozen
 class PutDone(Message["Mailbox", None]):
     put: Put
-    is_new: bool | StoreError
+    stored: tuple[Mail, ...] | StoreError = attrs.field(repr=False)
+    """Those of the mail and its copies that were new."""
 
 
 class Mailbox(Actor):
@@ -70,6 +99,7 @@ class Mailbox(Actor):
         self.ids_issued = 0
         self.unread: dict[ThreadId, dict[str, Mail]] = {}
         self.last_put: dict[ThreadId, Put] = {}
+        self.requests: set[tuple[ThreadId, str]] = set()
         self.writer: Address[MailWriter]
         for mail in unread:
             self.unread.setdefault(mail.recipient, {})[mail.id] = mail
@@ -81,35 +111,57 @@ class Mailbox(Actor):
         self.writer = writer.address
 
     def on_post(self, message: Post) -> Mail | Later | None:
-        mail = self.identify(message.mail)
-        put = self.last_put[mail.recipient] = Put(mail, self.current)
+        mail = with_copies(self.identify(message.mail), message.copy_to)
+        put = Put(mail[0], mail[1:], self.current)
+        for one in mail:
+            self.last_put[one.recipient] = put
         self.writer.tell(put)
         return Later.LATER
 
     def on_put_done(self, message: PutDone) -> None:
-        mail, request = message.put.mail, message.put.request
-        if self.last_put[mail.recipient] is message.put:
-            del self.last_put[mail.recipient]
-        if message.is_new is True:
-            self.keep(mail)
-            request.answer(mail)
+        put, stored = message.put, message.stored
+        if isinstance(stored, StoreError):
+            put.request.answer(stored)
         else:
-            request.answer(message.is_new or None)
-        for peek in self.unpark(request):
-            peek.answer(self.unread_of(mail.recipient))
-        self.wake(mail.recipient)
+            for mail in stored:
+                self.keep(mail)
+            put.request.answer(put.mail if put.mail in stored else None)
+        for thread in (mail.recipient for mail in (put.mail, *put.copies)):
+            if self.last_put[thread] is put:
+                del self.last_put[thread]
+            for peek in self.unpark((put.request, thread)):
+                peek.answer(self.unread_of(thread))
+            self.wake(thread)
+
+    def on_begin_request(self, message: BeginRequest) -> Later | None:
+        request = message.mail.recipient, message.mail.id
+        if request in self.requests:
+            return self.park(request)
+        self.requests.add(request)
+        return None
+
+    def on_end_request(self, message: EndRequest) -> None:
+        request = message.mail.recipient, message.mail.id
+        self.requests.remove(request)
+        self.wake(request)
+
+    def on_recall(self, message: Recall) -> Later:
+        return self.forward(self.writer)
 
     def on_peek(self, message: Peek) -> tuple[Mail, ...] | Later:
         thread = message.agent.thread
         # It waits for the earlier posts alone, so a stream of later ones cannot starve it.
         if put := self.last_put.get(thread):
-            return self.park(put.request)
+            return self.park((put.request, thread))
         return self.unread_of(thread)
 
     def on_discard(self, message: Discard) -> None:
         for mail in message.mail:
-            if self.unread.get(mail.recipient, {}).pop(mail.id, None):
+            unread = self.unread.get(mail.recipient, {})
+            if unread.pop(mail.id, None):
                 self.publish(events.MailRemoved(mail))
+                if not unread:
+                    del self.unread[mail.recipient]
         self.writer.tell(Erase(message.mail))
 
     def on_await_mail(self, message: AwaitMail) -> Later | None:
@@ -117,7 +169,7 @@ class Mailbox(Actor):
         return None if self.unread.get(thread) else self.park(thread)
 
     def on_list_unread(self, message: ListUnread) -> Mapping[ThreadId, tuple[Mail, ...]]:
-        return {thread: tuple(mail.values()) for thread, mail in self.unread.items() if mail}
+        return {thread: tuple(mail.values()) for thread, mail in self.unread.items()}
 
     def unread_of(self, thread: ThreadId) -> tuple[Mail, ...]:
         return tuple(self.unread.get(thread, {}).values())
@@ -127,7 +179,7 @@ class Mailbox(Actor):
             return mail
         self.ids_issued += 1
         mail_id = f"m{self.storage.epoch}-{self.ids_issued}"
-        return Mail(mail_id, mail.sender, mail.recipient, mail.kind, mail.text)
+        return Mail(mail_id, mail.sender, mail.recipient, mail.kind, mail.text, mail.reply_to)
 
     def keep(self, mail: Mail) -> None:
         self.unread.setdefault(mail.recipient, {})[mail.id] = mail
@@ -142,17 +194,41 @@ class MailWriter(Actor):
         self.unerased: list[Mail] = []
 
     async def on_put(self, message: Put) -> None:
+        """Group commit: the posts share one sync, and none is answered before it."""
         storage = self.storage
+        group = [message, *await self.gather_puts()]
+        mail = [one for put in group for one in (put.mail, *put.copies)]
         try:
-            is_new = await storage.run(Operation.MAIL_PUT, None, storage.mail.put, message.mail)
+            is_new = iter(await storage.run(Operation.MAIL_PUT, None, storage.mail.put_all, mail))
         except StoreError as error:
-            self.mailbox.tell(PutDone(message, error))
+            for put in group:
+                self.mailbox.tell(PutDone(put, error))
         else:
-            self.mailbox.tell(PutDone(message, is_new))
+            for put in group:
+                stored = tuple(one for one in (put.mail, *put.copies) if next(is_new))
+                self.mailbox.tell(PutDone(put, stored))
+
+    async def gather_puts(self) -> list[Put]:
+        """Posts pass the other actors one by one, so a fast disk would split up a burst of them.
+
+        A post that is alone does not wait.
+        """
+        puts, quiet = self.take_waiting(Put), 0
+        while 0 < len(puts) < MAX_GROUP and quiet < QUIET_ROUNDS:
+            await trio.lowlevel.checkpoint()
+            more = self.take_waiting(Put)
+            puts += more
+            quiet = 0 if more else quiet + 1
+        return puts
+
+    async def on_recall(self, message: Recall) -> list[ThreadId]:
+        table = self.storage.mail
+        return await self.storage.run(Operation.MAIL_LIST, None, table.recipients, message.mail_id)
 
     async def on_erase(self, message: Erase) -> None:
         storage = self.storage
-        self.unerased += message.mail
+        for erase in (message, *self.take_waiting(Erase)):
+            self.unerased += erase.mail
         try:
             await storage.run(Operation.MAIL_DISCARD, None, storage.mail.discard, self.unerased)
         except StoreError:

@@ -1,5 +1,7 @@
 """The Registry: which agents exist, under which paths, and how many may exist or run."""
 
+from collections.abc import Iterator
+
 import attrs
 from sortedcontainers import SortedDict
 
@@ -8,16 +10,22 @@ from hocket_actors.actor import Actor, Later, Message
 from hocket_actors.config import Config, Settings, Setup
 from hocket_actors.errors import (
     AlreadyRegistered,
+    DepthLimit,
+    InvalidRequest,
     OutcomeUnknown,
     RegisteredLimit,
     RunningLimit,
     UnknownAgent,
+    UnknownRole,
 )
 from hocket_actors.identity import Agent, AgentPath, ThreadId, Version
 from hocket_actors.status import PENDING_INIT, Status
 
 RECOVERY_PERMIT = 0
 """The permit of a turn that no sender asked for: its mail was found by a load."""
+
+# It follows "/" and precedes every other character of a name.
+_AFTER_SLASH = "0"
 
 
 @attrs.frozen(repr=False)
@@ -103,9 +111,11 @@ class MarkCold(Message["Registry", None]):
 
 @attrs.frozen
 class Release(Message["Registry", tuple[Agent, ...]]):
-    """Forget an agent or a reservation. The reply is its children, reserved ones too."""
+    """Forget an agent or a reservation."""
 
     agent: Agent
+    cascade: bool = attrs.field(default=False, repr=False)
+    """Reply with those next below it, reserved ones too, which the caller must then release."""
 
 
 @attrs.frozen
@@ -163,6 +173,8 @@ class Registry(Actor):
         self.entries: dict[str, Entry] = {}
         self.paths: SortedDict[str, ThreadId] = SortedDict()
         self.children: dict[ThreadId | None, dict[ThreadId, Agent]] = {}
+        # Each is handed to one close alone: two that shared them could wait for each other.
+        self.doomed: dict[ThreadId, AgentPath] = {}
         self.incomplete = False
         self.resumes = 0
         self.counted = 0
@@ -176,19 +188,22 @@ class Registry(Actor):
         return entry
 
     def on_confirm(self, message: Confirm) -> Setup:
-        self.require(message.agent)
-        return self.settings.setup(message.agent.role)
+        agent = self.require(message.agent).agent
+        try:
+            return self.settings.setup(agent.role)
+        except InvalidRequest as error:
+            raise UnknownRole(f"{agent} cannot be loaded: {error}") from None
 
     def on_reserve_child(self, message: ReserveChild) -> Entry:
         parent = message.parent
         self.require(parent)
-        self.settings.setup(message.role)
         if message.request_id is not None and message.path in self.paths:
             earlier = self.entries[self.paths[message.path]]
             if earlier.agent.request_id == message.request_id:
                 if not earlier.committed:
                     raise OutcomeUnknown(f"{message.path} is still being spawned")
                 return earlier
+        self.settings.setup(message.role)
         self.threads_created += 1
         agent = Agent(
             ThreadId(f"t{self.epoch}-{self.threads_created}"),
@@ -211,12 +226,16 @@ class Registry(Actor):
             return self.entries[agent.thread]
         if agent.parent in self.entries:
             agent = attrs.evolve(agent, depth=self.entries[agent.parent].agent.depth + 1)
+        if _is_counted(agent) and agent.depth > self.config.max_depth:
+            raise DepthLimit(f"{agent} is too deep: max_depth is {self.config.max_depth}")
         self.check_count(agent)
+        self.check_not_closing(agent)
         return self.add(Entry(agent))
 
     def on_restore(self, message: Restore) -> None:
         self.require(message.under)
         if message.agent.thread not in self.entries:
+            self.check_not_closing(message.agent)
             self.add(Entry(message.agent, committed=True, last_status=message.status))
             self.publish(events.Registered(message.agent))
 
@@ -237,24 +256,45 @@ class Registry(Actor):
         self.update(Entry(entry.agent, entry.committed, False, message.status))
 
     def on_release(self, message: Release) -> tuple[Agent, ...]:
-        thread = message.agent.thread
+        agent = message.agent
+        thread = agent.thread
         if entry := self.entries.pop(thread, None):
             agent = entry.agent
             del self.paths[agent.path]
             del self.children[agent.parent][thread]
+            if not self.children[agent.parent]:
+                del self.children[agent.parent]
+            self.doomed.pop(thread, None)
             self.counted -= _is_counted(agent)
             self.wake(thread)
             if entry.committed:
                 self.publish(events.Unregistered(agent))
-        return tuple(self.children.get(thread, {}).values())
+        if not message.cascade:
+            return ()
+        below = self.children.get(thread, {}) | self.next_below(agent.path)
+        handed = tuple(one for one in below.values() if one.thread not in self.doomed)
+        self.doomed.update((one.thread, one.path) for one in handed)
+        return handed
+
+    def next_below(self, path: AgentPath) -> dict[ThreadId, Agent]:
+        """By path, which also finds one that was resumed by id while its parent stayed closed."""
+        found: dict[ThreadId, Agent] = {}
+        start = f"{path}/"
+        # If the path has a new holder, what is below it is that agent's.
+        while path not in self.paths and (top := next(self.paths_in(start, path), None)):
+            found[self.paths[top]] = self.entries[self.paths[top]].agent
+            start = top + _AFTER_SLASH
+        return found
+
+    def paths_in(self, start: str, subtree: AgentPath) -> Iterator[str]:
+        return self.paths.irange(start, subtree + _AFTER_SLASH, inclusive=(True, False))
 
     def on_await_change(self, message: AwaitChange) -> Later | None:
         thread = message.entry.agent.thread
         return self.park(thread) if self.entries.get(thread) is message.entry else None
 
     def on_list_entries(self, message: ListEntries) -> tuple[Entry, ...]:
-        # "0" follows "/" and precedes every other character of a name.
-        paths = self.paths.irange(message.prefix, message.prefix + "0", inclusive=(True, False))
+        paths = self.paths_in(message.prefix, message.prefix)
         return tuple(self.entries[self.paths[path]] for path in paths)
 
     def on_admit(self, message: Admit) -> int:
@@ -297,6 +337,11 @@ class Registry(Actor):
                 f"no room for {agent}: max_registered is {self.config.max_registered}; "
                 "close an agent first"
             )
+
+    def check_not_closing(self, agent: Agent) -> None:
+        """It would come back with descendants that the close of a namesake is about to take."""
+        if any(path.startswith(f"{agent.path}/") for path in self.doomed.values()):
+            raise AlreadyRegistered(f"the agents below {agent.path} are still being closed")
 
     def require(self, agent: Agent) -> Entry:
         if agent.thread not in self.entries:

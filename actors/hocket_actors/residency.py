@@ -101,6 +101,13 @@ class Seize(Message["Residency", Claim]):
 
 
 @attrs.frozen
+class Condemn(Message["Residency", bool]):
+    """An eviction's point of no return. The reply is False if its load has given up on it."""
+
+    claim: Claim
+
+
+@attrs.frozen
 class Spare(Message["Residency", None]):
     claim: Claim
     reason: str
@@ -140,6 +147,9 @@ class Residency(Actor):
         self.wanted: dict[ThreadId, Purpose] = {}
         # A victim's slot passes straight to the load that evicted it, so no rival can take it.
         self.heirs: dict[ThreadId, Ticket] = {}
+        # R7: a load that is refused has evicted nobody, so each victim ends up in one of these.
+        self.condemned: set[ThreadId] = set()
+        self.reprieved: set[ThreadId] = set()
         self.tickets_issued = 0
 
     def on_acquire(self, message: Acquire) -> Pin | Ticket | Later:
@@ -157,8 +167,12 @@ class Residency(Actor):
         self.publish(events.LoadBegan(agent, self.tickets_issued))
         return Ticket(agent, self.tickets_issued)
 
-    def on_reserve(self, message: Reserve) -> Claim | None:
+    def on_reserve(self, message: Reserve) -> Claim | Later | None:
         ticket = message.ticket
+        for stuck in [thread for thread, heir in self.heirs.items() if heir is ticket]:
+            if stuck in self.condemned:
+                return self.park(stuck)
+            self.reprieved.add(stuck)
         self.disinherit(ticket)
         if ticket.number in self.pending:
             return None
@@ -182,7 +196,6 @@ class Residency(Actor):
 
     def on_abandon(self, message: Abandon) -> None:
         ticket = message.ticket
-        self.disinherit(ticket)
         self.pending.pop(ticket.number, None)
         self.publish(events.LoadAbandoned(ticket.agent, ticket.number))
         self.open_gate(ticket.agent)
@@ -212,6 +225,13 @@ class Residency(Actor):
         if resident and message.purpose == "eviction":
             self.publish(events.VictimClaimed(agent, None))
         return Claim(agent, resident.session if resident else None)
+
+    def on_condemn(self, message: Condemn) -> bool:
+        thread = message.claim.agent.thread
+        if thread in self.reprieved:
+            return False
+        self.condemned.add(thread)
+        return True
 
     def on_spare(self, message: Spare) -> None:
         agent = message.claim.agent
@@ -280,7 +300,7 @@ class Residency(Actor):
         self.publish(events.SlotReserved(ticket.agent, ticket.number))
 
     def disinherit(self, ticket: Ticket) -> None:
-        """The load no longer waits for its victim, whose slot will simply become free."""
+        """The load no longer waits for its victim."""
         self.heirs = {victim: heir for victim, heir in self.heirs.items() if heir is not ticket}
 
     def find(self, agent: Agent) -> Resident | None:
@@ -297,4 +317,6 @@ class Residency(Actor):
 
     def open_gate(self, agent: Agent) -> None:
         self.gates.pop(agent.thread, None)
+        self.condemned.discard(agent.thread)
+        self.reprieved.discard(agent.thread)
         self.wake(agent.thread)

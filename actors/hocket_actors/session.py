@@ -35,6 +35,18 @@ class Wake(Message["Session", None]):
 
 
 @attrs.frozen
+class Defer(Message["Session", None]):
+    """A resume found this mail. Its turn must find its descendants, so it waits for `Proceed`."""
+
+    mail: tuple[Mail, ...]
+
+
+@attrs.frozen
+class Proceed(Message["Session", None]):
+    pass
+
+
+@attrs.frozen
 class GetStatus(Message["Session", Status]):
     pass
 
@@ -62,6 +74,13 @@ class Refresh(Message["Session", None]):
 @attrs.frozen
 class ReadMail(Message["Session", tuple[Mail, ...]]):
     """Move queue-only mail into the history, between turns."""
+
+
+@attrs.frozen
+class TakeResults(Message["Session", None]):
+    """Move these results into the history: a `wait` has returned them (M1)."""
+
+    ids: tuple[str, ...]
 
 
 @attrs.frozen
@@ -126,7 +145,8 @@ class Session(Actor):
         self.setup = setup
         self.last_status = status
         self.turn: trio.CancelScope | None = None
-        self.due: list[str] = []
+        self.due: set[str] = set()
+        self.deferred: tuple[Mail, ...] = ()
         self.read: set[str] = set()
         self.permits: list[int] = []
         self.stopping: events.Cause | None = None
@@ -141,7 +161,7 @@ class Session(Actor):
 
     def expect(self, mail: Iterable[Mail], permit: int | None) -> None:
         """See to it that a turn reads this trigger mail."""
-        self.due += (one.id for one in mail)
+        self.due.update(one.id for one in mail)
         if permit is not None:
             self.permits.append(permit)
         if self.turn is None:
@@ -149,6 +169,13 @@ class Session(Actor):
 
     def on_wake(self, message: Wake) -> None:
         self.expect([message.mail], message.permit)
+
+    def on_defer(self, message: Defer) -> None:
+        self.deferred = message.mail
+
+    def on_proceed(self, message: Proceed) -> None:
+        mail, self.deferred = self.deferred, ()
+        self.expect(mail, None)
 
     def on_turn_over(self, message: TurnOver) -> None:
         self.turn = None
@@ -158,13 +185,14 @@ class Session(Actor):
 
     def on_turn_not_started(self, message: TurnNotStarted) -> None:
         # The mail stays in the Mailbox, where the next follow-up or load finds it.
-        self.due = []
+        self.due = set()
         self.on_turn_over(TurnOver(message.status, ()))
 
     def advance(self) -> None:
         """Start the next turn, or go idle."""
         # A turn reads all the mail there is, so some was read before its Wake arrived.
-        self.due = [mail_id for mail_id in self.due if mail_id not in self.read]
+        # Each is announced once, and can then be forgotten.
+        self.due, self.read = self.due - self.read, self.read - self.due
         if self.due and self.stopping is None:
             self.start_turn()
             return
@@ -211,6 +239,13 @@ class Session(Actor):
         if self.turn is not None:
             raise InvalidRequest(f"{self.agent} is in a turn, and only that turn can read its mail")
         return self.hand_to_worker()
+
+    def on_take_results(self, message: TakeResults) -> Later | None:
+        if self.turn is None:
+            return self.hand_to_worker()
+        # The waiter is outside the turn, which has the rollout for as long as it likes.
+        self.worker.tell(message)
+        return None
 
     def on_save(self, message: Save) -> Later:
         return self.hand_to_worker()

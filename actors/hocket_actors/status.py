@@ -24,6 +24,8 @@ class Status:
     state: State
     text: str | None = None
     """A completed turn's answer, or an errored turn's error."""
+    result_id: str | None = attrs.field(default=None, eq=False)
+    """The id of the mail that also carries it, which a `wait` takes out of the Mailbox."""
 
     @property
     def is_final(self) -> bool:

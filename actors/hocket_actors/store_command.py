@@ -10,13 +10,13 @@ import typer
 
 from hocket_actors.errors import AgentError
 
-EXIT_CODES = {"passed": 0, "repaired": 0, "failed": 1, "refused": 2, "incomplete": 3}
+EXIT_CODES = {"passed": 0, "repaired": 0, "copied": 0, "failed": 1, "refused": 2, "incomplete": 3}
 
 Folder = Annotated[Path, typer.Argument(help="The folder that was given to open_runtime.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 
 app = typer.Typer(
-    help="Inspect and repair a runtime's folder.",
+    help="Inspect, repair and back up a runtime's folder.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -124,6 +124,41 @@ def recreate(folder: Folder, as_json: AsJson = False) -> None:
     if not created:
         _conclude("refused", "no database is missing; move a damaged one away first", as_json)
     _conclude("repaired", f"created {' and '.join(created)}", as_json, created=created)
+
+
+@app.command()
+def backup(
+    folder: Folder,
+    to: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy a folder that no runtime has open, even after a crash."""
+    from hocket_actors.inspection import backups
+
+    with _refusing(as_json):
+        rollouts = backups.back_up(folder, to)
+    _conclude("copied", f"rollouts: {rollouts:,}, to {to}", as_json, rollouts=rollouts)
+
+
+@app.command()
+def restore(
+    folder: Folder,
+    backup: Annotated[Path, typer.Argument(help="A folder that `hocket store backup` wrote.")],
+    as_json: AsJson = False,
+) -> None:
+    """Put back from a backup what is missing or damaged. Nothing else is changed."""
+    from hocket_actors.inspection import backups
+
+    with _refusing(as_json):
+        restored = backups.restore(folder, backup)
+    files, aside = restored.files, restored.set_aside
+    if not files:
+        advice = "to go back to the backup, restore it into a new folder"
+        _conclude("refused", f"nothing in the backup is missing or damaged; {advice}", as_json)
+    message = f"restored {', '.join(files) if len(files) <= 5 else f'{len(files):,} files'}"
+    message += f"; what they replace is in {aside}" if aside else ""
+    message += "; now run `hocket store check`"
+    _conclude("repaired", message, as_json, files=files, set_aside=aside and str(aside))
 
 
 @contextlib.contextmanager

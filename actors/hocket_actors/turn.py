@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -15,7 +15,7 @@ from hocket_actors.errors import InvalidRequest, StaleStep
 from hocket_actors.handle import Handle
 from hocket_actors.identity import ThreadId
 from hocket_actors.mail import Mail, check_text
-from hocket_actors.session import GetSetup
+from hocket_actors.session import GetSetup, TakeResults
 from hocket_actors.stores.rollout import Reply
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Turn(Handle):
         self._worker = worker
         self._over = False
         self._writing: trio.Event | None = None
+        self._writing_for_wait = False
         self.step = self._begin_step(1, setup, mail)
 
     @property
@@ -56,7 +57,7 @@ class Turn(Handle):
 
     async def next_step(self) -> Step:
         """Read new mail and take a new snapshot."""
-        with self._rollout():
+        async with self._rollout():
             setup = await self._worker.session.ask(GetSetup())
             mail = await self._worker.hand_over()
             self.step = self._begin_step(self.step.number + 1, setup, mail)
@@ -69,7 +70,7 @@ class Turn(Handle):
     async def record(self, step: Step, text: str) -> None:
         """Add a reply to the history. It is refused if `step` is no longer the current one."""
         check_text(text)
-        with self._rollout():
+        async with self._rollout():
             self.check_current(step)
             await self._worker.rollout.append([Reply(step.turn, step.number, text)], sync=False)
             self._tree.publish(events.ReplyRecorded(self.agent, step.turn, step.number))
@@ -84,6 +85,13 @@ class Turn(Handle):
         if self._writing is not None:
             await self._writing.wait()
 
+    async def _take_results(self, message: TakeResults) -> None:
+        try:
+            async with self._rollout(for_wait=True):
+                await self._worker.on_take_results(message)
+        except StaleStep:
+            await super()._take_results(message)
+
     def _begin_step(self, number: int, setup: Setup, mail: tuple[Mail, ...]) -> Step:
         self._tree.publish(events.StepBegan(self.agent, self.number, number, setup))
         role = setup.role
@@ -91,13 +99,17 @@ class Turn(Handle):
             self.agent.thread, self.number, number, role.prompt, role.tools, setup.policy, mail
         )
 
-    @contextlib.contextmanager
-    def _rollout(self) -> Iterator[None]:
+    @contextlib.asynccontextmanager
+    async def _rollout(self, *, for_wait: bool = False) -> AsyncIterator[None]:
+        # Any number of tasks may `wait`, so its write takes turns with the others.
+        while self._writing is not None and (for_wait or self._writing_for_wait):
+            await self._writing.wait()
         if self._over:
             raise StaleStep(f"turn {self.number} of {self.agent} is over")
         if self._writing is not None:
             raise InvalidRequest("another task of this turn is in next_step or record")
         written = self._writing = trio.Event()
+        self._writing_for_wait = for_wait
         try:
             yield
         finally:

@@ -13,7 +13,7 @@ from hocket_actors import events
 from hocket_actors.actor import Actor, Address
 from hocket_actors.errors import StoreError
 from hocket_actors.identity import Agent
-from hocket_actors.mail import MAX_TEXT_LENGTH, Mail, check_text, result_mail
+from hocket_actors.mail import MAX_TEXT_LENGTH, Mail, check_text, result_mail, with_result_id
 from hocket_actors.mailbox import Discard, Peek, Post
 from hocket_actors.registry import AwaitAdmission
 from hocket_actors.session import (
@@ -24,6 +24,7 @@ from hocket_actors.session import (
     RunTurn,
     Save,
     Session,
+    TakeResults,
     TurnNotStarted,
     TurnOver,
     WorkerEnded,
@@ -92,14 +93,10 @@ class Worker(Actor):
         return INTERRUPTED
 
     async def hand_over(
-        self, first: Sequence[Record] = (), *, triggers: bool = True
+        self, first: Sequence[Record] = (), *, wanted: Callable[[Mail], bool] = lambda mail: True
     ) -> tuple[Mail, ...]:
         """M2: peek, append under the mail's id, sync, then remove."""
-        unread = await self.tree.mailbox.ask(Peek(self.agent))
-        if again := tuple(one for one in unread if one.id in self.rollout.results):
-            self.tree.mailbox.tell(Discard(again))
-            unread = tuple(one for one in unread if one not in again)
-        mail = tuple(one for one in unread if triggers or not one.triggers)
+        mail = tuple(filter(wanted, await self.tree.mailbox.ask(Peek(self.agent))))
         if first or mail:
             await self.rollout.append([*first, *mail], sync=True)
         # No checkpoint from here on, so an interrupt cannot part the append from the removal.
@@ -119,9 +116,10 @@ class Worker(Actor):
             status = _errored(error)
             self.owed_end = TurnEnd(number, status)
         self.tree.publish(events.TurnEnded(self.agent, number, status))
+        read = tuple(self.read_in_turn)
         # Both are sent in one step. So a parent that has the result finds the child idle, and
         # one that finds the child idle has the result.
-        self.session.tell(TurnOver(status, tuple(self.read_in_turn)))
+        self.session.tell(TurnOver(with_result_id(self.agent, number, status), read))
         self.owed_result = result_mail(self.agent, number, status)
         if self.owed_end is None:
             with contextlib.suppress(StoreError):
@@ -137,11 +135,14 @@ class Worker(Actor):
             self.owed_result = None
 
     async def send_result(self, result: Mail) -> None:
-        """M1: straight to the Mailbox, without loading the parent."""
-        await self.tree.mailbox.ask(Post(result))
+        """M1: straight to the Mailbox, without loading the parent or any other who asked."""
+        await self.tree.mailbox.ask(Post(result, self.rollout.summary.requesters))
 
     async def on_read_mail(self, message: ReadMail) -> tuple[Mail, ...]:
-        return await self.hand_over(triggers=False)
+        return await self.hand_over(wanted=lambda mail: not mail.triggers)
+
+    async def on_take_results(self, message: TakeResults) -> None:
+        await self.hand_over(wanted=lambda mail: mail.id in message.ids)
 
     async def on_save(self, message: Save) -> None:
         await self.settle()

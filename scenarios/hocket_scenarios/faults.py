@@ -17,14 +17,17 @@ from hocket_scenarios.defining import require
 CRASH: Final = "crash"
 """The process dies just before the operation."""
 
+POWER_CUT: Final = "power cut"
+"""It dies in the operation: an append has written and not synced, and any other has been done."""
+
 MAX_FAULTS = len(RETRY_PAUSES)
 """With more, a Worker may give up on a write, and the runtime never catches up by itself."""
 
-Mishap = Fault | Literal["crash"]
+Mishap = Fault | Literal["crash", "power cut"]
 
 
 def _is_mishap(value: object) -> bool:
-    return isinstance(value, Fault) or value == CRASH
+    return isinstance(value, Fault) or value in (CRASH, POWER_CUT)
 
 
 @attrs.frozen

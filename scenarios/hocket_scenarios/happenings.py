@@ -39,3 +39,12 @@ class CallEnded(Event):
     error: AgentError | None = attrs.field(repr=lambda error: str(error or "none"))
     seconds: float = attrs.field(repr=False)
     began: CallBegan = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Compared(Event):
+    """What the actors gave, and what the sequential model or a rule says that they must."""
+
+    subject: object
+    actual: object = attrs.field(repr=False)
+    expected: object = attrs.field(repr=False)

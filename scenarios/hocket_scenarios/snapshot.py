@@ -31,6 +31,8 @@ class Snapshot:
     unreadable: Mapping[ThreadId, StoreError]
     damaged: Collection[ThreadId]
     """Threads whose rollout the scenario itself broke or removed."""
+    tasks: Collection[str]
+    """The names of the runtime's tasks."""
 
 
 async def take_snapshot(root: Runtime, disk: MemoryDisk, damaged: Collection[ThreadId]) -> Snapshot:
@@ -54,4 +56,5 @@ async def take_snapshot(root: Runtime, disk: MemoryDisk, damaged: Collection[Thr
         histories,
         unreadable,
         damaged,
+        sorted(task.name for task in tree.nursery.child_tasks),
     )

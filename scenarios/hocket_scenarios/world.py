@@ -1,6 +1,7 @@
 """The harness: the real runtime on a disk in memory, watched by the invariants."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import (
     AsyncIterator,
@@ -35,8 +36,16 @@ from hocket_actors.runtime import start_runtime
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.board import Board
-from hocket_scenarios.faults import FaultInjected, Faults, Saboteur, declare_footprint
-from hocket_scenarios.happenings import Booted, CallBegan, CallEnded, Crashed, Rested, Started
+from hocket_scenarios.faults import CRASH, FaultInjected, Faults, Saboteur, declare_footprint
+from hocket_scenarios.happenings import (
+    Booted,
+    CallBegan,
+    CallEnded,
+    Compared,
+    Crashed,
+    Rested,
+    Started,
+)
 from hocket_scenarios.invariants import INVARIANTS, Invariant
 from hocket_scenarios.invariants.dispatch import routes_for
 from hocket_scenarios.snapshot import Snapshot, take_snapshot
@@ -98,6 +107,8 @@ class World:
         classes = tuple(invariants)
         self._routes = routes_for(classes)  # type: ignore[arg-type]  # Classes are hashable.
         self._invariants = [invariant(config) for invariant in classes]
+        self._outage: Callable[[Operation], bool] = lambda operation: False
+        self._dying = False
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
         self._unsettled = False
@@ -116,7 +127,9 @@ class World:
         failure, started = None, False
         async with trio.open_nursery() as nursery:
             self._scope, self._live, self.crashed = nursery.cancel_scope, True, False
-            storage = self.disk.open(self._inject, self._touch)
+            storage = self.disk.open(self._inject, self._touch, self._leave)
+            for invariant in self._invariants:
+                invariant.config, invariant.disk = self.config, self.disk
             self.publish(Booted(storage.epoch))
             try:
                 with self._sabotaged(faults):
@@ -231,9 +244,33 @@ class World:
             self.publish(Crashed())
             self._live, self.crashed = False, True
             self._scope.cancel()
-            self.disk.lose_power(
-                lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive")
-            )
+            # If only the process dies, its unsynced data is still there for a later crash to lose.
+            if self.disk.has_unsynced_data and hocket.choose((True, False), "the power fails"):
+                self.disk.lose_power(
+                    lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive"),
+                    lambda kept: kept and hocket.choose((0, kept // 2), "of which read as zeros"),
+                )
+
+    @contextlib.contextmanager
+    def outage(self, operation: Operation, *, after: int = 0) -> Iterator[None]:
+        """Every such operation fails, once so many have been let through.
+
+        The runtime gives up on a write in the end, so give it a follow-up before the next `check`.
+        """
+        seen = itertools.count()
+
+        def strikes(current: Operation) -> bool:
+            if current is operation:
+                hocket.writes("faults")
+            return current is operation and next(seen) >= after
+
+        before, self._outage = self._outage, strikes
+        hocket.writes("faults")
+        try:
+            yield
+        finally:
+            hocket.writes("faults")
+            self._outage = before
 
     def remove_rollout(self, agent: Agent) -> None:
         hocket.writes(_WORLD)
@@ -245,6 +282,10 @@ class World:
         hocket.writes(_WORLD)
         self.damaged.add(agent.thread)
         self.disk.rollouts.append(agent.thread, b"garbage\n" * 2, True)
+
+    def expect(self, subject: object, actual: object, expected: object) -> None:
+        """Fails `matches-model` unless they are equal. For what the rules leave no choice in."""
+        self.publish(Compared(subject, actual, expected))
 
     def count(self, kind: type[Event], **fields: object) -> int:
         """How many such events there have been since the latest `explored` began."""
@@ -291,14 +332,23 @@ class World:
 
     def _inject(self, operation: Operation, thread: ThreadId | None) -> Fault | None:
         hocket.reads("faults")
-        if self._saboteur is None or not (mishap := self._saboteur.strike(operation)):
+        mishap = self._saboteur and self._saboteur.strike(operation)
+        if not (mishap := mishap or (Fault.TEAR if self._outage(operation) else None)):
             return None
         self.publish(FaultInjected(mishap, operation.label, thread))
         if isinstance(mishap, Fault):
             self._unsettled = True
             return mishap
-        self.crash()
-        return None
+        if mishap == CRASH:
+            self.crash()
+            return None
+        self._dying = True
+        return Fault.UNSYNCED if operation is Operation.ROLLOUT_APPEND else None
+
+    def _leave(self) -> None:
+        if self._dying:
+            self._dying = False
+            self.crash()
 
     def _touch(self, operation: Operation, thread: ThreadId | None) -> None:
         hocket.reads(_WORLD)

@@ -54,15 +54,16 @@ async def test_nothing_is_reserved_under_a_closed_agent(bench):
             await root.tree.registry.ask(ReserveStored(child, parent))
 
 
-async def test_a_load_that_gave_up_inherits_no_slot(bench, autojump_clock):
+async def test_a_load_that_gave_up_evicts_nobody_and_inherits_no_slot(bench, autojump_clock):
     async with bench.open(capacity=1) as root:
-        await bench.spawn("a")
+        victim = await bench.spawn("a")
         bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
         with pytest.raises(NoSlot):
             await root.spawn("b", "go")
         await trio.sleep(2 * STALL_SECONDS)
         after = await occupancy(root)
-        assert (after.residents, after.pending) == ((), ())
+        assert (after.residents, after.pending) == ((victim,), ())
+        await root.spawn("b", "go")
 
 
 async def test_a_stuck_descendant_does_not_hold_its_parents_slot(bench, autojump_clock):

@@ -36,7 +36,10 @@ def texts(mail):
 async def folder(tmp_path):
     async with open_runtime(tmp_path, shout) as root:
         for name in "ab":
-            await root.wait(await root.spawn(name, "hello"))
+            await root.spawn(name, "hello")
+            # A `wait` would take the results, which some tests need unread.
+            while not any(mail.sender.endswith(name) for mail in await root.unread("/root")):
+                await trio.lowlevel.checkpoint()
     return tmp_path
 
 

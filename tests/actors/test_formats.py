@@ -187,3 +187,45 @@ def test_a_wrong_value_is_refused_and_not_coerced(old, new):
     assert old in ROLLOUT
     with pytest.raises(CorruptRollout):
         decode("t1-1", ROLLOUT.replace(old, new))
+
+
+def appended(*appends):
+    """A rollout as the writer makes it, and the size of the synced part before each append."""
+    data, count, synced, sizes = encode([Meta(WRITER)], 0), 1, 0, []
+    size = len(data)
+    for batch in appends:
+        sizes.append(size)
+        data += encode(batch, count, synced)
+        count += len(batch)
+        if not isinstance(batch[0], Reply):
+            synced, size = count, len(data)
+    return data, sizes
+
+
+TASK = Mail("m1-1", "/root", "t1-1", MailKind.TASK, "go")
+END = TurnEnd(1, Status(State.COMPLETED, "done"))
+
+
+@pytest.mark.parametrize("last", [[Reply(1, 1, "z")], [END], [TASK, TASK]])
+def test_zeros_anywhere_in_the_unsynced_part_cost_only_that_part(last):
+    data, sizes = appended([TurnStart(1), TASK], [Reply(1, 1, "x")], [Reply(1, 1, "y")], last)
+    whole = decode("t1-1", data).records
+    for start in range(sizes[-1], len(data), 3):
+        for end in range(start + 1, len(data) + 1, 37):
+            history = decode("t1-1", data[:start] + bytes(end - start) + data[end:])
+            assert history.records == whole[: data[: start + 1].count(b"\n")]
+            assert history.torn and sizes[-1] <= history.size <= start
+
+
+def test_zeros_in_a_part_that_was_synced_are_damage():
+    data, sizes = appended([TurnStart(1), TASK], [TASK], [TASK], [Reply(1, 1, "x")])
+    for start in range(sizes[-1] - 1):
+        with pytest.raises(CorruptRollout):
+            decode("t1-1", data[:start] + b"\0" + data[start + 1 :])
+
+
+def test_among_lines_that_do_not_say_what_was_synced_only_replies_may_follow_zeros():
+    lines = ROLLOUT.splitlines(keepends=True)
+    assert len(decode("t1-1", b"".join([*lines[:3], bytes(9), lines[3]])).records) == 3
+    with pytest.raises(CorruptRollout, match=r"line 3 .* zeroed"):
+        decode("t1-1", b"".join([*lines[:2], bytes(9), *lines[3:]]))

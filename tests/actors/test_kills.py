@@ -23,13 +23,14 @@ def test_no_acknowledged_mail_is_lost_or_doubled(tmp_path, monkeypatch):
         ("mail", "DELETE FROM mail WHERE body LIKE '%0.0.2%'", "lost"),
         ("mail", "UPDATE mail SET body = replace(body, '0.0.2', '0.0.1')", "doubled"),
         ("mail", "UPDATE mail SET position = -position", "out of order"),
-        ("mail", "UPDATE mail SET body = NULL WHERE recipient = 't0-0'", "results of"),
+        ("mail", "UPDATE mail SET body = replace(body, 'turn 1', 'turn 2')", "results of"),
         ("graph", "DELETE FROM edges", "neither resumed nor closed"),
     ],
 )
 async def test_the_audit_notices(tmp_path, database, statement, fault):
     async with open_runtime(tmp_path, behave, config_for(0)) as root:
-        await root.wait(child := await root.spawn("a", "0.0.0"))
+        child = await root.spawn("a", "0.0.0")
+        await root.wait_for_mail()
         await root.send(child, "0.0.1")
         await root.send(child, "0.0.2")
     acks = [Ack(child.thread, f"0.0.{count}") for count in range(3)]

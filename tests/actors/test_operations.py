@@ -51,8 +51,10 @@ async def test_results_and_errors_reach_the_parent(tmp_path):
     async with open_runtime(tmp_path, obey) as root:
         await root.spawn("a", "hello")
         assert await root.wait_for_mail()
-        await finished(root, "b", "fail")
-        mail = [(one.sender, one.kind, one.text) for one in await root.read_mail()]
+        mail = await root.read_mail()
+        await root.spawn("b", "fail")
+        assert await root.wait_for_mail()
+        mail = [(one.sender, one.kind, one.text) for one in mail + await root.read_mail()]
         assert mail == [("/root/a", "result", "HELLO"), ("/root/b", "error", "ValueError: no")]
         assert await root.read_mail() == ()
         await root.prompt("hi")

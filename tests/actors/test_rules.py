@@ -163,7 +163,7 @@ async def test_mail_that_a_limit_refuses_is_not_stored(bench):
         assert await root.unread("a") == ()
 
 
-@pytest.mark.parametrize("fault", [Fault.FAIL, Fault.TEAR, Fault.UNSYNCED])
+@pytest.mark.parametrize("fault", [Fault.FAIL, Fault.TEAR, Fault.UNSYNCED, Fault.ZEROS])
 @pytest.mark.parametrize("append", [0, 1], ids=["turn start", "turn end"])
 @pytest.mark.rule(id="M2")
 async def test_a_failed_append_is_made_again_once(bench, autojump_clock, fault, append):
@@ -174,7 +174,8 @@ async def test_a_failed_append_is_made_again_once(bench, autojump_clock, fault, 
         await root.wait("a")
         history = await root.history("a")
         assert (texts(history.mail), history.ordinals) == (["hello", "again"], tuple(range(7)))
-        assert texts(await root.unread("/root")) == ["HELLO", "AGAIN"]
+        told = [*await root.unread("/root"), *(await root.history("/root")).mail]
+        assert texts(told) == ["HELLO", "AGAIN"]
 
 
 @pytest.mark.rule(id="M2")

@@ -122,9 +122,12 @@ async def test_a_child_has_one_edge_and_no_edge_closes_a_cycle(storage):
     assert [(edge.parent, edge.child) for edge in storage.edges.all()] == [("b", "c"), ("c", "d")]
 
 
-async def test_mail_keeps_its_order_and_a_read_id_stays_known(storage):
+async def test_mail_keeps_its_order_and_only_a_request_id_stays_known(storage):
     odd = mail("1", text="'); DROP TABLE mail; -- \x00 \ud800 \u2028")
-    assert all(storage.mail.put(one) for one in [mail("2"), odd, mail("2", "t1-2")])
-    storage.mail.discard([mail("2"), mail("never stored")])
-    assert not storage.mail.put(mail("2"))
-    assert storage.mail.unread() == [odd, mail("2", "t1-2")]
+    asked, table = mail("user:2"), storage.mail
+    put = [asked, odd, mail("user:2", "t1-2"), odd, mail("m1-1")]
+    assert table.put_all(put) == [True, True, True, False, True]
+    table.discard([asked, mail("m1-1"), mail("never stored")])
+    assert not table.put(asked)
+    assert table.unread() == [odd, mail("user:2", "t1-2")]
+    assert (table.recipients("user:2"), table.recipients("m1-1")) == (["t1-1", "t1-2"], [])

@@ -126,8 +126,8 @@ def test_a_clean_folder_has_no_findings(folder):
     assert verdict("check", folder)["findings"] == []
 
 
-UNREAD_AGAIN = """UPDATE mail SET body = json_object('id', id, 'sender', '/root',
-    'recipient', recipient, 'kind', 'task', 'text', 'hello') WHERE id = 't1-1#0'"""
+UNREAD_AGAIN = """INSERT INTO mail (recipient, id, body) VALUES ('t1-1', 't1-1#0', json_object(
+    'id', 't1-1#0', 'sender', '/root', 'recipient', 't1-1', 'kind', 'task', 'text', 'hello'))"""
 PROBLEMS = {
     "missing-rollout": lambda folder: (folder / "rollouts" / "t1-2.jsonl").unlink(),
     "unreadable-rollout": lines("t1-1", lambda old: [old[0], b"oops\n", *old[1:]]),
@@ -143,6 +143,7 @@ PROBLEMS = {
 }
 NOTES = {
     "torn-tail": lines("t1-1", lambda old: [*old, b'{"ordi']),
+    "lost-and-closed": lambda folder: (folder / "rollouts" / "t1-3.jsonl").unlink(),
     "lagging-index": sql("index", "DELETE FROM threads"),
     "unfinished-hand-over": sql("mail", UNREAD_AGAIN),
     "moved": sql("graph", "UPDATE edges SET parent = 't0-0'"),

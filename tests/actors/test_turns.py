@@ -62,7 +62,7 @@ async def test_a_turns_end_is_synced_before_its_parent_hears(bench, autojump_clo
         if failures:  # The end is owed, and is written before the next turn's first line.
             bench.fail(Operation.ROLLOUT_APPEND, Fault.STALL, after=1)
             await root.follow_up(child, "more")
-        assert await root.wait_for_mail()
+            assert await root.wait_for_mail()
         bench.disk.lose_power()
         assert (await root.history(child)).status == status
 

@@ -336,7 +336,7 @@ async def test_a_result_goes_to_the_direct_parent_and_starts_no_turn(bench):
         await root.follow_up(grandchild, "for root")
         await bench.rest()
         assert [mail.text for mail in await root.unread(child)] == ["HELLO", "FOR ROOT"]
-        assert [mail.sender for mail in await root.unread("/root")] == ["/root/c"]
+        assert [mail.sender for mail in await root.unread("/root")] == ["/root/c", "/root/c/g"]
         assert (await root.history(child)).turns == 1
 
 
@@ -346,7 +346,7 @@ async def test_a_cold_parent_keeps_its_result_and_nobody_else_is_told(bench):
         child, grandchild = await bench.chain("c", "g")
         await bench.acting_as(child).read_mail()
         assert await root.unload(child) is None
-        await root.follow_up(grandchild, "late")
+        await bench.acting_as(child).follow_up(grandchild, "late")
         await bench.rest()
         assert await bench.paths() == ["c/g"]
         assert [mail.text for mail in await root.unread(child)] == ["LATE"]

@@ -46,6 +46,14 @@ def test_the_default_design_passes_and_every_race_arises(scenario):
     assert reached and all(reached.values()), reached
 
 
+@pytest.mark.soundness
+@pytest.mark.parametrize("faults", [(), "timers"])
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_the_default_design_passes_many_runs(scenario, faults):
+    result = explore(scenario, runs=50 if faults else 300, seed=100, faults=faults)
+    assert result.verdict == "passed", result.report()
+
+
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_early_timers_raise_no_false_alarm(scenario):
     result = explore(scenario, runs=5, seed=1, faults="timers")
@@ -68,7 +76,7 @@ def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw)
         assert result.failure.name in CATCHES
 
 
-@pytest.mark.parametrize("invariant", [invariant.name for invariant in INVARIANTS])
+@pytest.mark.parametrize("invariant", CATCHES)
 def test_a_flaw_trips_the_invariant(invariant):
     flaw = FLAWS[CATCHES[invariant][0]]
     scenario = next(scenario for scenario in SCENARIOS if flaw in scenario.flaws)
@@ -85,8 +93,10 @@ def test_a_parameter_out_of_range_is_refused(value):
 
 
 def test_the_page_lists_everything():
-    assert list(CATCHES) == [invariant.name for invariant in INVARIANTS]
+    assert list(CATCHES) == [*(invariant.name for invariant in INVARIANTS), "linearizable"]
     assert {name for names in CATCHES.values() for name in names} == set(FLAWS)
+    counts = f"{len(SCENARIOS)} scenarios, {len(FLAWS)} flaws and {len(INVARIANTS)} invariants"
+    assert counts in PAGE
     for scenario in SCENARIOS:
         flaws = ", ".join(f"`{flaw.name}`" for flaw in scenario.flaws)
         assert f"| `{scenario.name}` | {scenario.summary} | {flaws} |" in PAGE

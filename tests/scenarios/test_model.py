@@ -12,7 +12,8 @@ from hocket_actors import DESIGN, Config, errors
 from hocket_actors.mailbox import Mailbox
 from hocket_actors.protocols import delivery
 from hocket_actors.residency import GetOccupancy, Residency
-from hocket_actors.status import NOT_FOUND
+from hocket_actors.status import NOT_FOUND, PENDING_INIT
+from hocket_scenarios.flaws.delivery import deliver_in_the_background
 from hocket_scenarios.model import Model, Race, RuntimeMachine, check_race, open_driver, strategies
 from hocket_scenarios.model import operations as op
 
@@ -75,7 +76,7 @@ def test_the_workloads_reach_every_refusal():
     @given(strategies.workloads(max_size=60))
     def collect(workload):
         model = Model(workload[0])
-        results.update(map(model.apply, workload[1]))
+        results.update(one for one in map(model.apply, workload[1]) if isinstance(one, type))
 
     collect()
     assert results >= {
@@ -85,6 +86,7 @@ def test_the_workloads_reach_every_refusal():
         errors.MissingRollout,
         errors.NoSlot,
         errors.RegisteredLimit,
+        errors.RunningLimit,
         errors.UnknownAgent,
     }
 
@@ -95,7 +97,7 @@ async def test_a_driver_can_be_used_by_itself(autojump_clock):
         for operation, expected in [
             (op.Spawn("/root", "a", op.BLOCK), None),
             (op.Spawn("/root", "b", "one"), errors.NoSlot),
-            (op.Restart(crash=True), None),
+            (op.Restart(crash=True), op.Back(PENDING_INIT, (0, 1))),
             (op.Spawn("/root", "b", "one"), None),
         ]:
             assert await driver.apply(operation) == model.apply(operation) == expected
@@ -114,10 +116,6 @@ def test_concurrent_calls_are_linearizable(race):
     assert result.verdict == "passed", result.report()
 
 
-async def acknowledges_early(tree, agent, mail):
-    tree.nursery.start_soon(delivery.deliver, tree, agent, mail)
-
-
 async def forgets_status_while_loading(tree, target):
     if (await tree.residency.ask(GetOccupancy())).pending:
         return NOT_FOUND
@@ -125,7 +123,7 @@ async def forgets_status_while_loading(tree, target):
 
 
 @pytest.mark.parametrize(
-    "steps", [{"deliver": acknowledges_early}, {"status": forgets_status_while_loading}]
+    "steps", [{"deliver": deliver_in_the_background}, {"status": forgets_status_while_loading}]
 )
 def test_a_design_that_is_not_linearizable_is_noticed(steps):
     before = op.Spawn("/root", "a", "one"), op.Restart(crash=False)
@@ -136,7 +134,7 @@ def test_a_design_that_is_not_linearizable_is_noticed(steps):
 
 
 def test_what_the_model_does_not_cover_is_refused():
-    with pytest.raises(ValueError, match="max_running"):
-        Model(Config(max_running=1))
+    with pytest.raises(ValueError, match="victim_order"):
+        Model(Config(victim_order=reversed))
     with pytest.raises(ValueError, match="does not promise"):
         Race(Config(), (), ((op.Interrupt("/root/a"),),))

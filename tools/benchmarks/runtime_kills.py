@@ -5,15 +5,16 @@ python tools/benchmarks/runtime_kills.py [--kills 200] [--seed 1]
 A kill does not lose the operating system's buffers, so this says nothing about syncing.
 """
 
+import contextlib
 import json
-import os
+import multiprocessing
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import attrs
@@ -51,8 +52,8 @@ async def behave(turn: Turn) -> str:
     return f"turn {turn.number}"
 
 
-async def work(folder: Path, number: int, life: int) -> None:
-    """The victim. It reports each acknowledgement on its standard output."""
+async def work(folder: Path, number: int, life: int, report: Connection) -> None:
+    """The victim. It reports that it is about to open the folder, and then each acknowledgement."""
 
     async def sender(root: Runtime, me: int) -> None:
         chance = random.Random(f"{number} {life} {me}")
@@ -72,14 +73,18 @@ async def work(folder: Path, number: int, life: int) -> None:
                 elif roll < 0.20:
                     await root.read_mail()
                     continue
+                elif roll < 0.30:
+                    with trio.move_on_after(0.05):
+                        await root.wait(chance.choice(agents))
+                    continue
                 else:
-                    send = root.send if roll < 0.45 else root.follow_up
+                    send = root.send if roll < 0.50 else root.follow_up
                     await send(agent := chance.choice(agents), text)
             except AgentError:
                 continue
-            os.write(1, f"{agent.thread} {text}\n".encode())
+            report.send((agent.thread, text))
 
-    os.write(1, b"opening\n")
+    report.send(None)
     async with (
         open_runtime(folder, behave, config_for(number)) as root,
         trio.open_nursery() as nursery,
@@ -90,17 +95,30 @@ async def work(folder: Path, number: int, life: int) -> None:
 
 def kill_once(folder: Path, number: int, life: int, acks_first: int, delay: float) -> list[Ack]:
     """The kill comes `delay` seconds after so many acknowledgements."""
-    command = [sys.executable, __file__, "--victim", json.dumps([str(folder), number, life])]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as victim:
-        assert victim.stdout is not None
-        try:
-            lines = [victim.stdout.readline() for _ in range(1 + acks_first)]
-            time.sleep(delay)
-            assert victim.poll() is None, "the victim died by itself"
-        finally:
-            victim.kill()
-        lines += victim.stdout
-    return [Ack(*line.split()) for line in lines[1:]]
+    # A fork server spares each victim its imports.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["hocket_actors.api", "hocket_actors.inspection.checks", "typer"]
+    )
+    reports, report = context.Pipe(duplex=False)
+    victim = context.Process(target=_live, args=(folder, number, life, report))
+    victim.start()
+    report.close()
+    try:
+        heard = [reports.recv() for _ in range(1 + acks_first)]
+        time.sleep(delay)
+        assert victim.is_alive(), "the victim died by itself"
+    finally:
+        victim.kill()
+        victim.join()
+    with reports, contextlib.suppress(EOFError):
+        while True:
+            heard.append(reports.recv())
+    return [Ack(*ack) for ack in heard[1:]]
+
+
+def _live(folder: Path, number: int, life: int, report: Connection) -> None:
+    trio.run(work, folder, number, life, report)
 
 
 async def audit(folder: Path, number: int, acks: list[Ack]) -> list[str]:
@@ -124,7 +142,8 @@ async def audit(folder: Path, number: int, acks: list[Ack]) -> list[str]:
             ends = [r for r in histories[agent.thread].records if isinstance(r, TurnEnd)]
             owed = [f"turn {end.turn}" for end in ends if end.status.is_final]
             given = [mail.text for mail in held[root.agent.thread] if mail.sender == agent.path]
-            if given != owed:
+            # A result that a `wait` returned may have overtaken others.
+            if sorted(given) != sorted(owed):
                 faults.append(f"results of {agent}: {given}, and not {owed}")
     copies = Counter((str(thread), mail.text) for thread in held for mail in held[thread])
     faults += (f"lost: {ack}" for ack in acks if not copies[ack.thread, ack.text])
@@ -168,11 +187,8 @@ def run(scratch: Path, kills: int, seed: int) -> tuple[Counter[str], list[str]]:
     return tally, faults
 
 
-def main(kills: int = 200, seed: int = 1, victim: str = typer.Option("", hidden=True)) -> None:
+def main(kills: int = 200, seed: int = 1) -> None:
     """Exits with 1 if acknowledged mail was lost or doubled, or a tree did not resume."""
-    if victim:
-        folder, number, life = json.loads(victim)
-        trio.run(work, Path(folder), number, life)
     with tempfile.TemporaryDirectory() as scratch:
         tally, faults = run(Path(scratch), kills, seed)
     print(json.dumps({**tally, "faults": faults}))

@@ -8,6 +8,7 @@ import attrs
 from hocket_actors.identity import ROOT_THREAD, ThreadId
 from hocket_actors.inspection.survey import Survey
 from hocket_actors.stores.rollout import UNREADABLE, Summary, converter
+from hocket_actors.stores.storage import EdgeStatus
 
 
 @attrs.frozen
@@ -34,15 +35,22 @@ def _databases(survey: Survey) -> Iterator[Finding]:
 
 def _rollouts(survey: Survey) -> Iterator[Finding]:
     for node in survey.nodes():
-        if not survey.exists(node.thread):
-            yield Finding("missing-rollout", node.thread, "it is named, but has no rollout")
-    for thread, reason in survey.unreadable.items():
-        yield Finding("unreadable-rollout", thread, reason)
+        thread, edge = node.thread, survey.edges.get(node.thread)
+        if thread in survey.rollouts:
+            continue
+        if edge is not None and edge.status is EdgeStatus.CLOSED:
+            yield Finding("lost-and-closed", thread, "its history is lost, and it is closed", False)
+        elif thread in survey.unreadable:
+            yield Finding("unreadable-rollout", thread, survey.unreadable[thread])
+        else:
+            yield Finding("missing-rollout", thread, "it is named, but has no rollout")
     for thread, digest in survey.rollouts.items():
         if not digest.in_sequence:
             yield Finding("broken-sequence", thread, "lines of its rollout are missing or repeated")
         if digest.torn:
-            yield Finding("torn-tail", thread, "its next write drops a torn last line", False)
+            yield Finding(
+                "torn-tail", thread, "its next write drops what a crash left unfinished", False
+            )
 
 
 def _edges(survey: Survey) -> Iterator[Finding]:

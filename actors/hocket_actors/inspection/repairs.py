@@ -9,11 +9,11 @@ import trio
 
 from hocket_actors.errors import AlreadyRegistered, InvalidRequest, MissingRollout, StoreError
 from hocket_actors.identity import ThreadId, parse_thread_id
+from hocket_actors.inspection.backups import remember_read_mail
 from hocket_actors.inspection.checks import check
 from hocket_actors.inspection.survey import Survey, require_runtime_folder, take_survey
 from hocket_actors.stores.disk import DiskStorage, open_disk_storage
 from hocket_actors.stores.graph_store import AgentGraphStore
-from hocket_actors.stores.rollout import decode
 from hocket_actors.stores.sqlite import Database, SqliteMail
 from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
 from hocket_actors.stores.thread_store import ThreadStore
@@ -66,10 +66,7 @@ def _start_again(storage: DiskStorage, lost: Database) -> None:
     with contextlib.closing(draft):
         draft.connect(create=True)
         if isinstance(draft, SqliteMail):
-            # Or the next resume would send each agent's last result a second time (M2).
-            for thread in storage.rollouts.threads():
-                with contextlib.suppress(StoreError):
-                    draft.remember(decode(thread, storage.rollouts.read(thread)).mail)
+            remember_read_mail(storage, draft)
     lost.delete()
     draft.path.replace(lost.path)
 

@@ -117,24 +117,33 @@ def _digest(storage: DiskStorage, thread: ThreadId) -> Digest:
     )
 
 
-def _read(survey: Survey, database: D, rows: Callable[[D], T]) -> T | None:
-    """From a copy: even a read-only SQLite connection writes files beside its database."""
+@contextlib.contextmanager
+def read_copy(database: D) -> Iterator[D]:
+    """A verified copy: even a read-only SQLite connection writes files beside its database."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = type(database)(Path(scratch, database.path.name))
+        for file in database.files[:2]:
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                shutil.copyfile(file, Path(scratch, file.name))
         try:
-            for file in database.files[:2]:
-                with contextlib.suppress(FileNotFoundError):
-                    shutil.copyfile(file, Path(scratch, file.name))
             copy.verify()
-            return rows(copy)
-        except NewerFormat:
-            raise
-        except StoreError as error:
-            survey.unavailable[database.path.stem] = str(error)
-        except (OSError, ValueError, sqlite3.Error) as error:
-            survey.unavailable[database.path.stem] = f"{database.path.name} is unreadable: {error}"
+            yield copy
+        except (ValueError, sqlite3.Error) as error:
+            raise StoreError(f"{database.path.name} is unreadable: {error}") from error
         finally:
             copy.close()
+
+
+def _read(survey: Survey, database: D, rows: Callable[[D], T]) -> T | None:
+    try:
+        with read_copy(database) as copy:
+            return rows(copy)
+    except NewerFormat:
+        raise
+    except StoreError as error:
+        survey.unavailable[database.path.stem] = str(error)
+    except OSError as error:
+        survey.unavailable[database.path.stem] = f"{database.path.name} is unreadable: {error}"
     return None
 
 

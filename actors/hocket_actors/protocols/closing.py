@@ -5,9 +5,10 @@ import contextlib
 import trio
 
 from hocket_actors.actor import Address
-from hocket_actors.errors import AgentError, InvalidRequest, Stopped
+from hocket_actors.errors import AgentError, InvalidRequest, Stopped, StoreError, UnknownAgent
 from hocket_actors.events import Cause
-from hocket_actors.identity import Agent
+from hocket_actors.identity import Agent, AgentPath, ThreadId, is_thread_id
+from hocket_actors.protocols.naming import find_stored
 from hocket_actors.registry import Lookup, Release
 from hocket_actors.residency import Claim, Seize, Spare, Vacate
 from hocket_actors.session import Session, Stop
@@ -18,7 +19,15 @@ from hocket_actors.tree import Tree
 
 async def close(tree: Tree, target: str) -> None:
     """Only the target's edge is closed, so resuming it brings its descendants back."""
-    agent = (await tree.registry.ask(Lookup(target))).agent
+    try:
+        agent = (await tree.registry.ask(Lookup(target))).agent
+    except UnknownAgent:
+        if left_out := await _find_left_out(tree, target):
+            agent = left_out
+        elif await _has_existed(tree, target):
+            return
+        else:
+            raise
     if agent.parent is None:
         raise InvalidRequest("/root cannot be closed; leave the runtime's `async with` instead")
     claim = await tree.residency.ask(Seize(agent, "close"))
@@ -47,10 +56,30 @@ async def close(tree: Tree, target: str) -> None:
         tree.residency.tell(Vacate(held))
 
 
+async def _find_left_out(tree: Tree, target: str) -> Agent | None:
+    """One that is not registered, but has an edge: a resume skipped it, or it is being closed."""
+    if not is_thread_id(target):
+        return next(iter(await find_stored(tree, target, EdgeStatus.OPEN)), None)
+    if (edge := await tree.graph.edge(ThreadId(target))) is None:
+        return None
+    try:
+        return (await tree.store.summary(edge.child)).agent
+    except StoreError:
+        # Its history is lost, and its path with it. A close needs neither.
+        return Agent(edge.child, AgentPath(target), edge.parent)
+
+
+async def _has_existed(tree: Tree, target: str) -> bool:
+    """M6: a second close is a retry, and succeeds. A name that was never used is a mistake."""
+    if is_thread_id(target):
+        return target in await tree.store.threads()
+    return bool(await find_stored(tree, target, None))
+
+
 async def retire(tree: Tree, claim: Claim) -> tuple[Agent, ...]:
     """M7: it stays counted until its writer has ended. Once released, it gets no new children."""
     await tree.design.shut_down(tree, claim, Cause.CLOSE)
-    children = await tree.registry.ask(Release(claim.agent))
+    children = await tree.registry.ask(Release(claim.agent, cascade=True))
     tree.residency.tell(Vacate(claim, keep_gate=True))
     return children
 

@@ -6,7 +6,7 @@ from hocket_actors.errors import InvalidRequest, Stopped, StoreError
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import Peek
 from hocket_actors.registry import Lookup
-from hocket_actors.residency import Claim, Seize, Spare, Vacate
+from hocket_actors.residency import Claim, Condemn, Seize, Spare, Vacate
 from hocket_actors.session import GetStatus, Save, Stop
 from hocket_actors.thread_manager import Remove
 from hocket_actors.tree import Tree
@@ -19,6 +19,8 @@ async def evict(tree: Tree, victim: Claim) -> str | None:
         obstacle = await tree.design.find_obstacle(tree, victim)
         if obstacle is None:
             await victim.session.ask(Save())
+            if not await tree.residency.ask(Condemn(victim)):
+                obstacle = "was saved too late for the load that needed its slot"
     except StoreError as error:
         obstacle = f"could not be saved ({error})"
     except Stopped:

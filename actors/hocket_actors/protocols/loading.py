@@ -4,10 +4,11 @@ from hocket_actors import events
 from hocket_actors.config import Setup
 from hocket_actors.errors import AgentError, NotV2History, OutcomeUnknown
 from hocket_actors.identity import Agent, ThreadId, Version
-from hocket_actors.mail import Mail
+from hocket_actors.mail import Mail, with_result_id
 from hocket_actors.mailbox import Discard, Peek
 from hocket_actors.registry import Confirm, MarkLoaded
 from hocket_actors.residency import Abandon, Acquire, Claim, Commit, Pin, Reserve, Ticket
+from hocket_actors.session import Defer
 from hocket_actors.status import INTERRUPTED, PENDING_INIT, Status
 from hocket_actors.stores.rollout import History
 from hocket_actors.stores.thread_store import RolloutWriter
@@ -41,7 +42,7 @@ async def reserve_slot(tree: Tree, ticket: Ticket) -> None:
 
 
 async def try_victim(tree: Tree, victim: Claim) -> str | None:
-    """M7: a stuck eviction goes on, and stays counted, while the load tries someone else."""
+    """M7: a stuck victim stays, and stays counted, while the load tries someone else."""
     try:
         return await tree.design.perform(
             tree,
@@ -54,13 +55,16 @@ async def try_victim(tree: Tree, victim: Claim) -> str | None:
 
 
 async def rebuild(tree: Tree, ticket: Ticket, setup: Setup, history: History, wake: bool) -> Pin:
-    """With `wake`, any unread trigger mail starts a turn at once."""
+    """With `wake`, any unread trigger mail starts a turn at once, and else on `Proceed`."""
     rollout = tree.design.writer(tree.store, history)
     unread = await tree.design.recover_mail(tree, ticket.agent, history, rollout)
-    status = tree.design.restored_status(history)
-    return tree.design.start_session(
-        tree, ticket, setup, status, rollout, unread if wake else (), None
-    )
+    status = with_result_id(ticket.agent, history.turns, tree.design.restored_status(history))
+    if wake:
+        return tree.design.start_session(tree, ticket, setup, status, rollout, unread, None)
+    pin = tree.design.start_session(tree, ticket, setup, status, rollout, (), None)
+    if tasks := tuple(mail for mail in unread if mail.triggers):
+        pin.session.tell(Defer(tasks))
+    return pin
 
 
 async def recover_mail(

@@ -6,12 +6,12 @@ from collections import deque
 import attrs
 
 from hocket_actors import events
-from hocket_actors.actor import Address
 from hocket_actors.errors import AgentError, StoreError, UnknownAgent
 from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version
-from hocket_actors.mail import result_mail
-from hocket_actors.mailbox import ListUnread, Peek, Post
+from hocket_actors.mail import with_result_id
+from hocket_actors.mailbox import ListUnread
 from hocket_actors.protocols.naming import check_path
+from hocket_actors.protocols.results import Received
 from hocket_actors.registry import (
     Confirm,
     CountResumes,
@@ -22,9 +22,8 @@ from hocket_actors.registry import (
     Restore,
 )
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
-from hocket_actors.session import Session, Wake
+from hocket_actors.session import Proceed
 from hocket_actors.status import NOT_FOUND, Status
-from hocket_actors.stores.rollout import History, Summary
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
@@ -70,7 +69,7 @@ async def _bring_back(tree: Tree, thread: ThreadId) -> Resumed:
         await check_path(tree, agent)
     except StoreError as error:
         trouble = error
-    pin = await tree.design.revive(tree, thread, None)
+    pin = await tree.design.revive(tree, thread, None, {})
     try:
         if trouble is None:
             # V5. The pin keeps a close from slipping in before this write.
@@ -101,12 +100,12 @@ async def resume_root(tree: Tree) -> Resumed:
     """T1. A store with no rollouts at all gets a new root."""
     if await tree.store.is_empty():
         await tree.store.create(Agent(ROOT_THREAD, ROOT_PATH, version=tree.config.version))
-    pin = await tree.design.revive(tree, ROOT_THREAD, None)
+    pin = await tree.design.revive(tree, ROOT_THREAD, None, {})
     tree.residency.tell(Unpin(pin))
     return await _resume_below(tree, pin.agent, [])
 
 
-async def revive(tree: Tree, thread: ThreadId, parent: Agent | None) -> Pin:
+async def revive(tree: Tree, thread: ThreadId, parent: Agent | None, received: Received) -> Pin:
     """Register and load one stored agent. `parent` is from its edge, and overrules its rollout."""
     agent = (await tree.store.summary(thread)).agent
     if parent is not None:
@@ -120,13 +119,12 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None) -> Pin:
         history = await tree.store.read(thread)
         if parent is not None:
             await _require_open(tree, agent)
-        await tree.design.resend_result(tree, agent, history)
+        await tree.design.resend_result(tree, agent, history, received)
         entry = await tree.registry.ask(ReserveStored(agent, parent))
         ticket, reserved = attrs.evolve(ticket, agent=entry.agent), not entry.committed
         setup = await tree.registry.ask(Confirm(entry.agent))
         if agent.takes_slot:
             await tree.design.reserve_slot(tree, ticket)
-        # Its turn must find its descendants, so it is woken once they are back.
         return await tree.design.rebuild(tree, ticket, setup, history, False)
     except AgentError:
         if reserved:
@@ -135,15 +133,10 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None) -> Pin:
         raise
 
 
-async def resend_result(tree: Tree, agent: Agent, stored: History | Summary) -> None:
-    """M2. Only the last can be missing: a turn's result is stored before the next turn starts."""
-    if result := result_mail(agent, stored.turns, stored.status):
-        await tree.mailbox.ask(Post(result))
-
-
 async def walk_v1(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
     """T2, T3: load the Open descendants, breadth-first."""
     resumed = []
+    received: Received = {}
     queue = deque([top])
     while queue:
         parent = queue.popleft()
@@ -155,7 +148,7 @@ async def walk_v1(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
         for edge in edges:
             try:
                 tree.design.check_depth(tree, parent)
-                pin = await tree.design.revive(tree, edge.child, parent)
+                pin = await tree.design.revive(tree, edge.child, parent, received)
             except AgentError as error:
                 skipped.append(_skip(tree, edge.child, str(error)))
                 continue
@@ -166,43 +159,38 @@ async def walk_v1(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
 
 
 async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
-    """T4: register the Open descendants and load none. One that fails hides nobody below it."""
+    """T4: register the Open descendants and load none. One that fails hides its subtree."""
     try:
         edges = await tree.graph.descendants(top.thread, EdgeStatus.OPEN)
     except StoreError as error:
         skipped.append(_skip(tree, top.thread, f"cannot list its descendants: {error}"))
         return []
-    restored = []
-    depths = {top.thread: top.depth}
-    anchors = {top.thread: top}
+    restored = {top.thread: top}
+    received: Received = {}
     for edge in edges:
-        depth = depths[edge.child] = depths[edge.parent] + 1
-        anchor = anchors[edge.child] = anchors[edge.parent]
+        if (parent := restored.get(edge.parent)) is None:
+            continue
         try:
             stored = (await tree.store.summary(edge.child)).agent
-            agent = attrs.evolve(stored, parent=edge.parent, depth=depth)
-            await _restore(tree, agent, anchor)
-        except UnknownAgent as error:
-            # G5: it was closed after the listing, so nothing below it may come back either.
-            skipped.append(_skip(tree, edge.child, str(error)))
-            anchors[edge.child] = agent
+            agent = attrs.evolve(stored, parent=parent.thread, depth=parent.depth + 1)
+            await _restore(tree, agent, parent, received)
         except AgentError as error:
             skipped.append(_skip(tree, edge.child, str(error)))
         else:
-            restored.append(agent)
-            anchors[edge.child] = agent
-    return restored
+            restored[edge.child] = agent
+    return list(restored.values())[1:]
 
 
-async def _restore(tree: Tree, agent: Agent, under: Agent) -> None:
+async def _restore(tree: Tree, agent: Agent, parent: Agent, received: Received) -> None:
     held = await tree.residency.ask(Acquire(agent))
     try:
         if isinstance(held, Ticket):
             # Read again under the gate: the agent may have been in the middle of a close.
             summary = await tree.store.summary(agent.thread)
             await _require_open(tree, agent)
-            await tree.design.resend_result(tree, agent, summary)
-            await tree.registry.ask(Restore(agent, summary.status, under))
+            await tree.design.resend_result(tree, agent, summary, received)
+            status = with_result_id(agent, summary.turns, summary.status)
+            await tree.registry.ask(Restore(agent, status, parent))
     finally:
         _let_go(tree, held)
 
@@ -227,18 +215,11 @@ async def _resume_below(tree: Tree, top: Agent, skipped: list[Skip]) -> Resumed:
     for agent in (top, *below):
         if any(mail.triggers for mail in unread.get(agent.thread, ())):
             if session := await tree.threads.ask(GetSession(agent)):
-                await _wake(tree, agent, session)
+                session.tell(Proceed())
             else:
                 waiting.append(agent)
     status = await tree.design.status(tree, top.thread)
     return Resumed(status, (top, *below), tuple(skipped), tuple(waiting))
-
-
-async def _wake(tree: Tree, agent: Agent, session: Address[Session]) -> None:
-    """M3: look again, as an earlier Session may have read what was listed."""
-    for mail in await tree.mailbox.ask(Peek(agent)):
-        if mail.triggers:
-            session.tell(Wake(mail, None))
 
 
 def _skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:

@@ -62,7 +62,7 @@ class DiskRollouts:
     def create(self, thread: ThreadId, data: bytes) -> None:
         if self.path(thread).exists():
             raise StoreError(f"{thread} already has a rollout")
-        _write_whole(self.path(thread), data)
+        write_whole(self.path(thread), data)
 
     def append(self, thread: ThreadId, data: bytes, sync: bool) -> None:
         self._check_size(thread, len(data))
@@ -98,12 +98,13 @@ class DiskStorage:
         self.folder = folder
         self.epoch = 0
         self.marker = folder / "hocket.json"
+        self.lock_file = folder / "hocket.lock"
         self.rollouts = DiskRollouts(folder / "rollouts")
         self.index = SqliteIndex(folder / "index.sqlite")
         self.edges = SqliteEdges(folder / "graph.sqlite")
         self.mail = SqliteMail(folder / "mail.sqlite")
         self.databases = self.index, self.edges, self.mail
-        self._lock = filelock.FileLock(folder / "hocket.lock", thread_local=False)
+        self._lock = filelock.FileLock(self.lock_file, thread_local=False)
         self._calls = BlockingCalls()
         # One call at a time per database, and a slow store cannot use up another's threads.
         self._limiters = {
@@ -133,15 +134,20 @@ class DiskStorage:
     async def open(self) -> None:
         try:
             await self._calls.begin(self._open)
-        except filelock.Timeout:
-            raise FolderInUse(f"another runtime has {self.folder} open") from None
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot open {self.folder}: {error}") from error
+
+    def lock(self) -> None:
+        """Until `close`."""
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise FolderInUse(f"another runtime has {self.folder} open") from None
 
     def _open(self) -> None:
         """Take the lock and begin a new epoch."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._lock.acquire(blocking=False)
+        self.lock()
         stored = self.stored_epoch()
         for database in self.databases:
             if stored == 0:
@@ -151,8 +157,11 @@ class DiskStorage:
         self.rollouts.folder.mkdir(exist_ok=True)
         self.epoch = max(stored, self._latest_epoch_in_ids()) + 1
         # Written last: once it exists, a missing database is one that has been lost.
-        marker = json.dumps({"format": FORMAT, "epoch": self.epoch})
-        _write_whole(self.marker, f"{marker}\n".encode())
+        self.write_marker(self.epoch)
+
+    def write_marker(self, epoch: int) -> None:
+        marker = json.dumps({"format": FORMAT, "epoch": epoch})
+        write_whole(self.marker, f"{marker}\n".encode())
 
     def _latest_epoch_in_ids(self) -> int:
         """A marker from a backup lags, and mail under an id used before would pass for a retry."""
@@ -214,16 +223,20 @@ def _refuse_if_newer(database: Database) -> None:
         pass
 
 
-def _write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     draft = path.with_suffix(".draft")
     with draft.open("wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
     # Windows cannot open a folder, and needs no such sync.
     if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

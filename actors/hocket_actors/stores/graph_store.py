@@ -31,9 +31,12 @@ class AgentGraphStore:
         """By depth and then id. The filter applies to every edge walked."""
         return await self._storage.run(Operation.GRAPH_LIST, None, self._descendants, top, status)
 
+    async def edge(self, child: ThreadId) -> Edge | None:
+        return await self._storage.run(Operation.GRAPH_LIST, None, self._edges.get, child)
+
     async def is_open(self, child: ThreadId) -> bool:
         """One row of `children`, for a caller that must check that its listing still holds."""
-        edge = await self._storage.run(Operation.GRAPH_LIST, None, self._edges.get, child)
+        edge = await self.edge(child)
         return edge is not None and edge.status is EdgeStatus.OPEN
 
     def _put(self, edge: Edge) -> None:

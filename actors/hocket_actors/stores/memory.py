@@ -25,6 +25,8 @@ class Fault(enum.Enum):
     """An append writes half of its bytes and fails. Anything else just fails."""
     UNSYNCED = "unsynced"
     """An append writes all of its bytes, and fails to sync them. Anything else just fails."""
+    ZEROS = "zeros"
+    """Like `UNSYNCED`, but the first half of its bytes never reach the disk, and read as zeros."""
     STALL = "stall"
     """The operation succeeds after `STALL_SECONDS`."""
 
@@ -62,7 +64,12 @@ class MemoryRollouts:
     def append(self, thread: ThreadId, data: bytes, sync: bool) -> None:
         fault, self.fault = self.fault, None
         file = self._file(thread)
-        file.data += data[: len(data) // 2] if fault is Fault.TEAR else data
+        half = len(data) // 2
+        if fault is Fault.TEAR:
+            data = data[:half]
+        elif fault is Fault.ZEROS:
+            data = bytes(half) + data[half:]
+        file.data += data
         file.changes += 1
         if fault is not None:
             raise StoreError(f"rollout append failed (injected: {fault.value})")
@@ -130,10 +137,18 @@ class MemoryMail:
         self._rows[mail.recipient, mail.id] = mail
         return True
 
+    def put_all(self, mail: Sequence[Mail]) -> list[bool]:
+        return [self.put(one) for one in mail]
+
     def discard(self, mail: Sequence[Mail]) -> None:
         for one in mail:
-            if (one.recipient, one.id) in self._rows:
+            if not one.has_request_id:
+                self._rows.pop((one.recipient, one.id), None)
+            elif (one.recipient, one.id) in self._rows:
                 self._rows[one.recipient, one.id] = None
+
+    def recipients(self, mail_id: str) -> list[ThreadId]:
+        return sorted(recipient for recipient, known in self._rows if known == mail_id)
 
     def unread(self) -> list[Mail]:
         return [mail for mail in self._rows.values() if mail is not None]
@@ -153,17 +168,31 @@ class MemoryDisk:
         self,
         inject: Callable[[Operation, ThreadId | None], Fault | None] = lambda *_: None,
         touch: Callable[[Operation, ThreadId | None], None] = lambda *_: None,
+        leave: Callable[[], None] = lambda: None,
     ) -> "MemoryStorage":
-        """`inject` picks each operation's fault; `touch` is called in the step that does it."""
+        """`inject` picks each operation's fault. Its step calls `touch` first and `leave` last."""
         self.epoch += 1
-        return MemoryStorage(self, inject, touch)
+        return MemoryStorage(self, inject, touch, leave)
 
-    def lose_power(self, surviving: Callable[[int], int] = lambda unsynced: 0) -> None:
-        """Of each rollout's unsynced bytes, keep as many as `surviving` says."""
+    @property
+    def has_unsynced_data(self) -> bool:
+        return any(file.synced < len(file.data) for file in self.rollouts.files.values())
+
+    def lose_power(
+        self,
+        surviving: Callable[[int], int] = lambda unsynced: 0,
+        zeroed: Callable[[int], int] = lambda kept: 0,
+    ) -> None:
+        """Of each rollout's unsynced bytes, keep as many as `surviving` says.
+
+        A disk writes pages in any order, so the first `zeroed` of those may read as zeros.
+        """
         for _, file in sorted(self.rollouts.files.items()):
             if unsynced := len(file.data) - file.synced:
-                file.synced += surviving(unsynced)
-                file.data = file.data[: file.synced]
+                kept = file.data[file.synced :][: surviving(unsynced)]
+                hole = zeroed(len(kept))
+                file.data = file.data[: file.synced] + bytes(hole) + kept[hole:]
+                file.synced = len(file.data)
                 file.changes += 1
 
 
@@ -173,6 +202,7 @@ class MemoryStorage:
         disk: MemoryDisk,
         inject: Callable[[Operation, ThreadId | None], Fault | None],
         touch: Callable[[Operation, ThreadId | None], None],
+        leave: Callable[[], None],
     ) -> None:
         self.epoch = disk.epoch
         self.rollouts = disk.rollouts
@@ -181,6 +211,7 @@ class MemoryStorage:
         self.mail = disk.mail
         self._inject = inject
         self._touch = touch
+        self._leave = leave
 
     async def run(
         self,
@@ -200,7 +231,10 @@ class MemoryStorage:
             if fault is Fault.FAIL or operation is not Operation.ROLLOUT_APPEND:
                 raise StoreError(f"{operation.label} failed (injected: {fault.value})")
             self.rollouts.fault = fault
-        return work(*args)
+        try:
+            return work(*args)
+        finally:
+            self._leave()
 
     def abandon(self) -> None:
         """Every call here can be cancelled already."""

@@ -1,6 +1,11 @@
-"""The rollout format: JSON Lines of `{"ordinal", "type", "payload"}`, starting with a `meta`."""
+"""The rollout format: JSON Lines of `{"ordinal", "type", "payload"}`, starting with a `meta`.
+
+An appended line also has `synced`: how many lines were known to be synced when it was written.
+That tells the zeros that a power cut leaves in unsynced lines from damage to synced ones.
+"""
 
 import codecs
+import contextlib
 import functools
 import json
 import re
@@ -9,6 +14,7 @@ from typing import Any
 
 import attrs
 import cattrs
+from cattrs.gen import make_dict_unstructure_fn, override
 from cattrs.preconf.json import make_converter
 
 from hocket_actors.errors import CorruptRollout, NewerFormat
@@ -40,6 +46,12 @@ def _exactly(value: object, kind: type) -> object:
 converter = make_converter()
 converter.register_structure_hook(str, _exactly)
 converter.register_structure_hook(int, _exactly)
+converter.register_unstructure_hook(
+    Mail, make_dict_unstructure_fn(Mail, converter, reply_to=override(omit_if_default=True))
+)
+converter.register_unstructure_hook(
+    Status, make_dict_unstructure_fn(Status, converter, result_id=override(omit=True))
+)
 
 
 @attrs.frozen
@@ -89,16 +101,20 @@ class Summary:
     agent: Agent
     turns: int
     status: Status
+    requesters: tuple[ThreadId, ...] = ()
+    """Those besides the parent whose follow-ups the last turn read (M1)."""
 
     def after(self, records: Iterable[Record]) -> "Summary":
         """A turn with no recorded end was interrupted."""
-        turns, status = self.turns, self.status
+        turns, status, requesters = self.turns, self.status, self.requesters
         for record in records:
             if isinstance(record, TurnStart):
-                turns, status = record.turn, INTERRUPTED
+                turns, status, requesters = record.turn, INTERRUPTED, ()
             elif isinstance(record, TurnEnd):
                 status = record.status
-        return Summary(self.agent, turns, status)
+            elif isinstance(record, Mail) and record.reply_to and record.reply_to not in requesters:
+                requesters += (record.reply_to,)
+        return Summary(self.agent, turns, status, requesters)
 
 
 @attrs.frozen(repr=False)
@@ -112,9 +128,10 @@ class History:
     size: int
     """Bytes up to the end of the last whole record."""
     torn: bool = False
-    """Whether part of a record follows."""
+    """Whether the remains of unfinished writes follow."""
     unterminated: bool = False
     """Whether the last whole record lacks its newline."""
+    requesters: tuple[ThreadId, ...] = ()
 
     @property
     def mail(self) -> list[Mail]:
@@ -122,26 +139,33 @@ class History:
 
     @property
     def summary(self) -> Summary:
-        return Summary(self.agent, self.turns, self.status)
+        return Summary(self.agent, self.turns, self.status, self.requesters)
 
     def __repr__(self) -> str:
         return f"History({self.agent}, {self.turns} turns, {self.status!r})"
 
 
-def encode(records: Iterable[Record], first_ordinal: int) -> bytes:
+def encode(records: Iterable[Record], first_ordinal: int, synced: int | None = None) -> bytes:
+    claim = {} if synced is None else {"synced": synced}
     lines = (
-        {"ordinal": ordinal, "type": _NAMES[type(record)], "payload": converter.unstructure(record)}
+        {
+            "ordinal": ordinal,
+            **claim,
+            "type": _NAMES[type(record)],
+            "payload": converter.unstructure(record),
+        }
         for ordinal, record in enumerate(records, first_ordinal)
     )
     return "".join([json.dumps(line) + "\n" for line in lines]).encode()
 
 
 def decode(thread: ThreadId, data: bytes) -> History:
-    """Only the last line may be broken: a crash can tear that one and no other."""
+    """A crash can tear the last line, or zero part of the unsynced ones. All else is damage."""
+    data, hole, beyond = data.partition(b"\0")
     records: list[Record] = []
     ordinals: list[int] = []
     size = offset = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-    torn = False
+    torn = bool(hole)
     for number, line in enumerate(data[offset:].splitlines(keepends=True), 1):
         offset += len(line)
         if line.isspace():
@@ -162,6 +186,8 @@ def decode(thread: ThreadId, data: bytes) -> History:
         size = offset
     if not records or not isinstance(meta := records[0], Meta) or meta.agent.thread != thread:
         raise CorruptRollout(f"rollout {thread} does not start with its own meta record")
+    if hole and _most_synced(beyond) > ordinals[-1] + 1:
+        raise CorruptRollout(f"line {len(ordinals) + 1} of rollout {thread} has been zeroed")
     summary = Summary(meta.agent, 0, PENDING_INIT).after(records)
     return History(
         meta.agent,
@@ -172,7 +198,20 @@ def decode(thread: ThreadId, data: bytes) -> History:
         size,
         torn,
         unterminated=data[size - 1 : size] != b"\n",
+        requesters=summary.requesters,
     )
+
+
+def _most_synced(data: bytes) -> int:
+    """The most lines that any whole line in `data` says had been synced."""
+    most = 0
+    for line in data.splitlines():
+        with contextlib.suppress(*UNREADABLE):
+            fields = json.loads(line.rpartition(b"\0")[2].decode())
+            # A line that does not say may have been synced itself, unless it is a reply.
+            implied = 0 if fields["type"] == "reply" else fields["ordinal"]
+            most = max(most, fields.get("synced", implied))
+    return most
 
 
 class _NotJson(Exception):

@@ -1,19 +1,21 @@
 """The three SQLite tables. Each has a file of its own, so that one can be lost without the rest."""
 
+import contextlib
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from hocket_actors.errors import NewerFormat, StoreError
 from hocket_actors.identity import ThreadId
-from hocket_actors.mail import Mail
+from hocket_actors.mail import Mail, epoch_of_mail
+from hocket_actors.stores import wal
 from hocket_actors.stores.rollout import UNREADABLE, converter
 from hocket_actors.stores.storage import Edge, EdgeStatus
 
 FORMAT = 1
 
-_RECREATE = "start another with `hocket store recreate`"
+_REMEDIES = "use `hocket store restore`, or start another with `hocket store recreate`"
 
 
 class Database:
@@ -26,16 +28,14 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.files = path, Path(f"{path}-wal"), Path(f"{path}-shm")
+        """The database, its write-ahead log, and the log's index."""
         self._connection: sqlite3.Connection | None = None
+        self._log_begun = False
 
     @property
     def connection(self) -> sqlite3.Connection:
         return self._connection or self.connect(create=self.expendable)
-
-    @property
-    def files(self) -> list[Path]:
-        """The database, its write-ahead log, and the log's index."""
-        return [Path(f"{self.path}{suffix}") for suffix in ("", "-wal", "-shm")]
 
     @property
     def is_missing(self) -> bool:
@@ -43,14 +43,15 @@ class Database:
 
     def connect(self, *, create: bool) -> sqlite3.Connection:
         if self.is_missing and not create:
-            raise StoreError(f"{self.path.name} is missing: restore it, or {_RECREATE}")
+            raise StoreError(f"{self.path.name} is missing: {_REMEDIES}")
+        wal.set_aside_if_foreign(*self.files)
         connection = sqlite3.connect(self.path, check_same_thread=False)
         try:
             self._prepare(connection, create)
         except BaseException:
             connection.close()
             raise
-        self._connection = connection
+        self._connection, self._log_begun = connection, False
         return connection
 
     def _prepare(self, connection: sqlite3.Connection, create: bool) -> None:
@@ -58,11 +59,29 @@ class Database:
         if found > FORMAT:
             raise NewerFormat(f"{self.path.name} has format {found}; this reads {FORMAT}")
         connection.execute(f"PRAGMA synchronous = {self.synchronous}")
+        # `transaction` makes the checkpoints, and goes by the size of the log.
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        connection.execute("PRAGMA journal_size_limit = 0")
         if found == 0:
             if not create:
                 raise StoreError(f"{self.path.name} is not a database of Hocket's")
             connection.execute("PRAGMA journal_mode = WAL")
             connection.executescript(f"BEGIN; {self.schema} PRAGMA user_version = {FORMAT}; COMMIT")
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """One inside another is part of it."""
+        connection, log = self.connection, self.files[1]
+        if connection.in_transaction:
+            yield connection
+            return
+        if not self._log_begun or (log.exists() and log.stat().st_size > wal.MAX_LOG_BYTES):
+            self._log_begun = False
+            wal.begin_log(connection)
+            self._log_begun = True
+        with connection:
+            connection.execute("BEGIN")
+            yield connection
 
     def verify(self) -> None:
         """Read every page."""
@@ -95,7 +114,7 @@ class SqliteIndex(Database):
         return row
 
     def put(self, thread: ThreadId, stamp: str, summary: str) -> None:
-        with self.connection as connection:
+        with self.transaction() as connection:
             connection.execute("REPLACE INTO threads VALUES (?, ?, ?)", (thread, stamp, summary))
 
     def all(self) -> dict[ThreadId, tuple[str, str]]:
@@ -121,7 +140,7 @@ class SqliteEdges(Database):
         return next(iter(self._select("WHERE child = ?", child)), None)
 
     def put(self, edge: Edge) -> None:
-        with self.connection as connection:
+        with self.transaction() as connection:
             row = edge.parent, edge.child, edge.status.value
             connection.execute("REPLACE INTO edges VALUES (?, ?, ?)", row)
 
@@ -138,7 +157,8 @@ class SqliteEdges(Database):
 
 
 class SqliteMail(Database):
-    # Read mail keeps its row, with no body, so that a retry is known for one.
+    # Read mail with a request id keeps its row, with no body, so that a retry is known for one.
+    # A row with no recipient keeps the latest epoch in the ids of the mail that has gone.
     schema = """
         CREATE TABLE mail (
             position INTEGER PRIMARY KEY,
@@ -151,27 +171,44 @@ class SqliteMail(Database):
     """
 
     def put(self, mail: Mail) -> bool:
-        with self.connection as connection:
+        with self.transaction() as connection:
             cursor = connection.execute(
                 "INSERT OR IGNORE INTO mail (recipient, id, body) VALUES (?, ?, ?)",
                 (mail.recipient, mail.id, converter.dumps(mail)),
             )
         return cursor.rowcount == 1
 
-    def discard(self, mail: Sequence[Mail]) -> None:
-        with self.connection as connection:
-            connection.executemany(
-                "UPDATE mail SET body = NULL WHERE recipient = ? AND id = ?",
-                [(one.recipient, one.id) for one in mail],
-            )
+    def put_all(self, mail: Sequence[Mail]) -> list[bool]:
+        with self.transaction():
+            return [self.put(one) for one in mail]
 
-    def remember(self, mail: Iterable[Mail]) -> None:
-        """Record mail as read without ever storing it."""
-        with self.connection as connection:
+    def discard(self, mail: Sequence[Mail]) -> None:
+        with self.transaction() as connection:
+            for one in mail:
+                change = "UPDATE mail SET body = NULL" if one.has_request_id else "DELETE FROM mail"
+                row = one.recipient, one.id
+                connection.execute(f"{change} WHERE recipient = ? AND id = ?", row)
+            self._remember_epoch(mail)
+
+    def remember(self, mail: Sequence[Mail]) -> None:
+        """Record mail as read, whether it was ever stored or not."""
+        with self.transaction() as connection:
             connection.executemany(
                 "INSERT OR IGNORE INTO mail (recipient, id) VALUES (?, ?)",
-                ((one.recipient, one.id) for one in mail),
+                ((one.recipient, one.id) for one in mail if one.has_request_id),
             )
+            self.discard(mail)
+
+    def _remember_epoch(self, mail: Iterable[Mail]) -> None:
+        if epoch := max(map(epoch_of_mail, mail), default=0):
+            older = "DELETE FROM mail WHERE recipient = '' AND CAST(substr(id, 2) AS INTEGER) < ?"
+            self.connection.execute(older, (epoch,))
+            newer = "INSERT OR IGNORE INTO mail (recipient, id) VALUES ('', ?)"
+            self.connection.execute(newer, (f"m{epoch}-0",))
+
+    def recipients(self, mail_id: str) -> list[ThreadId]:
+        query = "SELECT recipient FROM mail WHERE id = ? ORDER BY recipient"
+        return [recipient for (recipient,) in self.connection.execute(query, (mail_id,))]
 
     def latest_epoch(self) -> int:
         """Of the ids that the Mailbox made up, such as `m3-12`."""

@@ -89,10 +89,16 @@ class EdgeTable(Protocol):
 
 class MailTable(Protocol):
     def put(self, mail: Mail) -> bool:
-        """False, and no change, if the recipient has ever had mail with this id."""
+        """False, and no change, if the table has or remembers this id for the recipient."""
+
+    def put_all(self, mail: Sequence[Mail]) -> list[bool]:
+        """`put` each, in one commit."""
 
     def discard(self, mail: Sequence[Mail]) -> None:
-        """Drop the mail but remember its id."""
+        """Drop the mail. A request id is remembered, so that a retry is known for one."""
+
+    def recipients(self, mail_id: str) -> list[ThreadId]:
+        """Those for whom the table has or remembers this id."""
 
     def unread(self) -> list[Mail]:
         """In the order stored."""

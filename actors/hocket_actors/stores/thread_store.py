@@ -44,6 +44,9 @@ class ThreadStore:
             lambda: decode(thread, self.storage.rollouts.read(thread)),
         )
 
+    async def sync(self, thread: ThreadId) -> None:
+        await self.storage.run(Operation.ROLLOUT_SYNC, thread, self.storage.rollouts.sync, thread)
+
     async def summary(self, thread: ThreadId) -> Summary:
         """From the index if it has this very state of the rollout, and else from the rollout."""
         storage = self.storage
@@ -92,8 +95,8 @@ class RolloutWriter:
         self.size = history.size
         self.torn = history.torn
         self.separator = b"\n" if history.unterminated else b""
-        # A resume sends results again, and a mail database from a backup may not know them.
-        self.results = {mail.id for mail in history.mail if mail.is_result}
+        # Whoever wrote last may have died before its sync.
+        self.synced = 0
 
     @property
     def turns(self) -> int:
@@ -102,7 +105,7 @@ class RolloutWriter:
     async def append(self, records: Sequence[Record], *, sync: bool) -> None:
         storage = self.store.storage
         await self.repair()
-        data = self.separator + encode(records, self.next_ordinal)
+        data = self.separator + encode(records, self.next_ordinal, self.synced)
         self.torn = True
         await storage.run(
             Operation.ROLLOUT_APPEND, self.thread, storage.rollouts.append, self.thread, data, sync
@@ -112,6 +115,8 @@ class RolloutWriter:
         self.size += len(data)
         self.next_ordinal += len(records)
         self.summary = self.summary.after(records)
+        if sync:
+            self.synced = self.next_ordinal
 
     async def repair(self) -> None:
         if self.torn:

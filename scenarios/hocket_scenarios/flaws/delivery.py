@@ -2,13 +2,13 @@
 
 import contextlib
 
-from hocket_actors import Agent, AgentPath, Mail, Stopped, ThreadId, UnknownAgent
+from hocket_actors import Agent, AgentError, AgentPath, Mail, Stopped, ThreadId, UnknownAgent
 from hocket_actors.mail import result_mail
-from hocket_actors.mailbox import Mailbox, Post
+from hocket_actors.mailbox import BeginRequest, EndRequest, Mailbox, Post
 from hocket_actors.protocols import delivery, spawning
 from hocket_actors.registry import Lookup, Release
 from hocket_actors.residency import Unpin
-from hocket_actors.session import AwaitFinal, GetStatus, Session, Wake
+from hocket_actors.session import AwaitFinal, GetStatus, Session, TakeResults, TurnOver, Wake
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
 from hocket_actors.worker import Worker
@@ -57,6 +57,34 @@ LOST_WAKE_UP = flaw(
     "lost-wake-up",
     "A running turn is trusted to read new trigger mail, although it may be about to end",
     session=BusySessionNeedsNoWake,
+)
+
+
+class TrustsEveryWake(Session):
+    def on_turn_over(self, message: TurnOver) -> None:
+        # It knows of the first task alone.
+        super().on_turn_over(TurnOver(message.status, message.read[:1]))
+
+
+EVERY_WAKE_STARTS_A_TURN = flaw(
+    "turn-per-task",
+    "A Session starts a turn for each task, even one that an earlier turn has read",
+    session=TrustsEveryWake,
+)
+
+
+class TriesMayOverlap(Mailbox):
+    def on_begin_request(self, message: BeginRequest) -> None:
+        pass
+
+    def on_end_request(self, message: EndRequest) -> None:
+        pass
+
+
+RETRY_OVERTAKES = flaw(
+    "retry-overtakes",
+    "A retry is answered once the mail is stored, before the first try has woken the Session",
+    mailbox=TriesMayOverlap,
 )
 
 
@@ -110,4 +138,45 @@ LATE_WATCHER = flaw(
     urls=issues(13244),
     spawn=spawn_then_watch,
     worker=LeavesResultsToAWatcher,
+)
+
+
+class TellsOnlyTheParent(Worker):
+    async def send_result(self, result: Mail) -> None:
+        await self.tree.mailbox.ask(Post(result))
+
+
+RESULT_TO_PARENT_ONLY = flaw(
+    "result-to-parent-only",
+    "The result of a follow-up goes to the agent's parent, and not to the one who asked",
+    urls=issues(32203),
+    worker=TellsOnlyTheParent,
+)
+
+
+class LeavesReturnedResults(Worker):
+    async def on_take_results(self, message: TakeResults) -> None:
+        pass
+
+
+WAIT_LEAVES_RESULT = flaw(
+    "wait-leaves-result",
+    "A result that `wait` has returned stays unread, and so holds the waiter in memory",
+    worker=LeavesReturnedResults,
+)
+
+
+async def deliver_in_the_background(tree: Tree, agent: Agent, mail: Mail) -> Mail | None:
+    async def deliver() -> None:
+        with contextlib.suppress(AgentError):
+            await delivery.deliver(tree, agent, mail)
+
+    tree.nursery.start_soon(deliver, name=f"deliver to {agent}")
+    return None
+
+
+EARLY_ACKNOWLEDGEMENT = flaw(
+    "early-acknowledgement",
+    "A send returns once its target is found, and the mail is delivered in the background",
+    deliver=deliver_in_the_background,
 )

@@ -6,7 +6,7 @@ from hocket_actors import State, StoreError
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import Peek
 from hocket_actors.protocols import eviction
-from hocket_actors.residency import Claim
+from hocket_actors.residency import Claim, Condemn, Residency
 from hocket_actors.session import GetStatus, Save, Stop
 from hocket_actors.thread_manager import Remove, ThreadManager
 from hocket_actors.tree import Tree
@@ -86,4 +86,16 @@ REMOVE_BY_ID = flaw(
     "A stopped Session is removed later and by its ThreadId, which may name a newer one by then",
     shut_down=remove_in_the_background,
     thread_manager=RemovesById,
+)
+
+
+class NeverReprieves(Residency):
+    def on_condemn(self, message: Condemn) -> bool:
+        return True
+
+
+LATE_EVICTION = flaw(
+    "late-eviction",
+    "A victim that was stuck is evicted in the end, although its load was refused long before",
+    residency=NeverReprieves,
 )

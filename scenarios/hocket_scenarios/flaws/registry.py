@@ -12,6 +12,7 @@ from hocket_actors.registry import (
     Entry,
     Lookup,
     Registry,
+    ReserveChild,
 )
 from hocket_actors.status import NOT_FOUND, PENDING_INIT
 from hocket_actors.stores.rollout import History
@@ -128,4 +129,28 @@ EVICTION_ERASES_STATUS = flaw(
     "Status lives only in the Session, so an evicted agent is not found",
     urls=pulls(30154),
     cold_status=only_sessions_have_a_status,
+)
+
+
+class TakesTheRegistryForComplete(Registry):
+    def on_reserve_child(self, message: ReserveChild) -> Entry:
+        return attrs.evolve(super().on_reserve_child(message), unchecked=False)
+
+
+NAME_GIVEN_AWAY = flaw(
+    "name-given-away",
+    "A spawn takes any path that is not registered, even that of an agent that a resume left out",
+    registry=TakesTheRegistryForComplete,
+)
+
+
+class AdmitsEveryRecovery(Registry):
+    def on_await_admission(self, message: AwaitAdmission) -> None:
+        pass
+
+
+RECOVERY_UNLIMITED = flaw(
+    "recovery-unlimited",
+    "A turn for mail that a load found has no sender to refuse, and so escapes `max_running`",
+    registry=AdmitsEveryRecovery,
 )

@@ -1,7 +1,8 @@
 """Flaws in who may load or evict an agent, and when."""
 
 from hocket_actors import Agent, Config, ThreadId, events
-from hocket_actors.residency import Claim, Residency, Resident, Ticket, Touch
+from hocket_actors.actor import Later
+from hocket_actors.residency import Claim, Residency, Resident, Seize, Ticket, Touch
 from hocket_scenarios.defining import flaw
 from hocket_scenarios.flaws.reports import issues
 
@@ -103,4 +104,31 @@ LRU_GHOST = flaw(
     "A touch puts a victim back on the LRU list, where it outlives its Session",
     urls=issues(36095),
     residency=TouchPutsVictimsBack,
+)
+
+
+class TouchesInSilence(Residency):
+    def touch(self, agent: Agent) -> None:
+        if agent.thread in self.residents:
+            self.residents.move_to_end(agent.thread)
+
+
+SILENT_TOUCH = flaw(
+    "silent-touch",
+    "A touch reorders the residents and publishes nothing, so observers see another order",
+    residency=TouchesInSilence,
+)
+
+
+class PinsComeFirst(Residency):
+    def on_seize(self, message: Seize) -> Claim | Later:
+        claim = super().on_seize(message)
+        self.wanted.clear()
+        return claim
+
+
+CLOSE_STARVED = flaw(
+    "close-starved",
+    "A close waits until there are no pins, while later senders keep taking new ones",
+    residency=PinsComeFirst,
 )

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
-from hocket_actors import Agent, Mail, ThreadId
-from hocket_actors.mailbox import Peek
+import attrs
+
+from hocket_actors import Agent, CorruptRollout, Mail, Status, ThreadId
+from hocket_actors.actor import Envelope
+from hocket_actors.mailbox import Discard, Mailbox, Peek, Post
 from hocket_actors.protocols import closing, loading
+from hocket_actors.protocols.results import Received
 from hocket_actors.registry import Confirm
 from hocket_actors.residency import Acquire, Claim, Pin
-from hocket_actors.stores.rollout import History, Record, Summary
+from hocket_actors.stores.rollout import History, Record, Summary, decode
 from hocket_actors.stores.storage import Operation
 from hocket_actors.stores.thread_store import RolloutWriter, ThreadStore
 from hocket_actors.tree import Tree
+from hocket_actors.worker import Worker
 from hocket_scenarios.defining import flaw
 from hocket_scenarios.flaws.reports import issues, pulls
 
@@ -67,7 +72,9 @@ HAND_OVER_REPEATED = flaw(
 )
 
 
-async def assume_it_was_sent(tree: Tree, agent: Agent, stored: History | Summary) -> None:
+async def assume_it_was_sent(
+    tree: Tree, agent: Agent, stored: History | Summary, received: Received
+) -> None:
     pass
 
 
@@ -87,6 +94,34 @@ INDEX_TRUSTED = flaw(
     "index-trusted",
     "A row of the index is believed without a look at the rollout",
     thread_store=TrustsTheIndex,
+)
+
+
+class IndexesOnlyTheStatus(ThreadStore):
+    async def put_index(self, summary: Summary, stamp: str) -> None:
+        await super().put_index(attrs.evolve(summary, turns=0), stamp)
+
+
+INDEX_FORGETS_TURNS = flaw(
+    "index-forgets-turns",
+    "An index row keeps an agent's status but not its count of turns",
+    thread_store=IndexesOnlyTheStatus,
+)
+
+
+class CutsOffDamage(ThreadStore):
+    async def read(self, thread: ThreadId) -> History:
+        try:
+            return await super().read(thread)
+        except CorruptRollout:
+            first_line = self.storage.rollouts.read(thread).partition(b"\n")[0]
+            return decode(thread, first_line + b"\n{")
+
+
+DAMAGE_TAKEN_FOR_TORN = flaw(
+    "damage-taken-for-torn",
+    "Any damage is taken for a torn write, so the next append would cut off synced history",
+    thread_store=CutsOffDamage,
 )
 
 
@@ -119,4 +154,72 @@ CLOSE_DELETES_HISTORY = flaw(
     "close-deletes-history",
     "Closed is taken to mean deleted, so a close empties the rollout",
     retire=retire_and_delete,
+)
+
+
+class SyncsOnlyMail(RolloutWriter):
+    async def append(self, records: Sequence[Record], *, sync: bool) -> None:
+        await super().append(records, sync=any(isinstance(one, Mail) for one in records))
+
+
+END_UNSYNCED = flaw(
+    "end-unsynced",
+    "A turn's answer is reported once its end is written to the rollout, before it is synced",
+    writer=SyncsOnlyMail,
+)
+
+
+async def trust_what_was_read(
+    tree: Tree, agent: Agent, history: History, rollout: RolloutWriter
+) -> tuple[Mail, ...]:
+    stored = await tree.mailbox.ask(Peek(agent))
+    tree.mailbox.tell(Discard(tuple(mail for mail in stored if mail in history.mail)))
+    return tuple(mail for mail in stored if mail not in history.mail)
+
+
+RECOVERY_UNSYNCED = flaw(
+    "recovery-unsynced",
+    "A reload drops mail that it finds in the rollout, which a dead process may not have synced",
+    recover_mail=trust_what_was_read,
+)
+
+
+class GivesUpForGood(Worker):
+    async def end_turn(self, number: int, status: Status) -> None:
+        await super().end_turn(number, status)
+        self.owed_end = self.owed_result = None
+
+
+OWED_WRITE_FORGOTTEN = flaw(
+    "owed-write-forgotten",
+    "An end or a result that the store would not take is dropped, and not written later",
+    worker=GivesUpForGood,
+)
+
+
+class CountsFromOne(Mailbox):
+    def identify(self, mail: Mail) -> Mail:
+        self.ids_issued += 1
+        return attrs.evolve(mail, id=mail.id or f"m{self.ids_issued}")
+
+
+IDS_START_AGAIN = flaw(
+    "ids-start-again",
+    "Mail is numbered from 1 after each restart, so new mail can pass for old",
+    mailbox=CountsFromOne,
+)
+
+
+class AnswersAtOnce(Mailbox):
+    def on_post(self, message: Post) -> Mail:
+        mail = self.identify(message.mail)
+        self.current = Envelope(message, None)
+        super().on_post(attrs.evolve(message, mail=mail))
+        return mail
+
+
+ANSWERED_BEFORE_COMMIT = flaw(
+    "answered-before-commit",
+    "A post is answered as it joins a group, before the group is committed",
+    mailbox=AnswersAtOnce,
 )

@@ -4,8 +4,8 @@ import contextlib
 
 from hocket_actors import Agent, AgentError, EdgeCycle, Resumed, Skip, StoreError, ThreadId, events
 from hocket_actors.identity import ROOT_THREAD
-from hocket_actors.protocols import resuming
-from hocket_actors.residency import Unpin
+from hocket_actors.protocols import closing, resuming
+from hocket_actors.residency import Claim, Unpin
 from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
 from hocket_actors.tree import Tree
@@ -58,12 +58,14 @@ PHANTOM_EDGE = flaw(
 )
 
 
-class AnyEdgeWillDo(AgentGraphStore):
-    def _children(self, parent: ThreadId, status: EdgeStatus | None) -> list[Edge]:
-        return self._edges.children(parent)
-
+class TrustsItsListing(AgentGraphStore):
     async def is_open(self, child: ThreadId) -> bool:
         return True
+
+
+class AnyEdgeWillDo(TrustsItsListing):
+    def _children(self, parent: ThreadId, status: EdgeStatus | None) -> list[Edge]:
+        return self._edges.children(parent)
 
 
 CLOSED_EDGES_WALKED = flaw(
@@ -77,7 +79,7 @@ async def _revive_each(tree: Tree, threads: list[ThreadId]) -> list[Agent]:
     revived = []
     for thread in threads:
         with contextlib.suppress(AgentError):
-            pin = await tree.design.revive(tree, thread, None)
+            pin = await tree.design.revive(tree, thread, None, {})
             tree.residency.tell(Unpin(pin))
             revived.append(pin.agent)
     return revived
@@ -149,4 +151,23 @@ EDGE_OPENS_FIRST = flaw(
     "edge-opens-first",
     "A resume reopens the edge before it knows that the agent can be loaded",
     resume=reopen_then_load,
+)
+
+
+async def retire_alone(tree: Tree, claim: Claim) -> tuple[Agent, ...]:
+    await closing.retire(tree, claim)
+    return ()
+
+
+CASCADE_SKIPPED = flaw(
+    "cascade-skipped",
+    "A close stops the agent that it names, and leaves its descendants registered",
+    retire=retire_alone,
+)
+
+
+LISTING_TRUSTED = flaw(
+    "listing-trusted",
+    "A resume brings back each child that it listed, even one that has been closed since",
+    graph=TrustsItsListing,
 )

@@ -49,3 +49,15 @@ STOP_WITHOUT_DRAINING = flaw(
     urls=issues(16300, 19532, 19475),
     session=StopsAtOnce,
 )
+
+
+class NeverEnds(Turn):
+    async def end(self) -> None:
+        pass
+
+
+TURN_LEFT_OPEN = flaw(
+    "turn-left-open",
+    "A task that outlives its turn's behaviour can still write to the rollout",
+    turn=NeverEnds,
+)

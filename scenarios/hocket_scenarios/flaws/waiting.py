@@ -1,15 +1,20 @@
 """Flaws in who waits for whom, and for how long."""
 
+import contextlib
 import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import trio
 
-from hocket_actors import OutcomeUnknown
+from hocket_actors import OutcomeUnknown, Status, Turn, UnknownAgent
+from hocket_actors.actor import Later
 from hocket_actors.events import Cause
-from hocket_actors.protocols import eviction, performing
+from hocket_actors.mailbox import AwaitMail, Mailbox
+from hocket_actors.protocols import eviction, performing, watching
+from hocket_actors.registry import Lookup
 from hocket_actors.residency import Claim
+from hocket_actors.session import TakeResults
 from hocket_actors.thread_manager import Remove
 from hocket_actors.tree import Tree
 from hocket_scenarios.defining import flaw
@@ -58,4 +63,43 @@ STUCK_SESSION_FORGOTTEN = flaw(
     "stuck-session-forgotten",
     "A close that times out releases the agent anyway, while its writer is still at work",
     shut_down=give_up_on_a_stuck_session,
+)
+
+
+class AnswersOnlyAtOnce(Mailbox):
+    def on_await_mail(self, message: AwaitMail) -> Later | None:
+        return None if self.unread_of(message.agent.thread) else self.park(AwaitMail)
+
+
+MAIL_WAKES_NOBODY = flaw(
+    "mail-wakes-nobody",
+    "A wait for mail looks once, and mail that arrives later does not wake it",
+    mailbox=AnswersOnlyAtOnce,
+)
+
+
+async def watch_one_session(tree: Tree, target: str) -> Status:
+    with contextlib.suppress(UnknownAgent):
+        entry = await tree.registry.ask(Lookup(target))
+        if not entry.loaded and not entry.last_status.is_final:
+            await trio.sleep_forever()
+    return await watching.final_status(tree, target)
+
+
+COLD_TARGET_FORGOTTEN = flaw(
+    "cold-target-forgotten",
+    "A wait that finds its target cold has no Session to watch, and never looks again",
+    final_status=watch_one_session,
+)
+
+
+class TakesResultsUnguarded(Turn):
+    async def _take_results(self, message: TakeResults) -> None:
+        await self._worker.on_take_results(message)
+
+
+WAITS_WRITE_AT_ONCE = flaw(
+    "waits-write-at-once",
+    "Each wait of a turn writes its result to the rollout, even while another task is writing",
+    turn=TakesResultsUnguarded,
 )

@@ -1,6 +1,16 @@
 """What must hold in every scenario. None of these knows about any scenario or flaw."""
 
-from hocket_scenarios.invariants import agreement, identities, limits, mail, slots, topology, turns
+from hocket_scenarios.invariants import (
+    agreement,
+    durability,
+    identities,
+    limits,
+    mail,
+    slots,
+    topology,
+    turns,
+    waits,
+)
 from hocket_scenarios.invariants.base import Invariant, on
 
 # Where several break at once, the first is reported, so the most telling come first.
@@ -13,17 +23,21 @@ INVARIANTS: tuple[type[Invariant], ...] = (
     agreement.SoundRollouts,
     mail.NoLostMail,
     mail.NoDoubledMail,
+    durability.Durable,
+    durability.FreshIds,
     mail.MailInOrder,
     mail.NoStrandedMail,
     slots.NoLeak,
     turns.TurnEndsOnce,
+    turns.NoEmptyTurn,
     turns.NoStaleStep,
     turns.NoLateWrite,
     turns.CurrentSettings,
     topology.SoundGraph,
     agreement.ActorsAgree,
     agreement.StatusKept,
-    agreement.BoundedWait,
+    waits.BoundedWait,
+    waits.NoMissedWakeUp,
     slots.NoNeedlessSparing,
     identities.OneIdentity,
     identities.KnownAgents,
@@ -33,6 +47,9 @@ INVARIANTS: tuple[type[Invariant], ...] = (
     topology.FollowsEdges,
     topology.QuietRestart,
     topology.V1NeedsResume,
+    durability.IndexKeptUp,
+    agreement.EventsAgree,
+    agreement.MatchesModel,
 )
 
 __all__ = ["INVARIANTS", "Invariant", "on"]

@@ -2,13 +2,10 @@
 
 from collections import Counter
 
-import trio
-
-import hocket
-from hocket_actors import Config, State, ThreadId, Version, events
+from hocket_actors import State, ThreadId, Version, events
 from hocket_actors.stores.storage import EdgeStatus
-from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
-from hocket_scenarios.invariants.base import Invariant, on
+from hocket_scenarios.happenings import Booted, Compared
+from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
 from hocket_scenarios.snapshot import Snapshot
 
 
@@ -91,30 +88,64 @@ class SoundRollouts(Invariant):
                 self.fail(f"{edge.child} has an edge but no history")
 
 
-class BoundedWait(Invariant):
-    """No `World.call` outlasts the runtime's patience, plus the timeouts of its own waits."""
+class EventsAgree(Invariant):
+    """What the actors have published adds up to the state that they are in."""
 
-    name = "bounded-wait"
+    name = "events-agree"
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        self.timeouts: dict[trio.lowlevel.Task, float] = {}
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.registered: set[ThreadId] = set()
+        self.lru: dict[ThreadId, None] = {}
+        self.unread = set(self.disk.mail.unread())
+        self.edges = {edge.child: edge.status.value for edge in self.disk.edges.all()}
+        self.unfinished: Counter[tuple[str, ThreadId]] = Counter()
 
-    @on(CallBegan)
-    def began(self, event: CallBegan) -> None:
-        self.timeouts[trio.lowlevel.current_task()] = 0.0
+    @on(events.Event)
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.Registered(agent) | events.Unregistered(agent):
+                self.registered ^= {agent.thread}
+            case events.MailStored(mail) | events.MailRemoved(mail):
+                self.unread ^= {mail}
+            case events.EdgeChanged(child, status):
+                self.edges[child] = status
+            case events.Pinned(agent):
+                self.unfinished["pin", agent.thread] += 1
+            case events.Unpinned(agent):
+                self.unfinished["pin", agent.thread] -= 1
+            case events.LoadBegan(agent):
+                self.unfinished["load", agent.thread] += 1
+            case events.LoadAbandoned(agent):
+                self.unfinished["load", agent.thread] -= 1
+            case events.LoadCommitted(agent):
+                self.unfinished["load", agent.thread] -= 1
+                if agent.takes_slot:
+                    self.lru[agent.thread] = None
+            case events.Touched(agent):
+                self.lru[agent.thread] = self.lru.pop(agent.thread, None)
+            case events.ResidentRemoved(agent):
+                self.lru.pop(agent.thread, None)
 
-    @on(events.WaitBegan)
-    def waits(self, event: events.WaitBegan) -> None:
-        if (task := trio.lowlevel.current_task()) in self.timeouts:
-            self.timeouts[task] += event.seconds
+    def at_rest(self, snapshot: Snapshot) -> None:
+        unread = {mail for held in snapshot.unread.values() for mail in held}
+        for subject, told, found in [
+            ("registered agents", sorted(self.registered), sorted(snapshot.entries)),
+            ("residents", list(self.lru), [one.thread for one in snapshot.occupancy.residents]),
+            ("unread mail", sorted(map(repr, self.unread)), sorted(map(repr, unread))),
+            ("edges", self.edges, {edge.child: edge.status.value for edge in snapshot.edges}),
+            ("unfinished work", [work for work, count in self.unfinished.items() if count], []),
+        ]:
+            if told != found:
+                self.fail(f"by the events the {subject} should be {told}, and not {found}")
 
-    @on(CallEnded)
-    def ended(self, event: CallEnded) -> None:
-        limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
-        # With `--faults timers` time passes while the caller could run, which is not a wait.
-        if "timers" in hocket.enabled_faults():
-            return
-        # The margin is for rounding in the clock's sums.
-        if event.seconds > limit + 1e-6:
-            self.fail(f"{event.caller} waited for {event.seconds:g} s")
+
+class MatchesModel(Invariant):
+    """Where the order of calls is known, they give the model's results and leave its state."""
+
+    name = "matches-model"
+
+    @on(Compared)
+    def compared(self, event: Compared) -> None:
+        if event.actual != event.expected and not timers_fire_early():
+            self.fail(f"{event.subject} is {event.actual}, and should be {event.expected}")

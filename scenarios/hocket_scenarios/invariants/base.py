@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 import hocket
 from hocket import Refused
-from hocket_actors import Config
+from hocket_actors import Config, MemoryDisk
 from hocket_actors.events import Event
 from hocket_scenarios.snapshot import Snapshot
 
@@ -25,6 +25,11 @@ def on(*kinds: type[Event]) -> Callable[[Method], Method]:
     return mark
 
 
+def timers_fire_early() -> bool:
+    """With `--faults timers` time passes while tasks could run, so a timeout proves nothing."""
+    return "timers" in hocket.enabled_faults()
+
+
 class Invariant:
     """One instance watches one run, across its restarts.
 
@@ -34,6 +39,8 @@ class Invariant:
     """
 
     name: ClassVar[str]
+    disk: MemoryDisk
+    """The World's, from its first boot on."""
 
     def __init__(self, config: Config) -> None:
         self.config = config

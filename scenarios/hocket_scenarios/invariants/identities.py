@@ -2,13 +2,14 @@
 
 import hocket
 from hocket_actors import Agent, Mail, UnknownAgent, events
+from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
 
 class OneIdentity(Invariant):
-    """No path or ThreadId is registered twice at once."""
+    """No path or ThreadId is registered twice at once, and no two Open siblings share a path."""
 
     name = "one-identity"
 
@@ -27,6 +28,14 @@ class OneIdentity(Invariant):
     @on(events.Unregistered)
     def unregistered(self, event: events.Unregistered) -> None:
         del self.holders[event.agent.path], self.holders[event.agent.thread]
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        owners: dict[tuple[str, str], str] = {}
+        for edge in snapshot.edges:
+            if edge.status is EdgeStatus.OPEN and (history := snapshot.histories.get(edge.child)):
+                path = history.agent.path
+                if (owner := owners.setdefault((edge.parent, path), edge.child)) != edge.child:
+                    self.fail(f"{owner} and {edge.child} are both Open as {path}")
 
 
 class KnownAgents(Invariant):

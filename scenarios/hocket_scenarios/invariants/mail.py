@@ -1,18 +1,22 @@
 """Invariants about mail (M1, M2)."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import hocket
-from hocket_actors import Config, Mail, State, ThreadId, events
-from hocket_actors.mail import result_mail
-from hocket_actors.stores.rollout import TurnEnd
+from hocket_actors import Agent, Config, History, Mail, State, ThreadId, events
+from hocket_actors.mail import result_mail, with_copies
+from hocket_actors.stores.rollout import TurnEnd, TurnStart
 from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
 
 class NoLostMail(Invariant):
-    """Acknowledged mail, and each turn's result, is in its recipient's history or the Mailbox."""
+    """Acknowledged mail, and each turn's result, is in its recipient's history or the Mailbox.
+
+    A result is owed to the parent, and to every other agent whose follow-up the turn read.
+    """
 
     name = "no-lost-mail"
 
@@ -23,29 +27,48 @@ class NoLostMail(Invariant):
     @on(Booted)
     def forget(self, event: Booted) -> None:
         # After a crash, a result is owed again only once its agent is registered again.
-        self.results: list[Mail | None] = []
+        self.results: list[Mail] = []
+        self.askers: dict[ThreadId, list[ThreadId]] = {}
 
     @on(events.MailAcknowledged)
     def acknowledge(self, event: events.MailAcknowledged) -> None:
         self.acknowledged.append(event.mail)
 
+    @on(events.MailRead)
+    def ask(self, event: events.MailRead) -> None:
+        if event.mail.reply_to:
+            self.askers.setdefault(event.agent.thread, []).append(event.mail.reply_to)
+
     @on(events.TurnEnded)
     def owe(self, event: events.TurnEnded) -> None:
-        self.results.append(result_mail(event.agent, event.turn, event.status))
+        askers = self.askers.pop(event.agent.thread, ())
+        if result := result_mail(event.agent, event.turn, event.status):
+            self.results += with_copies(result, askers)
 
     def at_rest(self, snapshot: Snapshot) -> None:
         read = [mail for history in snapshot.histories.values() for mail in history.mail]
         kept = {(mail.recipient, mail.id) for mail in read + snapshot.stored_mail}
         recorded = [
-            result_mail(snapshot.entries[thread].agent, record.turn, record.status)
+            mail
             for thread, history in snapshot.histories.items()
             if thread in snapshot.entries
-            for record in history.records
-            if isinstance(record, TurnEnd)
+            for mail in _results_in(history, snapshot.entries[thread].agent)
         ]
-        for mail in filter(None, [*self.acknowledged, *self.results, *recorded]):
+        for mail in [*self.acknowledged, *self.results, *recorded]:
             if (mail.recipient, mail.id) not in kept and mail.recipient not in snapshot.damaged:
                 self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
+
+
+def _results_in(history: History, agent: Agent) -> Iterator[Mail]:
+    askers: list[ThreadId] = []
+    for record in history.records:
+        match record:
+            case TurnStart():
+                askers = []
+            case Mail(reply_to=asker) if asker:
+                askers.append(asker)
+            case TurnEnd(turn, status) if result := result_mail(agent, turn, status):
+                yield from with_copies(result, askers)
 
 
 class NoDoubledMail(Invariant):
@@ -73,17 +96,25 @@ class NoDoubledMail(Invariant):
 
 
 class MailInOrder(Invariant):
-    """An agent reads each sender's mail in the order in which it was stored, with no gap."""
+    """An agent reads each sender's mail in the order in which it was stored, with no gap.
+
+    Only a result that a `wait` returned may come early.
+    """
 
     name = "mail-in-order"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.positions: dict[tuple[ThreadId, str], int] = {}
+        self.waiters: set[ThreadId] = set()
 
     @on(events.MailStored)
     def stored(self, event: events.MailStored) -> None:
         self.positions.setdefault((event.mail.recipient, event.mail.id), len(self.positions))
+
+    @on(events.WaitBegan)
+    def waits(self, event: events.WaitBegan) -> None:
+        self.waiters.add(event.agent.thread)
 
     def at_rest(self, snapshot: Snapshot) -> None:
         for thread, history in snapshot.histories.items():
@@ -91,7 +122,7 @@ class MailInOrder(Invariant):
             # Mail that a crash left in both places counts where it was read.
             for mail in dict.fromkeys([*history.mail, *snapshot.unread.get(thread, ())]):
                 position = self.positions.get((thread, mail.id))
-                if position is None:
+                if position is None or (mail.is_result and thread in self.waiters):
                     continue
                 if mail.sender in latest and position < latest[mail.sender][0]:
                     self.fail(f"{history.agent} got {latest[mail.sender][1]} before {mail}")

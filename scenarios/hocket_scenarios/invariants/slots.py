@@ -3,10 +3,12 @@
 from collections import Counter
 
 import hocket
-from hocket_actors import Agent, Config, Mail, State, ThreadId, events
+from hocket_actors import Agent, Mail, State, ThreadId, events
+from hocket_actors.config import least_recently_used
+from hocket_actors.stores.storage import Operation
 from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted, Rested
-from hocket_scenarios.invariants.base import Invariant, on
+from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
 from hocket_scenarios.snapshot import Snapshot
 
 
@@ -87,7 +89,10 @@ class Capacity(SlotLedger):
 
 
 class NoFalseRefusal(SlotLedger):
-    """No load is refused while a slot is free, is held for that same agent, or was freed by it."""
+    """No load is refused while a slot is free, is held for that same agent, or was freed by it.
+
+    Nor is a victim evicted for a load that has given up on it.
+    """
 
     name = "no-false-refusal"
 
@@ -97,6 +102,7 @@ class NoFalseRefusal(SlotLedger):
         self.heirs: dict[ThreadId, Agent | None] = {}
         self.latest_victims: dict[ThreadId, Agent] = {}
         self.evicted_for: dict[ThreadId, Agent] = {}
+        self.passed_over: dict[ThreadId, Agent] = {}
 
     @on(events.LoadBegan, events.LoadCommitted, events.LoadAbandoned)
     def count_loads(self, event: events.AgentEvent) -> None:
@@ -113,6 +119,9 @@ class NoFalseRefusal(SlotLedger):
     @on(events.VictimSpared, events.ResidentRemoved)
     def unclaimed(self, event: events.AgentEvent) -> None:
         heir = self.heirs.pop(event.agent.thread, None)
+        refused = self.passed_over.pop(event.agent.thread, None)
+        if refused and isinstance(event, events.ResidentRemoved):
+            self.fail(f"{event.agent} was evicted for {refused}, which had been refused")
         # A load that moved on from a stuck victim has given up that slot (M7).
         awaited = heir is not None and self.latest_victims.get(heir.thread) == event.agent
         if heir and awaited and isinstance(event, events.ResidentRemoved):
@@ -127,8 +136,14 @@ class NoFalseRefusal(SlotLedger):
             self.loads[agent.thread] > 1 and agent in self.heirs.values()
         ):
             self.fail(f"a slot was held for {agent} itself, yet: {event.reason}")
+        for holder in self.slots.values():
+            if f" {holder} " not in event.reason:
+                self.fail(f"{holder} holds a slot, and is not named in: {event.reason}")
+        if "victim_order" in event.reason and self.config.victim_order is least_recently_used:
+            self.fail(f"every resident is a candidate, yet: {event.reason}")
         if victim := self.evicted_for.get(agent.thread):
             self.fail(f"{victim} was evicted for {agent}, yet: {event.reason}")
+        self.passed_over |= {thread: agent for thread, heir in self.heirs.items() if heir == agent}
 
 
 class SafeEviction(Invariant):
@@ -136,15 +151,14 @@ class SafeEviction(Invariant):
 
     name = "safe-eviction"
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        self.blocking: dict[ThreadId, dict[str, Mail]] = {}
-
     @on(Booted)
     def forget(self, event: Booted) -> None:
         self.pins: Counter[ThreadId] = Counter()
         self.when_claimed: dict[ThreadId, tuple[str, ...]] = {}
         self.unsaved: set[ThreadId] = set()
+        self.blocking: dict[ThreadId, dict[str, Mail]] = {}
+        for mail in self.disk.mail.unread():
+            self.stored(events.MailStored(mail))
 
     @on(events.Pinned, events.Unpinned)
     def count_pins(self, event: events.AgentEvent) -> None:
@@ -184,6 +198,8 @@ class SafeEviction(Invariant):
         agent = event.agent
         hocket.reads(("unread", agent.thread))
         hocket.writes(("claim", agent.thread))
+        if agent.thread not in self.when_claimed:
+            self.fail(f"{agent} was evicted without a claim")
         unread_then = self.when_claimed.pop(agent.thread, ())
         if agent.thread in self.unsaved:
             self.fail(f"{agent} was evicted before its rollout was saved")
@@ -227,7 +243,7 @@ class NoNeedlessSparing(Invariant):
 
     @on(Rested)
     def rested(self, event: Rested) -> None:
-        if not self.store_failed:
+        if not (self.store_failed or timers_fire_early()):
             self.suspects |= self.spared
         for thread in self.disturbed:
             self.suspects.pop(thread, None)
@@ -256,11 +272,29 @@ class NoAbortedTurn(Invariant):
 
 
 class NoLeak(Invariant):
-    """At rest nobody holds a pending slot, a pin, a gate, a reservation or a spare permit."""
+    """At rest nobody holds a pending slot, a pin, a gate, a reservation or a spare permit.
+
+    No task outlives its Session, and the mail table keeps no mail that has been read.
+    """
 
     name = "no-leak"
 
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.erasing_failed = False
+
+    @on(FaultInjected)
+    def fault(self, event: FaultInjected) -> None:
+        self.erasing_failed |= event.operation == Operation.MAIL_DISCARD.label
+
     def at_rest(self, snapshot: Snapshot) -> None:
+        for kind in "Session", "Worker":
+            tasks = [name for name in snapshot.tasks if name.startswith(f"{kind} /")]
+            if len(tasks) > len(snapshot.sessions):
+                self.fail(f"{tasks} are still running, for {len(snapshot.sessions)} loaded agents")
+        for mail in snapshot.stored_mail:
+            if mail not in snapshot.unread.get(mail.recipient, ()) and not self.erasing_failed:
+                self.fail(f"{mail} has left the Mailbox, but not the mail table")
         occupancy = snapshot.occupancy
         for agent in occupancy.pending:
             self.fail(f"a slot is still pending for {agent}")

@@ -1,7 +1,7 @@
 """Invariants about the graph, and what a restart or a resume brings back (G, T, V, R7)."""
 
 import hocket
-from hocket_actors import Config, State, ThreadId, Version, events
+from hocket_actors import State, ThreadId, Version, events
 from hocket_scenarios.happenings import Booted, Started
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
@@ -12,8 +12,9 @@ class SoundGraph(Invariant):
 
     name = "sound-graph"
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        # A crash can come between a write and its event.
         self.written: dict[ThreadId, str] = {}
 
     @on(events.EdgeChanged)
@@ -41,15 +42,10 @@ class FollowsEdges(Invariant):
     @on(Booted)
     def forget(self, event: Booted) -> None:
         self.asked_for: set[ThreadId] = set()
-        self.skipped: set[ThreadId] = set()
 
     @on(events.ResumeBegan)
     def resuming(self, event: events.ResumeBegan) -> None:
         self.asked_for.add(event.thread)
-
-    @on(events.ResumeSkipped)
-    def skip(self, event: events.ResumeSkipped) -> None:
-        self.skipped.add(event.thread)
 
     def at_rest(self, snapshot: Snapshot) -> None:
         parents = {edge.child: edge.parent for edge in snapshot.edges}
@@ -59,9 +55,7 @@ class FollowsEdges(Invariant):
                 continue
             if thread not in parents:
                 self.fail(f"{agent} is registered, but has no edge")
-            # T4: under V2, an agent that cannot be read hides nobody below it.
-            excused = agent.version is Version.V2 and parents[thread] in self.skipped
-            if parents[thread] not in snapshot.entries and not excused:
+            if parents[thread] not in snapshot.entries:
                 self.fail(f"{agent} is registered, but its parent is not")
 
 

@@ -41,6 +41,30 @@ class TurnEndsOnce(Invariant):
                 self.fail(f"the history of {history.agent} ends the turns {ends}")
 
 
+class NoEmptyTurn(Invariant):
+    """A turn starts only for trigger mail, which it reads as it starts."""
+
+    name = "no-empty-turn"
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.triggered: set[ThreadId] = set()
+
+    @on(events.MailRead)
+    def read(self, event: events.MailRead) -> None:
+        if event.mail.triggers:
+            self.triggered.add(event.agent.thread)
+
+    @on(events.TurnStarted)
+    def started(self, event: events.TurnStarted) -> None:
+        if event.agent.thread not in self.triggered:
+            self.fail(f"turn {event.turn} of {event.agent} started with no task")
+
+    @on(events.TurnEnded)
+    def ended(self, event: events.TurnEnded) -> None:
+        self.triggered.discard(event.agent.thread)
+
+
 class NoStaleStep(Invariant):
     """A reply enters the history only while its own step is the current one."""
 

@@ -1,7 +1,8 @@
 """Performs the model's operations on the real actors, over a disk in memory."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import Any
 
 import trio
 import trio.testing
@@ -15,33 +16,75 @@ from hocket_actors import (
     Handle,
     Mail,
     MemoryDisk,
+    Resumed,
+    Role,
     Runtime,
+    StaleStep,
+    Step,
+    ThreadId,
     Turn,
+    UnknownAgent,
     open_runtime,
 )
-from hocket_actors.mailbox import Peek
+from hocket_actors.config import Setup
+from hocket_actors.mail import MAX_REQUEST_ID_LENGTH, MAX_TEXT_LENGTH
+from hocket_actors.mailbox import ListUnread
 from hocket_actors.registry import Lookup
 from hocket_actors.residency import GetOccupancy
+from hocket_actors.status import NOT_FOUND
+from hocket_actors.stores.rollout import decode
+from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.model import operations as op
+from hocket_scenarios.model.sequential import Model
+
+WAIT_SECONDS = 10
+_NEVER_CREATED = "t0-1"
+
+MISUSES: dict[str, Callable[[Any], Awaitable[object]]] = {
+    "a bad name": lambda root: root.spawn("a/b", "task"),
+    "the name root": lambda root: root.spawn("root", "task"),
+    "a blank task": lambda root: root.spawn("a", " "),
+    "a role that is no text": lambda root: root.spawn("a", "task", role=[]),
+    "a long text": lambda root: root.send("/root", "x" * (MAX_TEXT_LENGTH + 1)),
+    "an empty request id": lambda root: root.spawn("a", "task", request_id=""),
+    "a long request id": lambda root: root.prompt("x", request_id="x" * 2 * MAX_REQUEST_ID_LENGTH),
+    "a path outside the tree": lambda root: root.status("/other/a"),
+    "a bad path": lambda root: root.status("a/../b"),
+    "a list as a target": lambda root: root.status([]),
+    "a path as a ThreadId": lambda root: root.resume("a"),
+    "a wait for nobody": lambda root: root.wait(),
+    "a wait of no time": lambda root: root.wait_for_mail(timeout=0),
+    "settings that are none": lambda root: root.configure(None),
+}
+"""Calls that must be refused as invalid, with no effect."""
 
 
-async def obey(turn: Turn) -> str:
-    task = turn.text.rpartition("\n")[2]
-    if task == op.BLOCK:
-        await trio.sleep_forever()
-    if task == op.FAIL:
-        raise RuntimeError(task)
-    return task
+class Operator:
+    """Makes every operation but `Restart` on `root`, which must have `behave` as its behaviour."""
 
-
-class Driver:
     root: Runtime
 
-    def __init__(self, nursery: trio.Nursery, config: Config, design: Design) -> None:
-        self.disk = MemoryDisk()
+    def __init__(self, disk: MemoryDisk) -> None:
+        self.disk = disk
         self.agents: list[Agent] = []
         """By the model's numbers."""
-        self._nursery, self._config, self._design = nursery, config, design
+        self.blocked: dict[ThreadId, tuple[Turn, trio.Event]] = {}
+
+    def attach(self, root: Runtime) -> None:
+        self.root = root
+        self.agents = self.agents or [root.agent]
+
+    async def behave(self, turn: Turn) -> Any:
+        task = turn.text.rpartition("\n")[2]
+        if task == op.BLOCK:
+            _, finished = self.blocked[turn.agent.thread] = turn, trio.Event()
+            try:
+                await finished.wait()
+            finally:
+                del self.blocked[turn.agent.thread]
+        if task == op.FAIL:
+            raise RuntimeError(task)
+        return {op.SETUP: repr(_setup(turn.step)), op.NUMBER: 7}.get(task, task)
 
     async def apply(self, operation: op.Operation) -> object:
         """Like `Model.apply`."""
@@ -52,66 +95,153 @@ class Driver:
     async def call(self, operation: op.Operation) -> object:
         """Like `apply`, but returns when the runtime answers."""
         try:
-            return await self._call(operation)
+            return await self.perform(operation)
         except AgentError as error:
             return type(error)
 
+    async def compare(
+        self, model: Model, operation: op.Operation, result: object
+    ) -> list[tuple[object, object, object]]:
+        """Have the model follow. Returns each subject, as the actors and as the model have it."""
+        expected = model.apply(operation)
+        for thread, agent in zip(model.threads, self.agents, strict=False):
+            thread.id = agent.thread
+        if model.undecided:
+            return []
+        return [(operation, result, expected), *_differences(await self.view(), model.view())]
+
     async def view(self) -> op.View:
-        tree, threads = self.root.tree, []
-        for agent in self.agents:
+        tree, disk, threads = self.root.tree, self.disk, []
+        statuses = {one.agent.thread: one.status for one in await self.root.list_agents(cold=True)}
+        unread = await tree.mailbox.ask(ListUnread())
+        for agent in (agent for agent in self.agents if agent.thread in disk.rollouts.files):
+            history = decode(agent.thread, disk.rollouts.read(agent.thread))
+            edge, read = disk.edges.get(agent.thread), history.mail
             threads.append(
-                op.view_thread(
+                op.ThreadView(
                     agent.path,
-                    agent.parent is None or await tree.graph.is_open(agent.thread),
-                    await self.root.status(agent),
-                    _letters((await tree.store.read(agent.thread)).mail),
-                    _letters(await tree.mailbox.ask(Peek(agent))),
+                    edge is None or edge.status is EdgeStatus.OPEN,
+                    statuses.get(agent.thread, NOT_FOUND),
+                    history.turns,
+                    _letters(read),
+                    _letters(unread.get(agent.thread, ()), but=read),
                 )
             )
         residents = (await tree.residency.ask(GetOccupancy())).residents
         return op.View(tuple(threads), tuple(agent.path for agent in residents))
 
+    def report(self, resumed: Resumed) -> op.Back:
+        numbers = {agent.thread: number for number, agent in enumerate(self.agents)}
+        return op.Back(
+            resumed.status,
+            tuple(numbers.get(agent.thread, -1) for agent in resumed.agents),
+            tuple(numbers.get(skip.thread, -1) for skip in resumed.skipped),
+            tuple(numbers.get(agent.thread, -1) for agent in resumed.waiting),
+        )
+
+    async def perform(self, operation: op.Operation, me: Handle | None = None) -> object:
+        """Like `call`, but raises. `me` overrules the operation's caller."""
+        root = self.root
+        caller = getattr(operation, "caller", getattr(operation, "parent", "/root"))
+        me = me or await self._acting_as(caller)
+        target = self._name(getattr(operation, "target", "/root"), me)
+        match operation:
+            case op.Spawn(_, name, task, role, request_id):
+                child = await me.spawn(name, task, role=role, request_id=request_id)
+                if child not in self.agents:
+                    self.agents.append(child)
+            case op.Send(_, text, request_id):
+                await me.send(target, text, request_id=request_id)
+            case op.FollowUp(_, text, request_id):
+                await me.follow_up(target, text, request_id=request_id)
+            case op.Prompt(text, request_id):
+                await root.prompt(text, request_id=request_id)
+            case op.GetStatus():
+                return await me.status(target)
+            case op.Wait(targets):
+                names = {one: self._name(one, me) for one in targets}
+                final = await me.wait(*names.values(), timeout=WAIT_SECONDS)
+                return {one: final[name] for one, name in names.items() if name in final}
+            case op.WaitForMail():
+                return await me.wait_for_mail(timeout=WAIT_SECONDS)
+            case op.Interrupt():
+                return await me.interrupt(target)
+            case op.Finish() if me.agent.thread in self.blocked:
+                self.blocked[me.agent.thread][1].set()
+            case op.NextStep() if isinstance(me, Turn):
+                return await _next_step(me)
+            case op.Load(one):
+                await root.load(self._name(one, root))
+            case op.Unload(one):
+                return await root.unload(self._name(one, root)) is None
+            case op.Close():
+                await me.close(target)
+            case op.Resume(number):
+                return self.report(await me.resume(self._name(number, me)))
+            case op.ReadMail():
+                return _letters(await me.read_mail())
+            case op.Inspect():
+                read = (await me.history(target)).mail
+                with contextlib.suppress(UnknownAgent):
+                    return _letters(read), _letters(await me.unread(target), but=read)
+                return _letters(read), None
+            case op.ListAgents(prefix, cold):
+                listed = await me.list_agents(self._name(prefix, me), cold=cold)
+                return [(one.agent.path, one.status, one.loaded) for one in listed]
+            case op.Configure(settings):
+                await root.configure(settings)
+            case op.Refresh(one):
+                await root.refresh(self._name(one, root))
+            case op.Misuse(name):
+                await MISUSES[name](root)
+        return None
+
+    async def _acting_as(self, path: str) -> Handle:
+        agent = self.root.agent
+        if path != agent.path:
+            agent = (await self.root.tree.registry.ask(Lookup(path))).agent
+        if agent.thread in self.blocked:
+            return self.blocked[agent.thread][0]
+        return Handle(self.root.tree, agent)
+
+    def _name(self, target: op.Target, caller: Handle) -> Agent | str:
+        """Each way of naming an agent gets some use."""
+        if isinstance(target, str):
+            return target.removeprefix(f"{caller.agent.path}/")
+        if target >= len(self.agents):
+            return _NEVER_CREATED
+        return self.agents[target] if target % 2 else self.agents[target].thread
+
+
+class Driver(Operator):
+    """An `Operator` that opens its own runtime, and so can restart it."""
+
+    def __init__(self, nursery: trio.Nursery, config: Config, design: Design) -> None:
+        super().__init__(MemoryDisk())
+        self._nursery, self._config, self._design = nursery, config, design
+
     async def boot(self) -> None:
         await self._nursery.start(self._serve, name="runtime")
-        self.agents = self.agents or [self.root.agent]
 
-    async def _call(self, operation: op.Operation) -> object:
-        root = self.root
-        match operation:
-            case op.Spawn(parent, name, task):
-                spawner = Handle(root.tree, (await root.tree.registry.ask(Lookup(parent))).agent)
-                self.agents.append(await spawner.spawn(name, task))
-            case op.Send(target, text, request_id):
-                await root.send(target, text, request_id=request_id)
-            case op.FollowUp(target, text, request_id):
-                await root.follow_up(target, text, request_id=request_id)
-            case op.GetStatus(target):
-                return await root.status(target)
-            case op.Interrupt(target):
-                return await root.interrupt(target)
-            case op.Load(target):
-                await root.load(target)
-            case op.Unload(target):
-                return await root.unload(target) is None
-            case op.Close(target):
-                await root.close(target)
-            case op.Resume(number):
-                await root.resume(self.agents[number] if number < len(self.agents) else "t0-1")
-            case op.ReadMail():
-                return op.by_sender(_letters(await root.read_mail()))
-            case op.Restart(crash):
-                (self._process if crash else self._block).cancel()
-                await self._ended.wait()
-                if crash:
-                    self.disk.lose_power()
-                await self.boot()
-        return None
+    async def perform(self, operation: op.Operation, me: Handle | None = None) -> object:
+        if not isinstance(operation, op.Restart):
+            return await super().perform(operation, me)
+        (self._process if operation.crash else self._block).cancel()
+        await self._ended.wait()
+        if operation.crash:
+            self.disk.lose_power()
+        if operation.lose is not None:
+            del self.disk.rollouts.files[self.agents[operation.lose].thread]
+        self._config = operation.config or self._config
+        await self.boot()
+        return self.report(self.root.resumed)
 
     async def _serve(self, task_status: trio.TaskStatus[None]) -> None:
         self._ended = trio.Event()
         with trio.CancelScope() as self._process:
-            opening = open_runtime(self.disk.open(), obey, self._config, design=self._design)
-            async with opening as self.root:
+            opening = open_runtime(self.disk, self.behave, self._config, design=self._design)
+            async with opening as root:
+                self.attach(root)
                 with trio.CancelScope() as self._block:
                     task_status.started()
                     await trio.sleep_forever()
@@ -127,5 +257,27 @@ async def open_driver(config: Config, design: Design = DESIGN) -> AsyncIterator[
         nursery.cancel_scope.cancel()
 
 
-def _letters(mail: Iterable[Mail]) -> list[op.Letter]:
-    return [op.Letter(one.sender, one.kind, one.text) for one in mail]
+async def _next_step(turn: Turn) -> object:
+    old, step, refusal = turn.step, await turn.next_step(), None
+    await turn.record(step, "a reply")
+    try:
+        await turn.record(old, "a late reply")
+    except StaleStep as error:
+        refusal = type(error)
+    return step.turn, _setup(step), _letters(step.mail), refusal
+
+
+def _setup(step: Step) -> Setup:
+    return Setup(Role(step.prompt, step.tools), step.policy)
+
+
+def _letters(mail: Iterable[Mail], but: Iterable[Mail] = ()) -> tuple[op.Letter, ...]:
+    """A crash may leave mail in both places, until its agent is next loaded."""
+    return tuple(op.Letter(one.sender, one.kind, one.text) for one in mail if one not in but)
+
+
+def _differences(actual: op.View, expected: op.View) -> Iterator[tuple[object, object, object]]:
+    if actual != expected:
+        for thread, modelled in zip(actual.threads, expected.threads, strict=False):
+            yield thread.path, thread, modelled
+        yield "the tree", actual, expected

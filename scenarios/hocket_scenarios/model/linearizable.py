@@ -1,11 +1,10 @@
 """Checks concurrent calls against the model. Run `check_race` under `hocket.explore`.
 
 `spawn`, `send`, `follow_up`, `status`, and the `close` and `resume` of an agent with no children
-each seem to happen at one instant, with three exceptions:
+each seem to happen at one instant, with two exceptions:
 
 - A call may be refused for a slot, a count or a name that a call still under way holds. It then
   has no effect, and the refusal says nothing about the order.
-- Two closes of one agent may both succeed.
 - The status of an agent that is being closed or resumed is not promised.
 
 Which agents are loaded is not promised either. Turns are not instants, so every task in a race
@@ -103,12 +102,13 @@ def _apply(model: Model, attempt: _Attempt | str) -> tuple[Model, object]:
 
 
 def _promised(operation: op.Operation, result: object) -> object:
-    return None if isinstance(operation, op.Close) and result is UnknownAgent else result
+    if isinstance(operation, op.Close) and result is UnknownAgent:
+        return None
+    return None if isinstance(result, op.Back) else result
 
 
 def _lasting(view: op.View) -> object:
     """Leaves out which mail a turn has read so far, and the order in which threads were made."""
     return sorted(
-        repr((t.path, t.open, t.status != NOT_FOUND, t.read + t.unread, t.results))
-        for t in view.threads
+        repr((t.path, t.open, t.status != NOT_FOUND, t.read + t.unread)) for t in view.threads
     )

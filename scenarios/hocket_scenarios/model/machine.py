@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from hocket_actors import DESIGN, Config, Design
-from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import strategies
 from hocket_scenarios.model.driver import Driver, open_driver
 from hocket_scenarios.model.sequential import Model
@@ -40,17 +39,16 @@ class RuntimeMachine(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def operate(self, data: st.DataObject) -> None:
+        if self.model.undecided:
+            return
         operation = data.draw(strategies.operations(self.model))
         driver, token = self._opened.result()
         result = trio.from_thread.run(driver.apply, operation, trio_token=token)
-        expected = self.model.apply(operation)
-        assert result == expected, f"{operation} gave {result}, and the model {expected}"
-        if isinstance(operation, op.Spawn) and result is None:
-            self.model.threads[-1].id = driver.agents[-1].thread
-        view, modelled = trio.from_thread.run(driver.view, trio_token=token), self.model.view()
-        for thread, model_thread in zip(view.threads, modelled.threads, strict=True):
-            assert thread == model_thread, f"the actors have {thread}, the model {model_thread}"
-        assert view == modelled, f"{view.residents} are loaded, in the model {modelled.residents}"
+        compared = trio.from_thread.run(
+            driver.compare, self.model, operation, result, trio_token=token
+        )
+        for subject, actual, expected in compared:
+            assert actual == expected, f"{subject} is {actual}, and in the model {expected}"
 
     def teardown(self) -> None:
         if self._run is not None:

@@ -1,18 +1,23 @@
 """What can be done to the model and to the actors alike, and what can be seen of both.
 
-`/root` is the caller, except that a child is spawned by its parent. A target is an absolute path.
-A turn obeys the last task that it read: `block` runs until it is interrupted, `fail` errors, and
-any other text completes with itself as the answer.
-"""
+A target is an absolute path, or a thread's number: threads are numbered as they are created, and
+root is 0. A caller is a path, and one that is in a turn acts through that turn.
 
-from collections.abc import Iterable
+A turn obeys the last task that it began with: `block` runs until `Finish` or an interrupt, `fail`
+raises, `number` returns what is no text, `setup` answers with its role and policy, and any other
+text is its own answer.
+"""
 
 import attrs
 
-from hocket_actors import MailKind, Status
+from hocket_actors import Config, MailKind, Settings, Status
 
 BLOCK = "block"
 FAIL = "fail"
+SETUP = "setup"
+NUMBER = "number"
+
+Target = str | int
 
 
 @attrs.frozen
@@ -20,74 +25,154 @@ class Spawn:
     parent: str
     name: str
     task: str
-
-
-@attrs.frozen
-class Send:
-    target: str
-    text: str
+    role: str = "default"
     request_id: str | None = None
 
 
 @attrs.frozen
+class Send:
+    target: Target
+    text: str
+    request_id: str | None = None
+    caller: str = "/root"
+
+
+@attrs.frozen
 class FollowUp:
-    target: str
+    target: Target
+    text: str
+    request_id: str | None = None
+    caller: str = "/root"
+
+
+@attrs.frozen
+class Prompt:
     text: str
     request_id: str | None = None
 
 
 @attrs.frozen
 class GetStatus:
-    target: str
+    target: Target
+
+
+@attrs.frozen
+class Wait:
+    targets: tuple[Target, ...]
+    caller: str = "/root"
+
+
+@attrs.frozen
+class WaitForMail:
+    caller: str = "/root"
 
 
 @attrs.frozen
 class Interrupt:
-    target: str
+    target: Target
+    caller: str = "/root"
+
+
+@attrs.frozen
+class Finish:
+    """Let a blocked turn complete."""
+
+    caller: str
+
+
+@attrs.frozen
+class NextStep:
+    """A blocked turn begins a step, and records a reply to it and one to the step before."""
+
+    caller: str
 
 
 @attrs.frozen
 class Load:
-    target: str
+    target: Target
 
 
 @attrs.frozen
 class Unload:
-    target: str
+    target: Target
 
 
 @attrs.frozen
 class Close:
-    target: str
+    target: Target
 
 
 @attrs.frozen
 class Resume:
     number: int
-    """Threads are numbered as they are created. Root is 0."""
+    caller: str = "/root"
 
 
 @attrs.frozen
 class ReadMail:
-    pass
+    caller: str = "/root"
+
+
+@attrs.frozen
+class Inspect:
+    """Look at an agent's history and, if it is registered, its unread mail."""
+
+    target: Target
+
+
+@attrs.frozen
+class ListAgents:
+    prefix: str
+    cold: bool
+
+
+@attrs.frozen
+class Configure:
+    settings: Settings
+
+
+@attrs.frozen
+class Refresh:
+    target: Target
+
+
+@attrs.frozen
+class Misuse:
+    """One of the driver's `MISUSES`."""
+
+    name: str
 
 
 @attrs.frozen
 class Restart:
     crash: bool
+    config: Config | None = None
+    """To open with from now on."""
+    lose: int | None = None
+    """The thread whose rollout goes missing meanwhile."""
 
 
 Operation = (
     Spawn
     | Send
     | FollowUp
+    | Prompt
     | GetStatus
+    | Wait
+    | WaitForMail
     | Interrupt
+    | Finish
+    | NextStep
     | Load
     | Unload
     | Close
     | Resume
     | ReadMail
+    | Inspect
+    | ListAgents
+    | Configure
+    | Refresh
+    | Misuse
     | Restart
 )
 
@@ -97,10 +182,20 @@ class Letter:
     sender: str
     kind: MailKind
     text: str
+    reply_to: int | None = attrs.field(default=None, eq=False, repr=False)
+    answers: tuple[int, int] | None = attrs.field(default=None, eq=False, repr=False)
+    """Of a result: its thread and turn. Only the model keeps these two."""
 
-    @property
-    def is_result(self) -> bool:
-        return self.kind in (MailKind.RESULT, MailKind.ERROR)
+
+@attrs.frozen
+class Back:
+    """What a resume or a restart reports, with threads by number."""
+
+    status: object
+    """In the model it equals any status, if the agent had a task whose turn races the report."""
+    agents: tuple[int, ...] = ()
+    skipped: tuple[int, ...] = ()
+    waiting: tuple[int, ...] = ()
 
 
 @attrs.frozen
@@ -108,33 +203,15 @@ class ThreadView:
     path: str
     open: bool
     status: Status
+    turns: int
     read: tuple[Letter, ...]
     unread: tuple[Letter, ...]
-    results: tuple[Letter, ...]
-    """Read or not, by sender: agents that a resume starts together finish in any order."""
 
 
 @attrs.frozen
 class View:
-    """The whole tree at rest."""
+    """The whole tree at rest, less the threads whose rollouts are lost."""
 
     threads: tuple[ThreadView, ...]
     residents: tuple[str, ...]
     """Least recently used first."""
-
-
-def view_thread(
-    path: str, is_open: bool, status: Status, read: list[Letter], unread: list[Letter]
-) -> ThreadView:
-    return ThreadView(
-        path,
-        is_open,
-        status,
-        tuple(letter for letter in read if not letter.is_result),
-        tuple(letter for letter in unread if not letter.is_result),
-        by_sender(letter for letter in read + unread if letter.is_result),
-    )
-
-
-def by_sender(letters: Iterable[Letter]) -> tuple[Letter, ...]:
-    return tuple(sorted(letters, key=lambda letter: letter.sender))

@@ -1,82 +1,53 @@
 """Hypothesis strategies for configurations, operations and races."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from hypothesis import strategies as st
 
-from hocket_actors import Config, Version
+from hocket_actors import Config
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model.linearizable import Race
 from hocket_scenarios.model.sequential import Model
+from hocket_scenarios.model.workloads import KINDS, Choose, any_config, any_race, next_operation
 
-# Few of each, so that operations meet.
-_NAMES = st.sampled_from("abc")
-_TEXTS = st.sampled_from(["one", "two", "three"])
-_TASKS = st.sampled_from(["one", op.BLOCK, "two", op.FAIL])
-_REQUEST_IDS = st.sampled_from([None, "r1", None, "r2"])
+T = TypeVar("T")
 
 
-def configs() -> st.SearchStrategy[Config]:
+def _chooser(draw: st.DrawFn) -> Choose:
+    def choose(options: Sequence[T], name: str = "") -> T:
+        return draw(st.sampled_from(options))
+
+    return choose
+
+
+@st.composite
+def configs(draw: st.DrawFn) -> Config:
     """Small limits, so that they are reached."""
-    v2 = st.builds(
-        Config, capacity=st.integers(1, 3), idle_mail=st.sampled_from(["blocks", "parks"])
-    )
-    v1 = st.builds(
-        Config,
-        version=st.just(Version.V1),
-        max_registered=st.integers(1, 4),
-        max_depth=st.integers(1, 3),
-    )
-    return st.sampled_from([v2, v2, v1]).flatmap(lambda chosen: chosen)
+    return any_config(_chooser(draw))
 
 
 @st.composite
 def operations(draw: st.DrawFn, model: Model) -> op.Operation:
     """One operation, usually on an agent that `model` has or once had."""
-    paths = [thread.path for thread in model.threads]
-    target = draw(st.sampled_from([*list(model.registry)[1:] * 3, *paths]))
-    parent = draw(st.sampled_from([*model.registry]))
-    free = [name for name in "abc" if f"{parent}/{name}" not in model.registry]
-    kinds: list[type] = [op.Spawn] * (12 if len(paths) < 4 else 3)
-    kinds += [op.FollowUp, op.Send, op.Close, op.Resume, op.Restart] * 2
-    kinds += [op.FollowUp, op.Interrupt, op.Load, op.Unload, op.GetStatus, op.ReadMail]
-    kind = draw(st.sampled_from(kinds))
-    arguments: dict[type, list[st.SearchStrategy[object]]] = {
-        op.Spawn: [st.just(parent), st.sampled_from([*free, "a"]), _TASKS],
-        op.Send: [st.just(target), _TEXTS, _REQUEST_IDS],
-        op.FollowUp: [st.just(target), _TASKS, _REQUEST_IDS],
-        op.Resume: [st.integers(0, len(paths))],
-        op.Restart: [st.booleans()],
-        op.ReadMail: [],
-    }
-    operation: op.Operation = kind(*map(draw, arguments.get(kind, [st.just(target)])))
-    return operation
+    return next_operation(_chooser(draw), model, (*KINDS, *[op.Restart] * 4))
 
 
 @st.composite
 def workloads(draw: st.DrawFn, max_size: int = 30) -> tuple[Config, list[op.Operation]]:
     """A configuration, and operations to do in order."""
-    model, done = Model(draw(configs())), []
+    config = draw(configs())
+    model, done = Model(config), []
     for _ in range(draw(st.integers(0, max_size))):
-        done.append(draw(operations(model)))
-        model.apply(done[-1])
-    return model.config, done
+        operation = draw(operations(model))
+        model.apply(operation)
+        if model.undecided:
+            break
+        done.append(operation)
+    return config, done
 
 
 @st.composite
 def races(draw: st.DrawFn, max_callers: int = 3, max_calls: int = 2) -> Race:
     """Concurrent calls on up to three children of root, within what is promised."""
-    config = draw(configs())
-    before: list[op.Operation] = [op.Spawn("/root", name, "one") for name in "ab"]
-    before += draw(st.sampled_from([[], [op.Restart(crash=False)], [op.Close("/root/a")]]))
-    targets = st.sampled_from(["/root/a", "/root/b", "/root/a", "/root/c"])
-    calls: list[st.SearchStrategy[op.Operation]] = [
-        st.builds(op.FollowUp, targets, st.just(op.BLOCK), _REQUEST_IDS),
-        st.builds(op.Send, targets, _TEXTS, _REQUEST_IDS),
-        st.builds(op.Spawn, st.just("/root"), _NAMES, st.just(op.BLOCK)),
-    ]
-    if draw(st.booleans()):
-        calls += [st.builds(op.Close, targets), st.just(op.Resume(1))]
-    else:
-        calls.append(st.builds(op.GetStatus, targets))
-    caller = st.lists(st.one_of(calls), min_size=1, max_size=max_calls).map(tuple)
-    callers = draw(st.lists(caller, min_size=2, max_size=max_callers))
-    return Race(config, tuple(before), tuple(callers))
+    return any_race(_chooser(draw), max_callers, max_calls)

@@ -1,41 +1,33 @@
-"""A workload that the explorer makes up, from a different few operations and faults each run.
-
-Leaving most of them out lets the rest meet often, which a mix of everything seldom achieves.
-"""
+"""Workloads that the explorer makes up, and that the sequential model checks."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
 import trio
 
 import hocket
-from hocket_actors import (
-    Agent,
-    Config,
-    Design,
-    Handle,
-    Policy,
-    Runtime,
-    Settings,
-    StoreError,
-    Turn,
-    Version,
-    events,
-)
+from hocket_actors import DESIGN, AgentError, Design, Handle, StoreError, Turn, events
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
-from hocket_scenarios.faults import CRASH, MAX_FAULTS, FaultInjected, Faults, Mishap
-from hocket_scenarios.flaws import registry, storage
+from hocket_scenarios.faults import CRASH, MAX_FAULTS, POWER_CUT, FaultInjected, Faults, Mishap
+from hocket_scenarios.flaws import delivery, registry, residency, storage, topology
 from hocket_scenarios.happenings import Crashed
+from hocket_scenarios.invariants.base import timers_fire_early
+from hocket_scenarios.model import operations as op
+from hocket_scenarios.model import workloads
+from hocket_scenarios.model.catching_up import catch_up
+from hocket_scenarios.model.driver import Operator
+from hocket_scenarios.model.linearizable import check_race
+from hocket_scenarios.model.sequential import ROOT, Model
 from hocket_scenarios.world import CrashedWhileBooting, World
 
 T = TypeVar("T")
 
-TASKS = ("work", "act", "block", "steps", "fail")
-MISHAPS: tuple[Mishap, ...] = (*Fault, CRASH)
+ACT, STEPS = "act", "steps"
+MISHAPS: tuple[Mishap, ...] = (*Fault, CRASH, POWER_CUT)
 
 
 def maybe(name: str) -> bool:
@@ -43,101 +35,108 @@ def maybe(name: str) -> bool:
 
 
 def some_of(options: Sequence[T], kind: str) -> list[T]:
-    return [option for option in options if maybe(f"{kind} {option}")]
+    return [one for one in options if maybe(f"{kind} {getattr(one, '__name__', one)}")]
 
 
-def any_config() -> Config:
-    policies: tuple[Literal["blocks", "parks"], ...] = ("blocks", "parks")
-    return Config(
-        version=hocket.choose((Version.V2, Version.V2, Version.V1), "version"),
-        capacity=hocket.choose((1, 2, 3), "capacity"),
-        max_running=hocket.choose((None, None, 1, 2), "max_running"),
-        max_registered=3,
-        max_depth=2,
-        idle_mail=hocket.choose(policies, "idle_mail"),
-    )
+def few_kinds() -> list[type]:
+    """Leaving most operations out lets the rest meet, which a mix of all seldom achieves."""
+    return [hocket.choose(workloads.KINDS, "use") for _ in range(4)]
 
 
 class Workload:
-    def __init__(self, design: Design | None, calls: int) -> None:
-        self.world = World(design, any_config(), self.behave)
-        self.calls = calls
-        self.agents: list[Agent] = []
+    def __init__(self, design: Design | None) -> None:
+        self.model = Model(workloads.any_config(hocket.choose))
+        self.world = World(design, self.model.config, self.behave)
+        self.operator = Operator(self.world.disk)
+        self.kinds: Sequence[type] = ()
+        self.tasks: Sequence[str] = ()
         # Turns may start turns, so something must run out.
-        self.nested_calls_left = calls
-        self.root: Runtime
-        self.operations: dict[str, Callable[[Handle, Agent], Awaitable[object]]] = {
-            "spawn": lambda caller, _: self.spawn(caller),
-            "send": lambda caller, to: caller.send(to, "note", request_id=self.request_id()),
-            "follow_up": lambda caller, to: caller.follow_up(
-                to, self.task(), request_id=self.request_id()
-            ),
-            "close": Handle.close,
-            "resume": Handle.resume,
-            "interrupt": Handle.interrupt,
-            "wait": lambda caller, target: caller.wait(target, timeout=10),
-            "list": lambda caller, _: caller.list_agents(cold=True),
-            "read_mail": lambda caller, _: caller.read_mail(),
-            "load": lambda _, target: self.root.load(target),
-            "unload": lambda _, target: self.root.unload(target),
-            "prompt": lambda *_: self.root.prompt(self.task()),
-            "configure": lambda *_: self.root.configure(Settings(policy=Policy(cwd="elsewhere"))),
-        }
-        self.enabled = some_of(list(self.operations), "use") or ["spawn"]
-        self.tasks = some_of(TASKS, "use the task") or ["work"]
-        self.cancels = maybe("cancel callers")
+        self.nested_calls_left = 0
 
-    def task(self) -> str:
-        return hocket.choose(self.tasks, "task")
+    @contextlib.asynccontextmanager
+    async def boot(self) -> AsyncIterator[None]:
+        async with self.world.boot() as root:
+            self.operator.attach(root)
+            yield
 
-    def request_id(self) -> str | None:
-        return hocket.choose((None, None, "again"), "request id")
-
-    async def spawn(self, parent: Handle) -> None:
-        name = hocket.choose("abc", "name")
-        self.agents.append(await parent.spawn(name, self.task(), request_id=self.request_id()))
-
-    async def act(self, caller: Handle) -> None:
-        if not self.agents:
-            await self.spawn(caller)
-            return
-        operation = self.operations[hocket.choose(self.enabled, "operation")]
-        await operation(caller, hocket.choose(self.agents, "target"))
-
-    async def behave(self, turn: Turn) -> str:
-        if "act" in turn.text and self.nested_calls_left:
+    async def behave(self, turn: Turn) -> Any:
+        if self.nested_calls_left and ACT in turn.text:
             self.nested_calls_left -= 1
-            await self.act(turn)
-        if "steps" in turn.text:
+            await self.act(turn.agent.path, turn)
+        if STEPS in turn.text:
             await turn.record(await turn.next_step(), "reply")
-        if "block" in turn.text:
-            await trio.sleep_forever()
-        if "fail" in turn.text:
-            raise RuntimeError("told to fail")
-        return "done"
+        return await self.operator.behave(turn)
 
-    async def call_repeatedly(self, name: str) -> None:
-        for _ in range(self.calls):
-            async with trio.open_nursery() as nursery:
-                if self.cancels and hocket.choose((False, False, True), "cancel this call"):
-                    nursery.start_soon(_cancel, nursery.cancel_scope, name="canceller")
-                await self.world.call(name, partial(self.act, self.root))
+    async def act(self, name: str, caller: Handle | None = None) -> None:
+        operation = workloads.any_operation(hocket.choose, self.model, self.kinds, self.tasks)
+        hocket.note(operation)
+        call = partial(self.operator.perform, operation, caller)
+        if isinstance(operation, op.NextStep | op.ReadMail):
+            # In a turn these are its own writes, which wait for as long as the disk does.
+            with contextlib.suppress(AgentError):
+                await call()
+        else:
+            await self.world.call(name, call)
 
-    async def plant(self) -> None:
-        """Start with agents to work on, one of them perhaps below another."""
-        parent: Handle = self.root
-        for _ in range(hocket.choose((1, 2, 3), "agents to start with")):
-            await self.world.call("set-up", partial(self.spawn, parent))
-            await self.world.rest()
-            if self.agents and maybe("go one deeper"):
-                parent = Handle(self.root.tree, self.agents[-1])
+    async def follow_model(self, operations: int) -> None:
+        """One at a time, each compared with the model."""
+        kinds = few_kinds() if maybe("use only a few operations") else workloads.KINDS
+        for _ in range(operations):
+            operation = workloads.next_operation(hocket.choose, self.model, kinds)
+            before = len(self.world.events)
+            result = await self.operator.apply(operation)
+            if announcement := _announcement(operation, result):
+                published = [type(event) for event in self.world.events[before:]]
+                self.world.expect(
+                    f"{announcement.__name__} events", published.count(announcement), 1
+                )
+            await self.compare(operation, result)
+            if self.model.undecided:
+                await self.catch_up()
+
+    async def compare(self, operation: op.Operation, result: object) -> None:
+        for compared in await self.operator.compare(self.model, operation, result):
+            self.world.expect(*compared)
+
+    async def catch_up(self) -> None:
+        await catch_up(self.model, self.operator, await self.world.check())
+
+    async def race(self, callers: int, calls: int, trouble: Faults) -> None:
+        self.kinds = few_kinds()
+        self.tasks = some_of(("one", ACT, op.BLOCK, STEPS, op.FAIL), "use the task") or ["one"]
+        self.nested_calls_left = calls
+        cancels = maybe("cancel callers")
+
+        async def call_repeatedly(name: str) -> None:
+            for _ in range(calls):
+                async with trio.open_nursery() as nursery:
+                    if cancels and hocket.choose((False, False, True), "cancel this call"):
+                        nursery.start_soon(_cancel, nursery.cancel_scope, name="canceller")
+                    await self.act(name)
+
+        try:
+            async with self.world.explored(trouble), trio.open_nursery() as nursery:
+                for name in (f"caller {number + 1}" for number in range(callers)):
+                    nursery.start_soon(call_repeatedly, name, name=name)
+        finally:
+            self.nested_calls_left = 0
+
+
+def _announcement(operation: op.Operation, result: object) -> type[events.Event] | None:
+    """The invariants know of a call only by its event, so they cannot notice that it is missing."""
+    match operation:
+        case op.Send(request_id=None) | op.FollowUp(request_id=None) | op.Spawn(request_id=None):
+            return events.MailAcknowledged if result is None else None
+        case op.Wait() | op.WaitForMail():
+            return None if result else events.WaitTimedOut
+    return None
 
 
 async def _cancel(scope: trio.CancelScope) -> None:
     scope.cancel()
 
 
-# Not isolated: callers and turns share the Workload.
+# None is isolated: callers and turns share the Operator.
 @scenario(
     "generated",
     "Random callers use a random few of the operations, under a random few of the faults",
@@ -146,17 +145,18 @@ async def _cancel(scope: trio.CancelScope) -> None:
 async def generated(
     design: Design | None, *, callers: int = 3, calls: int = 2, faults: int = 2
 ) -> object:
+    """The model checks the calls that lead up to the race, and those after it and a restart."""
     require(1, callers=callers, calls=calls)
     require(0, MAX_FAULTS, faults=faults)
-    workload = Workload(design, calls)
-    world = workload.world
-    mishaps = some_of(MISHAPS, "inject")
+    workload = Workload(design)
+    world, model = workload.world, workload.model
+    mishaps = some_of(MISHAPS, "inject") if maybe("faults") else []
     trouble = Faults(dict.fromkeys(Operation, mishaps), faults, horizon=2 * callers * calls)
-    async with world.boot() as workload.root:
-        await workload.plant()
-        async with world.explored(trouble), trio.open_nursery() as nursery:
-            for name in (f"caller {number + 1}" for number in range(callers)):
-                nursery.start_soon(workload.call_repeatedly, name, name=name)
+    async with workload.boot():
+        await workload.follow_model(hocket.choose((2, 4, 6), "calls before the race"))
+        await workload.race(callers, calls, trouble)
+        await workload.catch_up()
+        await workload.follow_model(2)
         if maybe("shut down cleanly"):
             await world.shut_down()
     for mishap in MISHAPS:
@@ -169,8 +169,62 @@ async def generated(
         with contextlib.suppress(CrashedWhileBooting, StoreError):
             async with world.boot(trouble):
                 pass
-    async with world.boot() as workload.root:
-        for agent in workload.root.resumed.waiting:
-            await world.call("recovery", partial(workload.root.load, agent))
+    async with workload.boot():
+        await workload.catch_up()
+        expected = model.resume_below(ROOT).agents
+        back = workload.operator.report(workload.operator.root.resumed).agents
+        world.expect("what the restart brought back", back, expected)
+        await workload.follow_model(3)
     hocket.sometimes("the restart crashed too", world.count(Crashed) > 1)
+    return None
+
+
+@scenario(
+    "generated-sequence",
+    "One caller makes random calls, between restarts that may change limits or lose a rollout",
+    flaws=[
+        delivery.WAIT_LEAVES_RESULT,
+        storage.IDS_START_AGAIN,
+        topology.CASCADE_SKIPPED,
+        residency.SILENT_TOUCH,
+    ],
+)
+async def generated_sequence(design: Design | None, *, lives: int = 4, calls: int = 10) -> object:
+    require(1, lives=lives, calls=calls)
+    workload = Workload(design)
+    world, operator, restart = workload.world, workload.operator, None
+    for _ in range(lives):
+        async with workload.boot():
+            if restart is not None:
+                await world.rest()
+                await workload.compare(restart, operator.report(operator.root.resumed))
+            await workload.follow_model(calls)
+            if timers_fire_early():
+                await workload.catch_up()
+            restart = workloads.any_restart(hocket.choose, workload.model)
+            await (world.check() if restart.crash else world.shut_down())
+            world.crash()
+        if restart.lose is not None:
+            world.remove_rollout(operator.agents[restart.lose])
+        world.config = restart.config or world.config
+    hocket.sometimes("a resume skipped an agent", world.count(events.ResumeSkipped))
+    hocket.sometimes("a wait timed out", world.count(events.WaitTimedOut))
+    hocket.sometimes("a load found no slot", world.count(events.SlotRefused))
+    return None
+
+
+@scenario(
+    "generated-race",
+    "Random concurrent calls must give results that some order of them gives in the model",
+    flaws=[delivery.EARLY_ACKNOWLEDGEMENT],
+)
+async def generated_race(design: Design | None, *, callers: int = 3, calls: int = 2) -> object:
+    require(2, 4, callers=callers)
+    require(1, 3, calls=calls)
+    race = workloads.any_race(hocket.choose, callers, calls)
+    made = [call for caller in race.callers for call in caller]
+    hocket.sometimes("a close raced a resume", {op.Close, op.Resume} <= {*map(type, made)})
+    # The model has no timeouts.
+    if not timers_fire_early():
+        await check_race(race, design or DESIGN)
     return None

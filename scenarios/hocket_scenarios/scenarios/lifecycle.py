@@ -1,15 +1,18 @@
 """Closing, resuming and the graph that remembers both (G1 to G7, V1 to V5, T1 to T5, M7)."""
 
+import contextlib
 from functools import partial
+
+import trio
 
 import hocket
 from hocket_actors import Agent, AgentPath, Config, Design, Handle, ThreadId, Version, events
-from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import EdgeStatus, Operation
-from hocket_scenarios.defining import scenario
+from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import FaultInjected, Faults
-from hocket_scenarios.flaws import residency, storage, topology, turns, waiting
-from hocket_scenarios.world import World
+from hocket_scenarios.flaws import registry, residency, storage, topology, turns, waiting
+from hocket_scenarios.world import Call, World
 
 
 @scenario(
@@ -59,6 +62,124 @@ async def stuck_close(design: Design | None) -> object:
             ]
         hocket.sometimes("the close ended in time", outcomes[0] == "ok")
         hocket.sometimes("the outcome was unknown", outcomes[0] == "OutcomeUnknown")
+    return outcomes
+
+
+async def _after(seconds: float, call: Call) -> None:
+    await trio.sleep(seconds)
+    await call()
+
+
+@scenario(
+    "close-behind-senders",
+    "A close waits for a sender whose write has stalled, and another sender comes meanwhile",
+    flaws=[residency.CLOSE_STARVED],
+    isolated=True,
+)
+async def close_behind_senders(design: Design | None) -> object:
+    world = World(design, Config(patience=2 * STALL_SECONDS))
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a")
+
+        send = partial(root.send, agent, "note")
+        async with world.explored(Faults({Operation.MAIL_PUT: (Fault.STALL,)}, horizon=1)):
+            outcomes = await world.race(
+                {
+                    "first sender": send,
+                    "closer": partial(_after, 1, partial(root.close, agent)),
+                    "late sender": partial(_after, 2, send),
+                }
+            )
+        world.expect("the outcomes", list(outcomes.values()), ["ok", "ok", "UnknownAgent"])
+        hocket.sometimes("the late sender waited", world.count(events.CallerWaited, behind="close"))
+    return outcomes
+
+
+@scenario(
+    "subtree-races",
+    "While a subtree is resumed or closed, rivals close, resume or spawn at its other levels",
+    flaws=[topology.LISTING_TRUSTED, registry.NAME_GIVEN_AWAY],
+    isolated=True,
+)
+async def subtree_races(design: Design | None, *, rivals: int = 2) -> object:
+    """A stall holds the first caller at any one of its steps, for the rivals to come between."""
+    require(1, rivals=rivals)
+    version = hocket.choose((Version.V1, Version.V2), "version")
+    config = Config(version=version, capacity=6, max_depth=3, idle_mail="parks")
+    world = World(design, config)
+    async with world.boot() as root:
+        top = await world.spawn_idle("a")
+        middle = await Handle(root.tree, top).spawn("b", "first task")
+        leaves = [await Handle(root.tree, middle).spawn(name, "block") for name in "xy"]
+        await world.rest()
+        first: Call = partial(root.close, top)
+        stall = Faults({Operation.ROLLOUT_SYNC: (Fault.STALL,)}, horizon=4)
+        if hocket.choose((True, True, False), "the subtree starts closed"):
+            await first()
+            first = partial(root.resume, top)
+            # Each descendant's row is read just before its gate is taken.
+            at = hocket.choose((Operation.INDEX_READ, Operation.GRAPH_LIST), "what stalls")
+            stall = Faults({at: (Fault.STALL,)}, horizon=5)
+
+        moves: dict[str, list[Call]] = {
+            "close the leaves": [partial(root.close, leaf) for leaf in leaves],
+            "close the middle": [partial(root.close, middle)],
+            "close the top": [partial(root.close, top)],
+            "resume from below": [partial(root.resume, one) for one in (*leaves, middle, top)],
+            "take the middle's name": [partial(Handle(root.tree, top).spawn, "b", "go")],
+            "take a leaf's name": [partial(Handle(root.tree, middle).spawn, "y", "go")],
+        }
+        outcomes: dict[str, str] = {}
+
+        async def make(name: str, calls: list[Call], late: bool) -> None:
+            if late:
+                await trio.sleep(1)
+            for call in calls:
+                outcomes[name] = await world.call(name, call)
+
+        async with world.explored(stall), trio.open_nursery() as nursery:
+            nursery.start_soon(make, "caller", [first], False, name="caller")
+            for name in (f"rival {number + 1}" for number in range(rivals)):
+                move = moves[hocket.choose(list(moves), "what a rival does")]
+                late = hocket.choose((True, True, False), "it comes once the others are blocked")
+                nursery.start_soon(make, name, move, late, name=name)
+        hocket.sometimes("a resume found a child closed", world.count(events.ResumeSkipped))
+        hocket.sometimes("a name was kept", "AlreadyRegistered" in outcomes.values())
+    return dict(sorted(outcomes.items()))
+
+
+@scenario(
+    "left-out",
+    "A failing graph leaves an agent out of a restart, and its name is wanted or it is resumed",
+    flaws=[registry.NAME_GIVEN_AWAY],
+    isolated=True,
+)
+async def left_out(design: Design | None) -> object:
+    world = World(design, Config(version=hocket.choose((Version.V2, Version.V1), "version")))
+    async with world.boot() as root:
+        await root.close(closed := await world.spawn_idle("a"))
+        agent = await world.spawn_idle("a")
+    with contextlib.ExitStack() as outage:
+        outage.enter_context(world.outage(Operation.GRAPH_LIST))
+        async with world.boot() as root:
+            if graph_back := hocket.choose((True, False), "the graph works again"):
+                outage.close()
+            others: dict[str, Call] = {
+                "resume it": partial(root.resume, agent),
+                "resume its namesake": partial(root.resume, closed),
+                "close it": partial(root.close, "a"),
+            }
+            other = hocket.choose(list(others), "what the other caller does")
+            async with world.explored():
+                outcomes = await world.race(
+                    {"spawner": partial(root.spawn, "a", "go"), "other": others[other]}
+                )
+            if graph_back and other != "close it":
+                world.expect("the spawn", outcomes["spawner"], "AlreadyRegistered")
+            if graph_back and other == "close it":
+                world.expect("the close", outcomes["other"], "ok")
+            hocket.sometimes("a close freed the name", outcomes["spawner"] == "ok")
+            hocket.sometimes("it came back without the graph", world.count(events.ResumeSkipped))
     return outcomes
 
 
@@ -125,8 +246,7 @@ async def tree_resume(design: Design | None) -> object:
     graph_failed = world.count(FaultInjected)
     hocket.sometimes("the whole Open tree came back", len(back) == 3)
     hocket.sometimes("a failing graph left only the root", graph_failed and len(back) == 1)
-    hocket.sometimes("a damaged V1 child hid its subtree", not graph_failed and len(back) == 1)
-    hocket.sometimes("a damaged V2 child hid nobody", damaged and len(back) == 2)
+    hocket.sometimes("a damaged child hid its subtree", not graph_failed and len(back) == 1)
     return {"version": version.value, "back": back}
 
 

@@ -1,12 +1,13 @@
 """Spawns and turns that compete for a name or for the last place under a limit (M5, M6)."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import hocket
-from hocket_actors import Config, DepthLimit, Design, Turn, Version, events
+from hocket_actors import Agent, Config, DepthLimit, Design, State, Turn, Version, events
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.flaws import registry
-from hocket_scenarios.world import World
+from hocket_scenarios.world import Call, World
 
 
 @scenario(
@@ -123,4 +124,46 @@ async def running_limit(design: Design | None, *, agents: int = 2, limit: int = 
             )
         hocket.sometimes("a task was refused", "RunningLimit" in outcomes.values())
         hocket.sometimes("all took turns", world.count(events.TurnStarted) == agents)
+    return outcomes
+
+
+@scenario(
+    "recovered-turns",
+    "After a restart more agents have tasks than may run, and they are loaded at once",
+    flaws=[registry.RECOVERY_UNLIMITED],
+    isolated=True,
+)
+async def recovered_turns(design: Design | None, *, agents: int = 2) -> object:
+    require(2, agents=agents)
+    world = World(design, Config(capacity=agents))
+    async with world.boot() as root:
+        for name in (f"agent_{number + 1}" for number in range(agents)):
+            await root.spawn(name, "block")
+            await world.rest()
+            await root.follow_up(name, hocket.choose(("work", "block"), "the task that is left"))
+    world.config = Config(capacity=agents, max_running=1)
+    async with world.boot() as root:
+        first, *others = root.resumed.waiting
+        meddles: dict[str, Callable[[Agent], Awaitable[object]]] = {
+            "follow up": partial(root.follow_up, text="more"),
+            "interrupt": root.interrupt,
+            "close": root.close,
+        }
+        meddle = meddles[hocket.choose(list(meddles), "what the caller does next")]
+
+        async def load_and_meddle() -> None:
+            await root.load(first)
+            await meddle(first)
+
+        calls: dict[str, Call] = {f"loader of {one}": partial(root.load, one) for one in others}
+        async with world.explored():
+            outcomes = await world.race({"caller": load_and_meddle, **calls})
+        hocket.sometimes("a task was refused", outcomes["caller"] == "RunningLimit")
+        hocket.sometimes("a task waits for room", world.count(events.TurnStarted) < agents)
+        # Each interrupt makes room for the next.
+        for agent in (first, *others) * agents:
+            await world.call("interrupter", partial(root.interrupt, agent))
+            await world.rest()
+        for one in await root.list_agents():
+            world.expect(f"whether {one.agent} runs", one.status.state is State.RUNNING, False)
     return outcomes

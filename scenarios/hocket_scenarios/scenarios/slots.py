@@ -154,7 +154,7 @@ async def idle_mail(design: Design | None) -> object:
 @scenario(
     "stuck-eviction",
     "A spawn's victim stalls or fails while its rollout is saved",
-    flaws=[waiting.UNBOUNDED_WAIT, eviction.SAVE_ERROR_IGNORED],
+    flaws=[waiting.UNBOUNDED_WAIT, eviction.SAVE_ERROR_IGNORED, eviction.LATE_EVICTION],
     isolated=True,
 )
 async def stuck_eviction(design: Design | None, *, capacity: int = 2, faults: int = 2) -> object:
@@ -166,6 +166,9 @@ async def stuck_eviction(design: Design | None, *, capacity: int = 2, faults: in
             await world.spawn_idle(f"idle_{number + 1}")
         async with world.explored(trouble):
             outcome = await world.call("spawner", partial(root.spawn, "new", "go"))
+        # Each stall costs a third of the caller's patience.
+        if (struck := world.count(FaultInjected)) < 3:
+            world.expect("the spawn", outcome, "ok" if struck < capacity else "NoSlot")
         stalled = world.count(FaultInjected, fault=Fault.STALL)
         hocket.sometimes("the spawn passed over a stuck victim", stalled and outcome == "ok")
         hocket.sometimes(

@@ -1,14 +1,25 @@
 """Failed writes, crashes and files that lag or come from another release (M2, F3, F4)."""
 
+import codecs
 import json
+from collections.abc import Callable
 from functools import partial
 
 import hocket
-from hocket_actors import Config, Design, State, events
+from hocket_actors import (
+    Config,
+    CorruptRollout,
+    Design,
+    NewerFormat,
+    State,
+    StoreError,
+    Turn,
+    events,
+)
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
-from hocket_scenarios.defining import scenario
-from hocket_scenarios.faults import CRASH, FaultInjected, Faults
+from hocket_scenarios.defining import require, scenario
+from hocket_scenarios.faults import CRASH, POWER_CUT, FaultInjected, Faults
 from hocket_scenarios.flaws import storage
 from hocket_scenarios.world import World
 
@@ -21,7 +32,7 @@ from hocket_scenarios.world import World
 )
 async def torn_write(design: Design | None, *, faults: int = 2) -> object:
     mishaps = {
-        Operation.ROLLOUT_APPEND: (Fault.TEAR, Fault.UNSYNCED, Fault.FAIL),
+        Operation.ROLLOUT_APPEND: (Fault.TEAR, Fault.UNSYNCED, Fault.ZEROS, Fault.FAIL),
         Operation.ROLLOUT_TRUNCATE: (Fault.FAIL,),
         Operation.MAIL_PUT: (Fault.FAIL,),
     }
@@ -65,9 +76,71 @@ async def crash_recovery(design: Design | None) -> object:
 
 
 @scenario(
+    "power-cut",
+    "The power fails amid a turn's writes, and again after the restart; some may read as zeros",
+    flaws=[storage.END_UNSYNCED, storage.RECOVERY_UNSYNCED],
+    isolated=True,
+)
+async def power_cut(design: Design | None) -> object:
+    async def chatter(turn: Turn) -> str:
+        for text in "one reply", "and another":
+            await turn.record(turn.step, text)
+        return "done"
+
+    cut = Faults({Operation.ROLLOUT_APPEND: (POWER_CUT,)}, horizon=4)
+    world = World(design, Config(capacity=1), chatter)
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a")
+        await root.send(agent, "note")
+        async with world.explored(cut):
+            await world.call("caller", partial(root.follow_up, agent, "task"))
+    file = world.disk.rollouts.files[agent.thread]
+    hocket.sometimes("whole lines lie beyond zeros", b"\n" in file.data.partition(b"\0")[2])
+    hocket.sometimes("only the process died", world.disk.has_unsynced_data)
+    async with world.boot() as root:
+        await root.load(agent)
+        await world.rest()
+        world.crash()
+    async with world.boot() as root:
+        await root.follow_up(agent, "last task")
+        await world.rest()
+        return (await root.history(agent)).turns
+
+
+@scenario(
+    "long-outage",
+    "A store fails until a turn gives up on a write, and then works again",
+    flaws=[storage.OWED_WRITE_FORGOTTEN],
+    isolated=True,
+)
+async def long_outage(design: Design | None) -> object:
+    outages = {
+        "the turn's start": (Operation.ROLLOUT_APPEND, 0),
+        "the turn's end": (Operation.ROLLOUT_APPEND, 1),
+        "the result": (Operation.MAIL_PUT, 1),
+        "dropping read mail": (Operation.MAIL_DISCARD, 0),
+    }
+    refused = hocket.choose(list(outages), "what the store refuses")
+    world = World(design, Config(capacity=1, max_running=1))
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a")
+        async with world.explored():
+            with world.outage(outages[refused][0], after=outages[refused][1]):
+                await world.call("caller", partial(root.follow_up, agent, "task"))
+                await world.rest()
+            state = (await root.status(agent)).state
+            if hocket.choose((False, True), "try to evict it"):
+                await world.call("evictor", partial(root.unload, agent))
+            await world.call("caller", partial(root.follow_up, agent, "next task"))
+        hocket.sometimes("the turn errored", state is State.ERRORED)
+        hocket.sometimes("only its result was late", state is State.COMPLETED)
+    return {"refused": refused, "state": state.value}
+
+
+@scenario(
     "lagging-index",
     "An agent works on after it was indexed, its next index write may fail, and all restarts",
-    flaws=[storage.INDEX_TRUSTED],
+    flaws=[storage.INDEX_TRUSTED, storage.INDEX_FORGETS_TURNS],
     isolated=True,
 )
 async def lagging_index(design: Design | None) -> object:
@@ -80,7 +153,13 @@ async def lagging_index(design: Design | None) -> object:
     hocket.sometimes("the index lags", world.count(FaultInjected))
     hocket.sometimes("the index is current", not world.count(FaultInjected))
     async with world.boot() as root:
-        return (await root.status(agent)).state.value
+        status = await root.status(agent)
+        world.corrupt_rollout(damaged := await world.spawn_idle("b", cold=True))
+        unreadable = await root.tree.store.rebuild_index()
+        indexed = sorted(world.disk.index.rows)
+        world.expect("what a rebuild could not read", [*unreadable], [damaged.thread])
+        world.expect("what it indexed", indexed, [root.agent.thread, agent.thread])
+    return status.state.value
 
 
 @scenario(
@@ -115,3 +194,88 @@ async def foreign_rollouts(design: Design | None) -> object:
         hocket.sometimes("a V1 history ran after its resume", ran and release == "older")
         hocket.sometimes("a turn followed an unknown record", ran and release == "newer")
     return {"release": release, **outcomes}
+
+
+def _zeroed(data: bytes, line: int) -> bytes:
+    start = sum(map(len, data.splitlines(keepends=True)[:line])) + 5
+    return data[:start] + bytes(9) + data[start + 9 :]
+
+
+# Of a rollout with two turns: what is done to it, and how many of its 7 records are then read.
+EDITS: dict[str, tuple[Callable[[bytes], bytes], int | type[StoreError]]] = {
+    "re-saved": (lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n\r\n"), 7),
+    "no last newline": (lambda data: data[:-1], 7),
+    "torn": (lambda data: data[:-9], 6),
+    "zeros in the last line": (lambda data: _zeroed(data, 6), 6),
+    "zeros before the last sync": (lambda data: _zeroed(data, 5), CorruptRollout),
+    "zeros in the first turn": (lambda data: _zeroed(data, 1), CorruptRollout),
+    "a broken last line": (lambda data: data[:-3] + b",}}\n", CorruptRollout),
+    "a broken line": (lambda data: data.replace(b"}}\n", b"\n", 1), CorruptRollout),
+    "a wrong type": (lambda data: data.replace(b'"turn": 2', b'"turn": "2"'), CorruptRollout),
+    "a wrong state": (lambda data: data.replace(b"completed", b"running"), CorruptRollout),
+    "a relative path": (lambda data: data.replace(b'"/root/a"', b'"a"'), CorruptRollout),
+    "no parent": (lambda data: data.replace(b'"t0-0"', b"null", 1), CorruptRollout),
+    "a bad parent": (lambda data: data.replace(b'"t0-0"', b'"x"', 1), CorruptRollout),
+    "another's": (lambda data: data.replace(b'"t1-1"', b'"t1-9"', 1), CorruptRollout),
+    "newer": (lambda data: data.replace(b'"format": 1', b'"format": 2'), NewerFormat),
+}
+
+
+@scenario(
+    "edited-rollout",
+    "A rollout is re-saved, cut short or damaged while the runtime is down",
+    flaws=[storage.DAMAGE_TAKEN_FOR_TORN],
+    isolated=True,
+)
+async def edited_rollout(design: Design | None) -> object:
+    name = hocket.choose(list(EDITS), "the edit")
+    edit, expected = EDITS[name]
+    world = World(design, Config())
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a")
+        await root.follow_up(agent, "second task")
+    files = world.disk.rollouts
+    data = edit(files.read(agent.thread))
+    files.truncate(agent.thread, 0)
+    files.append(agent.thread, data, True)
+    if not isinstance(expected, int):
+        world.damaged.add(agent.thread)
+    async with world.boot() as root:
+        found: object
+        try:
+            found = len((await root.history(agent)).records)
+        except StoreError as error:
+            found = type(error)
+        world.expect(f"what is read of a rollout that is {name!r}", found, expected)
+        async with world.explored():
+            outcome = await world.call("caller", partial(root.follow_up, agent, "third task"))
+    hocket.sometimes("the agent went on", outcome == "ok")
+    hocket.sometimes("the agent was skipped", outcome == "UnknownAgent")
+    return {"edit": name, "caller": outcome}
+
+
+@scenario(
+    "mail-burst",
+    "Many senders write to two agents at once and share commits, of which one may fail",
+    flaws=[storage.ANSWERED_BEFORE_COMMIT],
+    isolated=True,
+)
+async def mail_burst(design: Design | None, *, senders: int = 3) -> object:
+    require(1, senders=senders)
+    trouble = Faults({Operation.MAIL_PUT: (Fault.FAIL, POWER_CUT)}, horizon=2)
+    world = World(design, Config(idle_mail="parks"))
+    outcomes = {}
+    async with world.boot() as root:
+        agents = await world.spawn_idle("a"), root.agent
+        async with world.explored(trouble):
+            outcomes = await world.race(
+                {
+                    f"sender {n + 1}": partial(root.send, agents[n % 2], f"note {n + 1}")
+                    for n in range(senders)
+                }
+            )
+    refused = sum(outcome == "StoreError" for outcome in outcomes.values())
+    hocket.sometimes("one failed commit refused several senders", refused > 1)
+    hocket.sometimes("the power failed", world.crashed)
+    async with world.boot():
+        return {"refused": refused}

@@ -51,7 +51,7 @@ async def interrupt_completion(design: Design | None) -> object:
 @scenario(
     "mail-order",
     "A sender keeps writing while its recipient's turns start and end",
-    flaws=[delivery.LOST_WAKE_UP, delivery.TASKS_FIRST],
+    flaws=[delivery.LOST_WAKE_UP, delivery.TASKS_FIRST, delivery.EVERY_WAKE_STARTS_A_TURN],
     isolated=True,
 )
 async def mail_order(design: Design | None, *, rounds: int = 1) -> object:
@@ -68,6 +68,28 @@ async def mail_order(design: Design | None, *, rounds: int = 1) -> object:
         hocket.sometimes("one turn read several tasks", count <= rounds)
         hocket.sometimes("each task had a turn of its own", count > rounds)
     return {"turns": count}
+
+
+@scenario(
+    "overlapping-retry",
+    "A follow-up is tried again while its first try is under way, and each caller then waits",
+    flaws=[delivery.RETRY_OVERTAKES],
+    isolated=True,
+)
+async def overlapping_retry(design: Design | None) -> object:
+    world = World(design, Config(capacity=1))
+    async with world.boot() as root:
+        agent = await world.spawn_idle("a")
+
+        async def ask() -> None:
+            await root.follow_up(agent, "fail", request_id="once")
+            for status in (await root.wait(agent)).values():
+                world.expect("what a wait gave after the follow-up", status.state, State.ERRORED)
+
+        async with world.explored():
+            outcomes = await world.race({"first try": ask, "second try": ask})
+        hocket.sometimes("both tries had one turn", world.count(events.TurnStarted) == 1)
+    return outcomes
 
 
 async def move_on_without_the_reply(turn: Turn) -> None:
@@ -99,6 +121,33 @@ async def late_reply(design: Design | None) -> object:
         hocket.sometimes("the reply came in time", recorded)
         hocket.sometimes("the reply was refused", not recorded)
     return {"recorded": recorded, "steps": 1 + moved_on}
+
+
+# Not isolated: the task and the Worker share the Turn.
+@scenario(
+    "stray-task",
+    "A task that a turn started outlives it, and records a reply as the turn ends",
+    flaws=[turns.TURN_LEFT_OPEN],
+)
+async def stray_task(design: Design | None) -> object:
+    async def stray(turn: Turn) -> None:
+        with contextlib.suppress(StaleStep):
+            await turn.record(turn.step, "a slow reply")
+
+    async def leave_a_task(turn: Turn) -> str:
+        if turn.text == "think":
+            nursery.start_soon(stray, turn, name="model")
+            await trio.lowlevel.checkpoint()
+        return "done"
+
+    world = World(design, Config(), leave_a_task)
+    async with world.boot() as root, trio.open_nursery() as nursery:
+        async with world.explored():
+            await world.call("user", partial(root.prompt, "think"))
+        recorded = world.count(events.ReplyRecorded)
+        hocket.sometimes("the reply came in time", recorded)
+        hocket.sometimes("the reply was refused", not recorded)
+    return {"recorded": recorded}
 
 
 @scenario(
@@ -143,7 +192,7 @@ async def short_lived_child(design: Design | None) -> object:
             await world.call("parent", partial(root.spawn, "a", "fail"))
             await root.wait("a")
             await world.call("parent", partial(root.close, "a"))
-        told = [mail.kind.value for mail in await root.unread(root.agent)]
+        told = [mail.kind.value for mail in (await root.history(root.agent)).mail]
         hocket.sometimes("the parent heard of a child that is gone", told)
     return told
 
@@ -158,10 +207,13 @@ async def reload_status(design: Design | None) -> object:
     world = World(design, Config(capacity=1))
     async with world.boot() as root:
         agent = await root.spawn("a", hocket.choose(("work", "fail"), "task"))
+
+        async def look_and_load() -> None:
+            world.expect("the status", (await root.status(agent)).is_final, True)
+            await root.load(agent)
+
         async with world.explored():
-            await world.race(
-                {"evictor": partial(root.unload, agent), "loader": partial(root.load, agent)}
-            )
+            await world.race({"evictor": partial(root.unload, agent), "loader": look_and_load})
         reloaded = world.count(events.SessionStarted) > 0
         hocket.sometimes("the agent was reloaded without a turn", reloaded)
         hocket.sometimes("the agent stayed cold", not reloaded)

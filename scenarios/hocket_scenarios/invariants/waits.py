@@ -1,0 +1,111 @@
+"""Invariants about how long a caller waits, and why it stops (M3, M7)."""
+
+import trio
+
+from hocket_actors import Config, OutcomeUnknown, ThreadId, events
+from hocket_scenarios.faults import FaultInjected
+from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
+from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
+
+
+class BoundedWait(Invariant):
+    """No `World.call` outlasts the runtime's patience, plus the timeouts of its own waits."""
+
+    name = "bounded-wait"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.timeouts: dict[trio.lowlevel.Task, float] = {}
+
+    @on(CallBegan)
+    def began(self, event: CallBegan) -> None:
+        self.timeouts[trio.lowlevel.current_task()] = 0.0
+
+    @on(events.WaitBegan)
+    def waits(self, event: events.WaitBegan) -> None:
+        if (task := trio.lowlevel.current_task()) in self.timeouts:
+            self.timeouts[task] += event.seconds
+
+    @on(CallEnded)
+    def ended(self, event: CallEnded) -> None:
+        limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
+        # The margin is for rounding in the clock's sums.
+        if event.seconds > limit + 1e-6 and not timers_fire_early():
+            self.fail(f"{event.caller} waited for {event.seconds:g} s")
+
+
+class NoMissedWakeUp(Invariant):
+    """A wait ends when its cause has happened, and not by its timeout.
+
+    Time passes only once every task is blocked, so a cause from an earlier instant has had all
+    the steps that it needed. That also orders the events, which therefore need no keys.
+    """
+
+    name = "no-missed-wake-up"
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.finished: set[ThreadId] = set()
+
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.threads: dict[str, ThreadId] = {}
+        self.unread = set(self.disk.mail.unread())
+        self.changed: dict[str, float] = {}
+        self.aborted: set[ThreadId] = set()
+        self.store_failed = False
+
+    @on(events.Registered, events.Unregistered)
+    def registration(self, event: events.AgentEvent) -> None:
+        for name in event.agent.path, event.agent.thread:
+            self.changed[name] = trio.current_time()
+            if isinstance(event, events.Registered):
+                self.threads[name] = event.agent.thread
+            else:
+                self.threads.pop(name, None)
+
+    @on(events.TurnStarted, events.TurnEnded)
+    def turn(self, event: events.AgentEvent) -> None:
+        thread = event.agent.thread
+        self.changed[thread] = trio.current_time()
+        self.finished.discard(thread)
+        if isinstance(event, events.TurnEnded) and event.status.is_final:
+            self.finished.add(thread)
+
+    @on(events.MailStored, events.MailRemoved)
+    def mail(self, event: events.MailStored | events.MailRemoved) -> None:
+        self.changed[event.mail.recipient] = trio.current_time()
+        self.unread ^= {event.mail}
+
+    @on(events.TurnAborted)
+    def abort(self, event: events.TurnAborted) -> None:
+        self.aborted.add(event.agent.thread)
+
+    @on(FaultInjected)
+    def fault(self, event: FaultInjected) -> None:
+        self.store_failed = True
+
+    @on(events.WaitTimedOut)
+    def timed_out(self, event: events.WaitTimedOut) -> None:
+        if self.store_failed or timers_fire_early():
+            return
+        waiter = event.agent
+        has_mail = any(mail.recipient == waiter.thread for mail in self.unread)
+        if not event.targets and has_mail and self.is_settled(waiter.thread):
+            self.fail(f"{waiter} has mail, yet its wait for mail timed out")
+        for target in event.targets:
+            thread = self.threads.get(target)
+            has_task = any(mail.recipient == thread and mail.triggers for mail in self.unread)
+            over = thread is None or (thread in self.finished and not has_task)
+            if over and self.is_settled(target) and self.is_settled(thread or target):
+                self.fail(f"{target} has finished or gone, yet the wait of {waiter} timed out")
+
+    @on(CallEnded)
+    def ended(self, event: CallEnded) -> None:
+        gave_up = isinstance(event.error, OutcomeUnknown) and event.seconds > 0
+        # A behaviour may take its time to end once it is cancelled.
+        if gave_up and not (self.store_failed or self.aborted or timers_fire_early()):
+            self.fail(f"nothing was stuck, yet {event.error}")
+
+    def is_settled(self, name: str) -> bool:
+        return self.changed.get(name, 0.0) < trio.current_time()

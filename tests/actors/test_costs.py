@@ -1,0 +1,81 @@
+"""What mail costs in commits and in space, counted and never timed."""
+
+import trio
+import trio.testing
+
+from hocket_actors import MemoryDisk, StoreError, open_runtime
+from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.storage import Operation
+from tools.benchmarks import runtime_growth
+
+
+async def test_concurrent_sends_share_commits_and_none_returns_before_its_own(tmp_path):
+    async def send(number):
+        await root.send("a", str(number))
+        assert any(f'"text": "{number}"' in statement for statement in committed)
+
+    def trace(statement):
+        statements.append(statement)
+        if statement == "COMMIT":
+            committed[:] = statements
+
+    statements, committed = [], []
+    async with open_runtime(tmp_path, runtime_growth.behave) as root:
+        await root.wait(await root.spawn("a", "go"))
+        root.tree.store.storage.mail.connection.set_trace_callback(trace)
+        async with trio.open_nursery() as nursery:
+            for number in range(200):
+                nursery.start_soon(send, number)
+        assert 0 < statements.count("COMMIT") <= 20
+        assert len(await root.unread("a")) == 200
+
+
+async def test_a_failed_commit_refuses_its_whole_group_and_no_other(bench):
+    async def send(number):
+        try:
+            await root.send("a", str(number))
+        except StoreError:
+            return
+        acknowledged.add(str(number))
+
+    acknowledged = set()
+    async with bench.open() as root:
+        await bench.spawn("a")
+        bench.faults[Operation.MAIL_PUT] = [Fault.FAIL] * 2
+        for first in 0, 50:
+            async with trio.open_nursery() as nursery:
+                for number in range(first, first + 50):
+                    nursery.start_soon(send, number)
+        assert 0 < len(acknowledged) < 98
+        assert {mail.text for mail in await root.unread("a")} == acknowledged
+
+
+async def test_the_mail_table_does_not_grow_with_the_turns(tmp_path):
+    sizes = await runtime_growth.measure(tmp_path, 100)
+    assert [size.mail_rows for size in sizes] == [1] * 4
+
+
+def held_by(runtime):
+    """How many things the tasks of the runtime hold in their actors' collections."""
+
+    def count(value):
+        if isinstance(value, dict):
+            return len(value) + sum(map(count, value.values()))
+        return len(value) if isinstance(value, list | set | tuple) else 0
+
+    frames = (task.coro.cr_frame for task in runtime.tree.nursery.child_tasks)
+    actors = [frame.f_locals["self"] for frame in frames if "self" in frame.f_locals]
+    owners = [*actors, *(actor.rollout for actor in actors if hasattr(actor, "rollout"))]
+    assert len(owners) > 5
+    return sum(count(value) for owner in owners for value in vars(owner).values())
+
+
+async def test_what_the_actors_hold_does_not_grow_with_the_turns():
+    held = []
+    async with open_runtime(MemoryDisk(), runtime_growth.behave) as root:
+        await root.wait(await root.spawn("steady", "start"))
+        for _ in range(10):
+            await runtime_growth.one_round(root)
+            await trio.testing.wait_all_tasks_blocked()
+            held.append(held_by(root))
+    assert held == held[:1] * 10
