@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness bench
+.PHONY: run test soundness bench mutants
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -24,6 +24,9 @@ soundness: .venv/installed-dev
 
 bench: .venv/installed-bench
 	PYTHONPATH=tools $(BIN)/python -m benchmarks
+
+mutants: .venv/installed-dev
+	PYTHONPATH=tools $(BIN)/python -m benchmarks.mutants $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
