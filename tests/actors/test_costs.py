@@ -1,10 +1,11 @@
 """What mail costs in commits and in space, counted and never timed."""
 
+import pytest
 import trio
 import trio.testing
 
 from hocket_actors import MemoryDisk, StoreError, open_runtime
-from hocket_actors.stores.memory import Fault
+from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import Operation
 from tools.benchmarks import runtime_growth
 
@@ -30,24 +31,21 @@ async def test_concurrent_sends_share_commits_and_none_returns_before_its_own(tm
         assert len(await root.unread("a")) == 200
 
 
-async def test_a_failed_commit_refuses_its_whole_group_and_no_other(bench):
-    async def send(number):
-        try:
-            await root.send("a", str(number))
-        except StoreError:
-            return
-        acknowledged.add(str(number))
+async def test_a_failed_commit_refuses_its_whole_group_and_no_other(bench, autojump_clock):
+    async def refused():
+        with pytest.raises(StoreError):
+            await root.send("a", "in the group")
 
-    acknowledged = set()
-    async with bench.open() as root:
+    async with bench.open(patience=2 * STALL_SECONDS) as root:
         await bench.spawn("a")
-        bench.faults[Operation.MAIL_PUT] = [Fault.FAIL] * 2
-        for first in 0, 50:
-            async with trio.open_nursery() as nursery:
-                for number in range(first, first + 50):
-                    nursery.start_soon(send, number)
-        assert 0 < len(acknowledged) < 98
-        assert {mail.text for mail in await root.unread("a")} == acknowledged
+        bench.faults[Operation.MAIL_PUT] = [Fault.STALL, Fault.FAIL]
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.send, "a", "before")
+            await bench.rest()
+            for _ in range(5):
+                nursery.start_soon(refused)
+        await root.send("a", "after")
+        assert [mail.text for mail in await root.unread("a")] == ["before", "after"]
 
 
 async def test_the_mail_table_does_not_grow_with_the_turns(tmp_path):
