@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import sys
-import threading
 from contextlib import suppress
 
 import anyio
@@ -13,7 +12,6 @@ import pytest
 import trio
 
 import hocket
-from hocket._world import threads
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -40,41 +38,6 @@ async def runs_a_process_through_anyio():
     await anyio.run_process([sys.executable, "-c", ""])
 
 
-async def calls_back_from_a_job():
-    await trio.to_thread.run_sync(trio.from_thread.run, trio.sleep, 0)
-
-
-async def runs_trio_in_a_job():
-    await trio.to_thread.run_sync(trio.run, trio.sleep, 0)
-
-
-async def is_woken_by_its_own_thread():
-    done, token = trio.Event(), trio.lowlevel.current_trio_token()
-
-    def wake():
-        with suppress(trio.RunFinishedError):
-            token.run_sync_soon(done.set)
-
-    thread = threading.Thread(target=wake)
-    thread.start()
-    thread.join()
-    await done.wait()
-
-
-async def waits_for_a_slow_thread():
-    release = threading.Event()
-    threading.Thread(target=release.wait, name="slow").start()
-    try:
-        await trio.sleep_forever()
-    finally:
-        release.set()
-
-
-async def starts_a_raw_thread():
-    trio.lowlevel.start_thread_soon(int, id)
-    await trio.sleep_forever()
-
-
 async def sleeps_in_asyncio():
     await asyncio.sleep(1)
 
@@ -94,11 +57,6 @@ async def gathers_in_asyncio():
         (waits_on_a_pipe, "wait_readable"),
         (runs_a_process, "subprocess"),
         (runs_a_process_through_anyio, "subprocess"),
-        (calls_back_from_a_job, "from_thread"),
-        (runs_trio_in_a_job, "trio.run"),
-        (is_woken_by_its_own_thread, "another thread"),
-        (waits_for_a_slow_thread, "Thread 'slow'"),
-        (starts_a_raw_thread, "start_thread_soon"),
         (sleeps_in_asyncio, "asyncio"),
         (yields_to_asyncio, "asyncio"),
         (gathers_in_asyncio, "asyncio"),
@@ -109,35 +67,6 @@ def test_refused_by_name(program, named):
     gc.collect(1)  # A file left open would warn here.
     assert result.verdict == "refused", result.report()
     assert named in result.message
-
-
-def test_a_job_that_waits_for_a_task_is_refused(monkeypatch):
-    monkeypatch.setattr(threads, "THREAD_PATIENCE_SECONDS", 0.05)
-    never = threading.Event()
-
-    async def program():
-        await trio.to_thread.run_sync(never.wait)
-
-    result = hocket.explore(program, out=None)
-    never.set()
-    assert "A job runs as one step" in result.message
-
-
-def test_jobs_race_with_tasks_but_each_is_one_step():
-    async def program():
-        log = []
-
-        def job(name):
-            log.append(name)
-            os.sched_yield()
-            log.append(name)
-
-        async with trio.open_nursery() as nursery:
-            for name in "ab":
-                nursery.start_soon(trio.to_thread.run_sync, job, name)
-        return "".join(log)
-
-    assert set(hocket.explore(program, runs=40, seed=1, out=None).outcomes) == {"'aabb'", "'bbaa'"}
 
 
 def test_trio_is_itself_again_after_a_refusal():

@@ -1,20 +1,28 @@
 """Runs a Trio program one chosen step at a time, in place of Trio's own loop."""
 
-from hocket._core.active import active
+from hocket._core.active import active, uncontrolled
 from hocket._core.control import Control, take_control
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
-from hocket._core.interception import intercept, take_over
+from hocket._core.interception import (
+    direct_delivery,
+    intercept,
+    job_function,
+    start_worker,
+    take_over,
+)
 from hocket._core.natives import construct_through_init, is_native, redirect_class_method
 from hocket._core.observer import Done, Handler, Observer
 from hocket._core.outside import outside_trio
 from hocket._core.part import Part
 from hocket._core.patches import Function, Patches, Wrapper
 from hocket._core.places import (
+    Frames,
     Line,
     awaiting,
     current_frames,
     is_importing,
+    is_users,
     leaves,
     raising_line,
     user_frame,
@@ -24,6 +32,7 @@ from hocket._core.run import Program, Run
 from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
+from hocket._core.threads import Parked, Threads, ThreadStrand
 from hocket._core.timers import TICK, Alarm, Timers
-from hocket._core.watchdog import OutOfTime, Stuck
+from hocket._core.watchdog import Interrupt, OutOfTime, Stuck
 from hocket._core.watches import Watch

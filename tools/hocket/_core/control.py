@@ -66,7 +66,9 @@ class Control:
             handler(*arguments)
         except BaseException as cause:
             self.stop(cause)
-            raise
+            # A hand-over between threads must not be torn. If need be, the watchdog ends the step.
+            if (run := self.watchdog.run) is None or run.threads is None:
+                raise
 
 
 @contextmanager

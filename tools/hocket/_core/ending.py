@@ -8,7 +8,7 @@ from typing import Literal
 import attrs
 import trio
 
-from hocket._core.places import Line, awaiting, leaves, raising_line, user_line
+from hocket._core.places import Frames, Line, leaves, raising_line, user_line
 from hocket._data.text import printable, render, shorten
 
 FailureKind = Literal["exception", "invariant", "deadlock", "livelock"]
@@ -52,10 +52,12 @@ class Ending:
         return cls("exception", error_text(cause), type(cause).__name__, where, error)
 
     @classmethod
-    def deadlock(cls, tasks: Iterable[trio.lowlevel.Task]) -> "Ending":
-        lines = (user_line(awaiting(task)) for task in tasks if not task.child_nurseries)
-        where = " ".join(sorted({line.short for line in lines if line}))
-        return cls("deadlock", "every task is blocked, and no timer is set", where=where)
+    def deadlock(cls, stacks: Iterable[Frames], pinned: bool) -> "Ending":
+        where = " ".join(sorted({line.short for line in map(user_line, stacks) if line}))
+        who = (
+            "a task blocks Trio's thread, no other can go on" if pinned else "every task is blocked"
+        )
+        return cls("deadlock", f"{who}, and no timer is set", where=where)
 
     @classmethod
     def livelock(cls, steps: int) -> "Ending":

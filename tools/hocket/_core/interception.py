@@ -6,8 +6,10 @@ wrapped. A search that nothing observes pays only for `stand_in_for_trio`.
 
 import subprocess
 import sys
-from collections.abc import Collection
+import threading
+from collections.abc import Callable, Collection
 from functools import cache
+from queue import SimpleQueue
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +23,7 @@ import trio._timeouts
 from trio import CancelScope, CapacityLimiter, Event, MemoryReceiveChannel, MemorySendChannel
 from trio._channel import MemoryChannelState, RecvChanWrapper
 from trio._core._run import _TaskStatus
+from trio._core._thread_cache import ThreadCache
 from trio._util import ConflictDetector, NoPublicConstructor
 from trio.lowlevel import ParkingLot, RunVar, Task
 from trio.testing import Sequencer
@@ -74,9 +77,8 @@ _EXITS: dict[str, tuple[object, str]] = {
     "start a process": (_SUBPROCESS, "Popen"),
     "start a job": (trio._threads, "start_thread_soon"),
     "start a thread": (trio.lowlevel, "start_thread_soon"),
-    "call back from a thread": (trio._threads, "_send_message_to_trio"),
+    "check for cancellation": (trio.from_thread, "check_cancelled"),
     "sleep": (trio._timeouts, "sleep_until"),
-    "start Trio": (trio._core._run, "setup_runner"),
 }
 
 
@@ -86,6 +88,39 @@ def take_over(patches: Patches, exits: dict[str, Wrapper]) -> None:
     patches.replace(trio._subprocess, "subprocess", _SUBPROCESS)
     for name, wrapper in exits.items():
         patches.wrap(*_EXITS[name], wrapper)
+
+
+class _Expired:
+    def acquire(self, timeout: float) -> bool:
+        return False
+
+
+def start_worker(body: Callable[[], object]) -> threading.Thread:
+    """Starts one of Trio's worker threads, which then ends with `body` and does not idle."""
+    cache, started = ThreadCache(), SimpleQueue[threading.Thread]()
+
+    def work() -> None:
+        started.put(threading.current_thread())
+        body()
+
+    def retire(_: object) -> None:
+        worker: Any = next(iter(cache._idle_workers))
+        worker._worker_lock = _Expired()
+
+    cache.start_thread_soon(work, retire)
+    return started.get()
+
+
+def direct_delivery(deliver: Any) -> Function:
+    """What `to_thread.run_sync` queues for Trio's thread when it is given a job's outcome."""
+    cells = dict(zip(deliver.__code__.co_freevars, deliver.__closure__, strict=True))
+    report: Function = cells["report_back_in_trio_thread_fn"].cell_contents
+    return report
+
+
+def job_function(job: Any) -> object:
+    """The function that `to_thread.run_sync` was given."""
+    return job.__closure__[job.__code__.co_freevars.index("sync_fn")].cell_contents
 
 
 class Operation(NamedTuple):
@@ -183,7 +218,7 @@ def _telling(kind: str, awaited: bool, blocking_caller: CodeType | None) -> Wrap
 
     def tell(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Done | None:
         run = active.run
-        if run is None or (observer := run.observer) is None:
+        if run is None or (observer := run.observer) is None or active.thread is not None:
             return None
         blocking = blocking_caller and sys._getframe(2).f_code is blocking_caller
         handler = observer.handlers.get(blocking_kind if blocking else kind)

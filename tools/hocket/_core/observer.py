@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from hocket._core.strand import Strand
 from hocket._core.watches import Watch
+from hocket._data.story import EventKind
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
@@ -35,6 +36,9 @@ class Observer:
     def chose(self, name: str, options: Sequence[object], index: int) -> None: ...
 
     def declared(self, key: Hashable, write: bool) -> None: ...
+
+    def synchronised(self, kind: EventKind, primitive: object) -> None:
+        """The step used a primitive of `threading` or `queue`."""
 
     def noted(self, event: object) -> None: ...
 

@@ -11,7 +11,7 @@ from hocket._core.patches import Function
 def sorting_the_woken(original: Function) -> Function:
     def wake(primitive: Any) -> None:
         run, in_a_set = active.run, len(primitive._tasks)
-        if run is None or in_a_set < 2:
+        if run is None or in_a_set < 2 or active.thread is not None:
             original(primitive)
             return
         first = len(run.strands.woken)
@@ -24,7 +24,7 @@ def sorting_the_woken(original: Function) -> Function:
 def sorting_the_aborted(original: Function) -> Function:
     def cancel(*args: Any, **kwargs: Any) -> None:
         run = active.run
-        if run is None or run.deferred_aborts is not None:
+        if run is None or run.deferred_aborts is not None or active.thread is not None:
             original(*args, **kwargs)
             return
         aborts = run.deferred_aborts = {}
@@ -45,7 +45,7 @@ def sorting_the_aborted(original: Function) -> Function:
 def deferring(original: Function) -> Function:
     def attempt_abort(task: Task, raise_cancel: Function) -> None:
         run = active.run
-        if run is None or run.deferred_aborts is None:
+        if run is None or run.deferred_aborts is None or active.thread is not None:
             original(task, raise_cancel)
         else:
             run.deferred_aborts.setdefault(task, raise_cancel)

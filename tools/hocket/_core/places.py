@@ -26,6 +26,9 @@ _STEP_LOOP = "hocket._core.stepping"
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 
 
+Frames = list[tuple[FrameType, int]]  # Each with its line, inside out.
+
+
 class Line(NamedTuple):
     file: str
     number: int
@@ -64,9 +67,16 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     return found and Line(found[0].f_code.co_filename, found[1], found[0].f_code.co_name)
 
 
-def current_frames() -> Iterator[tuple[FrameType, int]]:
+def is_users(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    generated = file.startswith(("<frozen", "<attrs", "<cattrs"))
+    library = file.startswith(_INSTALLED) or _is_machinery(frame.f_globals.get("__name__", ""))
+    return not (generated or library)
+
+
+def current_frames(innermost: FrameType | None = None) -> Iterator[tuple[FrameType, int]]:
     """The frames of the running step, inside out."""
-    stack = walk_stack(sys._getframe())
+    stack = walk_stack(innermost or sys._getframe())
     return takewhile(lambda entry: entry[0].f_globals.get("__name__") != _STEP_LOOP, stack)
 
 

@@ -20,6 +20,7 @@ from hocket._core.runner import ControlledRunner
 from hocket._core.scheduling import Opportunity, Scheduler, Strands
 from hocket._core.strand import Strand
 from hocket._core.teardown import tear_down
+from hocket._core.threads import Threads
 from hocket._core.timers import Timers
 from hocket._core.watches import Watch
 from hocket._data.errors import Refused
@@ -38,6 +39,9 @@ class Run:
     after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.
     after_step: tuple[Callable[[], object], ...] = ()
     dropped: tuple[tuple[Task, Strand], ...] = ()  # Unwound only once the run has ended.
+    threads: Threads | None = None  # Made when the program first starts one, or blocks.
+    driving: list[Any]  # The scheduler in charge, and the arguments of `drive`.
+    _concluded = False
     deferred_aborts: dict[Task, Any] | None = None
 
     def __init__(
@@ -87,23 +91,32 @@ class Run:
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         try:
-            if self.ending is None:
-                self.strands.abandon()
-            elif raised is None and self.ending.failed:
-                for part in self.control.world:
-                    part.failed(self)
-            if self.observer is not None:
-                observer, self.observer = self.observer, None
-                observer.run_ends()
+            self.conclude(judged=raised is None)
             if self.runner.tasks or self.generators.begun or self.dropped:
                 tear_down(self)
             self.wind_up()
+            if self.threads is not None:
+                self.threads.finish()
         finally:
             self._leave()
         if raised is None:
             if isinstance(error := self.error, Refused):  # The program rejects its parameters.
                 raise error
             self.control.check()
+
+    def conclude(self, judged: bool = True) -> None:
+        """Takes a last look at the run, before any of it is unwound."""
+        if self._concluded:
+            return
+        self._concluded = True
+        if self.ending is None:
+            self.strands.abandon()
+        elif judged and self.ending.failed:
+            for part in self.control.world:
+                part.failed(self)
+        if self.observer is not None:
+            observer, self.observer = self.observer, None
+            observer.run_ends()
 
     def wind_up(self) -> None:
         """Called once no task is left. An error in what follows `trio.run` fails the run."""
@@ -125,6 +138,8 @@ class Run:
             raise Refused(f"The target is not an async function: {error_text(error)}") from None
 
     def _leave(self) -> None:
+        if self.threads is not None:
+            self.threads.end_all()
         self.closed = True
         active.run = self.control.watchdog.run = None
         for undo in self._deferred:

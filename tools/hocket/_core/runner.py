@@ -14,9 +14,11 @@ from trio._core._instrumentation import Instruments
 from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
 from trio.lowlevel import Abort, Task
 
+from hocket._core.active import active
 from hocket._core.scheduling import Strands
 from hocket._core.strand import Strand
 from hocket._data.schedule import MAIN
+from hocket._data.text import describe
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
@@ -100,12 +102,16 @@ class _Callbacks:
     def run_sync_soon(
         self, function: Callable[..., object], *args: object, idempotent: bool = False
     ) -> None:
-        if threading.current_thread() is not self._thread:
-            self._run.control.refuse(
-                "another thread calls into Trio (trio.from_thread or TrioToken.run_sync_soon)"
+        run, thread = self._run, threading.current_thread()
+        if active.run is not run and thread is not self._thread and not run.closed:
+            run.control.refuse(
+                f"the thread {describe(thread.name)}, which the run did not start, calls into Trio"
             )
-            raise trio.RunFinishedError("Hocket refuses calls from other threads")
-        if self._run.closed or self._closing:
+            raise trio.RunFinishedError("Hocket refuses calls from outside the run")
+        threads = run.threads if active.run is run else None
+        if threads is not None:
+            threads.switch()
+        if run.closed or self._closing or (active.thread is not None and not run.runner.tasks):
             raise trio.RunFinishedError("run() has exited")
         self._run.act_globally()
         if idempotent:
@@ -115,6 +121,8 @@ class _Callbacks:
         if not self._serving:
             self._serving = True
             self._run.runner.spawn_chore(self._serve, name="run_sync_soon")
+        if threads is not None:
+            threads.switch()
 
     async def _serve(self) -> None:
         runner = self._run.runner

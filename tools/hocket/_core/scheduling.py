@@ -16,7 +16,8 @@ class Strands:
     """Who has stepped in a run, and who can step next."""
 
     __slots__ = (
-        "_others", "_run", "clock", "current", "named", "schedule", "shuffle", "steps", "woken",
+        "_others", "_run", "clock", "current", "named", "pinned", "schedule", "shuffle", "steps",
+        "woken",
     )  # fmt: skip
 
     def __init__(self, run: "Run") -> None:
@@ -26,6 +27,8 @@ class Strands:
         self.named: dict[str, Strand] = {}
         self.schedule: Schedule = []
         self.steps = 0
+        # A task that has let threads in between two of its checkpoints. It keeps Trio's thread.
+        self.pinned: Strand | None = None
         self.woken: list[Strand] = []  # Those that became ready in this step.
         # Set by a scheduler to which the order of `woken` matters.
         self.shuffle: Callable[[list[Strand]], None] | None = None
@@ -42,12 +45,19 @@ class Strands:
         """The strands that can step now, faults apart, by path."""
         ready = [strand for strand in self._run.runner.tasks.values() if strand.ready]
         if self._others:
-            self._others = [strand for strand in self._others if strand.ready]
-            ready += self._others
+            self._others = [strand for strand in self._others if strand.ready or strand.threaded]
+            ready += [strand for strand in self._others if strand.ready]
+        if self.pinned is not None:
+            ready = list(filter(self.can_step, ready))
         ready.sort(key=by_path)
         return ready
 
+    def can_step(self, strand: Strand) -> bool:
+        return strand.ready and (self.pinned in (None, strand) or strand.threaded)
+
     def busy(self) -> bool:
+        if self.pinned is not None:
+            return self.pinned.ready or any(map(self.can_step, self._others))
         return any(strand.ready for strand in self._run.runner.tasks.values()) or any(
             strand.ready for strand in self._others
         )
@@ -55,14 +65,18 @@ class Strands:
     def faults(self) -> list[Strand]:
         """The faults that could strike now."""
         run = self._run
-        return [fault for part in run.control.faulty for fault in part.offers(run)]
+        faults = [fault for part in run.control.faulty for fault in part.offers(run)]
+        return faults if self.pinned is None else [f for f in faults if f.path == EARLY_CLOCK]
 
     def find(self, path: str) -> Strand | None:
         return self._run.timers.early_clock if path == EARLY_CLOCK else self.named.get(path)
 
     def enqueue(self, path: str, kind: str, action: Callable[[], object]) -> Strand:
         """Adds a strand that takes one step."""
-        strand = self.named[path] = Strand.acting(path, kind, action, kind)
+        return self.add(Strand.acting(path, kind, action, kind))
+
+    def add(self, strand: Strand) -> Strand:
+        self.named[strand.path] = strand
         self._others.append(strand)
         self.woken.append(strand)
         return strand
@@ -106,6 +120,10 @@ class Scheduler:
 
     def deviate(self, opportunity: Opportunity) -> int:
         return self.choose(opportunity.options)
+
+    def overtime(self) -> "Scheduler | None":
+        """Who goes on if its steps run out while a task is pinned. None abandons the run."""
+        return None
 
 
 class RoundRobin(Scheduler):

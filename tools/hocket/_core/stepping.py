@@ -5,7 +5,7 @@ This loop asks a scheduler for each step instead, as Shuttle and Coyote do. It i
 of a search, so the common step is inlined, and all else waits behind `run.slow_path`.
 """
 
-from math import inf
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -19,21 +19,33 @@ from trio._core._traps import (
 from trio.lowlevel import Task
 
 from hocket._core.ending import Ending
-from hocket._core.places import leaves
+from hocket._core.places import Frames, awaiting, leaves
 from hocket._core.runner import RESUME
 from hocket._core.scheduling import Scheduler
 from hocket._core.strand import Strand
 from hocket._core.watches import check_watches, unmet_watch
+from hocket._data.schedule import EARLY_CLOCK
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
 
+_MOST_OVERTIME = 200_000
 ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio too)"
 
 
-def drive(run: "Run", scheduler: Scheduler, until_step: int) -> None:
-    """Steps until the run ends, crosses a marker or has taken `until_step` steps in all."""
+def drive(
+    run: "Run", scheduler: Scheduler, until_step: int, unexplored: Scheduler | None = None
+) -> None:
+    """Steps until the run ends, crosses a marker or has taken `until_step` steps in all.
+
+    Outside the marker `unexplored` picks, if there is one.
+    """
     strands = run.strands
+    inside = scheduler
+    if unexplored is not None:
+        run.marker.outside = not run.marker.depth
+        scheduler = unexplored if run.marker.outside else scheduler
+    run.driving = [scheduler, inside, unexplored, until_step]
     strands.shuffle = None
     scheduler.start(strands)
     pick, record = scheduler.pick, strands.schedule.append
@@ -93,6 +105,65 @@ def drive(run: "Run", scheduler: Scheduler, until_step: int) -> None:
         value = message = None  # What the step dropped is finalised within the step.
         if run.slow_path:
             _after_step(run, strand, task)
+            steps = strands.steps  # Threads may have stepped in the meantime.
+
+
+def step_while_pinned(run: "Run", pinned: Strand) -> None:
+    """Ends the running task's step, and steps threads until that task is picked or the run ends.
+
+    The task's frames are below this one, so this cannot return to whoever called `drive`.
+    """
+    strands, context = run.strands, GLOBAL_RUN_CONTEXT.__dict__
+    outer, woken = dict(context), strands.woken
+    passed_over: list[Strand] = []
+    strands.pinned = pinned
+    try:
+        _after_step(run, pinned, None)
+        while run.ending is None and (scheduler := _scheduler_while_pinned(run)) is not None:
+            strand = scheduler.pick(woken)
+            woken.clear()
+            if run.ending is not None:
+                return
+            if strand is not None and strand.path != EARLY_CLOCK and not strands.can_step(strand):
+                passed_over.append(strand)
+                continue
+            strand = strands.current = strand or strands.clock
+            strands.schedule.append(strand.path)
+            strands.steps += 1
+            strand.steps += 1
+            if strand is pinned:
+                if run.observer is not None:
+                    run.observer.step_begins(strand)
+                run.act_globally()
+                return
+            _step_other(run, strand)
+    finally:
+        strands.pinned, strands.current, run.slow_path = None, pinned, True
+        woken += [strand for strand in passed_over if strand.ready]
+        context.update(outer)
+
+
+def _scheduler_while_pinned(run: "Run") -> Scheduler | None:
+    current, inside, unexplored, until_step = run.driving
+    if run.strands.steps >= until_step + _MOST_OVERTIME:
+        run.control.refuse(
+            f"a task waits for threads, without a checkpoint, for {_MOST_OVERTIME:,} steps"
+        )
+        run.strands.abandon()
+        return None
+    if run.strands.steps == until_step:
+        if (inside := inside.overtime()) is None:
+            run.strands.abandon()
+            return None
+        run.driving[1:] = inside, None, until_step - 1
+        unexplored = None
+    wanted: Scheduler = inside if unexplored is None or run.marker.depth else unexplored
+    if wanted is not current:
+        run.driving[0], run.paused = wanted, True  # So that `drive` returns once the step is over.
+        run.marker.outside = wanted is unexplored
+        wanted.start(run.strands)
+        run.strands.woken[:] = run.strands.ready()
+    return wanted
 
 
 def _before_step(run: "Run", strand: Strand, task: Task) -> None:
@@ -114,13 +185,17 @@ def _after_step(run: "Run", strand: Strand, task: Task | None) -> None:
             action()
     if run.instrumented and task is not None:
         run.runner.tell_instruments("after_task_step", task)
-    if run.timers.overdue:
+    if run.timers.overdue and run.strands.pinned is None:
         run.timers.fire_overdue()
     if run.watches and run.ending is None and (broken := check_watches(run.watches)):
         run.end(broken)
+    if run.threads is not None:
+        run.threads.after_step(strand)
     if run.observer is not None:
         run.observer.step_ends(strand)
-    elif not (run.instrumented or run.watches or run.timers.tied or run.after_each_step):
+    elif not (
+        run.instrumented or run.watches or run.timers.tied or run.after_each_step or run.threads
+    ):
         run.slow_path = False
 
 
@@ -142,13 +217,20 @@ def _move_clock(run: "Run") -> None:
     if run.instrumented:
         run.runner.tell_instruments("before_io_wait", 0.0)
         run.runner.tell_instruments("after_io_wait", 0.0)
-    if run.runner.idlers and run.runner.wake_idlers():
+    if run.runner.idlers and run.strands.pinned is None and run.runner.wake_idlers():
         return
-    if run.timers.next_deadline() < inf:
+    if run.timers.can_move():
         run.timers.advance()
     else:
         run.paused = True
-        run.end(Ending.deadlock(run.runner.tasks))
+        run.end(Ending.deadlock(_blocked_at(run), pinned=run.strands.pinned is not None))
+
+
+def _blocked_at(run: "Run") -> Iterator[Frames]:
+    parked = run.threads.parked if run.threads else {}
+    yield from (place.frames() for place in parked.values())
+    if run.strands.pinned is None:
+        yield from (awaiting(task) for task in run.runner.tasks if not task.child_nurseries)
 
 
 def _rare_message(run: "Run", strand: Strand, task: Task, message: object) -> None:

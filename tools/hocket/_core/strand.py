@@ -9,7 +9,7 @@ from hocket._data.schedule import FOLD, LONGEST_UNFOLDED, stem
 
 
 class Strand:
-    """A task, or something else that takes a step: a thread's job, a timer, a fault, the clock.
+    """A task, or something else that takes a step: a thread, a timer, a fault, the clock.
 
     `path` is its place in the spawn tree, such as "0.2.1", and is the same in every run.
     """
@@ -19,6 +19,7 @@ class Strand:
         "timers",
     )  # fmt: skip
 
+    threaded = False  # Whether its next step runs on a thread of its own.
     action: Callable[[], object]  # The step of a strand that is no task.
     label: str  # What reports call such a strand.
 

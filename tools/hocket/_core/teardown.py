@@ -32,6 +32,8 @@ def tear_down(run: "Run") -> None:
         for _ in range(_UNSHIELDING_ROUNDS):
             if not tasks:
                 break
+            if run.threads is not None:
+                run.threads.end_all()
             _unshield(list(tasks))
             _step(run, _STEPS_PER_TASK * len(tasks))
     finally:

@@ -125,8 +125,22 @@ class Timers(trio.abc.Clock):
         self._run.strands.named[EARLY_CLOCK] = strand
         return strand
 
+    def can_move(self) -> bool:
+        if self._run.strands.pinned is not None:
+            return self._next_alarm() < inf
+        return self.next_deadline() < inf
+
+    def _next_alarm(self) -> float:
+        assert self._run.threads is not None
+        return self._run.threads.next_deadline()
+
+    def block_until(self, deadline: float) -> None:
+        """Time passes while Trio's thread is blocked, so its timers can only become overdue."""
+        self.move_to(deadline)
+        self.jump(0)
+
     def can_move_early(self) -> bool:
-        return self.next_deadline() < inf and self._run.strands.busy()
+        return self.can_move() and self._run.strands.busy()
 
     def is_polled(self, steps: Callable[[], object]) -> bool:
         """Whether the program reads a clock during `steps()`."""
@@ -199,7 +213,10 @@ class Timers(trio.abc.Clock):
 
     def advance(self) -> None:
         """Moves to the next deadline or, with none, by a leap that doubles each time."""
-        if self.next_deadline() == inf and not self.tied:
+        if self._run.strands.pinned is not None and self.can_move():
+            self.block_until(self._next_alarm())
+            return
+        if self._run.strands.pinned is not None or (self.next_deadline() == inf and not self.tied):
             self.now += self._leap
             self._leap = min(2 * self._leap, _LARGEST_LEAP)
             return
@@ -260,8 +277,10 @@ def _fire(scope: trio.CancelScope) -> None:
     scope._cancel(CancelReason(source="deadline"))
 
 
-def _only_sleeps(scope: trio.CancelScope) -> bool:
+def _only_sleeps(scope: trio.CancelScope | Alarm) -> bool:
     """Nothing can race the timer of a plain sleep, so it needs no step of its own."""
+    if isinstance(scope, Alarm):
+        return scope._action is bool  # It only has the clock stop.
     status = scope._cancel_status
     if status is None or status._children or len(status._tasks) != 1:
         return False

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from hocket._core.patches import Patches
 from hocket._core.places import user_line
-from hocket._data.clock import real_seconds
+from hocket._data.clock import real_seconds, real_time
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
 from hocket._data.text import describe
@@ -41,6 +41,7 @@ class Stuck(Refused):
     """A step did not end. `recording` leads up to it."""
 
     recording: Recording
+    racing = False  # It was spinning, in a run with threads.
     early = False  # The search's time ran out before the step's own.
 
 
@@ -53,7 +54,7 @@ class Watchdog:
         self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
         self._given_up: tuple[int, int] | None = None
         self._stop = _thread.allocate_lock()
-        self._signals = False
+        self._signals = self.spinning = False
 
     def start(self, patches: Patches) -> None:
         if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
@@ -68,8 +69,10 @@ class Watchdog:
 
     def _watch(self) -> None:
         last, seconds = None, 0.0  # Counted in looks, so that a suspended process loses none.
+        last_cpu = 0.0
         while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
-            position = self._position()
+            position, cpu = self._position(), real_time.process_time()
+            self.spinning, last_cpu = cpu - last_cpu > _SECONDS_BETWEEN_LOOKS / 20, cpu
             seconds = seconds + _SECONDS_BETWEEN_LOOKS if position == last else 0.0
             last = position
             if (run := self.run) is not None and self._must_interrupt(run, seconds):
@@ -102,6 +105,7 @@ class Watchdog:
                 f"{run.steps:,} blocked or spun for {seconds:.1f} s without reaching a checkpoint. "
                 "If it is only slow, raise --step-seconds (step_seconds in Python)."
             )
+            stuck.racing = bool(run.threads and run.threads.live) and self.spinning
             run.strands.abandon()
             stuck.recording, stuck.early = run.recording, seconds < limit
         return True

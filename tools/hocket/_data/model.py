@@ -14,6 +14,7 @@ class Model:
     # the shutdown of system tasks and a thread's whole job also take fewer steps.
     original: bool = False
     ticking: bool = False  # Whether each reading of a clock is later than the last.
+    lines: bool = False  # Whether every run switches threads between plain lines.
     # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
     wall_clock: float = 0.0
     monotonic: float = 0.0
@@ -22,7 +23,7 @@ class Model:
         """Runs begin at the real time, or a stamp that was taken on import would lie ahead."""
         wall_clock = self.wall_clock or round_up(real_time.time())
         monotonic = self.monotonic or round_up(real_seconds())
-        return Model(self.original, self.ticking, wall_clock, monotonic)
+        return attrs.evolve(self, wall_clock=wall_clock, monotonic=monotonic)
 
 
 def round_up(seconds: float) -> float:

@@ -13,6 +13,7 @@ _CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
 
 # Two things that a task can wait for. Their holders are the children, and the task that was asked.
 CHILDREN, REPLY = "its child tasks", "a reply"
+A_THREAD, TRIOS_THREAD = "a thread", "Trio's thread"
 
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",

@@ -64,14 +64,17 @@ class Follower(Scheduler):
             return self._then.deviate(opportunity)
         return self.choose(opportunity.options)
 
+    def overtime(self) -> Scheduler | None:
+        return self._then
+
     def _problem(self, path: str) -> str | None:
         strand, lane = self.strands.find(path), self._lanes.get(path)
         if strand is None:
             return "it does not exist"
         if lane is not None and lane.function != strand.function:
             return f"that task now runs {strand.function}, not {lane.function}"
-        if not strand.ready:
-            return "it is blocked" if strand.task else "it has ended"
+        if not self.strands.can_step(strand):
+            return "it is blocked" if strand.task or strand.threaded else "it has ended"
         return None
 
     def _name(self, path: str) -> str:

@@ -40,9 +40,8 @@ class Harness:
         until = run.steps + steps
         while run.ending is None and run.steps < until:
             inside, start = run.marker.depth, len(run.strands.schedule)
-            run.marker.outside = self.focused and not inside
-            drive(run, RoundRobin() if run.marker.outside else scheduler, until)
-            if inside:
+            drive(run, scheduler, until, RoundRobin() if self.focused else None)
+            if inside or (run.threads is not None and run.threads.stepped_in_marker):
                 self.marked.append(slice(start, len(run.strands.schedule)))
         if self.focused and not self.marked and run.ending and run.ending.kind == "returned":
             raise Refused(

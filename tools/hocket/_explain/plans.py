@@ -82,7 +82,7 @@ class Guide(Scheduler):
                 entry = ready[strand] = next(self._entries)
                 heappush(self._heap, (self._rank(strand), entry, strand))
         last = self._current
-        current = last if last is not None and last.ready and last in ready else None
+        current = last if last in ready and last and self.strands.can_step(last) else None
         if current is not None and _next_move(current) not in self._pauses:
             strand = current
         else:
@@ -96,7 +96,9 @@ class Guide(Scheduler):
 
     def _first_in_order(self) -> Strand:
         heap, first = self._heap, self.strands.clock
-        while heap:
+        if self.strands.pinned is not None:  # The other tasks are ready, but cannot step.
+            first = min(filter(self.strands.can_step, self._ready), key=self._rank, default=first)
+        while heap and self.strands.pinned is None:
             _, entry, strand = heap[0]
             if self._ready.get(strand) == entry:
                 if strand.ready:
@@ -130,7 +132,7 @@ class Guide(Scheduler):
         self.done.order.append(_next_move(strand))
         if current is not None and strand is not current:
             self.done.pauses.append(_next_move(current))
-        if strand.kind == "task":
+        if strand.kind == "task" or strand.threaded:
             self.preemptions += current is not None and strand is not current
             self.switches += strand is not self._current
             self._current = strand

@@ -19,7 +19,6 @@ _VERBS = {
 _ACTIONS = {
     "timer": "fires",
     "shutdown": "cancels the system tasks",
-    "thread": "runs its job",
     "wire": "delivers",
     "clock": "finds every task blocked",
 }
@@ -107,6 +106,8 @@ class Teller:
         if is_fault(step.lane) and step.lane != EARLY_CLOCK:
             return ["is injected"]
         kind = self.story.lanes[step.lane].kind
+        if kind == "thread" and step.then == "ends" and step.woke:
+            return [f"ends, and wakes {shorten(', '.join(map(self.story.name, step.woke)), 50)}"]
         return [_ACTIONS.get(kind) or ("ends" if step.then == "ends" else "runs")]
 
     def waiting(self, waits_for: str, holders: Sequence[str]) -> str:

@@ -113,6 +113,9 @@ class Footprints(Observer):
     def acted_globally(self) -> None:
         self.everything = True
 
+    def synchronised(self, kind: str, primitive: object) -> None:
+        self.everything = True
+
     def offered(self, fault: Strand) -> None:
         self._woken_by[fault] = self.position
 

@@ -19,8 +19,20 @@ from hocket._core import (
     raising_line,
     user_line,
 )
-from hocket._data.schedule import MAIN
-from hocket._data.story import CHILDREN, End, Event, Lane, Place, Step, Story, Wait
+from hocket._data.schedule import EARLY_CLOCK, MAIN, parent_path
+from hocket._data.story import (
+    A_THREAD,
+    CHILDREN,
+    TRIOS_THREAD,
+    End,
+    Event,
+    EventKind,
+    Lane,
+    Place,
+    Step,
+    Story,
+    Wait,
+)
 from hocket._data.text import describe
 from hocket._observe.traffic import Traffic
 
@@ -58,19 +70,23 @@ class Narrator(Traffic):
         self._step = step = Step(run.steps, strand.path, explored=run.marker.depth > 0)
         (self._head if len(self._head) < KEPT_STEPS else self._tail).append(step)
         self._time = run.timers.now
-        if strand.kind == "task":
+        self._threaded = strand.threaded
+        if strand.kind == "task" or strand.threaded:
             step.preempts = previous is not None and previous is not strand
 
     def step_ends(self, strand: Strand) -> None:
         run, step = self.run, self._step
-        if strand.task is not None:
-            step.then = "yields" if strand.ready else "blocks"
-            self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
+        parked = run.threads.parked.get(strand) if run.threads else None
+        if frames := parked.frames() if parked else strand.task and awaiting(strand.task):
+            self._last_place[strand.path] = self._place(user_line(frames))
+        if parked or strand.task is not None or strand.ready:
+            step.then = "yields" if strand.ready and strand.path != EARLY_CLOCK else step.then
             if not strand.ready:
-                step.waits_for, tasks = self.waiting.describe(strand.task)
-                step.holders = [] if step.waits_for == CHILDREN else self._paths(tasks)
-        if strand.kind == "task":
-            self._previous_task = strand if strand.ready else None
+                step.then, (step.waits_for, holders) = "blocks", self._wait_of(strand)
+                step.holders = [] if step.waits_for == CHILDREN else holders
+        if strand.kind == "task" or self._threaded:
+            going_on = strand.ready and (strand.kind == "task" or strand.threaded)
+            self._previous_task = strand if going_on else None
         step.place = self._last_place.get(strand.path)
         if strand.task is None and step.events:
             step.place = step.events[-1].place
@@ -78,6 +94,26 @@ class Narrator(Traffic):
             step.events.append(Event("time", f"{run.timers.elapsed:g} s"))
         self._note_woken(strand)
         self._note_state()
+
+    def _wait_of(self, strand: Strand) -> tuple[str, list[str]]:
+        threads = self.run.threads
+        if threads is not None and strand in threads.parked:
+            parked = threads.parked[strand]
+            what, holder = ("", None) if strand.ready else self.waiting.describe_parked(parked)
+            return what, [holder.path] if holder and holder.path in self._lanes else []
+        if strand.ready or strand.task is None:
+            blocking = [other for other in threads.parked if other.task] if threads else []
+            return (TRIOS_THREAD, [blocking[0].path]) if blocking and strand.task else ("", [])
+        what, tasks = self.waiting.describe(strand.task)
+        if what == A_THREAD and threads is not None:
+            return what, [job.path for job in threads.live if parent_path(job.path) == strand.path][
+                -1:
+            ]
+        return what, self._paths(tasks)
+
+    def synchronised(self, kind: EventKind, primitive: object) -> None:
+        if event := self.waiting.use_of(kind, primitive):
+            self.report(event)
 
     def _note_woken(self, stepped: Strand) -> None:
         step = self._step
@@ -121,7 +157,7 @@ class Narrator(Traffic):
         if strand.task is None:
             owner = self._lanes.get(strand.path.rpartition(".")[0])
             label = getattr(strand, "label", strand.kind)
-            return f"{label} of {owner.name}" if owner else label
+            return f"{label} of {owner.name}" if owner and not strand.threaded else label
         name = strand.task.name
         if name.endswith((f".{strand.function}", "<lambda>")):  # Trio's default name.
             name = strand.function.rpartition("<locals>.")[2]
@@ -136,7 +172,7 @@ class Narrator(Traffic):
 
     def report(self, event: Event) -> None:
         if len(self._step.events) < _MOST_EVENTS_PER_STEP:
-            on_task = self.run.strands.current.kind == "task"
+            on_task = self.run.strands.current.kind in ("task", "thread")
             place = self._place(user_line(current_frames())) if on_task else None
             self._step.events.append(attrs.evolve(event, place=place))
 
@@ -194,12 +230,10 @@ class Narrator(Traffic):
         return End(ending.kind, ending.message, ending.name, ending.signature, step, place)
 
     def _waits(self) -> list[Wait]:
-        strands = self.run.runner.tasks
-        waits = []
-        for task, strand in strands.items():
+        run, waits = self.run, []
+        for strand in [*run.runner.tasks.values(), *(run.threads.live if run.threads else ())]:
             self._introduce(strand)
-            what, tasks = ("", []) if strand.ready else self.waiting.describe(task)
-            holders = self._paths(tasks)
+            what, holders = self._wait_of(strand)
             waits.append(Wait(strand.path, what, self._last_place.get(strand.path), holders))
         return waits
 

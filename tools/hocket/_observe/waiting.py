@@ -7,8 +7,17 @@ from types import FrameType, MemberDescriptorType
 import trio
 from trio.lowlevel import Task
 
-from hocket._core import awaiting, user_frame
-from hocket._data.story import CHILDREN, REPLY
+from hocket._core import (
+    Frames,
+    Line,
+    Parked,
+    Strand,
+    awaiting,
+    current_frames,
+    user_frame,
+    user_line,
+)
+from hocket._data.story import A_THREAD, CHILDREN, REPLY, Event, EventKind
 from hocket._observe.routes import Routes
 from hocket._world.network.endpoint import Endpoint
 
@@ -30,10 +39,12 @@ _PREFIXES: dict[type, str] = {
 _FUNCTIONS = {
     "sleep_until": "its sleep to end",
     "sleep_forever": "cancellation",
-    "to_thread_run_sync": "a thread",
+    "to_thread_run_sync": A_THREAD,
     "wait_all_tasks_blocked": "all other tasks to block",
     "checkpoint": "its cancellation",
 }
+_BUILT_ON_LOCKS = ("threading", "queue", "concurrent.futures._base")
+_SETTING = {("acquire", method) for method in ("set", "set_result", "set_exception")}
 _MOST_SCANNED = 200
 _MOST_HOLDERS = 20  # Every waiter lists them.
 
@@ -41,6 +52,7 @@ _MOST_HOLDERS = 20  # Every waiter lists them.
 class Waiting:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
+        self._taken_at: dict[int, Line | None] = {}
         self.semaphore_holders: dict[trio.Semaphore, list[Task]] = {}
 
     def describe(self, task: Task) -> tuple[str, list[Task]]:
@@ -62,6 +74,25 @@ class Waiting:
         known = (text for function, text in _FUNCTIONS.items() if function in functions)
         return next(known, "another task to wake it"), []
 
+    def describe_parked(self, parked: Parked) -> tuple[str, Strand | None]:
+        if isinstance(parked.what, str):
+            return parked.what, parked.holder()
+        frames = parked.frames()
+        if any(frame.f_code.co_name == "_send_message_to_trio" for frame, _ in frames):
+            return "Trio's answer", None
+        taken = self._taken_at.get(id(parked.what))
+        what = _named(frames, _as_used(frames, parked.what)[0])
+        return what + (f" (taken at {taken.short})" if taken else ""), parked.holder()
+
+    def use_of(self, kind: EventKind, lock: object) -> Event | None:
+        """What the program did, given that a thread's lock was taken or released for it."""
+        frames = list(current_frames())
+        primitive, method = _as_used(frames, lock)
+        if primitive is lock:
+            self._taken_at[id(lock)] = user_line(frames)
+            return Event(kind, _named(frames, lock))
+        return Event("set", _named(frames, primitive)) if (kind, method) in _SETTING else None
+
     def _holders(self, awaited: object) -> list[Task]:
         if isinstance(awaited, trio.Lock | trio.StrictFIFOLock):
             return [awaited._owner] if awaited._owner else []
@@ -74,6 +105,25 @@ class Waiting:
         return []
 
 
+def _as_used(frames: Frames, primitive: object) -> tuple[object, str]:
+    """The event, queue or the like that is built on `primitive`, and the method that was called."""
+    method = ""
+    for frame, _ in frames:
+        module, code = frame.f_globals.get("__name__", ""), frame.f_code
+        if module.startswith("hocket."):
+            continue
+        if module not in _BUILT_ON_LOCKS or code.co_name in ("run", "_worker"):
+            break
+        if code.co_varnames[:1] == ("self",):
+            primitive, method = frame.f_locals["self"], code.co_name
+    return primitive, method
+
+
+def _named(frames: Frames, primitive: object) -> str:
+    noun = type(primitive).__name__.lower().replace("simple", "").replace("rlock", "lock")
+    return name_in(frames, primitive, noun)
+
+
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     for frame, line in frames:
         if not frame.f_globals.get("__name__", "").startswith(
@@ -83,9 +133,9 @@ def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameTyp
         yield frame, line
 
 
-def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object) -> str:
+def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = "") -> str:
     """Such as "lock `self.lock`": the primitive's kind, and its name in the user's code."""
-    noun = _NOUNS[type(primitive)]
+    noun = noun or _NOUNS[type(primitive)]
     found = user_frame(frames)
     name = found and _variable_holding(found[0], primitive)
     return f"{noun} `{name}`" if name else f"{'an' if noun[0] == 'e' else 'a'} {noun}"

@@ -38,7 +38,7 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
-class _ClockMatters(Exception):
+class _StartAgain(Exception):
     """The search must start again, with the model that this carries."""
 
 
@@ -96,6 +96,9 @@ class Search:
         except OutOfTime:
             verdict = self.out_of_time()
         except Stuck as stuck:
+            if stuck.racing and not (stuck.early or control.model.lines):
+                # It may be waiting for a plain variable, which another thread would set.
+                raise _StartAgain(attrs.evolve(control.model, lines=True)) from None
             watchdog.deadline = inf
             self.stop_clock()
             message = f"{stuck}{trace_of_stuck(self.harness, stuck.recording)}"
@@ -173,7 +176,7 @@ class Search:
             with suppress(Diverged):
                 if follow(self.harness, found.first).recording.signature == found.first.signature:
                     continue
-            raise _ClockMatters(control.model)
+            raise _StartAgain(control.model)
         control.model = model
 
     def _diagnose(self, found: Found, thorough: bool) -> Failure:
@@ -203,7 +206,7 @@ def run_search(
             try:
                 with open_harness(target, settings) as harness:
                     return kind(harness, on_progress).result()
-            except _ClockMatters as again:
+            except _StartAgain as again:
                 settings = attrs.evolve(settings, model=again.args[0])
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal))

@@ -131,7 +131,12 @@ def _order_for(source: Any, depth: int) -> _Order | None:
     """None if Python's own order will do, for the code that is `depth` frames up."""
     caller = sys._getframe(depth + 1).f_globals.get("__name__", "")
     telling = caller == "hocket._data.text"
-    if (caller.startswith(("trio.", "hocket.")) and not telling) or (run := active.run) is None:
+    if (run := active.run) is None:
+        return None
+    # Another thread may run a Trio of its own, whose order nothing else fixes.
+    if caller.startswith("trio.") and active.thread is None:
+        return None
+    if caller.startswith("hocket.") and not telling and caller != "hocket._world.threads":
         return None
     if run.control.model.original or _has_one_order(_elements(source)) or is_importing():
         return None

@@ -1,101 +1,388 @@
-"""Threads. A job of `trio.to_thread` becomes one step, and waiting for any other is refused."""
+"""Threads, Trio's jobs and pools of them, which all run under the scheduler."""
 
+import _thread
+import gc
+import select
+import socket
+import subprocess
+import sys
 import threading
-from queue import Empty, SimpleQueue
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, _base
+from concurrent.futures import thread as pools
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from queue import SimpleQueue
+from traceback import walk_stack
+from types import NoneType
 from typing import Any
 
 import outcome
-import trio
 
-from hocket._core import Function, Part, Patches, Run, active, take_over
+from hocket._core import (
+    Function,
+    Interrupt,
+    Part,
+    Patches,
+    Run,
+    Strand,
+    Threads,
+    ThreadStrand,
+    active,
+    direct_delivery,
+    is_importing,
+    job_function,
+    start_worker,
+    take_over,
+    uncontrolled,
+)
 from hocket._data.text import describe
-from hocket._world.io import refusing
+from hocket._world import lines
 
-THREAD_PATIENCE_SECONDS = 5
+_TRIOS_LONGEST_WAIT = 24 * 60 * 60  # Which it asks for when it has no deadline.
 
 
-class Threads(Part):
+def controlled() -> Run | None:
+    """The run that this thread belongs to. Traces of version 1 had no threads to schedule."""
+    run = active.run
+    return None if run is None or run.control.model.original else run
+
+
+def threads_of(run: Run) -> Threads:
+    run.threads = run.threads or Threads(run)
+    return run.threads
+
+
+def switch() -> None:
+    """A point at which control may change hands."""
+    if (run := controlled()) is not None and run.threads is not None:
+        run.threads.switch()
+
+
+def wait_until(
+    condition: Callable[[], object],
+    timeout: float | None,
+    what: object,
+    holder: Callable[[], Strand | None] = NoneType,
+) -> bool:
+    """Blocks this thread of the run, in virtual time. `condition` is tried after every step."""
+    assert active.run is not None
+    if timeout is not None and timeout <= 0:
+        return bool(condition())
+    return threads_of(active.run).wait_until(condition, timeout, what, holder)
+
+
+class _Worker:
+    """A thread for Trio's jobs. As in Trio, a later job of the run gets one that is idle."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self.thread = start_worker(self._work)
+
+    def _work(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            job()
+            del job
+
+    def give(self, job: Callable[[], object] | None) -> None:
+        with uncontrolled():
+            self._jobs.put(job)
+
+
+class _Started:
+    """The threads of one run."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.strands: dict[threading.Thread, ThreadStrand] = {}
+        self.workers: list[_Worker] = []
+        self.idle: list[_Worker] = []
+        self.pools: set[int] = set()
+        run.defer(self._end)
+
+    def add(self, function: object, name: str | None, thread: threading.Thread) -> ThreadStrand:
+        while isinstance(function, partial):
+            function = function.func
+        qualified = getattr(function, "__qualname__", type(function).__qualname__)
+        label = f"thread {describe(name or qualified.rpartition('<locals>.')[2], 50, str)}"
+        original = self.run.control.model.original
+        strand = threads_of(self.run).add("thread" if original else qualified, label)
+        strand.on_stuck = partial(_unblock, thread)
+        lines.trace_trios_thread(self.run)
+        return strand
+
+    def _end(self) -> None:
+        PART.started = None
+        for worker in self.workers:
+            worker.give(None)
+        for worker in self.idle:
+            worker.thread.join()
+
+
+class ThreadsPart(Part):
+    started: _Started | None = None
+
     def install(self, patches: Patches) -> None:
-        own_thread = "it starts a thread of its own (trio.lowlevel.start_thread_soon)"
         exits = {
-            "start Trio": _refusing_a_second_trio,
-            "call back from a thread": refusing("a thread calls back into Trio (trio.from_thread)"),
-            "start a job": _as_a_step,
-            "start a thread": refusing(own_thread),
+            "start a job": _as_a_job,
+            "start a thread": _as_a_strand,
+            "check for cancellation": _switching,
         }
         take_over(patches, exits)
-        patches.wrap(threading.Thread, "start", self._noting_the_thread)
-
-    def start(self, run: Run) -> None:
-        self._started: list[threading.Thread] = []
-        self._awaited = ""
-
-    def idle(self, run: Run) -> None:
-        for thread in self._started:
-            if thread.is_alive():
-                self._awaited = f"threading.Thread {describe(thread.name)}"
-
-    def failed(self, run: Run) -> None:
-        if run.ending is not None and run.ending.kind == "livelock":
-            self.idle(run)
-        if self._awaited:
-            run.control.refuse(f"it waits for a thread of its own ({self._awaited})")
-
-    def _noting_the_thread(self, original: Function) -> Function:
-        def start(thread: threading.Thread) -> None:
-            if active.run is not None and active.run.strands.current.kind == "task":
-                self._started.append(thread)
-            original(thread)
-
-        return start
+        patches.wrap(threading.Thread, "start", _starting)
+        patches.wrap(threading.Thread, "join", _joining)
+        patches.wrap(threading.Thread, "is_alive", _asking_if_alive)
+        patches.wrap(threading.Event, "is_set", _switching)
+        patches.redirect(time.sleep, _sleeping)
+        patches.redirect(_thread.start_new_thread, _refusing_bare_threads)
+        for method in ("submit", "shutdown"):
+            patches.wrap(ThreadPoolExecutor, method, _with_threads_of_the_run)
+        patches.wrap(vars(_base)["_AcquireFutures"], "__init__", _not_by_address)
+        for method in ("wait", "communicate"):
+            patches.wrap(subprocess.Popen, method, _in_real_time)
+        if sys.platform == "linux":
+            patches.wrap(select.epoll, "poll", _polling)
 
 
-def _refusing_a_second_trio(original: Function) -> Function:
-    def setup_runner(*args: Any, **kwargs: Any) -> Any:
-        if active.run is not None and not trio.lowlevel.in_trio_run():
-            active.run.refuse("a thread's job starts a second trio.run")
-        return original(*args, **kwargs)
-
-    return setup_runner
+def _started(run: Run) -> _Started:
+    PART.started = PART.started or _Started(run)
+    return PART.started
 
 
-def _as_a_step(start_thread_soon: Function) -> Function:
-    def enqueue(job: Function, deliver: Any, name: str | None = None) -> None:
-        run = active.run
-        if run is None:
+def _as_a_strand(start_thread_soon: Function, trios: bool = False) -> Function:
+    def start(job: Function, deliver: Function, name: str | None = None) -> None:
+        if (run := active.run) is None:
             start_thread_soon(job, deliver, name)
             return
-        # Delivering at once, rather than through `run_sync_soon`, keeps the job to one step.
-        cells = dict(zip(deliver.__code__.co_freevars, deliver.__closure__, strict=True))
-        report = cells["report_back_in_trio_thread_fn"].cell_contents
-        run.strands.enqueue(
-            run.strands.current.child_path(),
-            "thread",
-            lambda: report(_run_on_a_thread(run, start_thread_soon, job, name)),
-        )
+        started = _started(run)
+        if not started.idle:
+            with uncontrolled():
+                started.idle.append(_Worker())
+            started.workers += started.idle
+        worker, results = started.idle.pop(), []
+        strand = started.add(job_function(job) if trios else job, None, worker.thread)
+        worker.thread.name = name or worker.thread.name
+        # An event loop in another thread has a real queue, which the job itself must call.
+        on_trios_thread = trios and active.thread is None
+        jobs = [job]
 
-    return enqueue
+        def body() -> None:
+            lines.trace_this_thread()
+            results.append(outcome.capture(jobs.pop()))
+            if not on_trios_thread:
+                switch()
+                deliver(results.pop())
+
+        def hand_over() -> None:
+            """The job's effect came in a step before this one, and a cancellation may intervene."""
+            if run.runner.entry_queue.size() and not run.control.model.original:
+                deliver(results.pop())  # Behind the calls that are already queued.
+            else:
+                direct_delivery(deliver)(results.pop())
+
+        def ended() -> None:
+            started.idle.append(worker)
+            if results and run.control.model.original:
+                hand_over()
+            elif results:
+                strand.action, strand.ready = hand_over, True
+                run.strands.woken.append(strand)
+
+        strand.on_end = ended
+        worker.give(partial(threads_of(run).serve, strand, body))
+        if not on_trios_thread:
+            switch()
+
+    return start
 
 
-def _run_on_a_thread(
-    run: Run, start_thread_soon: Function, job: Function, name: str | None
-) -> outcome.Outcome[object]:
-    def as_part_of_the_run() -> object:
-        active.run = run
+def _as_a_job(start_thread_soon: Function) -> Function:
+    return _as_a_strand(start_thread_soon, trios=True)
+
+
+def _starting(original: Function) -> Function:
+    def start(thread: Any) -> None:
+        run = controlled()
+        if run is None or not thread._initialized or thread.ident is not None or is_importing():
+            with uncontrolled():
+                original(thread)
+            return
+        started, own_run, daemon = _started(run), thread.run, thread._daemonic
+        ready: SimpleQueue[ThreadStrand] = SimpleQueue()
+
+        def body() -> None:
+            lines.trace_this_thread()
+            try:
+                own_run()
+            except Interrupt:
+                raise
+            except BaseException:
+                if run.ending is None:
+                    thread._invoke_excepthook(thread)
+
+        # Should it stick outside Python, it must not keep the process alive.
+        thread.run, thread._daemonic = lambda: threads_of(run).serve(ready.get(), body), True
+        function = getattr(thread, "function", thread._target) or own_run
         try:
-            return job()
+            with uncontrolled():
+                original(thread)
         finally:
-            active.run = None
+            thread._daemonic = daemon
+        numbered = thread.name.startswith(("Thread-", "ThreadPoolExecutor-"))
+        strand = started.add(function, None if numbered else thread.name, thread)
+        started.strands[thread], strand.on_end = strand, partial(_reap, thread)
+        with uncontrolled():
+            ready.put(strand)
+        switch()
 
-    results: SimpleQueue[outcome.Outcome[object]] = SimpleQueue()
-    start_thread_soon(as_part_of_the_run, results.put, name)
-    try:
-        return results.get(timeout=THREAD_PATIENCE_SECONDS)
-    except Empty:
-        run.refuse(
-            f"a trio.to_thread.run_sync job ({name}) blocked for {THREAD_PATIENCE_SECONDS} s. "
-            "A job runs as one step, so it cannot wait for a task or another job"
-        )
+    return start
 
 
-PART = Threads()
+def _reap(thread: threading.Thread) -> None:
+    del thread.run
+    with uncontrolled():
+        threading.Thread.join(thread)
+
+
+def _joining(original: Function) -> Function:
+    def join(thread: threading.Thread, timeout: float | None = None) -> None:
+        run = controlled()
+        if run is not None and thread is not threading.current_thread():
+            if (strand := _started(run).strands.get(thread)) is not None:
+                switch()
+                wait_until(lambda: not strand.threaded, timeout, "a thread to end", lambda: strand)
+                return
+            if thread.is_alive():
+                refuse_outsider(run, thread)
+        with uncontrolled():
+            original(thread, timeout)
+
+    return join
+
+
+def refuse_outsider(run: Run, thread: threading.Thread) -> None:
+    run.refuse(
+        f"it works with the thread {describe(thread.name)}, which existed before the run. "
+        "Start that thread inside the program"
+    )
+
+
+def _asking_if_alive(original: Function) -> Function:
+    def is_alive(thread: threading.Thread) -> Any:
+        switch()
+        with uncontrolled():
+            return original(thread)
+
+    return is_alive
+
+
+def _switching(original: Function) -> Function:
+    def call(*args: object) -> Any:
+        if sys._getframe(1).f_globals is not vars(threading):
+            switch()
+        return original(*args)
+
+    return call
+
+
+def _sleeping(original: Function) -> Function:
+    def sleep(seconds: float, /) -> None:
+        run = controlled()
+        if run is None or not isinstance(seconds, int | float) or not seconds >= 0:
+            original(seconds)
+        elif seconds:
+            wait_until(bool, seconds, "its sleep to end")
+        elif run.threads is not None:
+            run.threads.give_way()
+
+    return sleep
+
+
+def _refusing_bare_threads(original: Function) -> Function:
+    def start_new_thread(*args: object) -> Any:
+        if (run := controlled()) is not None:
+            run.refuse("it starts a thread with _thread.start_new_thread. Use threading.Thread")
+        return original(*args)
+
+    return start_new_thread
+
+
+def _with_threads_of_the_run(original: Function) -> Function:
+    """A pool may be older than the run, so it gets a queue and threads that are the run's alone."""
+
+    def call(pool: Any, /, *args: object, **kwargs: object) -> Any:
+        if (run := controlled()) is not None and id(pool) not in (known := _started(run).pools):
+            known.add(id(pool))
+            before = {name: getattr(pool, name) for name in _POOL_STATE}
+            run.defer(partial(_restore_pool, weakref.ref(pool), before))
+            weakref.finalize(pool, known.discard, id(pool))
+            pool._work_queue, pool._threads = SimpleQueue(), set()
+            pool._idle_semaphore = threading.Semaphore(0)
+        return original(pool, *args, **kwargs)
+
+    return call
+
+
+_POOL_STATE = ("_work_queue", "_threads", "_idle_semaphore", "_shutdown", "_broken")
+
+
+def _restore_pool(reference: Callable[[], object], before: dict[str, object]) -> None:
+    if (pool := reference()) is not None:
+        vars(pool).update(before)
+
+
+def _not_by_address(original: Function) -> Function:
+    def lock_in_order(acquirer: Any, futures: Any) -> None:
+        original(acquirer, futures)
+        if controlled() is not None:
+            acquirer.futures = list(set(futures))  # A run's sets all have one order.
+
+    return lock_in_order
+
+
+def _in_real_time(original: Function) -> Function:
+    """A child process does not follow virtual time, so nor may the wait for it."""
+
+    def call(*args: object, **kwargs: object) -> Any:
+        with uncontrolled():
+            return original(*args, **kwargs)
+
+    return call
+
+
+def _polling(original: Function) -> Function:
+    """Where an event loop in a thread waits, as that of a blocking portal does."""
+
+    def poll(epoll: Any, timeout: float | None = None, maxevents: int = -1) -> Any:
+        if (run := controlled()) is None:
+            return original(epoll, timeout, maxevents)
+        events = select.poll()
+        events.register(epoll, select.POLLIN)
+        if timeout == 0:
+            threads_of(run).give_way()
+        else:
+            switch()
+            endless = timeout is None or not 0 <= timeout < _TRIOS_LONGEST_WAIT
+            wait_until(
+                partial(events.poll, 0), None if endless else timeout, "an event of its loop"
+            )
+        return original(epoll, 0, maxevents)
+
+    return poll
+
+
+def _unblock(thread: threading.Thread) -> None:
+    """Python cannot interrupt a thread's call into C, but most such calls wait on a socket."""
+    vars(pools)["_threads_queues"].pop(thread, None)  # Or the interpreter would join it on exit.
+    frames = walk_stack(sys._current_frames().get(thread.ident or 0))
+    for frame, _ in islice(frames, 2):
+        for value in (*frame.f_locals.values(), *gc.get_referents(*frame.f_locals.values())):
+            if isinstance(value, socket.socket):
+                with suppress(OSError), uncontrolled():
+                    value.shutdown(socket.SHUT_RDWR)
+
+
+PART = ThreadsPart()

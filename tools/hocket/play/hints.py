@@ -57,7 +57,10 @@ class Hinter:
         if isinstance(entry, int):
             return str(entry + 1)
         name = position.name(entry)
-        if position.story.lanes.get(entry) and position.story.lanes[entry].kind == "task":
+        if position.story.lanes.get(entry) and position.story.lanes[entry].kind in (
+            "task",
+            "thread",
+        ):
             moves = {f"run {name}": Advance(entry), f"follow {name}": Follow(entry, name)}
             reached = {text: self._length_after(move, win) for text, move in moves.items()}
             if reached[best := max(reached, key=reached.__getitem__)]:

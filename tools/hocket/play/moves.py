@@ -50,7 +50,11 @@ class Advance(Move):
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
         strand = next((strand for strand in options if strand.path == self._path), None)
-        return strand if strand and taken < (self._steps if strand.task else 1) else None
+        return (
+            strand
+            if strand and taken < (self._steps if strand.task or strand.threaded else 1)
+            else None
+        )
 
 
 class Follow(Move):

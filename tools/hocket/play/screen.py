@@ -16,7 +16,7 @@ _ACTIONS = {
     "cancel": "fault: cancels the scope",
     "timer": "is due",
     "shutdown": "cancels the system tasks",
-    "thread": "runs its job",
+    "thread": "hands over its result",
 }
 
 HELP = """\

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import ClassVar
 
-from hocket._core import Opportunity, Scheduler, Strand, Strands
+from hocket._core import Opportunity, RoundRobin, Scheduler, Strand, Strands
 from hocket.strategies.faults import Planner
 from hocket.strategies.profile import Profile
 
@@ -42,6 +42,9 @@ class Strategy(Scheduler):
         if self.planner is None:
             self.planner = Planner(self.rng, self.profile)
         return self.planner.deviate(opportunity)
+
+    def overtime(self) -> Scheduler:
+        return RoundRobin()
 
 
 class Ranked(Strategy):

@@ -99,3 +99,6 @@ class WithFaults(Scheduler):
 
     def deviate(self, opportunity: Opportunity) -> int:
         return self._inner.deviate(opportunity)
+
+    def overtime(self) -> Scheduler | None:
+        return self._inner.overtime()

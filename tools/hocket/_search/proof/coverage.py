@@ -33,7 +33,8 @@ class Coverage:
     ) -> Run:
         with harness.begin(scheduler, RANDOM_SEED, observer) as run:
             harness.drive(run, scheduler, harness.settings.max_steps)
-            if run.ending is None:
+            unfinished = run.ending is None or run.ending.kind == "abandoned"
+            if unfinished and run.steps >= harness.settings.max_steps:
                 self.cut_off += 1
                 self.stranded += len(run.runner.tasks)
         self.tally.count(run, scheduler.repeat)

@@ -75,7 +75,7 @@ class _Descent(ProofScheduler):
                 return None
         node = self._nodes[depth]
         strand = strands.find(node.path)
-        if strands.busy() if node.path == CLOCK else strand is None or not strand.ready:
+        if strands.busy() if node.path == CLOCK else strand is None or not strands.can_step(strand):
             self._differs(f"at step {strands.steps + 1:,}, other tasks are ready than before")
             return None
         self._node, self._choices = node, []
@@ -127,7 +127,7 @@ class _Descent(ProofScheduler):
         others = [path for path in (*node.ready, *node.faults) if path not in (node.path, CLOCK)]
         if run.ending is not None or run.paused:  # No race is reversed across a marker.
             return others
-        return [path for path in others if not self.strands.named[path].ready]
+        return [path for path in others if not self.strands.can_step(self.strands.named[path])]
 
     def _differs(self, difference: str) -> None:
         self.difference = self.difference or difference

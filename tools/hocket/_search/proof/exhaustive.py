@@ -42,11 +42,14 @@ class _Departing(ProofScheduler):
                     self._others.append(strand)
                 ready.insert(0 if strand is self._task else len(ready), strand)
         faults = self.strands.faults()
-        ordinary = len(ready) or 1
+        able = ready if self.strands.pinned is None else list(filter(self.strands.can_step, ready))
+        ordinary = len(able) or 1
         index = self.choose(ordinary + len(faults))
         if index >= ordinary:
             return faults[index - ordinary]
-        self._task = ready.pop(index) if ready else None
+        self._task = able[index] if able else None
+        if self._task is not None:
+            del ready[index if able is ready else ready.index(self._task)]
         return self._task
 
     def choose(self, options: int) -> int:

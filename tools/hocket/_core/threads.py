@@ -1,0 +1,328 @@
+"""Real threads, run one at a time, as in CHESS (Musuvathi et al., OSDI 2008), Shuttle and Fray.
+
+A thread's step lasts from one point at which it synchronises to the next. For that long the step
+loop hands it a baton, and waits. A thread that must wait gives the baton back with a condition,
+which is tried after every step, so no primitive needs to know whom it wakes.
+
+Trio's own thread synchronises too, in the middle of a task's step. The task is then pinned: the
+step ends there, and only threads can step until the task is picked again.
+"""
+
+import _thread
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from math import inf, ulp
+from types import FrameType, NoneType
+from typing import TYPE_CHECKING, NamedTuple
+
+from hocket._core.active import active
+from hocket._core.places import Frames, current_frames
+from hocket._core.stepping import step_while_pinned
+from hocket._core.strand import Strand
+from hocket._core.watchdog import Interrupt, raise_in
+from hocket._data.schedule import CLOCK
+
+if TYPE_CHECKING:
+    from hocket._core.run import Run
+
+_acquire, _release = _thread.LockType.acquire, _thread.LockType.release
+
+_SECONDS_TO_UNWIND = 0.25
+_MOST_SWITCHES_SKIPPED = 50  # In one step. Past that it is polling, and time may have to pass.
+_STEPS_TO_FINISH = 2_000
+_MOST_INTERRUPTS = 100
+# What runs in some runs only, such as an import, a told value's repr or a cache's first use.
+_ATOMIC = (
+    "importlib._bootstrap", "_frozen_importlib", "logging", "warnings", "tempfile", "linecache",
+    "traceback", "_strptime", "hocket._observe", "hocket._data", "hocket._core.control",
+    "hocket._core.ending", "hocket._core.watches",
+)  # fmt: skip
+
+
+def _taken_lock() -> _thread.LockType:
+    lock = _thread.allocate_lock()
+    _acquire(lock)
+    return lock
+
+
+class ThreadStrand(Strand):
+    threaded = True
+    ident = 0
+    interrupts = 0  # Once there has been one, every wait raises another.
+    lost = False  # It is stuck where nothing can reach it, and is no longer part of the run.
+    # Called on Trio's thread: once the body has ended, and if it is stuck outside Python.
+    on_end: Callable[[], object] = tuple
+    on_stuck: Callable[[], object] = tuple
+
+    def __init__(self, path: str, function: str, label: str) -> None:
+        super().__init__(path, "thread", function)
+        self.label, self.ready = label, True
+        self.baton, self.returned = _taken_lock(), _taken_lock()
+
+
+class Parked(NamedTuple):
+    """Where a thread, or a pinned task, stands between two steps."""
+
+    frame: FrameType
+    condition: Callable[[], object] = bool
+    deadline: float = inf
+    what: object = None  # What it waits for: words, or a primitive.
+    holder: Callable[[], Strand | None] = NoneType
+
+    def frames(self) -> Frames:
+        return list(current_frames(self.frame))
+
+
+class Threads:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self.live: dict[ThreadStrand, None] = {}
+        self.parked: dict[Strand, Parked] = {}
+        self.stepped_in_marker = False
+        self._blocked: dict[Strand, Parked] = {}
+        self._idle: Strand | None = None
+        self._skipped = (0, 0)
+        run.slow_path = True
+
+    def add(self, function: str, label: str) -> ThreadStrand:
+        """Some thread must then call `serve`."""
+        strands = self._run.strands
+        strand = ThreadStrand(strands.current.child_path(), function, label)
+        strand.action = partial(self._step, strand)
+        self.live[strand] = None
+        strands.add(strand)
+        self._run.act_globally()
+        return strand
+
+    def serve(self, strand: ThreadStrand, body: Callable[[], object]) -> None:
+        strand.ident = _thread.get_ident()
+        _acquire(strand.baton)
+        active.run, active.thread = self._run, strand
+        try:
+            with suppress(Interrupt):
+                body()
+        finally:
+            active.run = active.thread = None
+            strand.threaded = False
+            del body
+            _release(strand.returned)
+
+    def switch(self, worthwhile: Callable[[], bool] | None = None) -> None:
+        """Lets the scheduler pick another strand here, if there is one."""
+        if not self.live or self._run.ending is not None:
+            return
+        if not self.others_can_step():
+            step, skipped = self._skipped
+            self._skipped = self._run.steps, skipped + 1 if step == self._run.steps else 1
+            if self._skipped[1] <= _MOST_SWITCHES_SKIPPED or worthwhile is not None:
+                return
+        if self._in_a_step() and not _is_atomic() and (worthwhile is None or worthwhile()):
+            self._park(Parked(sys._getframe()), blocked=False)
+
+    def wait_until(
+        self,
+        condition: Callable[[], object],
+        timeout: float | None,
+        what: object,
+        holder: Callable[[], Strand | None] = NoneType,
+    ) -> bool:
+        """Blocks this thread while others step. False says that the time ran out first."""
+        timers = self._run.timers
+        seconds = inf if timeout is None else max(timeout, ulp(timers.now))
+        deadline = timers.now + seconds
+        alarm = timers.set_alarm(seconds, bool) if deadline < inf else None
+        try:
+            while not condition():
+                if timers.now >= deadline:
+                    return False
+                if active.thread is None and not self.live and deadline < inf:
+                    timers.block_until(deadline)
+                else:
+                    self._park(Parked(sys._getframe(), condition, deadline, what, holder), True)
+            return True
+        finally:
+            if alarm is not None:
+                alarm.cancel()
+
+    def give_way(self) -> None:
+        """Ends the step even if no other strand can step now, as a loop that polls must."""
+        if self.live and self._run.ending is None and self._in_a_step() and not _is_atomic():
+            self._park(Parked(sys._getframe()), blocked=False)
+
+    def next_deadline(self) -> float:
+        return min((parked.deadline for parked in self._blocked.values()), default=inf)
+
+    def others_can_step(self) -> bool:
+        run, strands = self._run, self._run.strands
+        if any(map(self._can_go_on, self._blocked.values())) or (
+            run.control.faulty and strands.faults()
+        ):
+            return True
+        if strands.current.task is not None:
+            return any(thread.ready for thread in self.live)
+        return strands.busy() or bool(run.runner.idlers and strands.pinned is None)
+
+    def after_step(self, strand: Strand) -> None:
+        run = self._run
+        if self._blocked:
+            for waiter, parked in list(self._blocked.items()):
+                if self._can_go_on(parked):
+                    self._wake(waiter)
+        if strand.kind == "thread" or strand is run.strands.pinned:
+            run.act_globally()
+            self.stepped_in_marker |= run.marker.depth > 0 and run.paused
+        if run.runner.idlers or self._idle is not None:
+            self._offer_idleness()
+
+    def finish(self) -> None:
+        """As after `trio.run`, threads go on for a while. None may outlive the run, though."""
+        self._run_unrecorded(lambda: not self.live)
+
+    def end_all(self) -> None:
+        while self.live:
+            strand = next(iter(self.live))
+            strand.interrupts += 1
+            self._blocked.pop(strand, None)
+            strand.ready = False
+            self._step(strand)
+
+    def _can_go_on(self, parked: Parked) -> bool:
+        return self._run.timers.now >= parked.deadline or bool(parked.condition())
+
+    def _wake(self, strand: Strand) -> None:
+        self._blocked.pop(strand, None)
+        strand.ready = True
+        self._run.strands.woken.append(strand)
+
+    def _in_a_step(self) -> bool:
+        task = self._run.strands.current.task
+        return active.thread is not None or (task is not None and task.coro.cr_running)
+
+    def _park(self, parked: Parked, blocked: bool) -> None:
+        run, thread = self._run, active.thread
+        if isinstance(thread, ThreadStrand) and (thread.interrupts or thread.lost):
+            self._interrupt(thread)
+        if thread is None and (run.ending is not None or not self._in_a_step()):
+            self._wait_unrecorded(parked)
+            return
+        strand = thread or run.strands.current
+        self.parked[strand] = parked
+        if blocked:
+            self._blocked[strand] = parked
+        else:
+            self._wake(strand)
+        if isinstance(thread, ThreadStrand):
+            _release(thread.returned)
+            _acquire(thread.baton)
+            del self.parked[strand]
+            if thread.interrupts:
+                self._interrupt(thread)
+            return
+        try:
+            step_while_pinned(run, strand)
+            if run.ending is not None:
+                run.conclude()
+        finally:
+            strand.ready = False
+            del self.parked[strand]
+            self._blocked.pop(strand, None)
+
+    def _interrupt(self, thread: ThreadStrand) -> None:
+        thread.interrupts += 1
+        if thread.interrupts > _MOST_INTERRUPTS:  # It catches everything, so it can only be left.
+            thread.lost = True
+            _release(thread.returned)
+            _acquire(_taken_lock())
+        raise Interrupt
+
+    def _step(self, strand: ThreadStrand) -> None:
+        watchdog = self._run.control.watchdog
+        driver, watchdog.stepping = watchdog.stepping, strand.ident
+        _release(strand.baton)
+        try:
+            while not _acquire(strand.returned, True, _SECONDS_TO_UNWIND):
+                watchdog.stepping = strand.ident  # It may only now have begun.
+        except BaseException as cause:  # From the watchdog, while the thread has control.
+            self._take_back(strand)
+            if not isinstance(cause, Interrupt):
+                self._run.control.stop(cause)
+        finally:
+            watchdog.stepping = driver
+        if strand.lost or not strand.threaded:
+            strand.threaded = False
+            del self.live[strand]
+            if not strand.lost:
+                strand.on_end()
+
+    def _take_back(self, strand: ThreadStrand) -> None:
+        if _acquire(strand.returned, True, _SECONDS_TO_UNWIND):
+            return
+        strand.interrupts += 1
+        if self._run.control.watchdog.spinning:  # Left pending, it hangs tracing in Python 3.11.
+            raise_in(strand.ident, Interrupt)
+        strand.on_stuck()
+        strand.lost = not _acquire(strand.returned, True, _SECONDS_TO_UNWIND)
+
+    def _wait_unrecorded(self, parked: Parked) -> None:
+        """For Trio's thread, outside any step that counts, as when a fixture joins its thread."""
+        run = self._run
+        if run.ending is not None:
+            run.conclude()
+        if not self._run_unrecorded(partial(self._can_go_on, parked), parked.deadline):
+            if run.ending is None:
+                run.refuse("it blocks for good on a thread's primitive, outside any task")
+            raise Interrupt
+
+    def _run_unrecorded(self, done: Callable[[], bool], deadline: float = inf) -> bool:
+        strands = self._run.strands
+        current, steps = strands.current, 0
+        try:
+            while not done():
+                able = [
+                    thread
+                    for thread in self.live
+                    if thread not in self._blocked or self._can_go_on(self._blocked[thread])
+                ]
+                steps += len(able) or 1
+                soonest = min(deadline, self.next_deadline())
+                if steps > _STEPS_TO_FINISH or not (able or soonest < inf):
+                    return False
+                if not able:
+                    self._run.timers.block_until(soonest)
+                for thread in able:
+                    self._blocked.pop(thread, None)
+                    strands.current, thread.ready = thread, False
+                    self._step(thread)
+            return True
+        finally:
+            strands.current = current
+
+    def _offer_idleness(self) -> None:
+        """`wait_all_tasks_blocked` does not wait for threads."""
+        run, strands = self._run, self._run.strands
+        ready = strands.ready() if 0 in run.runner.idlers.values() and not strands.pinned else []
+        others = [strand for strand in ready if strand is not self._idle]
+        if not (others and all(strand.threaded for strand in others)):
+            if self._idle is not None:
+                self._idle.ready, self._idle = False, None
+        elif self._idle is None or not self._idle.ready:
+            self._idle = strands.enqueue(f"{CLOCK}.i{run.steps}", CLOCK, run.runner.wake_idlers)
+
+
+def _is_atomic() -> bool:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module == step_while_pinned.__module__:
+            break
+        if _is_atomic_module(module):
+            return True
+        frame = frame.f_back
+    return False
+
+
+@cache
+def _is_atomic_module(name: str) -> bool:
+    return any(name == atomic or name.startswith(f"{atomic}.") for atomic in _ATOMIC)

@@ -1,0 +1,75 @@
+"""Switches of thread between two plain lines of the user's code.
+
+Tracing is slow and makes many steps, so by default a quarter of the sampled runs have them, and in
+a loop only now and then. `--faults lines` puts one before every line, in proofs too.
+"""
+
+import sys
+from collections import Counter
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from hocket._core import Part, Run, active, current_frames, is_users
+
+_SHARE_OF_RUNS = 4
+_ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.
+
+
+class Lines(Part):
+    fault = "lines"
+    tracer: "_Tracer | None" = None
+
+
+class _Tracer:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._visits: Counter[tuple[object, ...]] = Counter()
+        self._every = PART.fault in run.control.faults
+
+    def on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        return self.on_line if is_users(frame) else None
+
+    def on_line(self, frame: FrameType, event: str, _: object) -> Any:
+        if event == "line" and active.run is self._run and self._run.threads is not None:
+            self._run.threads.switch(partial(self._is_due, frame))
+            # Before Python 3.13 a stale copy of the variables would be written back to them.
+            frame.f_locals  # noqa: B018
+        return self.on_line
+
+    def _is_due(self, frame: FrameType) -> bool:
+        line = self._run.strands.current, frame.f_code, frame.f_lineno
+        visits = self._visits[line] = self._visits[line] + 1
+        spaced = visits.bit_count() == 1 or visits % _LONGEST_GAP == 0
+        return self._every or visits <= _ALWAYS_AT_FIRST or spaced
+
+
+def trace_trios_thread(run: Run) -> None:
+    """Called when a thread is started."""
+    model = run.control.model
+    if PART.fault in run.control.faults:
+        run.assume("threads", "they do not switch within a line, or between a library's lines")
+    else:
+        text = "they switch where they synchronise; switches between plain lines are only sampled"
+        run.assume("threads", f"{text}, unless --faults lines", "sampled")
+        if model.original or not (model.lines or run.random_seed % _SHARE_OF_RUNS == 1):
+            return
+    if PART.tracer is None:
+        tracer = PART.tracer = _Tracer(run)
+        run.defer(partial(_stop, sys.gettrace()))
+        sys.settrace(tracer.on_call)
+        for frame, _ in current_frames():
+            frame.f_trace = tracer.on_call(frame, "call", None)
+
+
+def trace_this_thread() -> None:
+    if PART.tracer is not None:
+        sys.settrace(PART.tracer.on_call)
+
+
+def _stop(before: Any) -> None:
+    PART.tracer = None
+    sys.settrace(before)
+
+
+PART = Lines()

@@ -1,0 +1,217 @@
+"""Locks and simple queues, of which all else in `threading`, `queue` and `concurrent` is built.
+
+The real object keeps the state, so one that is older than the run works too. Only the waiting is
+taken over: a thread that would block parks instead, and tries again once it could succeed.
+"""
+
+import _thread
+import sys
+import threading
+from queue import Empty, SimpleQueue
+from types import FrameType
+from typing import Any
+
+from hocket._core import Function, Part, Patches, Run, Strand
+from hocket._world.outsiders import Outsiders
+from hocket._world.threads import controlled, refuse_outsider, wait_until
+
+_RLock: Any = _thread.RLock
+_ACQUIRE: dict[type, Function] = {kind: kind.acquire for kind in (_thread.LockType, _RLock)}
+_RELEASE_RLOCK, _LOCKED, _EMPTY = _RLock.release, _thread.LockType.locked, SimpleQueue.empty
+# Inside these a condition's lock is held, or it has just been, so a switch would add nothing.
+_WITHIN_A_CONDITION = {
+    getattr(threading.Condition, name).__code__
+    for name in ("wait", "notify", "_is_owned", "_release_save", "_acquire_restore")
+}
+_BUILT_ON_LOCKS = (
+    "contextlib",
+    "threading",
+    "queue",
+    "concurrent.futures._base",
+    "concurrent.futures.thread",
+)
+
+
+class Locks(Part):
+    holders: dict[object, Strand] | None = None
+    outsiders: Outsiders
+
+    def install(self, patches: Patches) -> None:
+        self.outsiders = Outsiders()
+        patches.callback(vars(self).pop, "outsiders", None)
+        for kind in _ACQUIRE:
+            for name in ("acquire", "__enter__"):
+                patches.wrap(kind, name, _acquiring)
+            for name in ("release", "__exit__"):
+                patches.wrap(kind, name, _releasing)
+        patches.wrap(_thread.LockType, "locked", _inspecting)
+        patches.wrap(_RLock, "_acquire_restore", _restoring)
+        for name in ("put", "put_nowait"):
+            patches.wrap(SimpleQueue, name, _putting)
+        patches.wrap(SimpleQueue, "get", _getting)
+        for name in ("get_nowait", "empty", "qsize"):
+            patches.wrap(SimpleQueue, name, _inspecting)
+        for name, late in _LATE_BOUND.items():
+            patches.replace(threading.Condition, name, late)
+
+
+def _late_bound(name: str) -> property:
+    """A condition keeps its lock's methods, which may be from before they were taken over."""
+    own = vars(threading.Condition).get(name)
+
+    def get(condition: Any) -> Any:
+        method = getattr(condition._lock, name, None)
+        return method or own.__get__(condition)  # type: ignore[union-attr]
+
+    return property(get, lambda condition, method: vars(condition).update({name: method}))
+
+
+_LATE_BOUND = {name: _late_bound(name) for name in ("acquire", "release", "_acquire_restore")}
+
+
+def _holders(run: Run) -> dict[object, Strand]:
+    if PART.holders is None:
+        PART.holders = {}
+        run.defer(lambda: setattr(PART, "holders", None))
+    return PART.holders
+
+
+def _synchronise(run: Run, caller: FrameType) -> None:
+    threads = run.threads
+    if threads and caller.f_code not in _WITHIN_A_CONDITION and not _is_harmless(caller):
+        threads.switch()
+
+
+def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:
+    if run.observer is not None and not _is_harmless(caller):
+        run.observer.synchronised(kind, primitive)
+
+
+def _is_harmless(caller: FrameType) -> bool:
+    """Whether it is the standard library's own locking, such as that of a logger or an import."""
+    module = _user_of(caller).f_globals.get("__name__", "")
+    return module.partition(".")[0] in sys.stdlib_module_names or module.startswith("hocket._core")
+
+
+def _user_of(frame: FrameType) -> FrameType:
+    while frame.f_globals.get("__name__") in _BUILT_ON_LOCKS and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def _check_for_outsiders(run: Run, primitive: object, caller: FrameType) -> None:
+    if (thread := PART.outsiders.using(primitive)) is not None and not _is_harmless(caller):
+        refuse_outsider(run, thread)
+
+
+def _is_free(lock: Any) -> bool:
+    """Asked on any thread, for one that does not hold the lock."""
+    if not isinstance(lock, _RLock):
+        return not _LOCKED(lock)
+    if lock._is_owned() or not _ACQUIRE[_RLock](lock, False):
+        return False
+    _RELEASE_RLOCK(lock)
+    return True
+
+
+def _wait_for(run: Run, lock: Any, timeout: float | None, caller: FrameType) -> bool:
+    holders = _holders(run)
+    if caller.f_code in _WITHIN_A_CONDITION and holders.get(lock) is run.strands.current:
+        _check_for_outsiders(run, caller.f_locals["self"], caller)
+        return wait_until(lambda: _is_free(lock), timeout, lock)  # It waits to be notified.
+    if lock not in holders:
+        _check_for_outsiders(run, lock, caller)
+    return wait_until(lambda: _is_free(lock), timeout, lock, lambda: holders.get(lock))
+
+
+def _acquiring(original: Function) -> Function:
+    def acquire(lock: Any, blocking: bool = True, timeout: float = -1) -> bool:
+        valid = timeout == -1 or (blocking and 0 <= timeout <= _thread.TIMEOUT_MAX)
+        if (run := controlled()) is None or not valid:
+            return bool(original(lock, blocking, timeout))
+        caller, holders = sys._getframe(1), _holders(run)
+        _synchronise(run, caller)
+        if not original(lock, False):
+            if blocking and lock not in holders and _is_harmless(caller):
+                return bool(original(lock, True, timeout))  # Some other thread has it for a moment.
+            if not (blocking and _wait_for(run, lock, None if timeout < 0 else timeout, caller)):
+                run.act_globally()
+                return False
+            original(lock, False)
+        holders[lock] = run.strands.current
+        _tell(run, "acquire", lock, caller)
+        return True
+
+    return acquire
+
+
+def _releasing(original: Function) -> Function:
+    def release(lock: Any, *error: object) -> None:
+        if (run := controlled()) is None:
+            original(lock, *error)
+            return
+        caller, holders = sys._getframe(1), _holders(run)
+        if lock not in holders:
+            _check_for_outsiders(run, lock, caller)
+        original(lock, *error)
+        if not (isinstance(lock, _RLock) and lock._is_owned()):
+            holders.pop(lock, None)
+        _tell(run, "release", lock, caller)
+        _synchronise(run, caller)
+
+    return release
+
+
+def _restoring(original: Function) -> Function:
+    def acquire_restore(lock: Any, state: object) -> None:
+        if (run := controlled()) is not None:
+            holders = _holders(run)
+            wait_until(lambda: _is_free(lock), None, lock, lambda: holders.get(lock))
+            holders[lock] = run.strands.current
+        original(lock, state)
+
+    return acquire_restore
+
+
+def _inspecting(original: Function) -> Function:
+    def inspect(primitive: object) -> Any:
+        if (run := controlled()) is not None:
+            _synchronise(run, sys._getframe(1))
+            run.act_globally()
+        return original(primitive)
+
+    return inspect
+
+
+def _putting(original: Function) -> Function:
+    def put(queue: object, *args: object, **kwargs: object) -> None:
+        if (run := controlled()) is None:
+            original(queue, *args, **kwargs)
+            return
+        caller = sys._getframe(1)
+        _check_for_outsiders(run, queue, caller)
+        _synchronise(run, caller)
+        original(queue, *args, **kwargs)
+        run.act_globally()
+        _synchronise(run, caller)
+
+    return put
+
+
+def _getting(original: Function) -> Function:
+    def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
+        if (run := controlled()) is None or (timeout or 0) < 0:
+            return original(queue, block, timeout)
+        caller = sys._getframe(1)
+        _check_for_outsiders(run, queue, caller)
+        if not (block and _EMPTY(queue)):
+            _synchronise(run, caller)
+        if block and not wait_until(lambda: not _EMPTY(queue), timeout, queue):
+            raise Empty
+        run.act_globally()
+        return original(queue, False)
+
+    return get
+
+
+PART = Locks()
