@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import median
 from typing import Self
 
 import attrs
@@ -15,6 +14,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from hocket._sweep.pooling import quartiles
 
 FORMAT_VERSION = 1
 
@@ -33,10 +34,8 @@ class Figure:
 
     @classmethod
     def of(cls, measure: str, program: str, tool: str, samples: Iterable[float]) -> Self:
-        ordered = sorted(samples)
-        quarter = len(ordered) // 4
-        low, high = ordered[quarter], ordered[-1 - quarter]
-        return cls(measure, program, tool, median(ordered), low, high, len(ordered))
+        taken = list(samples)
+        return cls(measure, program, tool, *quartiles(taken), len(taken))
 
     def __str__(self) -> str:
         if self.low == self.high:

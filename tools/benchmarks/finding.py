@@ -13,10 +13,8 @@ from typing import Any, NamedTuple
 from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.programs import races, sctbench, twins
-from hocket import Refused
-from hocket._execute.targets import TargetLike, scenarios
-from hocket._search.exploring import Exploration
-from hocket._search.search import run_search
+from hocket import Refused, sweep
+from hocket._execute.targets import scenarios
 
 _LEAST_SEEDS = 3
 _LONG_RUNS = 200  # The most that are made of a program which takes hundreds of steps.
@@ -67,33 +65,14 @@ def flaws() -> Iterator[Case]:
 
 
 def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
-    stopped: list[tuple[float, int]] = []
-    reporting = strategy in _COMPARED and case.twin is not None
-
-    class Timed(Exploration):
-        def stop_clock(self) -> None:
-            stopped.append((time.process_time(), self.tally.runs if self.tally.failures else 0))
-            super().stop_clock()
-            if not reporting:
-                self.tally.failures.clear()
-                self.tally.last_pass = None
-
-    target: TargetLike = case.target
-    options: dict[str, Any] = {
-        "strategy": strategy,
-        "seed": seed,
-        "runs": runs,
-        "shrink": False,
-        "out": None,
-    }
-    started = time.process_time()
-    result = run_search(Timed, target, case.flaw, **options)
-    if result.verdict == "refused":
-        raise Refused(result.message)
-    if result.interrupted:
-        raise KeyboardInterrupt
-    failed_at, taken = stopped[0]
-    return Trial(taken, failed_at - started, time.process_time() - started) if taken else MISS
+    """A sweep of one cell, since the tools take turns."""
+    options: dict[str, Any] = {"flaws": case.flaw, "strategies": strategy, "seeds": seed}
+    (row,) = sweep(case.target, runs=runs, keep_going=False, **options)
+    if row["verdict"] == "refused":
+        raise Refused(row["message"])
+    if row["first_failure"] is None:
+        return MISS
+    return Trial(row["first_failure"], row["cpu_seconds_to_failure"], row["cpu_seconds"])
 
 
 def detangle_trial(case: Case, seed: int, runs: int) -> Trial:

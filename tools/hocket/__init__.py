@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hocket._search.proof.proving import prove
     from hocket._search.replaying import replay
     from hocket._search.result import Result
+    from hocket._sweep.sweeping import sweep
     from hocket._world.cancellation import cancellable
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "replay",
     "show",
     "sometimes",
+    "sweep",
     "writes",
 ]
 
@@ -62,6 +64,7 @@ _MODULES = {
     "_search.proof.proving": "prove",
     "_search.replaying": "replay",
     "_search.result": "Result",
+    "_sweep.sweeping": "sweep",
     "_world.cancellation": "cancellable",
 }
 

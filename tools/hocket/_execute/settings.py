@@ -86,14 +86,14 @@ def _from_now(model: Model) -> Model:
     return model.from_now()
 
 
-def _folder(given: str | os.PathLike[str] | None) -> Path | None:
+def writable_folder(given: str | os.PathLike[str] | None, what: str = "Traces") -> Path | None:
     if given is None:
         return None
     folder = Path(given)
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         reason = "is not writable" if existing.is_dir() else "is not a folder"
-        raise Refused(f"Traces cannot be saved in {folder}: {existing} {reason}.")
+        raise Refused(f"{what} cannot be saved in {folder}: {existing} {reason}.")
     return folder
 
 
@@ -114,7 +114,7 @@ class Settings:
     save_passing: bool = False
     isolated: bool = False
     bound: int | None = attrs.field(default=None, validator=_whole_number(0))
-    out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=_folder)
+    out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=writable_folder)
     workers: int | str = attrs.field(default=1, converter=_workers)
     cluster: str | None = attrs.field(default=None, validator=_check_cluster)
 

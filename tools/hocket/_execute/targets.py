@@ -45,7 +45,7 @@ def scenarios() -> dict[str, Scenario]:
 def resolve(
     target: TargetLike, flaw: str | None = None, parameters: Mapping[str, Parameter] | None = None
 ) -> Target:
-    found = _find(target) if isinstance(target, str) else target
+    found = find(target) if isinstance(target, str) else target
     reference = target if isinstance(target, str) else _reference_to(found)
     name = name_of(target)
     if isinstance(found, Scenario):
@@ -85,7 +85,7 @@ def portfolio(strategy: str | type[Strategy]) -> Sequence[type[Strategy]]:
     return (found,)
 
 
-def _find(name: str) -> object:
+def find(name: str) -> object:
     if name.endswith(".py"):
         raise Refused(f"Name the function too, as in {name}:main.")
     if ":" in name:
@@ -123,7 +123,7 @@ def _checked_parameters(
     for key in given:
         if key not in known:
             raise Refused(f"{name}: {unknown('parameter', key, known)}")
-    return {key: _converted(key, value, type(known[key])) for key, value in given.items()}
+    return {key: converted(key, value, type(known[key])) for key, value in given.items()}
 
 
 def _plainly_needs_nothing(program: object) -> bool:
@@ -134,7 +134,7 @@ def _plainly_needs_nothing(program: object) -> bool:
     return code.co_argcount == len(program.__defaults__ or ()) and not code.co_kwonlyargcount
 
 
-def _converted(key: str, value: Parameter, kind: type[Parameter]) -> Parameter:
+def converted(key: str, value: Parameter, kind: type[Parameter]) -> Parameter:
     try:
         return _BOOLEANS[str(value).lower()] if kind is bool else kind(str(value))
     except (KeyError, ValueError):

@@ -17,6 +17,7 @@ _COMMANDS = {
     "list": ("listing", "List the scenarios, each with the flaws that it catches."),
     "run": ("run", "Sample schedules, and explain the first one that fails."),
     "prove": ("prove", "Cover every schedule."),
+    "sweep": ("sweep", "Run a grid of searches, and get one row for each."),
     "replay": ("replay", "Run a saved schedule again."),
     "view": ("view", "Draw a trace as a page or a diagram."),
     "play": ("play", "Be the scheduler, and try to break the program."),
@@ -92,6 +93,6 @@ def _fix_string_hashes() -> None:
 
 
 def main() -> None:
-    if {"run", "prove", "replay", "play"} & set(sys.argv[1:2]):
+    if {"run", "prove", "sweep", "replay", "play"} & set(sys.argv[1:2]):
         _fix_string_hashes()
     app(prog_name="hocket")

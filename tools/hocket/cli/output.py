@@ -40,7 +40,7 @@ def search_each(
     for target in targets:
         with (
             _printing_to_stderr() if as_json else nullcontext(),
-            _progress_bar(target, show_progress) as on_progress,
+            progress_bar(target, show_progress) as on_progress,
         ):
             try:
                 result = search(target, on_progress)
@@ -88,7 +88,7 @@ def _print(result: Result, as_json: bool, every_step: bool) -> None:
 
 
 @contextmanager
-def _progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
+def progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
     if not (wanted and sys.stderr.isatty()):
         yield None
         return

@@ -49,7 +49,7 @@ class Spreader:
         capacity = pool.size + 1  # One waits, so that no worker does.
         while len(jobs) < capacity:
             promised = coverage.tally.runs + sum(job.runs for job in jobs.values())
-            budget = pool.harness.settings.runs
+            budget = pool.settings.runs
             runs = inf if budget is None else -(-(budget - promised) // (capacity - len(jobs)))
             piece = self._split.take(spare=len(jobs) + 1 < capacity) if runs > 0 else None
             if piece is None:

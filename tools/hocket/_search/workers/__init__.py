@@ -8,17 +8,20 @@ The future raises what the function raised, or `JobLost`.
 """
 
 from hocket._execute.harness import Harness
+from hocket._execute.settings import Settings
 from hocket._search.workers.pool import JobLost, Pool
 
 __all__ = ["JobLost", "Pool", "open_pool"]
 
 
-def open_pool(harness: Harness) -> Pool:
+def open_pool(given: Harness | Settings) -> Pool:
+    """With settings alone, a worker calls function(job)."""
+    settings, harness = (given.settings, given) if isinstance(given, Harness) else (given, None)
     # Imported here, so that a search without workers does not wait for either library.
-    if harness.settings.cluster is not None:
+    if settings.cluster is not None:
         from hocket._search.workers.cluster import ClusterPool
 
-        return ClusterPool(harness)
+        return ClusterPool(settings, harness)
     from hocket._search.workers.local import LocalPool
 
-    return LocalPool(harness)
+    return LocalPool(settings, harness)

@@ -14,7 +14,7 @@ SECONDS_WITHOUT_WORKERS = 30.0
 
 class ClusterPool(Pool):
     def __enter__(self) -> Self:
-        address = self.harness.settings.cluster
+        address = self.settings.cluster
         try:
             from distributed import Client
         except ImportError:

@@ -19,7 +19,7 @@ class LocalPool(Pool):
     executor: Any
 
     def __enter__(self) -> Self:
-        wanted = self.harness.settings.workers
+        wanted = self.settings.workers
         self.size = loky.cpu_count() if wanted == "auto" else int(wanted)
         self.executor = _start(self.size)
         return self

@@ -12,10 +12,11 @@ import sys
 import sysconfig
 import uuid
 from collections.abc import Sequence
+from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import trio
@@ -24,8 +25,6 @@ from hocket._core import RoundRobin, error_text
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
-from hocket._execute.settings import Settings
-from hocket._execute.targets import Target
 from hocket._search.workers.pickling import dumps
 
 THIS_PROCESS = uuid.uuid4()
@@ -42,48 +41,57 @@ class _Source(NamedTuple):
 
 
 @attrs.frozen
-class Parcel:
+class Code:
+    """What a worker needs before it can unpickle the user's functions."""
+
     search: uuid.UUID
     sender: uuid.UUID
     versions: str
-    focused: bool
     prints_to_stderr: bool
     import_path: list[str]
     sources: dict[str, _Source]
+
+    @classmethod
+    def here(cls) -> Self:
+        folders = [os.path.abspath(folder) for folder in sys.path]
+        to_stderr = sys.stdout is sys.stderr
+        return cls(uuid.uuid4(), THIS_PROCESS, _VERSIONS, to_stderr, folders, _own_sources())
+
+    def install(self) -> None:
+        if self.versions != _VERSIONS:
+            raise Refused(f"A worker has {_VERSIONS}, but the search needs {self.versions}.")
+        sys.path += [folder for folder in self.import_path if folder not in sys.path]
+        _importer.serve(self.sources)
+
+
+@attrs.frozen
+class Parcel:
+    code: Code
+    focused: bool
     pickled: bytes
     specimen: Recording  # A worker must be able to repeat this run.
 
     @classmethod
     def of(cls, harness: Harness) -> Self:
-        try:
-            pickled = dumps((harness.target, harness.settings))
-        except Exception as error:
-            raise Refused(
-                f"{harness.target.name} cannot be sent to a worker: {error_text(error)}. "
-                "Build that object inside the program, or use one worker."
-            ) from None
-        return cls(
-            search=uuid.uuid4(),
-            sender=THIS_PROCESS,
-            versions=_VERSIONS,
-            focused=harness.focused,
-            prints_to_stderr=sys.stdout is sys.stderr,
-            import_path=[os.path.abspath(folder) for folder in sys.path],
-            sources=_own_sources(),
-            pickled=pickled,
-            specimen=_specimen(harness),
-        )
+        pickled = packed(harness.target.name, (harness.target, harness.settings))
+        return cls(Code.here(), harness.focused, pickled, _specimen(harness))
 
-    def unpack(self) -> tuple[Target, Settings]:
-        if self.versions != _VERSIONS:
-            raise Refused(f"A worker has {_VERSIONS}, but the search needs {self.versions}.")
-        sys.path += [folder for folder in self.import_path if folder not in sys.path]
-        _importer.serve(self.sources)
-        try:
-            target, settings = pickle.loads(self.pickled)
-        except Exception as error:
-            raise Refused(f"A worker could not load the target: {error_text(error)}") from None
-        return target, settings
+
+def packed(target: str, value: object) -> bytes:
+    try:
+        return dumps(value)
+    except Exception as error:
+        raise Refused(
+            f"{target} cannot be sent to a worker: {error_text(error)}. "
+            "Build that object inside the program, or use one worker."
+        ) from None
+
+
+def unpacked(pickled: bytes) -> Any:
+    try:
+        return pickle.loads(pickled)
+    except Exception as error:
+        raise Refused(f"A worker could not load the target: {error_text(error)}") from None
 
 
 def _specimen(harness: Harness) -> Recording:
@@ -93,10 +101,15 @@ def _specimen(harness: Harness) -> Recording:
     return run.recording
 
 
+@cache
+def installed_folders() -> tuple[str, ...]:
+    folders = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
 def _own_sources() -> dict[str, _Source]:
     """The loaded modules that are neither part of Python nor installed copies."""
-    folders = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    installed = tuple(os.path.join(folder, "") for folder in folders)
+    installed = installed_folders()
     sources = {}
     for name, module in list(sys.modules.items()):
         if type(module) is not ModuleType or _top(name) in _NEVER_SENT:

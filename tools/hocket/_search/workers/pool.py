@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from hocket._execute.harness import Harness
-from hocket._search.workers.parcel import Parcel
+from hocket._execute.settings import Settings
+from hocket._search.workers.parcel import Code, Parcel
 from hocket._search.workers.pickling import dumps
-from hocket._search.workers.worker import Report, perform
+from hocket._search.workers.worker import Report, perform, perform_alone
 
-Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
 ATTEMPTS = 4
@@ -28,10 +28,13 @@ class Pool:
     size: int
     executor: Executor
 
-    def __init__(self, harness: Harness) -> None:
-        self.harness = harness
+    def __init__(self, settings: Settings, harness: Harness | None) -> None:
+        self.settings = settings
         self.deaths = 0
-        self._parcel = Parcel.of(harness)
+        self._harness = harness
+        self._perform: Callable[[bytes], Report] = (
+            partial(perform, Parcel.of(harness)) if harness else partial(perform_alone, Code.here())
+        )
         self._lock = threading.RLock()  # Executors report from threads of their own.
         self._unanswered: set[Future[Any]] = set()
         self._lost: str | None = None
@@ -50,7 +53,7 @@ class Pool:
         """`executor` failed a job. Returns whether `self.executor` should be given it again."""
         return False
 
-    def submit(self, function: Callable[[Harness, Job], Answer], job: Job) -> Future[Answer]:
+    def submit(self, function: Callable[..., Answer], job: object) -> Future[Answer]:
         future: Future[Answer] = Future()
         with self._lock:
             self._unanswered.add(future)
@@ -71,7 +74,7 @@ class Pool:
                 return
             executor = self.executor
             try:
-                sent = executor.submit(perform, self._parcel, call)
+                sent = executor.submit(self._perform, call)
             except Exception as error:  # An executor that is broken refuses at once.
                 sent = Future()
                 sent.set_exception(error)
@@ -103,10 +106,11 @@ class Pool:
 
     def _answer(self, future: Future[Any], report: Report) -> None:
         self._unanswered.discard(future)
-        self.harness.executions += report.executions
-        control = self.harness.control
-        control.assumes = {**report.assumes, **control.assumes}
-        control.clock_stood_still |= report.clock_stood_still
+        if self._harness is not None:
+            self._harness.executions += report.executions
+            control = self._harness.control
+            control.assumes = {**report.assumes, **control.assumes}
+            control.clock_stood_still |= report.clock_stood_still
         with suppress(InvalidStateError):  # The caller may have cancelled it.
             if report.error is None:
                 future.set_result(report.answer)

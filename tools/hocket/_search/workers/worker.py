@@ -4,8 +4,9 @@ import pickle
 import sys
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from typing import NamedTuple
 
 from hocket._data.errors import Refused
@@ -15,7 +16,7 @@ from hocket._execute.following import Diverged
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
-from hocket._search.workers.parcel import THIS_PROCESS, Parcel
+from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel, unpacked
 
 
 class Report(NamedTuple):
@@ -29,26 +30,47 @@ class Report(NamedTuple):
 
 
 _one_job_at_a_time = threading.Lock()
+_installed: set[uuid.UUID] = set()
 _unpacked: dict[uuid.UUID, tuple[Target, Settings]] = {}
 
 
 def perform(parcel: Parcel, call: bytes) -> Report:
+    """Calls a function with a harness of the parcel's target, and a job."""
+    return _reporting(parcel.code, partial(_perform, parcel, call))
+
+
+def perform_alone(code: Code, call: bytes) -> Report:
+    """Calls a function with a job that brings its own target."""
+
+    def work() -> Report:
+        function, job = unpacked(call)
+        return Report(function(job))
+
+    return _reporting(code, work)
+
+
+def _reporting(code: Code, work: Callable[[], Report]) -> Report:
     try:
-        if parcel.sender == THIS_PROCESS:
+        if code.sender == THIS_PROCESS:
             raise Refused("The cluster's workers must be processes, not threads of this one.")
-        printing = redirect_stdout(sys.stderr) if parcel.prints_to_stderr else nullcontext()
+        printing = redirect_stdout(sys.stderr) if code.prints_to_stderr else nullcontext()
         with _one_job_at_a_time, printing:
-            return _perform(parcel, call)
+            if code.search not in _installed:
+                _installed.clear()
+                _unpacked.clear()
+                code.install()
+                _installed.add(code.search)
+            return work()
     except (Exception, KeyboardInterrupt) as error:
         return Report(error=error)
 
 
 def _perform(parcel: Parcel, call: bytes) -> Report:
-    if parcel.search not in _unpacked:
-        _unpacked.clear()
-        _unpacked[parcel.search] = _unpack_and_check(parcel)
+    search = parcel.code.search
+    if search not in _unpacked:
+        _unpacked[search] = _unpack_and_check(parcel)
     function, job = pickle.loads(call)
-    with open_harness(*_unpacked[parcel.search]) as harness:
+    with open_harness(*_unpacked[search]) as harness:
         harness.focused = parcel.focused
         answer = function(harness, job)
     control = harness.control
@@ -56,7 +78,7 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
 
 
 def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:
-    target, settings = parcel.unpack()
+    target, settings = unpacked(parcel.pickled)
     with open_harness(target, settings) as harness:
         try:
             check_repeats(harness, parcel.specimen)

@@ -1,0 +1,1 @@
+"""Runs a grid of searches, and keeps one row for each."""

@@ -1,0 +1,131 @@
+"""A cell and its measurement as one flat row, and back."""
+
+import math
+import shlex
+from collections.abc import Iterable, Mapping
+from statistics import NormalDist
+from typing import Any
+
+import attrs
+
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_STEP_SECONDS
+from hocket._sweep.grid import Cell
+from hocket._sweep.measuring import Measurement
+from hocket._sweep.provenance import digest, versions
+
+Row = dict[str, Any]
+
+VERSION = 1
+PARAMETER, SOMETIMES = "set.", "sometimes."
+COUNTS = ("runs", "failures", "first_failure", "steps")
+TIMES = ("cpu_seconds", "cpu_seconds_to_failure")
+RATES = ("failure_rate", "rate_low", "rate_high")
+# `cell` comes last, so a row that has it was written whole.
+_ORDER = (
+    "target", "flaw", "strategy", PARAMETER, "seed", "verdict", "runs", "failures", *RATES,
+    "first_failure", SOMETIMES, "steps", *TIMES, "message", "assumes", "max_runs", "max_seconds",
+    "faults", "max_steps", "step_seconds", "keep_going", "code", "versions", "command",
+    "format_version", "cell",
+)  # fmt: skip
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(successes: float, trials: int) -> tuple[float, float]:
+    """The 95% score interval, which unlike the normal one holds at rates of 0 and 1."""
+    centre = successes + _Z**2 / 2
+    spread = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
+    low, high = ((centre + side * spread) / (trials + _Z**2) for side in (-1, 1))
+    return (low if successes else 0.0), (high if successes < trials else 1.0)
+
+
+def identity(cell: Cell) -> tuple[str, str]:
+    """Digests of the cell's place in a grid, and of what else its result depends on.
+
+    A spreadsheet may reformat the columns that say the same, but it leaves these alone.
+    """
+    target = cell.target
+    place = target.name, target.flaw, sorted(target.parameters.items()), cell.strategy_name
+    return digest(*place, cell.seed), digest(settings_of(cell))
+
+
+def settings_of(cell: Cell) -> Row:
+    budget = cell.budget
+    return {
+        "max_runs": budget.runs,
+        "max_seconds": budget.seconds and float(budget.seconds),
+        "faults": ",".join(budget.faults),
+        "max_steps": budget.max_steps,
+        "step_seconds": float(budget.step_seconds),
+        "keep_going": bool(budget.keep_going),
+        "code": f"sha-{cell.code}",
+    }
+
+
+def row_of(cell: Cell, measured: Measurement, made_with: str = "") -> Row:
+    target, runs = cell.target, measured.runs
+    rates: Iterable[float | None] = (None, None, None)
+    if runs and cell.budget.keep_going:  # Stopping at a failure would overstate them.
+        rates = (measured.failures / runs, *wilson(measured.failures, runs))
+    row = {
+        "target": target.name,
+        "flaw": target.flaw,
+        "strategy": cell.strategy_name,
+        **{PARAMETER + name: value for name, value in target.parameters.items()},
+        "seed": cell.seed,
+        **attrs.asdict(measured, filter=attrs.filters.exclude("sometimes")),
+        **dict(zip(RATES, map(_rounded, rates), strict=True)),
+        **{SOMETIMES + name: _rounded(rate) for name, rate in measured.sometimes.items()},
+        **settings_of(cell),
+        "versions": made_with or versions(),
+        "command": _command(cell),
+        "format_version": VERSION,
+        "cell": "cell-{}-{}".format(*identity(cell)),
+    }
+    return {name: row[name] for name in in_order(row)}
+
+
+def measurement_of(row: Mapping[str, Any]) -> Measurement:
+    plain = {name: row.get(name) for name in attrs.fields_dict(Measurement) if name != "sometimes"}
+    sometimes = {
+        name.removeprefix(SOMETIMES): rate
+        for name, rate in row.items()
+        if name.startswith(SOMETIMES) and rate is not None
+    }
+    given: Row = {name: value for name, value in plain.items() if value is not None}
+    return Measurement(**given, sometimes=sometimes)
+
+
+def rank(column: str) -> int | None:
+    """None for a column that is not Hocket's."""
+    kind = next((prefix for prefix in (PARAMETER, SOMETIMES) if column.startswith(prefix)), column)
+    return _ORDER.index(kind) if kind in _ORDER else None
+
+
+def in_order(columns: Iterable[str]) -> list[str]:
+    return sorted(columns, key=lambda column: rank(column) or 0)
+
+
+def _rounded(rate: float | None) -> float | None:
+    return rate and float(f"{rate:.6g}")
+
+
+def _command(cell: Cell) -> str:
+    target, budget = cell.target, cell.budget
+    if target.reference is None or not isinstance(cell.strategy, str):
+        return ""
+    options = {
+        "flaw": target.flaw,
+        "strategy": cell.strategy,
+        "seed": cell.seed,
+        "runs": budget.runs,
+        "seconds": budget.seconds,
+        "faults": ",".join(budget.faults) or None,
+        "max-steps": None if budget.max_steps == DEFAULT_MAX_STEPS else budget.max_steps,
+        "step-seconds": None
+        if budget.step_seconds == DEFAULT_STEP_SECONDS
+        else budget.step_seconds,
+    }
+    words = ["hocket", "run", target.reference]
+    words += [f"--{name}={value}" for name, value in options.items() if value is not None]
+    words += [f"--set={name}={value}" for name, value in target.parameters.items()]
+    return shlex.join(words + ["--keep-going"] * bool(budget.keep_going))
