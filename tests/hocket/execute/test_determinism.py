@@ -13,6 +13,7 @@ import trio
 from trio.lowlevel import checkpoint
 
 import hocket
+from tests.unwatched import unwatched
 from tools.benchmarks import replays
 from tools.benchmarks.programs.races import lost_update, pause, together
 
@@ -64,10 +65,10 @@ def test_the_global_random_is_seeded_for_each_run():
     ],
 )
 def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference):
-    calls = itertools.count()
+    calls = unwatched(itertools.count())
 
     async def program():
-        call = next(calls)
+        call = next(calls())
         if varies == "steps":
             await pause(call)
         elif varies == "line" and call % 2:
@@ -85,11 +86,11 @@ def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference
 
 @pytest.mark.parametrize("shrink", [True, False])
 def test_state_that_builds_up_over_runs_is_not_reported_as_a_race(shrink):
-    kept = []
+    kept = unwatched([])
 
     async def program():
-        kept.append(1)
-        assert len(kept) < 15
+        kept().append(1)
+        assert len(kept()) < 15
 
     assert "behaves differently" in explore(program, shrink=shrink).message
 

@@ -12,6 +12,7 @@ import trio
 import trio.testing
 
 import hocket
+from tests.unwatched import unwatched
 from tools.benchmarks.programs import network
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -294,13 +295,13 @@ def test_what_is_not_simulated_is_refused_by_name(use, named):
 
 
 def test_a_socket_is_closed_once_its_run_is_over():
-    kept = []
+    kept = unwatched([])
 
     async def program():
-        if not kept:
-            kept.append(socket.socket())
+        if not kept():
+            kept().append(socket.socket())
 
     explore(program, runs=1)
     with pytest.raises(OSError) as raised:
-        kept[0].recv(1)
+        kept()[0].recv(1)
     assert raised.value.errno == errno.EBADF

@@ -9,6 +9,7 @@ import trio
 from trio.lowlevel import checkpoint
 
 import hocket
+from tests.unwatched import unwatched
 from tools.benchmarks.programs.races import together
 
 prove = partial(hocket.prove, seed=1, out=None, shrink=False)
@@ -57,14 +58,14 @@ async def marker_in_one_branch():
 
 
 def cached_on_first_use():
-    cache = []
+    cache = unwatched([])
 
     async def program():
-        if cache:
+        if cache():
             await checkpoint()
         else:
             await checkpoint()
-            cache.append(1)
+            cache().append(1)
 
     return program
 

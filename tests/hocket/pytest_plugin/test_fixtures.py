@@ -3,9 +3,10 @@
 import pytest
 
 FIXTURES = """
+    LOG = open("log", "a")
+
     def log(word):
-        with open("log", "a") as file:
-            print(word, file=file)
+        print(word, file=LOG)
 
     @pytest.fixture
     def plain():
@@ -55,6 +56,7 @@ FIXTURES = """
             assert scope.cancelled_caught and mock_clock.current_time() == trio.current_time() == 7
 
     def teardown_module():
+        LOG.close()
         log = __import__("pathlib").Path("log").read_text().split()
         assert log.count("plain") == log.count("up") == log.count("down") >= 10
         assert log.count("automatic") == log.count("up")

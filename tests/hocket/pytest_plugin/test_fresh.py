@@ -250,8 +250,13 @@ def test_what_cannot_be_made_fresh_is_refused(project):
         def folder(tmp_path_factory):
             return tmp_path_factory.mktemp("shared")
 
-        async def test_writes(folder):
-            (folder / "config").write_text("x")
+        @pytest.fixture(scope="module")
+        def config(folder):
+            with open(folder / "config", "w") as file:
+                yield file
+
+        async def test_writes(folder, config):
+            print("x", file=config, flush=True)
 
         async def test_reads(folder):
             (folder / "config").read_text()

@@ -49,12 +49,12 @@ def test_a_livelock_is_forgotten_when_the_limit_is_raised(project):
     test = """
         @pytest.mark.hocket(runs=1, max_steps={})
         async def test_long():
-            for _ in range(200):
+            {}:
                 await checkpoint()
     """
-    project.write(test.format(50))
+    project.write(test.format(50, "while True"))
     project.run().stdout.fnmatch_lines(["livelock: *"])
-    project.write(test.format(1000))
+    project.write(test.format(1000, "for _ in range(200)"))
     result = project.run()
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["*found with other options*max_steps=50*"])

@@ -63,8 +63,8 @@ class Ending:
     def livelock(cls, steps: int) -> "Ending":
         return cls(
             "livelock",
-            f"the program had not finished after {steps:,} fairly scheduled steps; "
-            "if it needs more, raise --max-steps (max_steps in Python)",
+            f"the program had not finished after {steps:,} fairly scheduled steps (--max-steps), "
+            "and keeps returning to the same state",
         )
 
     @classmethod

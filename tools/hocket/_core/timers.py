@@ -174,6 +174,9 @@ class Timers(trio.abc.Clock):
             heappop(heap)
         return heap[0][0] if heap else inf
 
+    def deadlines(self) -> set[float]:
+        return {when for when, _, _, scope in self._heap if when == scope._registered_deadline}
+
     def next_is_a_sleep(self) -> bool:
         return self.next_deadline() < inf and _only_sleeps(self._heap[0][3])
 

@@ -15,10 +15,14 @@ from hocket.strategies.profile import extents_of
 _SECONDS_FOR_A_LATE_THREAD = 0.5
 
 
+class NotDeterministic(Refused):
+    pass
+
+
 def not_deterministic(difference: object) -> Refused:
-    return Refused(
+    return NotDeterministic(
         f"The program behaves differently under the same schedule: {difference}. "
-        "It may keep state between runs, or depend on a memory address, a file or a device."
+        "It may keep state that Hocket cannot see, or depend on a memory address or a device."
     )
 
 

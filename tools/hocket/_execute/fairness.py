@@ -1,9 +1,11 @@
-"""Finishes a long run fairly. Only one that outlasts a fair scheduler is a livelock."""
+"""Finishes a long run fairly. If it outlasts that, it is a livelock or else is cut off."""
 
+from math import inf
 from random import Random
 
 from hocket._core import Ending, Run, Scheduler, Strand, Timers, drive
 from hocket._execute.harness import Harness
+from hocket._execute.spinning import spins
 from hocket._world.chance import PrivateRandom
 from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
@@ -11,20 +13,32 @@ from hocket.strategies.uniform import Uniform
 _FEWEST_STEPS_BETWEEN_MOVES = 20
 _PATIENT_MOVES = 10
 _STEPS_WATCHING_THE_CLOCK = 50
+_SECONDS_OF_ANY_WORK = 1.0  # About what Trio takes for the default number of steps.
 
 
 def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None = None) -> None:
     rng = PrivateRandom(run.random_seed)
     fair = fair or Uniform(rng, Profile())
     harness.drive(run, fair, steps)
+    now = run.timers.now
     polled = run.timers.is_polled(lambda: harness.drive(run, fair, _STEPS_WATCHING_THE_CLOCK))
-    if run.ending is None and (polled or run.timers.can_move_early()):
+    # A shorter limit is only a first try, which is made again in full unless the run returns.
+    in_full = steps == harness.settings.max_steps
+    hurried_from = inf
+    stands_still = run.timers.now == now
+    if run.ending is None and stands_still and (polled or run.timers.can_move_early()):
         # Tasks may be polling the clock, or for what a timer brings. Real time would pass.
+        if in_full and not polled and not spins(harness, run, time_passes=False):
+            hurried_from = run.timers.now
         until = run.steps + steps
         scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
         while run.ending is None and run.steps < until:
             drive(run, scheduler, until)
-    run.end(Ending.livelock(steps))
+    if run.ending is None and in_full and spins(harness, run, time_passes=True):
+        run.end(Ending.livelock(steps))
+    elif run.ending and run.ending.failed and run.timers.now - hurried_from > _SECONDS_OF_ANY_WORK:
+        run.ending = None  # On a real clock, the work might well have beaten that timeout.
+    run.strands.abandon()
 
 
 class _PassingTime(Uniform):

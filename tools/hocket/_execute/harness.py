@@ -1,16 +1,17 @@
 """Runs one target again and again under different schedulers. Every search builds on this."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import attrs
 
-from hocket._core import Control, Observer, RoundRobin, Run, Scheduler, drive, take_control
+from hocket._core import Control, Observer, Patches, RoundRobin, Run, Scheduler, drive, take_control
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
 from hocket._execute.garbage import Collector
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
+from hocket._observe.state.leftovers import Leftovers, Stale
 from hocket._world import WORLD
 from hocket.strategies.profile import Extents
 
@@ -20,6 +21,7 @@ class Harness:
     control: Control
     target: Target
     settings: Settings
+    leftovers: Leftovers
     # Whether only the part inside `hocket.explored()` is explored.
     focused: bool = False
     executions: int = 0
@@ -30,10 +32,13 @@ class Harness:
     collector: Collector = attrs.Factory(Collector)
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
+        self.leftovers.undo()
         self.collector.before_run()
         self.executions += 1
         self.marked = []
-        return Run(self.control, self.target.program, chooser, random_seed, observer)
+        run = Run(self.control, self.target.program, chooser, random_seed, observer)
+        self.leftovers.pending = run
+        return run
 
     def drive(self, run: Run, scheduler: Scheduler, steps: int) -> None:
         """Takes up to `steps` more steps. `scheduler` picks those of the explored part."""
@@ -53,5 +58,12 @@ class Harness:
 @contextmanager
 def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     control = Control(WORLD, settings.faults, settings.model, settings.step_seconds)
-    with take_control(control):
-        yield Harness(control, target, settings)
+    with take_control(control), Patches() as patches:
+        leftovers = Leftovers(
+            {target.name: target.program, **target.roots}, patches, target.scratch
+        )
+        try:
+            yield Harness(control, target, settings, leftovers)
+        finally:
+            with suppress(Stale, Refused):  # No later run can be misled.
+                leftovers.confirm()

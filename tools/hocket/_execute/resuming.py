@@ -19,7 +19,7 @@ class Resumed(Harness):
 
     @classmethod
     def after(cls, harness: Harness, prefix: Schedule, random_seed: int) -> "Resumed":
-        shared = harness.control, harness.target, harness.settings
+        shared = harness.control, harness.target, harness.settings, harness.leftovers
         return cls(
             *shared,
             focused=harness.focused,

@@ -51,7 +51,7 @@ class Sampler:
         if self.profile.spins:
             # Waiting out the full limit in every run is slow. Only a failure needs that patience.
             run = self._run(number, min(max_steps, _STEPS_BEFORE_TIME_PASSES))
-            if run.ending is not None and not run.ending.failed:
+            if run.ending is not None and run.ending.kind == "returned":
                 return run
         return self._run(number, max_steps)
 

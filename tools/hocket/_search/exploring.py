@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from math import inf
 
 from hocket._data.clock import real_seconds
 from hocket._data.text import count
@@ -15,6 +16,7 @@ from hocket._execute.settings import (
     DEFAULT_STEP_SECONDS,
 )
 from hocket._execute.targets import Target, TargetLike
+from hocket._observe.state.leftovers import SMALL_FOR_SAMPLING
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.sampling import sample
@@ -57,6 +59,8 @@ def explore(
 
 
 class Exploration(Search):
+    small_state = SMALL_FOR_SAMPLING
+
     @property
     def _runs(self) -> int:
         default = sys.maxsize if self.settings.seconds else DEFAULT_RUNS
@@ -75,14 +79,23 @@ class Exploration(Search):
     def search(self) -> Verdict:
         sampler = Sampler(self.harness)
         if self.settings.parallel:
-            return self._search_with_workers(sampler)
-        self._begin(sampler)
-        self._sample(sampler, self._runs, self.deadline)
-        return "passed"
+            verdict = self._search_with_workers(sampler)
+        else:
+            self._begin(sampler)
+            self._sample(sampler, self._runs, self.deadline)
+            verdict = "passed"
+        if self.tally.cut_off:
+            self.notes.append(
+                f"{count(self.tally.cut_off, 'run')} had not finished after "
+                f"{self.settings.max_steps:,} fairly scheduled steps, but seemed to be making "
+                "progress: no state recurred. Raise --max-steps (max_steps in Python)."
+            )
+            return "incomplete"
+        return verdict
 
     def _begin(self, sampler: Sampler) -> None:
         self._sample(sampler, _RUNS_BEFORE_THE_REPEAT, self.deadline)
-        if not self.tally.failures:
+        if not (self.tally.failures or self.tally.cut_off):
             check_rehearsal(self.harness)
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
@@ -124,7 +137,7 @@ class Exploration(Search):
 
     @property
     def _finished(self) -> bool:
-        if self.tally.failures and not self.settings.keep_going:
+        if self.tally.stops(self.settings):
             return True
         return self.tally.runs > 0 and real_seconds() >= self.deadline
 
@@ -132,5 +145,5 @@ class Exploration(Search):
         return "passed" if self.tally.runs else super().out_of_time()
 
     def fraction(self) -> float:
-        time_used = (real_seconds() - self.started) / (self.deadline - self.started)
+        time_used = (real_seconds() - self.started) / (self.settings.seconds or inf)
         return max(self.tally.runs / self._runs, time_used)

@@ -13,11 +13,12 @@ _RUNS_PER_CHECK = 200
 def sample(
     sampler: Sampler, numbers: range, tally: Tally, deadline: float, progress: Callable[[], None]
 ) -> None:
-    """Stops early at the deadline (of `real_seconds`), or at a failure."""
-    keep_going = sampler.harness.settings.keep_going
+    """Stops early at the deadline (of `real_seconds`), or once the tally says so."""
+    settings = sampler.harness.settings
     for number in numbers:
-        tally.count(sampler.run(number))
-        if (tally.failures and not keep_going) or real_seconds() >= deadline:
+        tally.count(run := sampler.run(number))
+        tally.cut_off += run.ending is not None and run.ending.kind == "abandoned"
+        if tally.stops(settings) or real_seconds() >= deadline:
             return
         if number % _RUNS_PER_CHECK == _RUNS_PER_CHECK - 1 and (passing := tally.passing()):
             check_repeats(sampler.harness, passing)

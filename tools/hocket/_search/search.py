@@ -15,11 +15,13 @@ from hocket._data.errors import Refused
 from hocket._data.text import count
 from hocket._execute.determinism import checked_story, rehearse
 from hocket._execute.following import Diverged, follow
+from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, name_of, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
+from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.tally import Found, Tally
@@ -44,6 +46,9 @@ class _StartAgain(Exception):
 
 class Search:
     """Subclasses write `search`, and count each run in `self.tally`."""
+
+    small_state = SMALL_FOR_A_PROOF
+    seconds_lost = 0.0
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
         self.harness = harness
@@ -70,7 +75,7 @@ class Search:
 
     @property
     def deadline(self) -> float:
-        return self.started + (self.settings.seconds or inf)
+        return self.started + (self.settings.seconds or inf) - self.seconds_lost
 
     def progress(self) -> None:
         if self._on_progress is not None and (now := real_seconds()) >= self._next_progress:
@@ -119,6 +124,7 @@ class Search:
         passing_trace, interrupted = None, False
         try:
             verdict = self._verdict()
+            harness.leftovers.confirm()
             passing_trace = self._check_a_pass()
             self._check_the_clock()
         except KeyboardInterrupt:
@@ -187,8 +193,25 @@ class Search:
         return diagnose(self.harness, found.first, found.count, thorough=False)
 
 
+_Kind = Callable[[Harness, OnProgress | None], Search]
+
+
+def _search_afresh(kind: _Kind, harness: Harness, on_progress: OnProgress | None) -> Result:
+    started = real_seconds()
+
+    def attempt(harness: Harness) -> Result:
+        search = kind(harness, on_progress)
+        if harness.executions:  # It is starting again, and `--seconds` must still hold.
+            search.seconds_lost = real_seconds() - started
+        else:
+            harness.leftovers.economise(search.small_state)
+        return search.result()
+
+    return from_fresh_state(harness, attempt)
+
+
 def run_search(
-    kind: Callable[[Harness, OnProgress | None], Search],
+    kind: _Kind,
     target: TargetLike | Target,
     flaw: str | None = None,
     parameters: Mapping[str, Parameter] | None = None,
@@ -205,7 +228,7 @@ def run_search(
         while True:
             try:
                 with open_harness(target, settings) as harness:
-                    return kind(harness, on_progress).result()
+                    return _search_afresh(kind, harness, on_progress)
             except _StartAgain as again:
                 settings = attrs.evolve(settings, model=again.args[0])
     except Refused as refusal:

@@ -58,7 +58,7 @@ class Spreader:
         part, seconds = job.result()
         tally.add(part)
         self._seconds_per_run = seconds / part.runs or self._seconds_per_run
-        return self._pool.settings.keep_going or not tally.failures
+        return not tally.stops(self._pool.settings)
 
 
 def _sample(harness: Harness, job: tuple[Profile, range]) -> tuple[Tally, float]:

@@ -6,6 +6,7 @@ import attrs
 
 from hocket._core import Run
 from hocket._data.schedule import Recording
+from hocket._execute.settings import Settings
 
 MOST_OUTCOMES = 10_000
 MOST_FAILURES = 100
@@ -24,6 +25,7 @@ class Tally:
     runs: int = 0
     steps: int = 0
     repeats: int = 0  # Runs that showed nothing new, and count only in `runs` and `steps`.
+    cut_off: int = 0  # Sampled runs that were still making progress at `max_steps`.
     outcomes: Counter[str] = attrs.Factory(Counter)
     sometimes: Counter[str] = attrs.Factory(Counter)
     failures: dict[str, Found] = attrs.Factory(dict)
@@ -49,6 +51,7 @@ class Tally:
         self.runs += later.runs
         self.steps += later.steps
         self.repeats += later.repeats
+        self.cut_off += later.cut_off
         for name, times in later.sometimes.items():
             self.sometimes[name] += times
         for outcome, times in later.outcomes.items():
@@ -56,6 +59,12 @@ class Tally:
         for found in later.failures.values():
             self._count_failure(found)
         self.last_pass = later.last_pass or self.last_pass
+
+    def stops(self, settings: Settings) -> bool:
+        """Whether sampling ends here. Runs that are cut off are too slow to go on with unasked."""
+        if self.failures and not settings.keep_going:
+            return True
+        return self.cut_off > 0 and not settings.seconds
 
     def passing(self) -> Recording | None:
         """The last run that passed. Calling this also makes the tally fit to be pickled."""

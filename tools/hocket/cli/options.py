@@ -23,7 +23,9 @@ Faults = Annotated[
         help=f"Inject faults: {', '.join(FAULT_KINDS)}. network=N allows N in a run.",
     ),
 ]
-MaxSteps = Annotated[int, typer.Option(help="The fair steps after which a run is a livelock.")]
+MaxSteps = Annotated[
+    int, typer.Option(help="The fair steps after which a run is a livelock or is cut off.")
+]
 StepSeconds = Annotated[float, typer.Option(help="The time after which one step is stuck.")]
 KeepGoing = Annotated[
     bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")

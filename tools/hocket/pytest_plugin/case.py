@@ -100,7 +100,11 @@ class Case:
         program = self.program(inputs)
         test = {"node": self.item.nodeid, "inputs": self.shown(inputs), "rules": self.options.rules}
         return program, Target(
-            self.item.name, program.main, test=test | more, roots=program.roots()
+            self.item.name,
+            program.main,
+            test=test | more,
+            roots=program.roots(),
+            scratch=self.supply.leftovers.tmp_path,
         )
 
     def shown(self, inputs: Mapping[str, object]) -> str:

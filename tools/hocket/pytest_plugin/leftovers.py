@@ -25,7 +25,7 @@ class Leftovers:
         self._item = item
         self._properties = len(item.user_properties)
         self._captures = [it for it in kept.values() if isinstance(it, pytest.CaptureFixture)]
-        self._tmp_path = tmp_path
+        self.tmp_path = tmp_path
         self._unnumbered: list[Path] = []
         for factory in kept.values():
             if isinstance(factory, pytest.TempPathFactory):
@@ -43,14 +43,14 @@ class Leftovers:
             capture.readouterr()
         while self._unnumbered:
             rm_rf(self._unnumbered.pop())
-        if self._tmp_path is not None and not _is_empty(self._tmp_path):
+        if self.tmp_path is not None and not _is_empty(self.tmp_path):
             with suppress(FileNotFoundError):
-                self._tmp_path.chmod(0o700)
-                rm_rf(self._tmp_path)
-            self._tmp_path.mkdir(0o700)
+                self.tmp_path.chmod(0o700)
+                rm_rf(self.tmp_path)
+            self.tmp_path.mkdir(0o700)
 
     def changed_file(self) -> str:
-        """Files of a wider-scoped fixture cannot be put back: something may have them open."""
+        """A change through a file that a wider-scoped fixture holds open has not been undone."""
         for name, (path, before) in self._shared.items():
             if changed := before.items() ^ _contents(path).items():
                 return (

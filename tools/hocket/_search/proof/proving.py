@@ -180,7 +180,7 @@ class Proof(Search):
             sampled.count(run)
             ending = run.ending
             assert ending is not None
-            if ending.kind == "livelock":
+            if ending.kind in ("livelock", "abandoned"):
                 self.coverage.cut_off += 1
                 break
             if ending.failed and ending.signature not in self.tally.failures:

@@ -13,9 +13,11 @@ from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._execute.determinism import check_repeats
 from hocket._execute.following import Diverged
-from hocket._execute.harness import open_harness
+from hocket._execute.fresh import from_fresh_state
+from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
+from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel, unpacked
 
 
@@ -69,12 +71,16 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
     search = parcel.code.search
     if search not in _unpacked:
         _unpacked[search] = _unpack_and_check(parcel)
-    function, job = pickle.loads(call)
-    with open_harness(*_unpacked[search]) as harness:
-        harness.focused = parcel.focused
+
+    def attempt(harness: Harness) -> Report:
+        function, job = pickle.loads(call)
+        harness.focused, control = parcel.focused, harness.control
         answer = function(harness, job)
-    control = harness.control
-    return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
+        return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
+
+    with open_harness(*_unpacked[search]) as harness:
+        harness.leftovers.economise(SMALL_FOR_A_PROOF)
+        return from_fresh_state(harness, attempt)
 
 
 def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:

@@ -1,0 +1,78 @@
+"""Tells a run that only spins from one that is making progress.
+
+Every strand that is ready steps once in each round. So if the state at the start of a round recurs,
+the rounds in between could repeat for ever, and be fair to every task.
+"""
+
+import random
+from math import inf
+
+from hocket._core import RoundRobin, Run, Scheduler, Strand, drive
+from hocket._execute.harness import Harness
+from hocket._observe.state.fingerprint import fingerprint
+
+_MOST_ROUNDS, _MOST_ROUNDS_IN_AN_INSTANT, _FEWEST_ROUNDS = 3_000, 60, 12
+_MOST_REFERENCES, _LARGEST_STATE = 200_000, 2_000_000
+_SECONDS_OF_EVERY_WAIT = 1e8  # No program polls the clock for longer than three years.
+
+
+def spins(harness: Harness, run: Run, time_passes: bool) -> bool:
+    """Takes more steps to find out. Unless `time_passes`, timers wait while any task is busy."""
+    seen: dict[tuple[bytes, float], float] = {}  # With the time at which each was seen.
+    references, clock = 0, 0.0
+    for rounds in range(_MOST_ROUNDS if time_passes else _MOST_ROUNDS_IN_AN_INSTANT):
+        if run.ending is not None or (references > _MOST_REFERENCES and rounds > _FEWEST_ROUNDS):
+            break
+        digest, size = _state(harness, run)
+        references += size
+        if digest is None:
+            if size > _LARGEST_STATE:
+                break
+        elif (digest, clock) not in seen:
+            seen[digest, clock] = run.timers.now
+        elif time_passes and seen[digest, clock] == run.timers.now and run.timers.can_move_early():
+            drive(run, _EarlyClock(run), run.steps + 1)  # A fair cycle lets the timers fire too.
+            continue
+        else:
+            return True
+        polled = run.timers.is_polled(lambda: _round(run))
+        if polled and run.timers.elapsed < _SECONDS_OF_EVERY_WAIT:
+            clock = run.timers.now
+    return False
+
+
+def _round(run: Run) -> None:
+    until = run.steps + max(1, len(run.strands.ready()))
+    scheduler = RoundRobin()
+    while run.ending is None and run.steps < until:
+        drive(run, scheduler, until)
+
+
+class _EarlyClock(Scheduler):
+    def __init__(self, run: Run) -> None:
+        self._clock = run.timers.early_clock
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        return self._clock
+
+
+def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
+    now, deadlines = run.timers.now, run.timers.deadlines()
+
+    def normalise(value: float) -> object:
+        """A deadline counts by its distance, and a sleep that is over by being so."""
+        is_deadline = value in deadlines or (now - 1e-6 < value <= now)
+        return round(value - now, 6) + 0.0 if is_deadline and value < inf else value.hex()
+
+    ready = run.strands.ready()
+    if any(strand.kind == "thread" for strand in ready):  # Its frames cannot be seen.
+        return None, _MOST_REFERENCES // _MOST_ROUNDS
+    roots = [
+        *run.runner.tasks,
+        [strand.task or strand.kind for strand in ready],
+        list(run.runner._locals.values()),  # noqa: SLF001
+        [watch.name for watch in run.watches],
+        hash(random.getstate()),
+    ]
+    found = fingerprint(roots, harness.leftovers, _LARGEST_STATE, normalise)
+    return found.digest, found.size

@@ -1,0 +1,85 @@
+"""What some objects held at one moment: finds those that have changed since, and puts them back."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import is_
+from typing import Any, NamedTuple
+
+from hocket._observe.state.facets import Contents, Facet
+from hocket._observe.state.reach import Batch
+
+# In units of one reference compared, which takes about 30 ns.
+_COST_OF_AN_OBJECT, _BYTES_PER_UNIT = 10, 100
+
+
+class Saved(NamedTuple):
+    """One facet of one object."""
+
+    batch: Batch
+    position: int
+
+    @property
+    def object(self) -> Any:
+        return self.batch.objects[self.position]
+
+    @property
+    def facet(self) -> Facet:
+        return self.batch.facet
+
+    @property
+    def contents(self) -> Contents:
+        return self.batch.saved[self.position]
+
+    def now(self) -> Contents:
+        return self.facet.read(self.object)
+
+    def has_changed(self) -> bool:
+        return not self.facet.same(self.now(), self.contents)
+
+    def restore(self) -> bool:
+        """Returns whether that could be done."""
+        if self.facet.write is None:
+            return False
+        try:
+            self.facet.write(self.object, self.contents)
+        except Exception:  # Such as a file that was closed.
+            return False
+        return True
+
+    def accept(self) -> None:
+        self.batch.saved[self.position] = self.now()
+
+
+def changes(batches: Iterable[Batch]) -> Iterator[Saved]:
+    for batch in batches:
+        facet, objects, saved, _ = batch
+        now = list(map(facet.read, objects))
+        if facet.measured or not _identical(now, saved):
+            for position, same in enumerate(map(facet.same, now, saved)):
+                if not same:
+                    yield Saved(batch, position)
+
+
+def cost_of(batch: Batch) -> int:
+    """Of looking for changes."""
+    cost = _COST_OF_AN_OBJECT * len(batch.saved) + sum(map(len, batch.saved))
+    if batch.facet.measured:
+        cost += sum(len(it[0]) for it in batch.saved if type(it[0]) is bytes) // _BYTES_PER_UNIT
+    return cost
+
+
+def alone(saved: Saved) -> Batch:
+    """Takes one object out of its batch. Other positions in that batch may move."""
+    facet, objects, contents, of_library = saved.batch
+    single = Batch(facet, [saved.object], [saved.contents], of_library)
+    objects[saved.position], contents[saved.position] = objects[-1], contents[-1]
+    del objects[-1], contents[-1]
+    return single
+
+
+def _identical(now: list[Contents], saved: list[Contents]) -> bool:
+    if len(now) == 1:
+        return len(now[0]) == len(saved[0]) and all(map(is_, now[0], saved[0]))
+    return list(map(len, now)) == list(map(len, saved)) and all(
+        map(is_, chain.from_iterable(now), chain.from_iterable(saved))
+    )
