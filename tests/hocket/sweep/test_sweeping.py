@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import os
+import re
 import shutil
 import sys
 from functools import partial
@@ -156,6 +157,13 @@ def test_version_1_files_open(tmp_path, measured, monkeypatch, name):
     file = shutil.copy(FIXTURES / name, tmp_path)
     rows = hocket.sweep("swept_v1:main", parameters={"odds": [1, 2]}, runs=10, out=file)
     assert [row["verdict"] for row in rows] == ["passed", "failed"] and not measured
+
+
+def test_json_numbers_that_were_saved_as_text_are_read(tmp_path):
+    file = tmp_path / "r.jsonl"
+    rows = hocket.sweep(gamble, **GRID, out=file)
+    file.write_text(re.sub(r": ([\d.]+),", r': "\1",', file.read_text()))
+    assert hocket.sweep(gamble, **GRID, out=file) == rows
 
 
 def test_two_sweeps_do_not_share_a_file(tmp_path):

@@ -18,10 +18,10 @@ from hocket._sweep.grid import Cell
 from hocket._sweep.rows import (
     COUNTS,
     SOMETIMES,
-    TIMES,
     VERSION,
     Row,
     identity,
+    is_number,
     measurement_of,
     row_of,
     settings_of,
@@ -167,7 +167,7 @@ def _checked(row: Row) -> Row:
     if row["verdict"] not in _VERDICTS:
         raise Unreadable(f"{describe(row['verdict'], 40)} is not a verdict")
     for name, value in row.items():
-        if value is not None and (name in (*COUNTS, *TIMES) or name.startswith(SOMETIMES)):
+        if value is not None and is_number(name):
             most = 1 if name.startswith(SOMETIMES) else math.inf
             fits = type(value) in (int, float) and 0 <= value <= most and value < math.inf
             if not fits or (name in COUNTS and value % 1):

@@ -95,6 +95,11 @@ def measurement_of(row: Mapping[str, Any]) -> Measurement:
     return Measurement(**given, sometimes=sometimes)
 
 
+def is_number(column: str) -> bool:
+    """Of those that are read back. The other figures follow from them."""
+    return column in (*COUNTS, *TIMES, "format_version") or column.startswith(SOMETIMES)
+
+
 def rank(column: str) -> int | None:
     """None for a column that is not Hocket's."""
     kind = next((prefix for prefix in (PARAMETER, SOMETIMES) if column.startswith(prefix)), column)

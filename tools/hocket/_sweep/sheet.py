@@ -3,9 +3,10 @@
 import json
 import math
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
-from hocket._sweep.rows import Row
+from hocket._sweep.rows import Row, is_number
 
 
 class Unreadable(Exception):
@@ -55,7 +56,12 @@ class JsonLines(Sheet):
                 yield number, cell
 
     def row(self, line: int) -> Row:
-        return _parsed(self._lines[line - 1]) or {}
+        row = _parsed(self._lines[line - 1]) or {}
+        for name, value in row.items():
+            if is_number(name) and isinstance(value, str):
+                with suppress(ValueError):  # It is then refused by name.
+                    row[name] = float(value) if value else None
+        return row
 
     def add(self, row: Row) -> str:
         self._lines.append(json.dumps({name: _as_json(value) for name, value in row.items()}))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from hocket._data.text import describe, printable
-from hocket._sweep.rows import COUNTS, RATES, SOMETIMES, TIMES, Row, rank
+from hocket._sweep.rows import RATES, TIMES, Row, is_number, rank
 from hocket._sweep.sheet import Sheet, Unreadable
 
 _DELIMITERS = ",;\t|"
@@ -15,7 +15,6 @@ _MOST_LINES_ABOVE_THE_HEADER = 50
 _FORMULA = re.compile(r"(^|;(?! -))(?=[\s\"]*[=+\-@'\uff1d\uff0b\uff0d\uff20])")
 _VALUE = re.compile(r"\s*([\d.(#$][\d\s.,:/%()e+-]*|#\S*|true|false)\s*", re.IGNORECASE)
 _GUARD = re.compile(r"(^|;)'")
-_NUMBERS = (*COUNTS, *TIMES, "format_version")
 
 
 def as_text(text: str) -> str:
@@ -45,7 +44,7 @@ class Spreadsheet(Sheet):
         row: Row = {}
         for name in self._columns:
             text = self._field(self._lines[line - 1], name)
-            if name in _NUMBERS or name.startswith(SOMETIMES):
+            if is_number(name):
                 row[name] = self._number(name, text)
             else:
                 row[name] = _GUARD.sub(r"\1", text)
