@@ -26,7 +26,7 @@ from tools.benchmarks.programs.races import together
 
 @pytest.fixture(autouse=True)
 def few_sampled_runs(monkeypatch):
-    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 100)
+    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 200)
 
 
 def leaving_no_thread(search, *args, **options):
@@ -459,7 +459,7 @@ def test_no_thread_local_value_reaches_the_next_run():
     async def program():
         return await run_sync(count), await run_sync(count)
 
-    assert explore(program).outcomes.keys() == {"(1, 2)"}
+    assert explore(program, runs=60).outcomes.keys() == {"(1, 2)"}
 
 
 def test_the_lack_of_threads_is_the_tasks_error(monkeypatch):

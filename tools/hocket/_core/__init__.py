@@ -21,6 +21,7 @@ from hocket._core.places import (
     Line,
     awaiting,
     current_frames,
+    frames_of_thread,
     is_importing,
     is_users,
     leaves,
@@ -32,7 +33,7 @@ from hocket._core.run import Program, Run
 from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
-from hocket._core.threads import Parked, Threads, ThreadStrand
+from hocket._core.threads import Baton, Parked, Threads, ThreadStrand
 from hocket._core.timers import TICK, Alarm, Timers
 from hocket._core.watchdog import Interrupt, OutOfTime, Stuck
 from hocket._core.watches import Watch

@@ -6,10 +6,8 @@ wrapped. A search that nothing observes pays only for `stand_in_for_trio`.
 
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Collection
 from functools import cache
-from queue import SimpleQueue
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
@@ -95,32 +93,30 @@ class _Expired:
         return False
 
 
-def start_worker(body: Callable[[], object]) -> threading.Thread:
+def start_worker(body: Callable[[], object]) -> None:
     """Starts one of Trio's worker threads, which then ends with `body` and does not idle."""
-    cache, started = ThreadCache(), SimpleQueue[threading.Thread]()
-
-    def work() -> None:
-        started.put(threading.current_thread())
-        body()
+    cache = ThreadCache()
 
     def retire(_: object) -> None:
         worker: Any = next(iter(cache._idle_workers))
         worker._worker_lock = _Expired()
 
-    cache.start_thread_soon(work, retire)
-    return started.get()
+    cache.start_thread_soon(body, retire)
 
 
-def direct_delivery(deliver: Any) -> Function:
+def direct_delivery(deliver: Function) -> Function:
     """What `to_thread.run_sync` queues for Trio's thread when it is given a job's outcome."""
-    cells = dict(zip(deliver.__code__.co_freevars, deliver.__closure__, strict=True))
-    report: Function = cells["report_back_in_trio_thread_fn"].cell_contents
-    return report
+    return _enclosed(deliver, "report_back_in_trio_thread_fn")
 
 
-def job_function(job: Any) -> object:
+def job_function(job: Function) -> Function:
     """The function that `to_thread.run_sync` was given."""
-    return job.__closure__[job.__code__.co_freevars.index("sync_fn")].cell_contents
+    return _enclosed(job, "sync_fn")
+
+
+def _enclosed(function: Any, name: str) -> Function:
+    found: Function = function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+    return found
 
 
 class Operation(NamedTuple):

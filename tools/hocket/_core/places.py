@@ -68,10 +68,14 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
 
 
 def is_users(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    generated = file.startswith(("<frozen", "<attrs", "<cattrs"))
-    library = file.startswith(_INSTALLED) or _is_machinery(frame.f_globals.get("__name__", ""))
-    return not (generated or library)
+    return _is_users(frame.f_code.co_filename, frame.f_globals.get("__name__", ""))
+
+
+@cache
+def _is_users(file: str, module: str) -> bool:
+    return not (
+        file.startswith(("<frozen", "<attrs", "<cattrs", *_INSTALLED)) or _is_machinery(module)
+    )
 
 
 def current_frames(innermost: FrameType | None = None) -> Iterator[tuple[FrameType, int]]:
@@ -106,3 +110,8 @@ def is_importing() -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def frames_of_thread(ident: int | None) -> Frames:
+    innermost = sys._current_frames().get(ident or 0)
+    return [] if innermost is None else list(walk_stack(innermost))

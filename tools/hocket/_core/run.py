@@ -142,14 +142,14 @@ class Run:
             self.threads.end_all()
         self.closed = True
         active.run = self.control.watchdog.run = None
-        for undo in self._deferred:
-            undo()
         os.chdir(self.control.folder)  # The program may have moved.
         GLOBAL_RUN_CONTEXT.__dict__.clear()
         sniffio.thread_local.name, hooks, collecting = self._outer
         sys.set_asyncgen_hooks(*hooks)
         if collecting:
             gc.enable()
+        for undo in self._deferred:
+            undo()
 
     @property
     def steps(self) -> int:

@@ -11,13 +11,13 @@ step ends there, and only threads can step until the task is picked again.
 import _thread
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from math import inf, ulp
 from types import FrameType, NoneType
 from typing import TYPE_CHECKING, NamedTuple
+from zlib import crc32
 
-from hocket._core.active import active
+from hocket._core.active import active, uncontrolled
 from hocket._core.places import Frames, current_frames
 from hocket._core.stepping import step_while_pinned
 from hocket._core.strand import Strand
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _acquire, _release = _thread.LockType.acquire, _thread.LockType.release
 
+# A sampled run offers a switch at one point in so many, by its seed: most races need only one or
+# two (Musuvathi and Qadeer, PLDI 2007), and each costs two changes of thread. A proof's seed is 0.
+_SPACINGS = (1, 1, 1, 2, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16)
 _SECONDS_TO_UNWIND = 0.25
 _MOST_SWITCHES_SKIPPED = 50  # In one step. Past that it is polling, and time may have to pass.
 _STEPS_TO_FINISH = 2_000
@@ -47,19 +50,57 @@ def _taken_lock() -> _thread.LockType:
     return lock
 
 
+class Baton:
+    """Passes control between the step loop and one real thread."""
+
+    __slots__ = ("given", "returned")
+
+    def __init__(self) -> None:
+        self.given, self.returned = _taken_lock(), _taken_lock()
+
+    def await_turn(self) -> None:
+        _acquire(self.given)
+
+
 class ThreadStrand(Strand):
+    """A subclass writes `body`, and has a real thread call `serve` once it has the baton."""
+
     threaded = True
     ident = 0
     interrupts = 0  # Once there has been one, every wait raises another.
     lost = False  # It is stuck where nothing can reach it, and is no longer part of the run.
-    # Called on Trio's thread: once the body has ended, and if it is stuck outside Python.
-    on_end: Callable[[], object] = tuple
-    on_stuck: Callable[[], object] = tuple
 
-    def __init__(self, path: str, function: str, label: str) -> None:
-        super().__init__(path, "thread", function)
-        self.label, self.ready = label, True
-        self.baton, self.returned = _taken_lock(), _taken_lock()
+    def __init__(self, run: "Run", function: str, label: str, baton: Baton) -> None:
+        super().__init__(run.strands.current.child_path(), "thread", function)
+        self.run, self.label, self.baton, self.ready = run, label, baton, True
+        self.threads = run.threads = run.threads or Threads(run)
+        self.threads.live[self] = None
+        run.strands.add(self)
+        run.act_globally()
+
+    def body(self) -> None:
+        raise NotImplementedError
+
+    def ended(self) -> None:
+        """Called on Trio's thread, in the step in which the body ended."""
+
+    def unblock(self) -> None:
+        """Called on Trio's thread, if this one is stuck outside Python."""
+
+    def action(self) -> None:
+        self.threads.step(self)
+
+    def serve(self) -> None:
+        self.ident = self.run.control.watchdog.stepping = _thread.get_ident()
+        active.run, active.thread = self.run, self
+        try:
+            self.body()
+        except Interrupt:
+            pass
+        finally:
+            active.run = active.thread = None
+            self.threaded = False
+            _release(self.baton.returned)
 
 
 class Parked(NamedTuple):
@@ -82,36 +123,21 @@ class Threads:
         self.parked: dict[Strand, Parked] = {}
         self.stepped_in_marker = False
         self._blocked: dict[Strand, Parked] = {}
+        self.dismissals: list[
+            Callable[[], object]
+        ] = []  # Each lets idle threads end by themselves.
         self._idle: Strand | None = None
         self._skipped = (0, 0)
+        self._draws: dict[str, int] = {}
+        every = run.control.model.lines or "lines" in run.control.faults
+        self._spacing = 1 if every else _SPACINGS[run.random_seed % len(_SPACINGS)]
         run.slow_path = True
-
-    def add(self, function: str, label: str) -> ThreadStrand:
-        """Some thread must then call `serve`."""
-        strands = self._run.strands
-        strand = ThreadStrand(strands.current.child_path(), function, label)
-        strand.action = partial(self._step, strand)
-        self.live[strand] = None
-        strands.add(strand)
-        self._run.act_globally()
-        return strand
-
-    def serve(self, strand: ThreadStrand, body: Callable[[], object]) -> None:
-        strand.ident = _thread.get_ident()
-        _acquire(strand.baton)
-        active.run, active.thread = self._run, strand
-        try:
-            with suppress(Interrupt):
-                body()
-        finally:
-            active.run = active.thread = None
-            strand.threaded = False
-            del body
-            _release(strand.returned)
 
     def switch(self, worthwhile: Callable[[], bool] | None = None) -> None:
         """Lets the scheduler pick another strand here, if there is one."""
         if not self.live or self._run.ending is not None:
+            return
+        if self._spacing > 1 and worthwhile is None and self._is_passed_over():
             return
         if not self.others_can_step():
             step, skipped = self._skipped
@@ -120,6 +146,13 @@ class Threads:
                 return
         if self._in_a_step() and not _is_atomic() and (worthwhile is None or worthwhile()):
             self._park(Parked(sys._getframe()), blocked=False)
+
+    def _is_passed_over(self) -> bool:
+        """Follows from the strand's own count, so that editing a schedule moves no other's."""
+        path = self._run.strands.current.path
+        draw = self._draws.get(path) or crc32(path.encode(), self._run.random_seed)
+        draw = self._draws[path] = (draw * 1_664_525 + 1_013_904_223) % 2**32
+        return bool((draw >> 20) % self._spacing)
 
     def wait_until(
         self,
@@ -156,13 +189,15 @@ class Threads:
 
     def others_can_step(self) -> bool:
         run, strands = self._run, self._run.strands
-        if any(map(self._can_go_on, self._blocked.values())) or (
-            run.control.faulty and strands.faults()
+        for thread in self.live:
+            if thread.ready:
+                return True
+        if strands.current.task is None and (
+            strands.busy() or (run.runner.idlers and strands.pinned is None)
         ):
             return True
-        if strands.current.task is not None:
-            return any(thread.ready for thread in self.live)
-        return strands.busy() or bool(run.runner.idlers and strands.pinned is None)
+        woken = any(map(self._can_go_on, self._blocked.values()))
+        return woken or bool(run.control.faulty and strands.faults())
 
     def after_step(self, strand: Strand) -> None:
         run = self._run
@@ -170,23 +205,32 @@ class Threads:
             for waiter, parked in list(self._blocked.items()):
                 if self._can_go_on(parked):
                     self._wake(waiter)
-        if strand.kind == "thread" or strand is run.strands.pinned:
+        if (run.observer or run.paused) and (
+            strand.kind == "thread" or strand is run.strands.pinned
+        ):
             run.act_globally()
-            self.stepped_in_marker |= run.marker.depth > 0 and run.paused
+            self.stepped_in_marker |= run.marker.depth > 0
         if run.runner.idlers or self._idle is not None:
             self._offer_idleness()
 
     def finish(self) -> None:
         """As after `trio.run`, threads go on for a while. None may outlive the run, though."""
+        self._dismiss()
         self._run_unrecorded(lambda: not self.live)
 
+    def _dismiss(self) -> None:
+        with uncontrolled():
+            while self.dismissals:
+                self.dismissals.pop()()
+
     def end_all(self) -> None:
+        self._dismiss()
         while self.live:
             strand = next(iter(self.live))
             strand.interrupts += 1
             self._blocked.pop(strand, None)
             strand.ready = False
-            self._step(strand)
+            self.step(strand)
 
     def _can_go_on(self, parked: Parked) -> bool:
         return self._run.timers.now >= parked.deadline or bool(parked.condition())
@@ -214,10 +258,10 @@ class Threads:
         else:
             self._wake(strand)
         if isinstance(thread, ThreadStrand):
-            _release(thread.returned)
-            _acquire(thread.baton)
+            _release(thread.baton.returned)
+            _acquire(thread.baton.given)
             del self.parked[strand]
-            if thread.interrupts:
+            if thread.interrupts and not parked.condition():
                 self._interrupt(thread)
             return
         try:
@@ -233,17 +277,17 @@ class Threads:
         thread.interrupts += 1
         if thread.interrupts > _MOST_INTERRUPTS:  # It catches everything, so it can only be left.
             thread.lost = True
-            _release(thread.returned)
+            _release(thread.baton.returned)
             _acquire(_taken_lock())
         raise Interrupt
 
-    def _step(self, strand: ThreadStrand) -> None:
+    def step(self, strand: ThreadStrand) -> None:
         watchdog = self._run.control.watchdog
         driver, watchdog.stepping = watchdog.stepping, strand.ident
-        _release(strand.baton)
+        _release(strand.baton.given)
         try:
-            while not _acquire(strand.returned, True, _SECONDS_TO_UNWIND):
-                watchdog.stepping = strand.ident  # It may only now have begun.
+            while not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND):
+                pass  # Off the main thread, an interruption arrives only between two waits.
         except BaseException as cause:  # From the watchdog, while the thread has control.
             self._take_back(strand)
             if not isinstance(cause, Interrupt):
@@ -254,16 +298,16 @@ class Threads:
             strand.threaded = False
             del self.live[strand]
             if not strand.lost:
-                strand.on_end()
+                strand.ended()
 
     def _take_back(self, strand: ThreadStrand) -> None:
-        if _acquire(strand.returned, True, _SECONDS_TO_UNWIND):
+        if _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND):
             return
         strand.interrupts += 1
         if self._run.control.watchdog.spinning:  # Left pending, it hangs tracing in Python 3.11.
             raise_in(strand.ident, Interrupt)
-        strand.on_stuck()
-        strand.lost = not _acquire(strand.returned, True, _SECONDS_TO_UNWIND)
+        strand.unblock()
+        strand.lost = not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND)
 
     def _wait_unrecorded(self, parked: Parked) -> None:
         """For Trio's thread, outside any step that counts, as when a fixture joins its thread."""
@@ -294,7 +338,7 @@ class Threads:
                 for thread in able:
                     self._blocked.pop(thread, None)
                     strands.current, thread.ready = thread, False
-                    self._step(thread)
+                    self.step(thread)
             return True
         finally:
             strands.current = current

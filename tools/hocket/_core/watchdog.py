@@ -7,13 +7,11 @@ a bare thread, which `threading.enumerate` does not show to the program.
 import _thread
 import ctypes
 import signal
-import sys
 import threading
-from traceback import walk_stack
 from typing import TYPE_CHECKING
 
 from hocket._core.patches import Patches
-from hocket._core.places import user_line
+from hocket._core.places import frames_of_thread, user_line
 from hocket._data.clock import real_seconds, real_time
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
@@ -86,7 +84,7 @@ class Watchdog:
             if late and not seconds and run.ending is None:
                 run.control.stop(OutOfTime())
             return False
-        frames = list(walk_stack(sys._current_frames().get(self.stepping)))
+        frames = frames_of_thread(self.stepping)
         modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
         if any(module.startswith(_DEBUGGERS) for module in modules):
             return False

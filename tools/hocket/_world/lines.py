@@ -1,6 +1,6 @@
 """Switches of thread between two plain lines of the user's code.
 
-Tracing is slow and makes many steps, so by default a quarter of the sampled runs have them, and in
+Tracing is slow and makes many steps, so by default one sampled run in 16 has them, and in
 a loop only now and then. `--faults lines` puts one before every line, in proofs too.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from hocket._core import Part, Run, active, current_frames, is_users
 
-_SHARE_OF_RUNS = 4
+_SHARE_OF_RUNS = 16
 _ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.
 
 
@@ -45,7 +45,7 @@ class _Tracer:
 
 
 def trace_trios_thread(run: Run) -> None:
-    """Called when a thread is started."""
+    """Called when a run starts its first thread."""
     model = run.control.model
     if PART.fault in run.control.faults:
         run.assume("threads", "they do not switch within a line, or between a library's lines")
@@ -54,12 +54,11 @@ def trace_trios_thread(run: Run) -> None:
         run.assume("threads", f"{text}, unless --faults lines", "sampled")
         if model.original or not (model.lines or run.random_seed % _SHARE_OF_RUNS == 1):
             return
-    if PART.tracer is None:
-        tracer = PART.tracer = _Tracer(run)
-        run.defer(partial(_stop, sys.gettrace()))
-        sys.settrace(tracer.on_call)
-        for frame, _ in current_frames():
-            frame.f_trace = tracer.on_call(frame, "call", None)
+    tracer = PART.tracer = _Tracer(run)
+    run.defer(partial(_stop, sys.gettrace()))
+    sys.settrace(tracer.on_call)
+    for frame, _ in current_frames():
+        frame.f_trace = tracer.on_call(frame, "call", None)
 
 
 def trace_this_thread() -> None:

@@ -7,6 +7,7 @@ taken over: a thread that would block parks instead, and tries again once it cou
 import _thread
 import sys
 import threading
+from functools import cache
 from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
@@ -89,14 +90,14 @@ def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:
 
 def _is_harmless(caller: FrameType) -> bool:
     """Whether it is the standard library's own locking, such as that of a logger or an import."""
-    module = _user_of(caller).f_globals.get("__name__", "")
+    while (module := caller.f_globals.get("__name__", "")) in _BUILT_ON_LOCKS and caller.f_back:
+        caller = caller.f_back
+    return _is_standard(module)
+
+
+@cache
+def _is_standard(module: str) -> bool:
     return module.partition(".")[0] in sys.stdlib_module_names or module.startswith("hocket._core")
-
-
-def _user_of(frame: FrameType) -> FrameType:
-    while frame.f_globals.get("__name__") in _BUILT_ON_LOCKS and frame.f_back is not None:
-        frame = frame.f_back
-    return frame
 
 
 def _check_for_outsiders(run: Run, primitive: object, caller: FrameType) -> None:

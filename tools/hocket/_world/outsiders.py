@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from queue import SimpleQueue
-from traceback import walk_stack
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 
-from hocket._core import is_users
+from hocket._core import Frames, frames_of_thread, is_users
 
 _PRIMITIVES = (_thread.LockType, _thread.RLock, SimpleQueue, threading.Condition)
 _MOST_DEPTH, _MOST_OBJECTS = 6, 5_000
@@ -28,19 +27,17 @@ class Outsiders:
 
     @cached_property
     def _reached(self) -> dict[int, tuple[object, threading.Thread]]:
-        frames = sys._current_frames()
         return {
             id(found): (found, thread)
             for thread in self._threads
-            if thread.ident in frames
-            for found in islice(_reachable(frames[thread.ident]), _MOST_OBJECTS)
+            for found in islice(_reachable(frames_of_thread(thread.ident)), _MOST_OBJECTS)
             if issubclass(type(found), _PRIMITIVES)
         }
 
 
-def _reachable(innermost: FrameType) -> Iterator[object]:
+def _reachable(frames: Frames) -> Iterator[object]:
     level: list[object] = []
-    for frame, _ in walk_stack(innermost):
+    for frame, _ in frames:
         level += frame.f_locals.values()
         if is_users(frame):
             level += [frame.f_globals.get(name) for name in frame.f_code.co_names]

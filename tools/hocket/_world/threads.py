@@ -1,9 +1,7 @@
 """Threads, Trio's jobs and pools of them, which all run under the scheduler."""
 
 import _thread
-import gc
 import select
-import socket
 import subprocess
 import sys
 import threading
@@ -11,36 +9,26 @@ import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, _base
-from concurrent.futures import thread as pools
-from contextlib import suppress
 from functools import partial
-from itertools import islice
 from queue import SimpleQueue
-from traceback import walk_stack
 from types import NoneType
 from typing import Any
 
-import outcome
-
 from hocket._core import (
     Function,
-    Interrupt,
     Part,
     Patches,
     Run,
     Strand,
     Threads,
-    ThreadStrand,
     active,
-    direct_delivery,
     is_importing,
     job_function,
-    start_worker,
     take_over,
     uncontrolled,
 )
 from hocket._data.text import describe
-from hocket._world import lines
+from hocket._world.thread_kinds import Job, OwnThread, Started, Workers, started_in
 
 _TRIOS_LONGEST_WAIT = 24 * 60 * 60  # Which it asks for when it has no deadline.
 
@@ -75,60 +63,13 @@ def wait_until(
     return threads_of(active.run).wait_until(condition, timeout, what, holder)
 
 
-class _Worker:
-    """A thread for Trio's jobs. As in Trio, a later job of the run gets one that is idle."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self.thread = start_worker(self._work)
-
-    def _work(self) -> None:
-        while (job := self._jobs.get()) is not None:
-            job()
-            del job
-
-    def give(self, job: Callable[[], object] | None) -> None:
-        with uncontrolled():
-            self._jobs.put(job)
-
-
-class _Started:
-    """The threads of one run."""
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.strands: dict[threading.Thread, ThreadStrand] = {}
-        self.workers: list[_Worker] = []
-        self.idle: list[_Worker] = []
-        self.pools: set[int] = set()
-        run.defer(self._end)
-
-    def add(self, function: object, name: str | None, thread: threading.Thread) -> ThreadStrand:
-        while isinstance(function, partial):
-            function = function.func
-        qualified = getattr(function, "__qualname__", type(function).__qualname__)
-        label = f"thread {describe(name or qualified.rpartition('<locals>.')[2], 50, str)}"
-        original = self.run.control.model.original
-        strand = threads_of(self.run).add("thread" if original else qualified, label)
-        strand.on_stuck = partial(_unblock, thread)
-        lines.trace_trios_thread(self.run)
-        return strand
-
-    def _end(self) -> None:
-        PART.started = None
-        for worker in self.workers:
-            worker.give(None)
-        for worker in self.idle:
-            worker.thread.join()
-
-
 class ThreadsPart(Part):
-    started: _Started | None = None
-
     def install(self, patches: Patches) -> None:
+        Started.workers = Workers()
+        patches.callback(Started.workers.retire)
         exits = {
             "start a job": _as_a_job,
-            "start a thread": _as_a_strand,
+            "start a thread": _as_a_bare_job,
             "check for cancellation": _switching,
         }
         take_over(patches, exits)
@@ -147,60 +88,22 @@ class ThreadsPart(Part):
             patches.wrap(select.epoll, "poll", _polling)
 
 
-def _started(run: Run) -> _Started:
-    PART.started = PART.started or _Started(run)
-    return PART.started
-
-
-def _as_a_strand(start_thread_soon: Function, trios: bool = False) -> Function:
+def _as_a_job(start_thread_soon: Function, trios: bool = True) -> Function:
     def start(job: Function, deliver: Function, name: str | None = None) -> None:
         if (run := active.run) is None:
             start_thread_soon(job, deliver, name)
             return
-        started = _started(run)
-        if not started.idle:
-            with uncontrolled():
-                started.idle.append(_Worker())
-            started.workers += started.idle
-        worker, results = started.idle.pop(), []
-        strand = started.add(job_function(job) if trios else job, None, worker.thread)
-        worker.thread.name = name or worker.thread.name
         # An event loop in another thread has a real queue, which the job itself must call.
-        on_trios_thread = trios and active.thread is None
-        jobs = [job]
-
-        def body() -> None:
-            lines.trace_this_thread()
-            results.append(outcome.capture(jobs.pop()))
-            if not on_trios_thread:
-                switch()
-                deliver(results.pop())
-
-        def hand_over() -> None:
-            """The job's effect came in a step before this one, and a cancellation may intervene."""
-            if run.runner.entry_queue.size() and not run.control.model.original:
-                deliver(results.pop())  # Behind the calls that are already queued.
-            else:
-                direct_delivery(deliver)(results.pop())
-
-        def ended() -> None:
-            started.idle.append(worker)
-            if results and run.control.model.original:
-                hand_over()
-            elif results:
-                strand.action, strand.ready = hand_over, True
-                run.strands.woken.append(strand)
-
-        strand.on_end = ended
-        worker.give(partial(threads_of(run).serve, strand, body))
-        if not on_trios_thread:
+        for_the_loop = trios and active.thread is None
+        Job(run, job_function(job) if trios else job, job, deliver, name, for_the_loop)
+        if not for_the_loop:
             switch()
 
     return start
 
 
-def _as_a_job(start_thread_soon: Function) -> Function:
-    return _as_a_strand(start_thread_soon, trios=True)
+def _as_a_bare_job(start_thread_soon: Function) -> Function:
+    return _as_a_job(start_thread_soon, trios=False)
 
 
 def _starting(original: Function) -> Function:
@@ -209,49 +112,18 @@ def _starting(original: Function) -> Function:
         if run is None or not thread._initialized or thread.ident is not None or is_importing():
             with uncontrolled():
                 original(thread)
-            return
-        started, own_run, daemon = _started(run), thread.run, thread._daemonic
-        ready: SimpleQueue[ThreadStrand] = SimpleQueue()
-
-        def body() -> None:
-            lines.trace_this_thread()
-            try:
-                own_run()
-            except Interrupt:
-                raise
-            except BaseException:
-                if run.ending is None:
-                    thread._invoke_excepthook(thread)
-
-        # Should it stick outside Python, it must not keep the process alive.
-        thread.run, thread._daemonic = lambda: threads_of(run).serve(ready.get(), body), True
-        function = getattr(thread, "function", thread._target) or own_run
-        try:
-            with uncontrolled():
-                original(thread)
-        finally:
-            thread._daemonic = daemon
-        numbered = thread.name.startswith(("Thread-", "ThreadPoolExecutor-"))
-        strand = started.add(function, None if numbered else thread.name, thread)
-        started.strands[thread], strand.on_end = strand, partial(_reap, thread)
-        with uncontrolled():
-            ready.put(strand)
-        switch()
+        else:
+            OwnThread.start(run, thread, original)
+            switch()
 
     return start
-
-
-def _reap(thread: threading.Thread) -> None:
-    del thread.run
-    with uncontrolled():
-        threading.Thread.join(thread)
 
 
 def _joining(original: Function) -> Function:
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
         run = controlled()
         if run is not None and thread is not threading.current_thread():
-            if (strand := _started(run).strands.get(thread)) is not None:
+            if (strand := started_in(run).threads.get(thread)) is not None:
                 switch()
                 wait_until(lambda: not strand.threaded, timeout, "a thread to end", lambda: strand)
                 return
@@ -314,19 +186,27 @@ def _with_threads_of_the_run(original: Function) -> Function:
     """A pool may be older than the run, so it gets a queue and threads that are the run's alone."""
 
     def call(pool: Any, /, *args: object, **kwargs: object) -> Any:
-        if (run := controlled()) is not None and id(pool) not in (known := _started(run).pools):
+        if (run := controlled()) is not None and id(pool) not in (known := started_in(run).pools):
             known.add(id(pool))
             before = {name: getattr(pool, name) for name in _POOL_STATE}
             run.defer(partial(_restore_pool, weakref.ref(pool), before))
             weakref.finalize(pool, known.discard, id(pool))
             pool._work_queue, pool._threads = SimpleQueue(), set()
             pool._idle_semaphore = threading.Semaphore(0)
+            dismissal = partial(_dismiss_pool, weakref.ref(pool), pool._work_queue)
+            threads_of(run).dismissals.append(dismissal)
         return original(pool, *args, **kwargs)
 
     return call
 
 
 _POOL_STATE = ("_work_queue", "_threads", "_idle_semaphore", "_shutdown", "_broken")
+
+
+def _dismiss_pool(reference: Callable[[], Any], work: SimpleQueue[None]) -> None:
+    if (pool := reference()) is not None:
+        pool._shutdown = True
+    work.put(None)
 
 
 def _restore_pool(reference: Callable[[], object], before: dict[str, object]) -> None:
@@ -372,17 +252,6 @@ def _polling(original: Function) -> Function:
         return original(epoll, 0, maxevents)
 
     return poll
-
-
-def _unblock(thread: threading.Thread) -> None:
-    """Python cannot interrupt a thread's call into C, but most such calls wait on a socket."""
-    vars(pools)["_threads_queues"].pop(thread, None)  # Or the interpreter would join it on exit.
-    frames = walk_stack(sys._current_frames().get(thread.ident or 0))
-    for frame, _ in islice(frames, 2):
-        for value in (*frame.f_locals.values(), *gc.get_referents(*frame.f_locals.values())):
-            if isinstance(value, socket.socket):
-                with suppress(OSError), uncontrolled():
-                    value.shutdown(socket.SHUT_RDWR)
 
 
 PART = ThreadsPart()

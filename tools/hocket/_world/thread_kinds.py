@@ -1,0 +1,232 @@
+"""The real threads behind a run's strands: the program's own, and workers for Trio's jobs."""
+
+import _thread
+import gc
+import socket
+import sys
+import threading
+from concurrent.futures import thread as pools
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any
+
+import outcome
+
+from hocket._core import (
+    Baton,
+    Function,
+    Interrupt,
+    Run,
+    ThreadStrand,
+    direct_delivery,
+    frames_of_thread,
+    start_worker,
+    uncontrolled,
+)
+from hocket._data.text import describe
+from hocket._world import lines
+
+_RUNS_BEFORE_REUSE = 20  # Finding every `threading.local` takes as long as they do.
+_LEAVE_NO_MARK = ("trio.", "hocket.", "sniffio")
+
+
+class Workers:
+    """The threads for jobs. Starting one is slow, so they serve many runs if none marks them."""
+
+    def __init__(self) -> None:
+        self.idle: list[_Worker] = []
+        self._runs = self._modules = self._entries = 0
+        self._tables: list[dict[object, object]] = []
+
+    def take(self) -> "_Worker":
+        return self.idle.pop() if self.idle else _Worker()
+
+    def run_ends(self) -> None:
+        self._runs += 1
+        if self._runs < _RUNS_BEFORE_REUSE or self._modules != len(sys.modules):
+            self.retire()
+            if self._runs >= _RUNS_BEFORE_REUSE:
+                self._modules, self._tables = len(sys.modules), _thread_local_tables()
+        elif sum(map(len, self._tables)) != self._entries:
+            self.retire()
+        self._entries = sum(map(len, self._tables))
+
+    def retire(self) -> None:
+        for worker in self.idle:
+            worker.baton.given.release()
+        while self.idle:
+            self.idle.pop().thread.join()
+
+
+def _thread_local_tables() -> list[dict[object, object]]:
+    """Each `threading.local` keeps a dict with an entry for every thread that has touched it."""
+    kinds = [_thread._local]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    wanted = {kind for kind in kinds if not kind.__module__.startswith(_LEAVE_NO_MARK)}
+    found = [value for value in gc.get_objects() if type(value) in wanted]
+    return [table for table in gc.get_referents(*found) if type(table) is dict]
+
+
+class Started:
+    """What one run has started."""
+
+    current: "Started | None" = None
+    workers: Workers
+
+    def __init__(self, run: Run) -> None:
+        self.threads: dict[threading.Thread, OwnThread] = {}
+        self.pools: set[int] = set()
+        run.defer(self._end)
+        lines.trace_trios_thread(run)
+
+    def _end(self) -> None:
+        Started.current = None
+        self.workers.run_ends()
+
+
+def started_in(run: Run) -> Started:
+    Started.current = Started.current or Started(run)
+    return Started.current
+
+
+class _Threaded(ThreadStrand):
+    thread: Any
+
+    def __init__(self, run: Run, function: object, name: str | None, baton: Baton) -> None:
+        while isinstance(function, partial):
+            function = function.func
+        qualified = getattr(function, "__qualname__", None) or type(function).__qualname__
+        stored_as = "thread" if run.control.model.original else qualified
+        super().__init__(run, stored_as, _label(name or qualified), baton)
+
+    def unblock(self) -> None:
+        """Python cannot interrupt a call into C, but most that block wait on a socket."""
+        vars(pools)["_threads_queues"].pop(self.thread, None)  # Or Python would join it on exit.
+        for frame, _ in islice(frames_of_thread(self.ident), 3):
+            values = list(frame.f_locals.values())
+            for value in (*values, *gc.get_referents(*values)):
+                if isinstance(value, socket.socket):
+                    with suppress(OSError), uncontrolled():
+                        value.shutdown(socket.SHUT_RDWR)
+
+
+@lru_cache
+def _label(name: str) -> str:
+    return f"thread {describe(name.rpartition('<locals>.')[2], 50, str)}"
+
+
+class OwnThread(_Threaded):
+    """A `threading.Thread`."""
+
+    _own_run: Function
+
+    @classmethod
+    def start(cls, run: Run, thread: Any, really_start: Function) -> None:
+        started, baton, own_run, daemon = started_in(run), Baton(), thread.run, thread._daemonic
+
+        def serve() -> None:
+            baton.await_turn()
+            del thread.run
+            started.threads[thread].serve()
+
+        # Should it stick outside Python, it must not keep the process alive.
+        thread.run, thread._daemonic = serve, True
+        try:
+            with uncontrolled():
+                really_start(thread)
+        finally:
+            thread._daemonic = daemon
+        function = getattr(thread, "function", thread._target) or own_run
+        numbered = thread.name.startswith(("Thread-", "ThreadPoolExecutor-"))
+        strand = started.threads[thread] = cls(
+            run, function, None if numbered else thread.name, baton
+        )
+        strand.thread, strand._own_run = thread, own_run
+
+    def body(self) -> None:
+        lines.trace_this_thread()
+        try:
+            self._own_run()
+        except Interrupt:
+            raise
+        except BaseException:
+            if self.run.ending is None:
+                self.thread._invoke_excepthook(self.thread)
+
+    def ended(self) -> None:
+        with uncontrolled():
+            threading.Thread.join(self.thread)
+
+
+class _Worker:
+    """As in Trio, a later job gets a thread that is idle."""
+
+    thread: threading.Thread
+
+    def __init__(self) -> None:
+        self.baton = Baton()
+        self.job: Job | None = None
+        with uncontrolled():
+            start_worker(self._work)
+
+    def _work(self) -> None:
+        self.thread = threading.current_thread()
+        while True:
+            self.baton.await_turn()
+            if (job := self.job) is None:
+                return
+            self.job, job.thread = None, self.thread
+            job.serve()
+
+
+class Job(_Threaded):
+    """One of `trio.to_thread.run_sync`, or of `start_thread_soon`.
+
+    If it is `for_the_loop`, its result is handed over in a step of its own, on Trio's thread. So a
+    cancellation can come between the job's effect and its result.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        function: object,
+        job: Function,
+        deliver: Function,
+        name: str | None,
+        for_the_loop: bool,
+    ) -> None:
+        self._worker = started_in(run).workers.take()
+        super().__init__(run, function, None, self._worker.baton)
+        self._worker.job = self
+        self._jobs, self._deliver, self._results = [job], deliver, list[object]()
+        self._name, self._for_the_loop = name, for_the_loop
+
+    def body(self) -> None:
+        if self._name is not None:
+            self.thread._name = self._name
+        tracer = sys.gettrace()
+        lines.trace_this_thread()
+        self._results.append(outcome.capture(self._jobs.pop()))
+        if sys.gettrace() is not tracer:
+            sys.settrace(tracer)
+        if not self._for_the_loop:
+            self.threads.switch()
+            self._deliver(self._results.pop())
+
+    def ended(self) -> None:
+        Started.workers.idle.append(self._worker)
+        if self._results and self.run.control.model.original:
+            direct_delivery(self._deliver)(self._results.pop())
+        elif self._results:
+            self.ready = True
+            self.run.strands.woken.append(self)
+
+    def action(self) -> None:
+        if self.threaded:
+            self.threads.step(self)
+            return
+        queued = self.run.runner.entry_queue.size()  # It may not overtake those.
+        (self._deliver if queued else direct_delivery(self._deliver))(self._results.pop())
+        del self._deliver
