@@ -7,13 +7,15 @@ from hocket_scenarios.scenarios import (
     generated,
     lifecycle,
     limits,
+    raft_election,
     slots,
     storage,
     turns,
+    two_phase_commit,
     waits,
 )
 
-SCENARIOS: tuple[Scenario, ...] = (
+RUNTIME_SCENARIOS: tuple[Scenario, ...] = (
     concurrent_resume.SCENARIO,
     evict_pending_mail.SCENARIO,
     slots.send_during_unload,
@@ -61,3 +63,6 @@ SCENARIOS: tuple[Scenario, ...] = (
     generated.generated_sequence,
     generated.generated_race,
 )
+NETWORK_SCENARIOS: tuple[Scenario, ...] = (raft_election.SCENARIO, two_phase_commit.SCENARIO)
+
+SCENARIOS = (*RUNTIME_SCENARIOS, *NETWORK_SCENARIOS)

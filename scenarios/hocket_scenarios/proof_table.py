@@ -8,7 +8,7 @@ import sys
 import time
 
 import hocket
-from hocket_scenarios.catalogue import SCENARIOS
+from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
 
 RUNS = 2_500
 UNLIMITED = ("concurrent-resume", "evict-pending-mail")
@@ -30,7 +30,7 @@ def row(scenario: hocket.Scenario) -> str:
 
 def main(names: list[str]) -> None:
     print("| Scenario | Size | Verdict | Runs | CPU seconds |\n|---|---|---|---:|---:|")
-    for scenario in SCENARIOS:
+    for scenario in RUNTIME_SCENARIOS:
         if not names or scenario.name in names:
             print(row(scenario), flush=True)
 

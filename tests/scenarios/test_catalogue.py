@@ -11,7 +11,7 @@ import trio
 import hocket
 from hocket import Refused
 from hocket_scenarios import INVARIANTS
-from hocket_scenarios.catalogue import SCENARIOS
+from hocket_scenarios.catalogue import RUNTIME_SCENARIOS as SCENARIOS
 
 PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
 FLAWS = {flaw.name: flaw for scenario in SCENARIOS for flaw in scenario.flaws}

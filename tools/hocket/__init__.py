@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         sometimes,
         writes,
     )
+    from hocket._program.faults import Faults
     from hocket._program.linearizability import History
     from hocket._program.scenario import Flaw, Scenario
     from hocket._search.exploring import explore
@@ -26,11 +27,15 @@ if TYPE_CHECKING:
     from hocket._search.result import Result
     from hocket._sweep.sweeping import sweep
     from hocket._world.cancellation import cancellable
+    from hocket._world.network.hosts import Host, Network, current_host, open_network
 
 __all__ = [
     "Failure",
+    "Faults",
     "Flaw",
     "History",
+    "Host",
+    "Network",
     "Refused",
     "Result",
     "Scenario",
@@ -38,11 +43,13 @@ __all__ = [
     "always",
     "cancellable",
     "choose",
+    "current_host",
     "enabled_faults",
     "eventually",
     "explore",
     "explored",
     "note",
+    "open_network",
     "prove",
     "reads",
     "replay",
@@ -58,6 +65,7 @@ _MODULES = {
     "_explain.failure": "Failure",
     "_program.calls": "always choose enabled_faults eventually explored note reads show sometimes "
     "writes",
+    "_program.faults": "Faults",
     "_program.linearizability": "History",
     "_program.scenario": "Flaw Scenario",
     "_search.exploring": "explore",
@@ -66,6 +74,7 @@ _MODULES = {
     "_search.result": "Result",
     "_sweep.sweeping": "sweep",
     "_world.cancellation": "cancellable",
+    "_world.network.hosts": "Host Network current_host open_network",
 }
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept any name.

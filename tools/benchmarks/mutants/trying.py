@@ -88,10 +88,10 @@ def _import_with(file: str, source: str) -> Sequence[hocket.Scenario]:
     for name in [name for name in sys.modules if name.startswith("hocket_")]:
         del sys.modules[name]
     with patch.object(SourceFileLoader, "get_code", get_mutant):
-        from hocket_scenarios.catalogue import SCENARIOS
+        from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
     if not used:
         raise ImportError(f"the scenarios do not import {PACKAGE / file}")
-    return SCENARIOS
+    return RUNTIME_SCENARIOS
 
 
 def _explore(scenarios: Sequence[hocket.Scenario], runs: int, seed: int) -> Fate:

@@ -85,6 +85,11 @@ class Step:
     explored: bool = True
     state: dict[str, list[str]] | None = None  # Given only where it changed.
 
+    @property
+    def mishaps(self) -> list[Event]:
+        """The planned faults that struck in it, and TCP's splits."""
+        return [event for event in self.events if event.kind in ("fault", "split")]
+
 
 @attrs.frozen
 class Wait:

@@ -49,6 +49,8 @@ def _weight(teller: Teller, step: Step, subjects: set[str]) -> float:
     kind = teller.story.lanes[step.lane].kind
     if is_fault(step.lane):
         return ESSENTIAL
+    if kind == "wire" and not step.events:
+        return 0
     total = max((_event_weight(event, subjects) for event in step.events), default=0)
     if step.number in teller.switched_out:
         total = max(total, 3.5 if subjects else 5)

@@ -24,8 +24,10 @@ def nearest_passing(harness: Harness, failing: Recording, last_step: int) -> Rec
 
 
 def _variations(guide: Guide, last_step: int) -> Iterator[Plan]:
-    """Plans that differ in one decision, the latest first."""
+    """Plans that differ in one decision, the latest first. A fault comes before all others."""
     done = guide.done
+    for move in reversed(guide.deviations):
+        yield Plan(done.order, done.pauses, {**done.choices, move: 0})
     picks = {step: (position, others) for step, position, others in guide.other_picks}
     choices: dict[int, list[tuple[Move, int]]] = {}
     for step, move, options in guide.other_choices:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import attrs
 
-from hocket._core import Scheduler, Strand, Strands
+from hocket._core import Opportunity, Scheduler, Strand, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
 from hocket._execute.harness import Harness
@@ -67,6 +67,7 @@ class Guide(Scheduler):
         # Each decision that had alternatives: its step, its index in `done.order`, and those.
         self.other_picks: list[tuple[int, int, list[Move]]] = []
         self.other_choices: list[tuple[int, Move, int]] = []
+        self.deviations: list[Move] = []
 
     def start(self, strands: Strands) -> None:
         self.strands = strands
@@ -145,6 +146,13 @@ class Guide(Scheduler):
         if index:
             self.done.choices[move] = index
         self.other_choices.append((self.strands.steps, move, options))
+        return index
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        """One more fault is no alternative worth showing."""
+        index = self.choose(opportunity.options)
+        _, move, _ = self.other_choices.pop()
+        self.deviations += [move] if index else []
         return index
 
     @property

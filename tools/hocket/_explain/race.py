@@ -54,7 +54,7 @@ class Race:
 
 def find_race(story: Story, nearest: Nearest | None) -> Race | None:
     """Of the swapped pairs, the earliest whose order changes what the receiver does."""
-    if nearest is None:
+    if nearest is None or _spared(story, nearest):
         return None
     failing = _operations(story, nearest.parts_at)
     passing = _operations(nearest.story, nearest.parts_at)
@@ -140,17 +140,27 @@ def deciding_choice(story: Story, nearest: Nearest) -> str:
 
 def instead(story: Story, nearest: Nearest) -> str:
     """What the passing run does in the step in which the two part."""
-
-    def step_of(told: Story) -> Step | None:
-        return next((step for step in told.steps if step.number == nearest.parts_at), None)
-
-    here, there = step_of(story), step_of(nearest.story)
+    here, there = _step(story, nearest.parts_at), _step(nearest.story, nearest.parts_at)
     if here is None or there is None:
         return ""
+    if spared := _spared(story, nearest):
+        return "TCP does not split it" if spared.kind == "split" else "that fault does not strike"
     if here.lane == there.lane:
         choices = [e for e in there.events if e.kind == "choose" and e not in here.events]
         return f"{story.name(here.lane)} chooses {choices[0].text if choices else 'otherwise'}"
     return f"{_name(nearest.story, there.lane)} goes next, not {_name(story, here.lane)}"
+
+
+def _step(story: Story, number: int) -> Step | None:
+    return next((step for step in story.steps if step.number == number), None)
+
+
+def _spared(story: Story, nearest: Nearest) -> Event | None:
+    """The fault or split whose absence makes the passing run."""
+    here, there = _step(story, nearest.parts_at), _step(nearest.story, nearest.parts_at)
+    if here is None or there is None or here.lane != there.lane:
+        return None
+    return next((event for event in here.mishaps if event not in there.events), None)
 
 
 def explain(race: Race, story: Story, passing: Story) -> str:

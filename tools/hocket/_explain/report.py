@@ -20,6 +20,7 @@ from hocket._explain.telling import Teller, squeezed, weightiest
 _MOST_STEP_LINES = 20
 _MOST_EVENTS_PER_STEP = 3
 _MOST_WAITS = 8
+_MOST_MISHAPS = 4
 _MOST_SOURCE_LINES = 4
 WIDTH = 100
 
@@ -37,7 +38,7 @@ def failure_lines(
     teller, race = Teller(story), find_race(story, trace.nearest)
     table = _Table(teller, deciding, race.steps if race else [], width)
     opening = _opening(failure, teller, width, with_code=height is None)
-    closing = []
+    closing = mishap_lines(trace)
     if trace.nearest is not None:
         if race is not None:
             closing.append(f"> The race: {explain(race, story, trace.nearest.story)}")
@@ -68,6 +69,18 @@ def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> l
     if EARLY_CLOCK in story.lanes and "timers" not in faults and failure.kind != "livelock":
         lines.append("  Time was moved on, as the tasks had not blocked within --max-steps steps.")
     return lines
+
+
+def mishap_lines(trace: Trace) -> list[str]:
+    """Shrinking has dropped each fault without which the run fails in the same way."""
+    found = [(step, event) for step in trace.story.steps for event in step.mishaps]
+    if not found:
+        return []
+    noun = "split" if all(event.kind == "split" for _, event in found) else "fault"
+    told = [f"{event.text}, at step {step.number:,}" for step, event in found[:_MOST_MISHAPS]]
+    told += [f"and {len(found) - len(told):,} more"] * (len(found) > len(told))
+    which = "that mattered" if trace.trio_runs else "of this run"
+    return [f"The {noun}{'s' * (len(found) > 1)} {which}: {'; '.join(told)}."]
 
 
 def _wrapped(lines: list[str], width: int) -> list[str]:

@@ -8,6 +8,7 @@ is then *inspected*: the search starts over, with all that is done to it in conf
 """
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -48,8 +49,8 @@ class _Ledger:
         ends = [] if self.end is None else [self.end]
         return self.arrivals[self.awaited : self.awaited + 1] or ends
 
-    def interrupt(self) -> None:
-        if self.enablers():
+    def interrupt(self, endpoint: Endpoint) -> None:
+        if endpoint.instant and self.enablers():
             self.inspect()
         self.write(*_PARTS)
 
@@ -131,7 +132,7 @@ def begins_receive(step: Footprints, endpoint: Endpoint) -> None:
     def enablers() -> list[int]:
         return [] if _was_aborted(task) else ledger.enablers()
 
-    step.begin_wait(Wait(enablers, ledger.interrupt))
+    step.begin_wait(Wait(enablers, partial(ledger.interrupt, endpoint)))
 
 
 def _was_aborted(task: Any) -> bool:
@@ -140,8 +141,7 @@ def _was_aborted(task: Any) -> bool:
 
 def ends_receive(step: Footprints, endpoint: Endpoint) -> None:
     ledger = _ledger(step, endpoint)
-    if ledger.awaited is not None:
-        _takes(ledger, endpoint, ledger.awaited)
+    _takes(ledger, endpoint, ledger.awaited or 0)  # A second receiver may have cleared it.
     ledger.awaited = None
 
 

@@ -11,28 +11,29 @@ the order of two steps matters only through what their faults do.
 from math import inf
 
 from hocket._core import Kinds, Opportunity, Run
+from hocket._data.text import describe
 
 MOST_BUDGET = 1_000
 
 
 class Budget:
-    def __init__(self, run: Run, name: str, most: float, provable: float = inf) -> None:
+    def __init__(self, name: str, most: float, provable: float = inf) -> None:
         self.name = name
         self.most = most
         self.provable = provable  # A proof covers so many in a run, and only samples more.
         self.spent = 0
-        self._run = run
 
-    def draw(self, kinds: Kinds, options: int, proved: int | None = None) -> int:
+    def draw(self, run: Run, kinds: Kinds, options: int, proved: int | None = None) -> int:
         """Returns 0 if nothing happens. `options` counts that too, and a proof tries `proved`."""
         if self.spent >= self.most:
             options = 1  # Still recorded, so that later choices keep their numbers in shrinking.
         proved = 1 if self.spent >= self.provable else min(proved or options, options)
-        index = self._run.deviate(Opportunity(self.name, self.most, kinds, options, proved))
+        index = run.deviate(Opportunity(self.name, self.most, kinds, options, proved))
         self.spent += index > 0
         return index
 
 
-def check_budget(budget: object, what: str = "budget") -> None:
-    if type(budget) is not int or not 0 <= budget <= MOST_BUDGET:
-        raise ValueError(f"{what} must be a whole number from 0 to {MOST_BUDGET:,}, not {budget!r}")
+def budget_problem(budget: object, what: str = "budget") -> str:
+    if type(budget) is int and 0 <= budget <= MOST_BUDGET:
+        return ""
+    return f"{what} must be a whole number from 0 to {MOST_BUDGET:,}, not {describe(budget, 60)}"

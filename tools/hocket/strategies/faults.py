@@ -61,8 +61,8 @@ class Planner:
 
     def _how_many(self, most: float) -> int:
         draw = self._rng.random()
-        if most < inf:
-            return 0 if draw < _CALM_SHARE or not most else self._rng.randint(1, int(most))
+        if most < inf:  # Mostly the whole budget, as shrinking drops what was not needed.
+            return 0 if draw < _CALM_SHARE else ceil(most * self._rng.random() ** 0.5)
         if draw < _UNLIMITED_CALM_SHARE:
             return 0
         return self._rng.randint(1, _BURST if draw > 1 - _BURST_SHARE else _FEW)

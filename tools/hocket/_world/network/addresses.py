@@ -3,6 +3,7 @@
 import os
 import socket
 from functools import lru_cache
+from operator import index
 from typing import Any, NamedTuple
 
 ANY = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
@@ -62,7 +63,7 @@ def parse(family: socket.AddressFamily, address: object) -> Address:
         raise TypeError(f"{family.name} address must be tuple, not {type(address).__name__}")
     if not 2 <= len(address) <= (2 if family == socket.AF_INET else 4):
         raise TypeError(f"{family.name} address must be a pair (host, port)")
-    host, port = address[0], range(address[1]).stop
+    host, port = address[0], index(address[1])
     if isinstance(host, bytes | bytearray):
         host = host.decode()
     if not isinstance(host, str):

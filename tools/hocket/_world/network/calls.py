@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Iterable
 from errno import EAGAIN, EINPROGRESS, EINVAL
 from functools import partial
+from operator import index
 from typing import Any, TypeVar
 
 from hocket._world.network import descriptors, options
@@ -22,7 +23,7 @@ def _flags(*names: str) -> int:
 
 
 _DONTWAIT, _PEEK, _TRUNC, _CTRUNC = map(_flags, ("DONTWAIT", "PEEK", "TRUNC", "CTRUNC"))
-_WAITALL = _flags("WAITALL")
+_WAITALL, _MORE = _flags("WAITALL"), _flags("MORE")
 _SEND_FLAGS = _flags("DONTWAIT", "NOSIGNAL", "MORE", "EOR")
 _RECEIVE_FLAGS = _flags("DONTWAIT", "PEEK", "WAITALL", "CMSG_CLOEXEC", "NOSIGNAL", "TRUNC")
 
@@ -104,6 +105,8 @@ class Handle:
         return name or endpoint.refuse(f"the socket option {option} of level {level}")
 
     def setsockopt(self, level: int, option: int, value: Any, length: int | None = None) -> None:
+        if (level, option) == _BIND_TO_DEVICE and not value:
+            return  # It is bound to none.
         name = self._option_name(level, option, setting=True)
         self.endpoint.set_option(name, b"" if value is None else value)
 
@@ -133,7 +136,7 @@ class Handle:
         self.endpoint.bind(address)
 
     def listen(self, backlog: int = 128) -> None:
-        self.endpoint.listen(max(range(backlog).stop, 0))
+        self.endpoint.listen(max(index(backlog), 0))
 
     def _accept(self) -> tuple[int, Any]:
         def attempt() -> Endpoint | None:
@@ -186,6 +189,8 @@ class Handle:
         with memoryview(data) as view, view.cast("B") if view.nbytes else memoryview(b"") as flat:
             if flags & ~_SEND_FLAGS:
                 self.endpoint.refuse(f"the flags {flags:#x} to send")
+            if flags & _MORE and self.endpoint.cork(flat):
+                return len(flat)
             sent = self._until_done(lambda: self.endpoint.send(flat, address, rights), True, flags)
             # The kernel itself waits until it has taken all.
             while self.timeout is None and sent < len(flat) and not flags & _DONTWAIT:
@@ -253,12 +258,12 @@ class Handle:
         return delivered(endpoint, packets, whole)
 
     def recv(self, size: int, flags: int = 0) -> bytes:
-        if size < 0:
+        if index(size) < 0:
             raise ValueError("negative buffersize in recv")
         return contents(self.take(size, flags), size) if size else b""
 
     def recvfrom(self, size: int, flags: int = 0) -> tuple[bytes, Any]:
-        if size < 0:
+        if index(size) < 0:
             raise ValueError("negative buffersize in recvfrom")
         packets = self.take(size, flags)
         return contents(packets, size), source(packets)
@@ -276,7 +281,7 @@ class Handle:
         return packets[0].size if packets and flags & _TRUNC else len(data), source(packets)
 
     def recvmsg(self, size: int, room: int = 0, flags: int = 0) -> tuple[bytes, Any, int, Any]:
-        if size < 0:
+        if index(size) < 0:
             raise ValueError("negative buffer size in recvmsg()")
         packets = self.take(size, flags)
         rights = [carried for packet in packets for carried in packet.rights]
@@ -301,6 +306,8 @@ class Handle:
 
 
 _RIGHTS = (socket.AF_UNIX, socket.SOL_SOCKET, socket.SCM_RIGHTS)
+
+_BIND_TO_DEVICE = (socket.SOL_SOCKET, getattr(socket, "SO_BINDTODEVICE", None))
 
 
 def accepted(endpoint: Endpoint) -> tuple[int, Any]:

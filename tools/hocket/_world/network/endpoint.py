@@ -49,6 +49,7 @@ def joined(packets: list[Packet]) -> bytes:
 class Endpoint:
     defaults: ClassVar[dict[str, Any]] = options.DEFAULTS
     joins = False  # Whether one receive may take several writes.
+    instant = True  # Whether what it receives can arrive within the sender's own step.
     listening = closed = read_shut = write_shut = False
     ended = False  # Whether the peer has said that it will send no more.
     error = 0
@@ -111,6 +112,10 @@ class Endpoint:
 
     def listen(self, backlog: int) -> None:
         raise failure(EOPNOTSUPP)
+
+    def cork(self, data: memoryview) -> bool:
+        """Whether it keeps the data, to begin its next datagram."""
+        return False
 
     def split(self, packets: list[Packet]) -> list[Packet]:
         """Gives back what `take` took, or as much of it as the explorer lets arrive."""
@@ -215,9 +220,8 @@ class Endpoint:
 
         await trio.lowlevel.wait_task_rescheduled(abort)
         # Trio may have polled before the news came, and then the cancellation was first.
-        if task._cancel_status.effectively_cancelled and self.run.choose(
-            ("the socket", "the cancellation"), "what ends the wait"
-        ):
+        late = self.instant and task._cancel_status.effectively_cancelled
+        if late and self.run.choose(("the socket", "the cancellation"), "what ends the wait"):
             await trio.lowlevel.checkpoint()
 
     def awaited(self, writing: bool) -> str:

@@ -1,7 +1,7 @@
 """The network of one run: its machines, the links between them, and the faults in force."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
 from zlib import crc32
@@ -39,6 +39,20 @@ class Machine:
 Pair = frozenset[Machine]
 
 
+class Blocks(dict[Pair, list[object]]):
+    """The links that are partitioned, or held, each with all that keeps it so."""
+
+    def add(self, links: Iterable[Pair], cause: object) -> None:
+        for link in links:
+            self.setdefault(link, []).append(cause)
+
+    def lift(self, cause: object) -> None:
+        for link, causes in list(self.items()):
+            causes[:] = [other for other in causes if other is not cause]
+            if not causes:
+                del self[link]
+
+
 class Simulation:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -47,14 +61,14 @@ class Simulation:
         self.home = self.add_machine("main")
         self.files: dict[int, Any] = {}  # The socket behind each descriptor.
         self.roots: dict[str, Machine] = {}  # By the path of a host's first task.
-        self.partitioned: Counter[Pair] = Counter()
-        self.held: Counter[Pair] = Counter()
+        self.partitioned = Blocks()
+        self.held = Blocks()
         self.stalled: list[Callable[[], None]] = []  # Called once a link has been mended.
         budget = run.control.budgets.get(FAULT, DEFAULT_BUDGET)
         on = FAULT in run.control.faults
         self.kinds: tuple[str, ...] = PACKET_FAULTS if on else ()
-        self.faults = Budget(run, FAULT, budget if on else 0)
-        self.splits = Budget(run, "TCP splits", inf, _PROVED_SPLITS)
+        self.faults = Budget(FAULT, budget if on else 0)
+        self.splits = Budget("TCP splits", inf, _PROVED_SPLITS)
         self._made: Counter[str] = Counter()
 
     def add_machine(self, name: str) -> Machine:

@@ -4,8 +4,8 @@ from functools import lru_cache
 from itertools import accumulate
 
 from hocket._core import Kinds
-from hocket._world.faults import Budget
 from hocket._world.network.endpoint import Packet
+from hocket._world.network.simulation import Simulation
 
 _SMALL = 32
 # TLS writes differ in length from run to run. A schedule must fit them all, so for a write that is
@@ -15,16 +15,16 @@ _LARGE_OPTIONS, _LARGE_PROVED = 256, 4
 _NEAR = 63
 
 
-def draw_cut(splits: Budget, packets: list[Packet]) -> int:
+def draw_cut(simulation: Simulation, packets: list[Packet]) -> int:
     """How many bytes have arrived, or 0 for all of them."""
     sizes = tuple([len(packet.data) for packet in packets])
-    total = sum(sizes)
-    if total < 2:
+    total, run, splits = sum(sizes), simulation.run, simulation.splits
+    if total < 2 or not splits.most:
         return 0
     if len(packets) <= _SMALL and all(packet.size <= _SMALL for packet in packets):
         cuts, kinds = _every_cut(sizes)
-        return cuts[splits.draw(kinds, total)]
-    index = splits.draw(_LARGE_KINDS, _LARGE_OPTIONS, _LARGE_PROVED)
+        return cuts[splits.draw(run, kinds, total)]
+    index = splits.draw(run, _LARGE_KINDS, _LARGE_OPTIONS, _LARGE_PROVED)
     if index < _LARGE_PROVED:
         return (0, sizes[0] if len(sizes) > 1 else total // 2, 1, total - 1)[index]
     index, inside = index - _LARGE_PROVED, _LARGE_OPTIONS - _LARGE_PROVED

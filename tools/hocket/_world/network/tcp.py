@@ -141,7 +141,7 @@ class Tcp(Internet):
     def _new_wire(self, target: Machine) -> Wire:
         name = f"{self.name} {self._attempts}"
         wire = Wire(self.simulation, name, self.machine, target, reliable=True)
-        wire.on_stall = self._stalled
+        wire.on_stall, self.instant = self._stalled, wire.direct
         return wire
 
     def _knock(self, attempt: int, waited: int) -> None:
@@ -320,10 +320,9 @@ class Tcp(Internet):
             peer.stir()
 
     def split(self, packets: list[Packet]) -> list[Packet]:
-        splits = self.simulation.splits
-        if packets is not self._last_take or self.closed or not splits.most:
+        if packets is not self._last_take or self.closed:
             return packets
-        if not (cut := draw_cut(splits, packets)):
+        if not (cut := draw_cut(self.simulation, packets)):
             return packets
         if self.run.observer is not None:
             whole = describe(joined(packets)[:200], 44)

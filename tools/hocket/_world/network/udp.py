@@ -17,7 +17,9 @@ _LARGEST = {socket.AF_INET: 65_507, socket.AF_INET6: 65_527}
 
 class Udp(Internet):
     protocol = "udp"
+    instant = False
     _charged = _ever_charged = _strays = 0
+    _corked = b""
 
     @cached_property
     def _wires(self) -> dict[Address, Wire]:
@@ -58,6 +60,11 @@ class Udp(Internet):
             raise failure(ENOTCONN)
         return self.remote.shown(self.family)
 
+    def cork(self, data: memoryview) -> bool:
+        self.tell("use socket")
+        self._corked += data
+        return True
+
     def send(self, data: memoryview, address: object, rights: list[Any]) -> int:
         self.tell("use socket")
         self._need_a_port()
@@ -68,12 +75,16 @@ class Udp(Internet):
         own, target, machine = self.aim(address or (self.remote and self.remote.shown(self.family)))
         if address is not None and not target.port:
             raise failure(EINVAL)
-        if len(data) > _LARGEST[socket.AF_INET6 if ":" in target.ip else socket.AF_INET]:
+        if (
+            len(self._corked) + len(data)
+            > _LARGEST[socket.AF_INET6 if ":" in target.ip else socket.AF_INET]
+        ):
             raise failure(EMSGSIZE)
         if self.error or self.write_shut:
             raise failure(self.take_error() or EPIPE)
         assert self.local is not None
-        self._dispatch(Packet(bytes(data), Address(own, self.local.port)), target, machine)
+        whole, self._corked = self._corked + data, b""
+        self._dispatch(Packet(whole, Address(own, self.local.port)), target, machine)
         return len(data)
 
     def _dispatch(self, packet: Packet, target: Address, machine: Machine | None) -> None:

@@ -281,7 +281,7 @@ class Unix(Endpoint):
         if not self._connects:
             return super().hung_up()
         unconnected = self.peer is None and not self.listening
-        return unconnected or super().hung_up() or self._peer_has_gone()
+        return unconnected or super().hung_up() or (self.ended and self._peer_has_gone())
 
     # Closing.
 

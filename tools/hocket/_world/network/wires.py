@@ -38,7 +38,7 @@ def _menu(enabled: tuple[str, ...], possible: tuple[str, ...]) -> tuple[list[Fau
 
 def draw_fault(simulation: Simulation, possible: tuple[str, ...]) -> Fault | None:
     faults, kinds = _menu(simulation.kinds, possible)
-    index = simulation.faults.draw(kinds, len(faults) + 1) if faults else 0
+    index = simulation.faults.draw(simulation.run, kinds, len(faults) + 1) if faults else 0
     return faults[index - 1] if index else None
 
 
@@ -66,10 +66,7 @@ class Wire:
         self._sent = 0
         self._strand: Strand | None = None
         self._stalled = False
-
-    @property
-    def _link(self) -> Pair:
-        return frozenset((self.source, self.target))
+        self._link: Pair = frozenset((source, target))
 
     def trouble(self, possible: tuple[str, ...], what: Callable[[], str]) -> Fault | None:
         """Lets the explorer pick a fault for the next thing to be sent."""
@@ -94,11 +91,10 @@ class Wire:
         blocked = simulation.partitioned if fault.kind == "partition" else simulation.held
 
         def mend() -> None:
-            for link in links:
-                blocked[link] = max(0, blocked[link] - 1)
+            blocked.lift(cause=mend)
             simulation.mended()
 
-        blocked.update(links)
+        blocked.add(links, cause=mend)
         simulation.run.act_globally()
         simulation.run.timers.set_alarm(fault.seconds, mend)
 
@@ -121,7 +117,7 @@ class Wire:
         if self.direct and not (self._sent or delay):
             arrive()
             return
-        if not self._reliable and simulation.partitioned and simulation.partitioned[self._link]:
+        if not self._reliable and self._link in simulation.partitioned:
             return
         flight = _Flight(arrive, self._sent, delayed=delay > 0)
         self._sent += 1
@@ -153,10 +149,10 @@ class Wire:
     def _deliver(self) -> None:
         simulation, flight = self._simulation, self._flights[0]
         simulation.run.tell("delivery", self.name, flight.number)
-        cut = bool(simulation.partitioned and simulation.partitioned[self._link])
+        cut = self._link in simulation.partitioned
         if self.on_stall is not None:
             self.on_stall(cut)
-        if (cut and self._reliable) or (not cut and simulation.held[self._link]):
+        if (cut and self._reliable) or (not cut and self._link in simulation.held):
             self._stalled = True
             simulation.stalled.append(self._resume)
             return
