@@ -10,14 +10,20 @@ import trio
 from trio._core._run import CancelStatus
 from trio.lowlevel import Abort, Task
 
+from hocket._core.strand import Strand
+from hocket._core.threads import ThreadStrand
+
 if TYPE_CHECKING:
     from hocket._core.run import Run
 
 _START = trio.Nursery.start.__code__
 
 
-def drop_tasks(run: "Run", roots: list[Task]) -> None:
-    """Drops these tasks, and all in their nurseries."""
+def drop_tasks(run: "Run", roots: list[Task], threads: list[Strand]) -> None:
+    """Drops these tasks, all in their nurseries, and the threads that they started."""
+    for thread in threads:
+        assert run.threads is not None and isinstance(thread, ThreadStrand)
+        run.threads.drop(thread)
     doomed, found = dict.fromkeys(roots), list(roots)
     for task in found:
         children = [child for nursery in task._child_nurseries for child in nursery._children]
@@ -29,7 +35,8 @@ def drop_tasks(run: "Run", roots: list[Task]) -> None:
     for task in outermost:
         _leave_scopes(run, task)
     for task in found:
-        _stop_waiting(run, task)
+        if not _stop_waiting(task) and not threads:
+            run.refuse("a host crashes while one of its tasks is in a wait that cannot be given up")
         strand = run.runner.tasks.pop(task)
         strand.ready, strand.task = False, None
         run.dropped += ((task, strand),)
@@ -66,11 +73,10 @@ def _leave_scopes(run: "Run", task: Task) -> None:
         scope._registered_deadline = scope._deadline = inf
 
 
-def _stop_waiting(run: "Run", task: Task) -> None:
+def _stop_waiting(task: Task) -> bool:
     abort, task._abort_func = task._abort_func, None
     joining = any(nursery._parent_waiting_in_aexit for nursery in task._child_nurseries)
-    if abort is not None and not joining and abort(_raise_cancelled) is not Abort.SUCCEEDED:
-        run.refuse("a host crashes in a wait that cannot be given up, such as for a thread")
+    return abort is None or joining or abort(_raise_cancelled) is Abort.SUCCEEDED
 
 
 def _raise_cancelled() -> NoReturn:

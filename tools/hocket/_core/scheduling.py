@@ -53,7 +53,12 @@ class Strands:
         return ready
 
     def can_step(self, strand: Strand) -> bool:
-        return strand.ready and (self.pinned in (None, strand) or strand.threaded)
+        unpinned = strand.threaded or strand.kind == "wire"
+        return strand.ready and (self.pinned in (None, strand) or unpinned)
+
+    def wires(self) -> list[Strand]:
+        """Those of the network that have something to deliver."""
+        return [strand for strand in self._others if strand.ready and strand.kind == "wire"]
 
     def busy(self) -> bool:
         if self.pinned is not None:

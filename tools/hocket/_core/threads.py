@@ -126,6 +126,7 @@ class Threads:
         self.dismissals: list[
             Callable[[], object]
         ] = []  # Each lets idle threads end by themselves.
+        self._dropped: list[ThreadStrand] = []
         self._idle: Strand | None = None
         self._skipped = (0, 0)
         self._draws: dict[str, int] = {}
@@ -170,7 +171,8 @@ class Threads:
             while not condition():
                 if timers.now >= deadline:
                     return False
-                if active.thread is None and not self.live and deadline < inf:
+                alone = not (self.live or len(timers.alarms) > 1 or self._run.strands.wires())
+                if active.thread is None and alone and deadline < inf:
                     timers.block_until(deadline)
                 else:
                     self._park(Parked(sys._getframe(), condition, deadline, what, holder), True)
@@ -213,6 +215,13 @@ class Threads:
         if run.runner.idlers or self._idle is not None:
             self._offer_idleness()
 
+    def drop(self, strand: ThreadStrand) -> None:
+        """It takes no more steps, and is interrupted once the run is over."""
+        self._blocked.pop(strand, None)
+        self.live.pop(strand, None)
+        self._dropped += [strand] * strand.threaded
+        strand.ready = False
+
     def finish(self) -> None:
         """As after `trio.run`, threads go on for a while. None may outlive the run, though."""
         self._dismiss()
@@ -225,6 +234,7 @@ class Threads:
 
     def end_all(self) -> None:
         self._dismiss()
+        self.live.update(dict.fromkeys(self._dropped))
         while self.live:
             strand = next(iter(self.live))
             strand.interrupts += 1
@@ -324,6 +334,10 @@ class Threads:
         current, steps = strands.current, 0
         try:
             while not done():
+                if wires := strands.wires():
+                    wires[0].ready = False
+                    wires[0].action()
+                    continue
                 able = [
                     thread
                     for thread in self.live

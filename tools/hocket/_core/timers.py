@@ -42,6 +42,7 @@ class Alarm:
     def cancel(self) -> None:
         self._run.timers.remove(self._registered_deadline, cast(trio.CancelScope, self))
         self._registered_deadline = inf
+        self._run.timers.alarms.pop(self, None)
 
     def _cancel(self, _: object) -> None:
         self.cancel()
@@ -132,7 +133,8 @@ class Timers(trio.abc.Clock):
 
     def _next_alarm(self) -> float:
         assert self._run.threads is not None
-        return self._run.threads.next_deadline()
+        deadlines = (alarm._registered_deadline for alarm in self.alarms)
+        return min((self._run.threads.next_deadline(), *deadlines))
 
     def block_until(self, deadline: float) -> None:
         """Time passes while Trio's thread is blocked, so its timers can only become overdue."""
@@ -158,9 +160,15 @@ class Timers(trio.abc.Clock):
         elif "timers" not in run.control.faults:
             run.assume("timers", "none fires while a task can step; --faults timers lifts this")
 
+    @cached_property
+    def alarms(self) -> dict[Alarm, None]:
+        """They ring even while Trio's thread is blocked."""
+        return {}
+
     def set_alarm(self, seconds: float, action: Callable[[], object]) -> Alarm:
         alarm = Alarm(self._run, self.now + seconds, action)
         self.add(self.now + seconds, cast(trio.CancelScope, alarm))
+        self.alarms[alarm] = None
         return alarm
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
@@ -218,6 +226,9 @@ class Timers(trio.abc.Clock):
         """Moves to the next deadline or, with none, by a leap that doubles each time."""
         if self._run.strands.pinned is not None and self.can_move():
             self.block_until(self._next_alarm())
+            for alarm in list(self.alarms):
+                if alarm._registered_deadline <= self.now:
+                    alarm._cancel(None)
             return
         if self._run.strands.pinned is not None or (self.next_deadline() == inf and not self.tied):
             self.now += self._leap

@@ -5,15 +5,16 @@ import socket
 from collections.abc import Callable, Iterable
 from errno import EAGAIN, EINPROGRESS, EINVAL
 from functools import partial
-from operator import index
+from operator import index, methodcaller
 from typing import Any, TypeVar
 
+from hocket._core import active
 from hocket._world.network import descriptors, options
 from hocket._world.network.addresses import failure
-from hocket._world.network.blocking import switch, wait_until
 from hocket._world.network.descriptors import Carried
 from hocket._world.network.endpoint import Endpoint, Packet, joined
 from hocket._world.network.simulation import Simulation
+from hocket._world.threads import switch, wait_until
 
 T = TypeVar("T")
 
@@ -43,17 +44,27 @@ class Handle:
     def endpoint(self) -> Endpoint:
         return descriptors.endpoint_of(self.simulation, self.fileno())
 
-    def _until_done(self, attempt: Callable[[], T | None], writing: bool, flags: int = 0) -> T:
-        if self.timeout != 0:
+    def _switch(self) -> None:
+        """Trio's own calls come between checkpoints, where threads can step anyway."""
+        if self.timeout != 0 or active.thread is not None:
             switch()
-        while (result := attempt()) is None:
-            if self.timeout == 0 or flags & _DONTWAIT:
-                raise failure(EAGAIN)
-            self._wait(writing)
+
+    def _until_done(
+        self, attempt: Callable[[Endpoint], T | None], writing: bool, flags: int = 0
+    ) -> T:
+        self._switch()
+        endpoint = self.endpoint
+        if (result := attempt(endpoint)) is not None:
+            return result
+        if self.timeout == 0 or flags & _DONTWAIT:
+            raise failure(EAGAIN)
+        with descriptors.in_use(endpoint):
+            while result is None:
+                self._wait(endpoint, writing)
+                result = attempt(endpoint)
         return result
 
-    def _wait(self, writing: bool) -> None:
-        endpoint = self.endpoint
+    def _wait(self, endpoint: Endpoint, writing: bool) -> None:
         if endpoint.is_ready(writing):
             endpoint.refuse("a blocking call on a datagram socket that is full or shut down")
         ready = partial(endpoint.is_ready, writing)
@@ -72,8 +83,7 @@ class Handle:
         return descriptor
 
     def _real_close(self) -> None:
-        if self.timeout != 0 and not self.detached:
-            switch()
+        self._switch()
         if self.fileno() != -1:
             descriptors.close_descriptor(self.simulation, self.detach())
 
@@ -133,27 +143,29 @@ class Handle:
         return self.endpoint.peer_name()
 
     def bind(self, address: object) -> None:
+        self._switch()
         self.endpoint.bind(address)
 
     def listen(self, backlog: int = 128) -> None:
+        self._switch()
         self.endpoint.listen(max(index(backlog), 0))
 
     def _accept(self) -> tuple[int, Any]:
-        def attempt() -> Endpoint | None:
-            self.endpoint.touch()
-            found = self.endpoint.accept()
-            if found is None and self.endpoint.read_shut and self.timeout is None:
+        def attempt(endpoint: Endpoint) -> Endpoint | None:
+            endpoint.touch()
+            found = endpoint.accept()
+            if found is None and endpoint.read_shut and self.timeout is None:
                 raise failure(EINVAL)
             return found
 
         return accepted(self._until_done(attempt, writing=False))
 
     def connect(self, address: object) -> None:
+        self._switch()
         endpoint = self.endpoint
         if self.timeout == 0:
             endpoint.connect(address)
             return
-        switch()
         try:
             endpoint.connect(address)
             return
@@ -163,7 +175,7 @@ class Handle:
             if error.errno != EINPROGRESS:
                 raise
         while endpoint.connecting():
-            self._wait(writing=True)
+            self._wait(endpoint, writing=True)
         endpoint.connect(address)  # A second call tells how the first one ended.
 
     def connect_ex(self, address: object) -> int:
@@ -176,11 +188,10 @@ class Handle:
         return 0
 
     def shutdown(self, how: int) -> None:
+        self._switch()
         endpoint = self.endpoint
         if how not in (socket.SHUT_RD, socket.SHUT_WR, socket.SHUT_RDWR):
             raise failure(EINVAL)
-        if self.timeout != 0:
-            switch()
         endpoint.shutdown(reading=how != socket.SHUT_WR, writing=how != socket.SHUT_RD)
 
     # Sending.
@@ -191,11 +202,10 @@ class Handle:
                 self.endpoint.refuse(f"the flags {flags:#x} to send")
             if flags & _MORE and self.endpoint.cork(flat):
                 return len(flat)
-            sent = self._until_done(lambda: self.endpoint.send(flat, address, rights), True, flags)
+            sent = self._until_done(lambda end: end.send(flat, address, rights), True, flags)
             # The kernel itself waits until it has taken all.
             while self.timeout is None and sent < len(flat) and not flags & _DONTWAIT:
-                with flat[sent:] as rest:
-                    sent += self._until_done(partial(self.endpoint.send, rest, None, []), True)
+                sent += self._until_done(methodcaller("send", flat[sent:], None, []), True)
             return sent
 
     def send(self, data: Any, flags: int = 0) -> int:
@@ -239,8 +249,8 @@ class Handle:
         if flags & ~_RECEIVE_FLAGS or (flags & _TRUNC and endpoint.joins):
             endpoint.refuse(f"the flags {flags:#x} to receive")
 
-        def attempt() -> list[Packet] | None:
-            self.endpoint.touch()
+        def attempt(endpoint: Endpoint) -> list[Packet] | None:
+            endpoint.catch_up()
             packets = endpoint.take(size, bool(flags & _PEEK))
             return (
                 [] if packets is None and endpoint.read_shut and self.timeout is None else packets

@@ -2,12 +2,14 @@
 call that slips past the simulation fails, and reaches nothing."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from errno import EBADF
 from typing import Any
 
 from hocket._world.network.addresses import failure
 from hocket._world.network.endpoint import Endpoint
-from hocket._world.network.simulation import Simulation, spread
+from hocket._world.network.simulation import Machine, Simulation, spread
 
 FIRST = 2**30
 _COUNT = 2**29
@@ -53,6 +55,28 @@ def close_descriptor(simulation: Simulation | None, descriptor: int) -> None:
     endpoint.run.tell("write name", descriptor)
     del endpoint.simulation.files[descriptor], endpoint.machine.descriptors[descriptor]
     _release(endpoint)
+
+
+def close_all(simulation: Simulation, machine: Machine) -> None:
+    """As when its process dies, so no call that blocks keeps a socket open."""
+    for descriptor in sorted(machine.descriptors):
+        endpoint = endpoint_of(simulation, descriptor)
+        endpoint.references -= endpoint.blocked_calls
+        endpoint.blocked_calls = 0
+        close_descriptor(simulation, descriptor)
+
+
+@contextmanager
+def in_use(endpoint: Endpoint) -> Iterator[None]:
+    """A call that blocks keeps its socket open, even if another thread closes the descriptor."""
+    endpoint.references += 1
+    endpoint.blocked_calls += 1
+    try:
+        yield
+    finally:
+        if endpoint.blocked_calls:
+            endpoint.blocked_calls -= 1
+            _release(endpoint)
 
 
 def _release(endpoint: Endpoint) -> None:

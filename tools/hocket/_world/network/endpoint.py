@@ -55,7 +55,7 @@ class Endpoint:
     error = 0
     backlog = 0
     arrived = 0  # Packets, or connections to accept.
-    references = 0
+    references = blocked_calls = 0
     mode = 0o777
     _stirred = False
 
@@ -112,6 +112,10 @@ class Endpoint:
 
     def listen(self, backlog: int) -> None:
         raise failure(EOPNOTSUPP)
+
+    def catch_up(self) -> None:
+        """Called before a look at the socket that may not be able to wait."""
+        self.touch()
 
     def cork(self, data: memoryview) -> bool:
         """Whether it keeps the data, to begin its next datagram."""

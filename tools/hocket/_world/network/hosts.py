@@ -84,22 +84,18 @@ class Host:
         run, machine = simulation.run, self._machine
         own = [s for s in run.strands.named.values() if simulation.machine_of(s.path) is machine]
         tasks = [strand.task for strand in own if strand.task is not None]
-        if any(strand.kind == "thread" and strand.path not in _ended(run) for strand in own):
-            run.refuse(f"the host {self.name} crashes while it has a thread")
-        if any(not _descends(task, self._root) for task in tasks):
+        threads = [s for s in own if s.kind == "thread" and (s.threaded or s.ready)]
+        if threads and run.runner.entry_queue.size():
+            run.refuse(f"the host {self.name} crashes while its thread may be calling into Trio")
+        if threads or any(not _descends(task, self._root) for task in tasks):
             run.act_globally()
         self._set_running(run, False)
         if back_after is not None:  # First, or the nursery might close.
             self._boot(simulation, back_after)
         for descriptor in machine.descriptors:
             simulation.files[descriptor].tell("kill socket")
-        drop_tasks(run, tasks)
-        for descriptor in sorted(machine.descriptors):
-            descriptors.close_descriptor(simulation, descriptor)
-
-
-def _ended(run: Run) -> set[str]:
-    return {path for path, strand in run.strands.named.items() if not strand.ready}
+        drop_tasks(run, tasks, threads)
+        descriptors.close_all(simulation, machine)
 
 
 def _descends(task: trio.lowlevel.Task, root: trio.lowlevel.Task | None) -> bool:
@@ -272,7 +268,9 @@ def _offer_a_crash(simulation: Simulation) -> None:
     """After each step of a host's task."""
     run = simulation.run
     host: Host | None = simulation.here().host
-    if host is None or run.strands.current.kind != "task":
+    if host is None or run.strands.current.kind != "task" or run.strands.pinned is not None:
+        return
+    if run.threads is not None and run.runner.entry_queue.size():
         return
     run.tell("read name", host.name)
     if host.running and host._starting is None and (fault := draw_fault(simulation, _CRASHES)):

@@ -33,6 +33,7 @@ class Machine:
     receivers: dict[tuple[str, int], list[Any]] = attrs.Factory(dict)
     unix_names: dict[object, Any] = attrs.Factory(dict)
     descriptors: dict[int, None] = attrs.Factory(dict)
+    looping: dict[Any, None] = attrs.Factory(dict)  # The wires with a datagram to itself.
     host: Any = None
 
 

@@ -86,7 +86,7 @@ def _method(name: str, traffic: bool) -> Function:
             if traffic and active.run is not None and sock.family != socket.AF_UNIX:
                 active.run.refuse(REAL_SOCKET)
             return real(sock, *args, **kwargs)
-        if active.run is not handle.simulation.run:
+        if traffic and active.run is not handle.simulation.run:
             raise handle.simulation.run.control.refuse("a thread outside the run uses its socket")
         return simulated(handle, *args, **kwargs)
 

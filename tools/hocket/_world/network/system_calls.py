@@ -11,10 +11,10 @@ from typing import Any
 
 from hocket._core import Function, Patches, active
 from hocket._world.network import descriptors
-from hocket._world.network.blocking import switch, wait_until
 from hocket._world.network.descriptors import endpoint_of, is_simulated, number_of
 from hocket._world.network.endpoint import Endpoint
 from hocket._world.network.simulation import existing
+from hocket._world.threads import switch, wait_until
 
 _REFUSED = (
     *("read", "write", "readv", "writev", "fstat", "dup2", "sendfile", "splice", "isatty"),
@@ -83,8 +83,10 @@ def _events(endpoint: Endpoint) -> int:
     )
 
 
-def _once_any(find: Callable[[], Any], timeout: float | None) -> Any:
+def _once_any(find: Callable[[], Any], timeout: float | None, sockets: Iterable[Endpoint]) -> Any:
     switch()
+    for endpoint in sockets:
+        endpoint.catch_up()
     if timeout != 0 and not any(find()):
         wait_until(lambda: any(find()), timeout, "a socket to be ready")
     return find()
@@ -97,26 +99,23 @@ def _selecting(original: Function) -> Function:
         select.POLLPRI,
     )
 
-    def ready(lists: list[list[Any]]) -> tuple[list[Any], ...]:
-        real = [[file for file in files if not is_simulated(number_of(file))] for files in lists]
+    def ready(lists: list[list[Any]], real: list[list[Any]], sockets: dict[int, Endpoint]) -> Any:
+        def is_ready(file: object, found: list[Any], mask: int) -> bool:
+            return bool(_events(sockets[id(file)]) & mask) if id(file) in sockets else file in found
+
         return tuple(
-            [
-                file
-                for file in files
-                if file in found
-                or (
-                    is_simulated(n := number_of(file))
-                    and _events(endpoint_of(existing(), n)) & mask
-                )
-            ]
+            [file for file in files if is_ready(file, found, mask)]
             for files, found, mask in zip(lists, original(*real, 0), masks, strict=True)
         )
 
     def wait(reading: Iterable[Any], writing: Any, failing: Any, timeout: Any = None) -> Any:
         lists = [list(reading), list(writing), list(failing)]
-        if not any(is_simulated(number_of(file)) for files in lists for file in files):
+        numbers = {id(file): number_of(file) for files in lists for file in files}
+        sockets = {key: endpoint_of(existing(), n) for key, n in numbers.items() if is_simulated(n)}
+        if not sockets:
             return original(*lists, timeout)
-        return _once_any(partial(ready, lists), timeout)
+        real = [[file for file in files if id(file) not in sockets] for files in lists]
+        return _once_any(partial(ready, lists, real, sockets), timeout, sockets.values())
 
     return wait
 
@@ -162,4 +161,6 @@ class _Poll:
         if not self._masks:
             return self._real.poll(milliseconds)
         endless = milliseconds is None or milliseconds < 0
-        return _once_any(self._ready, None if endless else (milliseconds or 0) / 1000)
+        files = simulation.files if (simulation := existing()) else {}
+        sockets = [files[descriptor] for descriptor in self._masks if descriptor in files]
+        return _once_any(self._ready, None if endless else (milliseconds or 0) / 1000, sockets)

@@ -60,6 +60,13 @@ class Udp(Internet):
             raise failure(ENOTCONN)
         return self.remote.shown(self.family)
 
+    def catch_up(self) -> None:
+        """On Linux's loopback, a datagram has arrived by the time that its `send` returns."""
+        self.run.act_globally()
+        for wire in list(self.machine.looping) if not self.inbox else ():
+            wire.deliver_now()
+        self.touch()
+
     def cork(self, data: memoryview) -> bool:
         self.tell("use socket")
         self._corked += data

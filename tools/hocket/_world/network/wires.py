@@ -145,10 +145,19 @@ class Wire:
         if last is not None:
             strand.steps, strand.rank = last.steps, last.rank
         self._strand = strand
+        if self.source is self.target and not self._reliable:
+            self.source.looping[self] = None
+
+    def deliver_now(self) -> None:
+        while (strand := self._strand) is not None and strand.ready:
+            self._simulation.run.act_globally()
+            strand.ready, strand.rank = False, None  # A scheduler may still hold it.
+            self._deliver()
 
     def _deliver(self) -> None:
         simulation, flight = self._simulation, self._flights[0]
         simulation.run.tell("delivery", self.name, flight.number)
+        self.source.looping.pop(self, None)
         cut = self._link in simulation.partitioned
         if self.on_stall is not None:
             self.on_stall(cut)
