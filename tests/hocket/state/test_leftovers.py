@@ -90,6 +90,7 @@ PLACES = {
     "trio.Event": ("x = trio.Event()", "not x.is_set()", "x.set()"),
     "channel": ("s, r = trio.open_memory_channel(1)", "not r.statistics().current_buffer_used", "await s.send(1); s.close()"),
     "database": ("x = sqlite3.connect(':memory:'); x.execute('create table t (a)')", "not x.execute('select * from t').fetchall()", "x.execute('insert into t values (1)'); x.commit()"),
+    "database file": ("", "not os.path.exists('a')", "x = sqlite3.connect('a'); x.execute('create table t (a)'); x.close()"),
     "environment": ("", "'HOCKET_LEFT' not in os.environ", "os.environ['HOCKET_LEFT'] = '1'"),
     "new file": ("", "not os.path.exists('a')", "os.makedirs('a/b'); await trio.Path('a/b/c').write_text('')"),
     "old file": ("p = pathlib.Path('a'); p.write_text('1')", "p.read_text() == '1'", "pathlib.Path('b').write_text('2'); os.replace('b', p)"),

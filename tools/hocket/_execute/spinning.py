@@ -23,6 +23,10 @@ def spins(harness: Harness, run: Run, time_passes: bool) -> bool:
     for rounds in range(_MOST_ROUNDS if time_passes else _MOST_ROUNDS_IN_AN_INSTANT):
         if run.ending is not None or (references > _MOST_REFERENCES and rounds > _FEWEST_ROUNDS):
             break
+        if any(strand.kind == "thread" for strand in run.strands.ready()):
+            seen.clear()  # Its frames cannot be seen, so its step may be progress.
+            _round(run)
+            continue
         digest, size = _state(harness, run)
         references += size
         if digest is None:
@@ -64,12 +68,9 @@ def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
         is_deadline = value in deadlines or (now - 1e-6 < value <= now)
         return round(value - now, 6) + 0.0 if is_deadline and value < inf else value.hex()
 
-    ready = run.strands.ready()
-    if any(strand.kind == "thread" for strand in ready):  # Its frames cannot be seen.
-        return None, _MOST_REFERENCES // _MOST_ROUNDS
     roots = [
         *run.runner.tasks,
-        [strand.task or strand.kind for strand in ready],
+        [strand.task or strand.kind for strand in run.strands.ready()],
         list(run.runner._locals.values()),  # noqa: SLF001
         [watch.name for watch in run.watches],
         hash(random.getstate()),

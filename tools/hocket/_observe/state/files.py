@@ -1,98 +1,118 @@
-"""Undoes what runs do to files and to the environment, which Python's audit events announce."""
+"""Undoes what runs do to files and to the environment.
+
+The functions that make such changes are wrapped while a search lasts. An audit hook would see them
+too, but cannot be removed, and slows every spawn of a task.
+"""
 
 import filecmp
+import io
 import os
 import shutil
 import stat
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
+from functools import partial
+from tempfile import TemporaryDirectory
 from traceback import walk_stack
-from typing import Any
+from typing import Any, NamedTuple
 
-from hocket._core import active, current_frames, user_line
+from hocket._core import Function, Patches, active, current_frames, user_line
 from hocket._data.errors import Refused
 from hocket._data.text import printable
+from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.owners import is_tool
 
 LARGEST_COPY = 256 * 2**20
 
-# For each event, the places among its arguments of each path, and of the folder it is relative to.
-_EVENTS: dict[str, list[tuple[int, int | None]]] = {
-    "open": [(0, None)],
-    "sqlite3.connect": [(0, None)],
-    "shutil.rmtree": [(0, 1)],
-    "os.truncate": [(0, None)],
-    "os.chmod": [(0, 2)],
-    "os.mkdir": [(0, 2)],
-    "os.remove": [(0, 1)],
-    "os.rmdir": [(0, 1)],
-    "os.rename": [(0, 2), (1, 3)],
-    "os.link": [(1, 3)],
-    "os.symlink": [(1, 2)],
-    "os.putenv": [],
-    "os.unsetenv": [],
-}
-_THROUGH_LINKS = ("open", "sqlite3.connect", "os.truncate", "os.chmod")
-_WHOLE_TREES = ("shutil.rmtree", "os.rename")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _KEPT = ("logging", "importlib", "_frozen_importlib_external")  # Logs, and compiled modules.
+
+
+class _Path(NamedTuple):
+    """An argument that names a file which the call may change."""
+
+    position: int
+    keyword: str
+    folder: str = "dir_fd"  # The argument that it may be relative to.
+    through_links: bool = False
+
+
+_PATH, _CONTENT = _Path(0, "path"), _Path(0, "path", through_links=True)
+_SOURCE, _DESTINATION = _Path(0, "src", "src_dir_fd"), _Path(1, "dst", "dst_dir_fd")
+_CHANGES: dict[Function, tuple[_Path, ...]] = {
+    io.open: (_Path(0, "file", through_links=True),),
+    **dict.fromkeys([os.open, os.truncate, os.chmod], (_CONTENT,)),
+    **dict.fromkeys([os.mkdir, os.remove, os.unlink, os.rmdir], (_PATH,)),
+    **dict.fromkeys([os.rename, os.replace], (_SOURCE, _DESTINATION)),
+    os.link: (_DESTINATION,),
+    os.symlink: (_Path(1, "dst"),),
+    **dict.fromkeys([os.putenv, os.unsetenv], ()),
+}
+_DATABASE = (_Path(0, "database", through_links=True),)
 
 _journals: list["Journal"] = []
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and _journals and active.run is not None:
-        _journals[-1].note(event, arguments)
+def _noting(paths: tuple[_Path, ...], original: Function) -> Function:
+    name = original.__name__
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if active.run is not None and (name != "open" or _opens_to_write(args, kwargs)):
+            _journals[-1].note(paths, args, kwargs)
+        return original(*args, **kwargs)
+
+    return call
 
 
-@cache
-def _listen() -> None:
-    sys.addaudithook(_audit)  # Python offers no way to remove it.
+def _opens_to_write(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    mode = args[1] if len(args) > 1 else kwargs.get("mode", "r")
+    mode = kwargs.get("flags", mode)
+    return bool(mode & _WRITING if isinstance(mode, int) else str(mode).strip("rbt"))
+
+
+_WRAPPERS = {paths: partial(_noting, paths) for paths in (*_CHANGES.values(), _DATABASE)}
 
 
 class Journal:
-    def __init__(self, scratch: os.PathLike[str] | None) -> None:
-        self._scratch = scratch and os.path.realpath(scratch)
+    def __init__(self, scratch: os.PathLike[str] | None, patches: Patches) -> None:
         self.touched = self.paused = False
+        self._scratch = scratch and os.path.realpath(scratch)
         self._environment: dict[str, str] | None = None
         # What each path was: its mode, and its link's target or a copy of it. None if absent.
         self._before: dict[str, tuple[int, str] | None] = {}
-        self._copies: tempfile.TemporaryDirectory[str] | None = None
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        _listen()
+        self._copies = ""
+        self._patches = patches
         _journals.append(self)
-        try:
-            yield
-        finally:
-            _journals.remove(self)
-            if self._copies is not None:
-                self._copies.cleanup()
+        patches.callback(_journals.remove, self)
+        for function, paths in _CHANGES.items():
+            patches.redirect(function, _WRAPPERS[paths])
+        self.watch_databases()
 
-    def note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self.paused or (event == "open" and not arguments[2] & _WRITING):
+    def watch_databases(self) -> None:
+        if (module := sys.modules.get("_sqlite3")) and module.connect.__self__ is module:
+            self._patches.redirect(module.connect, _WRAPPERS[_DATABASE])
+
+    def note(self, paths: tuple[_Path, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.paused or (paths and _is_for_a_tool()):
             return
-        self.touched = self.paused = True
+        self.touched, run = True, active.run
+        assert run is not None
         try:
-            if not _EVENTS[event]:
-                if self._environment is None:
+            with apart_from_the_run():
+                if not paths and self._environment is None:
                     self._environment = dict(os.environ)
-            elif not _is_for_a_tool():
-                for place, folder in _EVENTS[event]:
-                    path = _absolute(
-                        arguments[place], None if folder is None else arguments[folder]
-                    )
-                    if path is not None:
-                        path = os.path.realpath(path) if event in _THROUGH_LINKS else path
-                        self._save(path, event in _WHOLE_TREES)
-                        for log in ("-wal", "-shm", "-journal") * (event == "sqlite3.connect"):
-                            self._save(path + log, False)
-        finally:
-            self.paused = False
+                for position, keyword, folder, through_links in paths:
+                    given = args[position] if position < len(args) else kwargs.get(keyword)
+                    if (path := _absolute(given, kwargs.get(folder))) is not None:
+                        path = os.path.realpath(path) if through_links else path
+                        for end in ("", "-wal", "-shm", "-journal") if paths is _DATABASE else [""]:
+                            self._save(path + end, tree=_SOURCE in paths)
+        except _TooLarge as large:
+            line = user_line(current_frames())
+            run.refuse(
+                f"it changes {printable(str(large))}{f' at {line.short}' if line else ''}, and a "
+                f"file of over {LARGEST_COPY >> 20} MB is not put back after each run"
+            )
 
     def undo(self) -> None:
         self.touched = False
@@ -137,18 +157,19 @@ class Journal:
                     self._save(os.path.join(path, name), tree)
 
     def _copy(self, path: str, size: int) -> str:
-        if size > LARGEST_COPY and active.run is not None:
-            line = user_line(current_frames())
-            active.run.refuse(
-                f"it changes {printable(path)}{f' at {line.short}' if line else ''}, and a file "
-                f"of over {LARGEST_COPY >> 20} MB is not put back after each run"
-            )
-        self._copies = self._copies or tempfile.TemporaryDirectory(prefix="hocket-")
-        return shutil.copy2(path, os.path.join(self._copies.name, str(len(self._before))))
+        if size > LARGEST_COPY:
+            raise _TooLarge(path)
+        if not self._copies:
+            self._copies = self._patches.enter_context(TemporaryDirectory(prefix="hocket-"))
+        return shutil.copy2(path, os.path.join(self._copies, str(len(self._before))))
+
+
+class _TooLarge(Exception):
+    pass
 
 
 def _is_for_a_tool() -> bool:
-    for frame, _ in walk_stack(sys._getframe(3)):  # From the caller of the audited function.
+    for frame, _ in walk_stack(sys._getframe(3)):  # From the caller of the wrapped function.
         module = str(frame.f_globals.get("__name__"))
         package = module.partition(".")[0]
         if package in _KEPT:
@@ -163,12 +184,20 @@ def _absolute(given: Any, descriptor: int | None) -> str | None:
         return None
     try:
         path = os.fsdecode(given)
-        if descriptor is not None and descriptor >= 0:
-            path = os.path.join(os.readlink(f"/proc/self/fd/{descriptor}"), path)
+        if descriptor is not None:
+            path = os.path.join(_folder_of(descriptor), path)
         folder, name = os.path.split(os.path.abspath(path))
         return os.path.join(os.path.realpath(folder), name)
     except (OSError, ValueError):
         return None
+
+
+def _folder_of(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
 def _restore(path: str, before: tuple[int, str] | None) -> None:

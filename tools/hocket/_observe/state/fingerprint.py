@@ -9,8 +9,10 @@ import ctypes
 import hashlib
 import sys
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, NamedTuple
 
+from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.facets import UNSET
 from hocket._observe.state.leftovers import Leftovers
 from hocket._observe.state.shapes import SCALARS, can_change, shape_of
@@ -24,6 +26,7 @@ class Fingerprint(NamedTuple):
     obstacle: str = ""  # Why there is no digest.
 
 
+@apart_from_the_run()
 def fingerprint(
     roots: Iterable[object],
     leftovers: Leftovers,
@@ -60,8 +63,8 @@ def fingerprint(
                 queue += vars(it).values()
             elif _is_local_class(kind):
                 queue.append(kind)
-            if code := getattr(it, "__code__", None) if kind is type(fingerprint) else None:
-                tokens.append(id(code))
+            if kind is FunctionType:
+                tokens.append(id(it.__code__))
             for facet in shape.facets:
                 contents = facet.read(it)
                 tokens.append(len(contents))

@@ -16,6 +16,7 @@ from typing import Any
 from hocket._core import Line, Patches, Run, active
 from hocket._data.errors import Refused
 from hocket._observe.state import facets
+from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.files import Journal
 from hocket._observe.state.owners import Owners
 from hocket._observe.state.reach import Batch, Reach
@@ -23,7 +24,8 @@ from hocket._observe.state.snapshot import Saved, alone, changes, cost_of
 
 # In the units of `cost_of`, in which a step takes about 150.
 SMALL_FOR_SAMPLING, SMALL_FOR_A_PROOF = 150, 5_000
-_CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 10, 0.5, 20_000
+_CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 2, 0.2, 20_000
+_COST_OF_A_BATCH = 50
 _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
 
@@ -54,7 +56,7 @@ class Leftovers:
     ) -> None:
         self._owners = Owners(roots.values())
         self.reach = Reach(self._owners)
-        self._journal = Journal(scratch)
+        self._journal = Journal(scratch, patches)
         self._always: list[Batch] = self.reach.add(roots)
         self._seldom: list[Batch] = []
         self._seldom_cost = 0
@@ -67,7 +69,6 @@ class Leftovers:
         self._loaded: list[str] = []
         self.pending: Run | None = None  # The run whose changes are still to be undone.
         self.last_run: Run | None = None
-        patches.enter_context(self._journal.listening())
         loader: Any = importlib._bootstrap
         patches.replace(loader, "_load_unlocked", partial(self._load, loader._load_unlocked))
 
@@ -81,7 +82,7 @@ class Leftovers:
                 small -= cost
             else:
                 self._seldom.append(batch)
-                self._seldom_cost += cost
+                self._seldom_cost += cost + _COST_OF_A_BATCH
 
     def be_thorough(self) -> None:
         self._always += self._seldom
@@ -89,7 +90,7 @@ class Leftovers:
 
     def changed(self) -> list[Saved]:
         """What the run in progress has changed so far."""
-        return list(changes([*self._always, *self._seldom]))
+        return changes([*self._always, *self._seldom])
 
     def undo(self) -> None:
         if (run := self.pending) is None:
@@ -99,11 +100,11 @@ class Leftovers:
             self._journal.undo()
         while self._imported:
             _forget(self._imported.pop())
-        if found := list(changes(self._always)):
+        if found := changes(self._always):
             self._restore(found)
         if self._seldom:
             self._unchecked_runs += 1
-            self._credit += _CREDIT_FOR_A_RUN + _CREDIT_FOR_A_STEP * run.steps
+            self._credit += _CREDIT_FOR_A_RUN + _CREDIT_FOR_A_STEP * run.strands.steps
             if self._credit >= self._seldom_cost:
                 self._look_at_the_rest()
 
@@ -117,7 +118,7 @@ class Leftovers:
     def _look_at_the_rest(self) -> None:
         runs, self._unchecked_runs, self._credit = self._unchecked_runs, 0, 0
         self.skipped |= runs > 1
-        if not runs or not (found := list(changes(self._seldom))):
+        if not runs or not (found := changes(self._seldom)):
             return
         self._restore(found)
         if len(found) > _MOST_WATCHED_ALONE:
@@ -157,7 +158,8 @@ class Leftovers:
         if self._importing:
             self._loaded.append(spec.name)
             return load(spec)
-        before = {(id(it.batch), it.position): it.now() for it in self.changed()}
+        with apart_from_the_run():
+            before = {(id(it.batch), it.position): it.now() for it in self.changed()}
         is_own = self._owners.of_globals({"__name__": spec.name, "__file__": spec.origin or ""})
         self._loaded = [spec.name]
         self._importing += 1
@@ -169,7 +171,9 @@ class Leftovers:
             self._importing -= 1
             outside, self._journal.paused = self._journal.touched, paused
             self._journal.touched |= touched
-            self._adopt(before, outside)
+            with apart_from_the_run():
+                self._adopt(before, outside)
+            self._journal.watch_databases()
 
     def _adopt(self, before: Mapping[tuple[int, int], facets.Contents], outside: bool) -> None:
         effects = [

@@ -1,6 +1,6 @@
 """What some objects held at one moment: finds those that have changed since, and puts them back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from operator import is_
 from typing import Any, NamedTuple
@@ -50,14 +50,20 @@ class Saved(NamedTuple):
         self.batch.saved[self.position] = self.now()
 
 
-def changes(batches: Iterable[Batch]) -> Iterator[Saved]:
+def changes(batches: Iterable[Batch]) -> list[Saved]:
+    found = []
     for batch in batches:
         facet, objects, saved, _ = batch
+        if len(objects) == 1 and not facet.measured:  # The usual case, after every run.
+            one, other = facet.read(objects[0]), saved[0]
+            if len(one) != len(other) or not all(map(is_, one, other)):
+                found.append(Saved(batch, 0))
+            continue
         now = list(map(facet.read, objects))
         if facet.measured or not _identical(now, saved):
-            for position, same in enumerate(map(facet.same, now, saved)):
-                if not same:
-                    yield Saved(batch, position)
+            same = map(facet.same, now, saved)
+            found += [Saved(batch, position) for position, it in enumerate(same) if not it]
+    return found
 
 
 def cost_of(batch: Batch) -> int:
@@ -78,8 +84,6 @@ def alone(saved: Saved) -> Batch:
 
 
 def _identical(now: list[Contents], saved: list[Contents]) -> bool:
-    if len(now) == 1:
-        return len(now[0]) == len(saved[0]) and all(map(is_, now[0], saved[0]))
     return list(map(len, now)) == list(map(len, saved)) and all(
         map(is_, chain.from_iterable(now), chain.from_iterable(saved))
     )
