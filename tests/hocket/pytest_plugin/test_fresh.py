@@ -82,13 +82,28 @@ def test_each_run_gets_its_own_plain_fixtures_and_self(project):
                 nursery.start_soon(write)
                 nursery.start_soon(read)
 
+        @pytest.mark.parametrize("given", [Service()])
+        async def test_parametrized(given):
+            await use(given)
+
+        @pytest.fixture(scope="module")
+        def shared():
+            return Service()
+
+        async def test_wider_scope(shared):
+            await use(shared)
+
         from hypothesis import given, strategies as st
+
+        @given(st.builds(Service))
+        async def test_drawn(drawn):
+            await use(drawn)
 
         @given(st.just(0))
         async def test_given(service, number):
             await use(service)
     """)
-    assert_all_find_the_race(project, 8)
+    assert_all_find_the_race(project, 11)
 
 
 def test_plain_fixtures_behave_as_under_pytest_trio(project):
@@ -194,9 +209,11 @@ def test_plain_fixtures_behave_as_under_pytest_trio(project):
         def same(data):
             return data
 
-        @pytest.mark.parametrize("data", [[]])
-        async def test_one_copy(data, same):
-            assert same is data and not data
+        DATA = []
+
+        @pytest.mark.parametrize("data", [DATA])
+        async def test_one_object(data, same):
+            assert same is data is DATA and not data
             data.append(1)
 
         @pytest.fixture

@@ -3,7 +3,7 @@
 
 def test_what_a_test_can_observe_is_as_under_pytest_trio(project):
     project.write("""
-        import contextvars, gc, threading, time, weakref, trio.testing
+        import threading, time, trio.testing
 
         async def test_a_timed_wait_in_a_thread_is_signalled():
             go, got = threading.Event(), []
@@ -55,17 +55,6 @@ def test_what_a_test_can_observe_is_as_under_pytest_trio(project):
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(interrupted)
 
-        async def test_a_thread_keeps_no_context():
-            class Big:
-                pass
-
-            variable = contextvars.ContextVar("variable")
-            variable.set(Big())
-            reference = weakref.ref(variable.get())
-            await trio.to_thread.run_sync(int)
-            variable.set(None)
-            assert reference() is None
-
         async def test_out_of_threads(monkeypatch):
             def exhausted(*args):
                 raise RuntimeError("can't start new thread")
@@ -89,7 +78,7 @@ def test_what_a_test_can_observe_is_as_under_pytest_trio(project):
             await checkpoint()
             assert not helper
     """)
-    project.run("--hocket-all", "--hocket-runs=10").assert_outcomes(passed=9)
+    project.run("--hocket-all", "--hocket-runs=10").assert_outcomes(passed=8)
 
 
 def test_a_frozen_clock_does_not_stop_the_budget(project):

@@ -86,15 +86,7 @@ class Case:
         return self.replay_on(*self.target({}), path)
 
     def program(self, inputs: Mapping[str, object]) -> Program:
-        return Program(self.supply, self.function, self.arguments, self.data_arguments())
-
-    def data_arguments(self) -> list[str]:
-        """Those that come straight from `parametrize`."""
-        return [
-            name
-            for name, value in self.parameters.items()
-            if name in self.arguments and self.arguments[name] is value
-        ]
+        return Program(self.supply, self.function, self.arguments)
 
     def target(self, inputs: Mapping[str, object], **more: str) -> tuple[Program, Target]:
         program = self.program(inputs)

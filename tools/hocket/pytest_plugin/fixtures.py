@@ -31,7 +31,6 @@ class Builder(AsyncExitStack):
     def __init__(
         self,
         instance: object,
-        copies: Mapping[int, object],
         look_up: LookUp,
         on_built: Callable[[object], None],
     ) -> None:
@@ -40,7 +39,6 @@ class Builder(AsyncExitStack):
         # One list for each fixture: a factory's finalizers run with it, however late they came.
         self.finalizers: list[Finalizers] = []
         self._instance = instance
-        self._copies = copies
         self._look_up = look_up
         self._on_built = on_built
 
@@ -49,7 +47,7 @@ class Builder(AsyncExitStack):
         if isinstance(given, pytest.FixtureRequest):
             return self._request(given, finalizers)
         if not isinstance(given, Recipe):
-            return self._copies.get(id(given), given)
+            return given
         if given not in self.built:
             if given.needs_trio:
                 raise Refused(

@@ -91,7 +91,7 @@ class GivenCase(Case):
         function = self.function
         if inspect.ismethod(self._test):
             function = function.__get__(self._test.__self__)
-        return _Example(self.supply, function, arguments, [*self.data_arguments(), *inputs])
+        return _Example(self.supply, function, arguments)
 
     def search(self) -> None:
         seed = self.options.settings.seed

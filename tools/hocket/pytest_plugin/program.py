@@ -4,8 +4,7 @@ import bdb
 import copy
 import inspect
 import unittest
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -34,8 +33,6 @@ ESCAPES: tuple[type[BaseException], ...] = (
 
 
 class Program:
-    """`inputs` names the arguments that are data, of which each run gets its own copy."""
-
     escapes = ESCAPES
 
     def __init__(
@@ -43,12 +40,10 @@ class Program:
         supply: Supply,
         function: Callable[..., Any],
         arguments: Mapping[str, object],
-        inputs: Collection[str],
     ) -> None:
         self.escaped: BaseException | None = None
         self._supply = supply
         self._arguments = arguments
-        self._copied = {id(it): it for name in inputs if _copy_is_as_good(it := arguments[name])}
         self._task_name = f"<test {function.__name__!r}>"  # As pytest-trio names it.
         self._is_method = inspect.ismethod(function) and function.__self__ is supply.instance
         self._function = getattr(function, "__func__", None) if self._is_method else function
@@ -98,8 +93,7 @@ class Program:
         function: Any = self._function
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
         item.obj = function = function.__get__(instance) if self._is_method else function
-        copies = self._copied and copy.deepcopy(self._copied)
-        builder = Builder(instance, copies, self._look_up, partial(_adopt_if_first, run))
+        builder = Builder(instance, self._look_up, partial(_adopt_if_first, run))
         item.addfinalizer = builder.add_finalizer
         run.afterwards = partial(self._tear_down_plainly, builder)
         for recipe in supply.plain:
@@ -158,11 +152,3 @@ def _adopt_argument(run: Run, given: Iterable[object]) -> None:
         if not isinstance(clock, trio.testing.MockClock):
             run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
         run.timers.adopt(clock)
-
-
-def _copy_is_as_good(value: object) -> bool:
-    """An object that is compared by identity, or cannot be copied, has to be shared."""
-    with suppress(Exception):
-        twin = copy.deepcopy(value)
-        return twin is not value and bool(twin == value)
-    return False
