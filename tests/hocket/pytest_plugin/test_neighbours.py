@@ -157,3 +157,12 @@ def test_annotations_may_name_what_only_a_type_checker_imports(project):
             pass
     """)
     project.run().assert_outcomes(passed=2)
+
+
+def test_without_pytest_trio_the_task_has_trios_name(project):
+    project.write("""
+        @pytest.mark.hocket(runs=2)
+        async def test_name():
+            assert trio.lowlevel.current_task().name == "test_it.test_name"
+    """)
+    project.run("-p", "no:trio").assert_outcomes(passed=1)

@@ -44,7 +44,7 @@ class Program:
         self.escaped: BaseException | None = None
         self._supply = supply
         self._arguments = arguments
-        self._task_name = f"<test {function.__name__!r}>"  # As pytest-trio names it.
+        self._task_name = _task_name(supply.item, function)
         self._is_method = inspect.ismethod(function) and function.__self__ is supply.instance
         self._function = getattr(function, "__func__", None) if self._is_method else function
 
@@ -135,6 +135,13 @@ class Program:
         causes = [leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)]
         if causes and all(isinstance(cause, self.escapes) for cause in causes):
             self.escape(causes[0])
+
+
+def _task_name(item: pytest.Item, function: Callable[..., Any]) -> str:
+    """As pytest-trio names it or, in a project that runs its tests otherwise, as Trio does."""
+    if item.config.pluginmanager.has_plugin("trio"):
+        return f"<test {function.__name__!r}>"
+    return f"{function.__module__}.{function.__qualname__}"
 
 
 def _adopt_if_first(run: Run, fixture: object) -> None:
