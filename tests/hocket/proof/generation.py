@@ -95,10 +95,10 @@ FAMILIES = {
 _FAVOURED = ["messages", "messages", "cancel", "cancel", "time", "cells"]
 
 
-def generate(rng, size):
+def generate(rng, size, known=FAMILIES, favoured=_FAVOURED):
     """A program of about `size` operations."""
-    families = rng.sample([*FAMILIES, *_FAVOURED], rng.choice([1, 2, 2, 3, 3]))
-    shapes = [shape for family in families for shape in FAMILIES[family]]
+    families = rng.sample([*known, *favoured], rng.choice([1, 2, 2, 3, 3]))
+    shapes = [shape for family in families for shape in known[family]]
 
     def body(budget):
         operations = []

@@ -104,7 +104,7 @@ class Task:
 
     def child(self):
         self.children += 1
-        return Task(self.world, f"{self.name}.{self.children}")
+        return type(self)(self.world, f"{self.name}.{self.children}")
 
     def value(self):
         return f"{self.name}:{len(self.log)}"
@@ -240,7 +240,7 @@ class Task:
         return trio.sleep(seconds)
 
     def now(self):
-        return trio.current_time()
+        return trio.current_time() - self.world.began
 
     def idle(self):
         return trio.testing.wait_all_tasks_blocked()
@@ -280,10 +280,11 @@ class Task:
         self.world.scopes[scope].deadline = self.world.began + seconds
 
     def inspect_scope(self, scope, attribute):
-        return getattr(self.world.scopes[scope], attribute)
+        value = getattr(self.world.scopes[scope], attribute)
+        return value - self.world.began if attribute == "deadline" else value
 
     def effective_deadline(self):
-        return trio.current_effective_deadline()
+        return trio.current_effective_deadline() - self.world.began
 
     # Nurseries and other tasks.
 

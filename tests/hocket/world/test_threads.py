@@ -127,6 +127,18 @@ async def a_thread_wakes_a_task():
 
 
 @correct
+async def a_task_that_a_thread_started_begins_before_its_job_returns():
+    begun, token = [], trio.lowlevel.current_trio_token()
+
+    async def begin():
+        begun.append(1)
+
+    spawn = partial(trio.lowlevel.spawn_system_task, begin)
+    await run_sync(partial(trio.from_thread.run_sync, spawn, trio_token=token))
+    return len(begun)
+
+
+@correct
 async def a_raw_thread_delivers():
     results = queue.SimpleQueue()
     trio.lowlevel.start_thread_soon(int, results.put)

@@ -41,6 +41,7 @@ class Run:
     dropped: tuple[tuple[Task, Strand], ...] = ()  # Unwound only once the run has ended.
     threads: Threads | None = None  # Made when the program first starts one, or blocks.
     driving: list[Any]  # The scheduler in charge, and the arguments of `drive`.
+    passed_over: tuple[Strand, ...] = ()  # Picked while a task was pinned, so to be offered again.
     _concluded = False
     deferred_aborts: dict[Task, Any] | None = None
 

@@ -2,8 +2,7 @@
 
 import contextvars
 import sys
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from math import inf
 from types import NoneType, SimpleNamespace
@@ -14,11 +13,10 @@ from trio._core._instrumentation import Instruments
 from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
 from trio.lowlevel import Abort, Task
 
-from hocket._core.active import active
+from hocket._core.callbacks import Callbacks
 from hocket._core.scheduling import Strands
 from hocket._core.strand import Strand
 from hocket._data.schedule import MAIN
-from hocket._data.text import describe
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
@@ -83,65 +81,6 @@ class _NoIO:
         self._run.refuse(f"it waits for real I/O (trio.lowlevel.{name})")
 
 
-_Job = tuple[Callable[..., object], tuple[object, ...]]
-
-
-class _Callbacks:
-    """Trio's queue for `run_sync_soon`. A system task runs the calls, in order."""
-
-    def __init__(self, run: "Run") -> None:
-        self._run = run
-        self._thread = threading.current_thread()
-        self._jobs: list[_Job] = []
-        self._idempotent_jobs: dict[_Job, None] = {}
-        self._serving = self._closing = False
-
-    def size(self) -> int:
-        return len(self._jobs) + len(self._idempotent_jobs)
-
-    def run_sync_soon(
-        self, function: Callable[..., object], *args: object, idempotent: bool = False
-    ) -> None:
-        run, thread = self._run, threading.current_thread()
-        if active.run is not run and thread is not self._thread and not run.closed:
-            run.control.refuse(
-                f"the thread {describe(thread.name)}, which the run did not start, calls into Trio"
-            )
-            raise trio.RunFinishedError("Hocket refuses calls from outside the run")
-        threads = run.threads if active.run is run else None
-        if threads is not None:
-            threads.switch()
-        if run.closed or self._closing or (active.thread is not None and not run.runner.tasks):
-            raise trio.RunFinishedError("run() has exited")
-        self._run.act_globally()
-        if idempotent:
-            self._idempotent_jobs[function, args] = None
-        else:
-            self._jobs.append((function, args))
-        if not self._serving:
-            self._serving = True
-            self._run.runner.spawn_chore(self._serve, name="run_sync_soon")
-        if threads is not None:
-            threads.switch()
-
-    async def _serve(self) -> None:
-        runner = self._run.runner
-        while True:
-            self._run.act_globally()
-            jobs, self._jobs = self._jobs, []
-            for function, args in jobs:
-                function(*args)
-            for function, args in list(self._idempotent_jobs):
-                del self._idempotent_jobs[function, args]
-                function(*args)
-            if not self.size():
-                self._serving = self._closing = False
-                return
-            # A call that keeps queueing itself must not keep a finished run alive.
-            self._closing = runner._shut_down and len(runner.tasks) == 1
-            await trio.lowlevel.cancel_shielded_checkpoint()
-
-
 class ControlledRunner(Runner):
     tasks: Any
     deadlines: Any
@@ -185,8 +124,8 @@ class ControlledRunner(Runner):
         return self.open_root_nursery()
 
     @cached_property
-    def entry_queue(self) -> _Callbacks:  # type: ignore[override]
-        return _Callbacks(self._run)
+    def entry_queue(self) -> Callbacks:  # type: ignore[override]
+        return Callbacks(self._run)
 
     @cached_property
     def _chores(self) -> set[Task]:

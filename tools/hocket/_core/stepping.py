@@ -106,6 +106,9 @@ def drive(
         if run.slow_path:
             _after_step(run, strand, task)
             steps = strands.steps  # Threads may have stepped in the meantime.
+            if run.passed_over:
+                woken += [other for other in run.passed_over if other.ready]
+                run.passed_over = ()
 
 
 def step_while_pinned(run: "Run", pinned: Strand) -> None:
@@ -115,7 +118,6 @@ def step_while_pinned(run: "Run", pinned: Strand) -> None:
     """
     strands, context = run.strands, GLOBAL_RUN_CONTEXT.__dict__
     outer, woken = dict(context), strands.woken
-    passed_over: list[Strand] = []
     strands.pinned = pinned
     try:
         _after_step(run, pinned, None)
@@ -125,7 +127,7 @@ def step_while_pinned(run: "Run", pinned: Strand) -> None:
             if run.ending is not None:
                 return
             if strand is not None and strand.path != EARLY_CLOCK and not strands.can_step(strand):
-                passed_over.append(strand)
+                run.passed_over += (strand,)
                 continue
             strand = strands.current = strand or strands.clock
             strands.schedule.append(strand.path)
@@ -139,7 +141,6 @@ def step_while_pinned(run: "Run", pinned: Strand) -> None:
             _step_other(run, strand)
     finally:
         strands.pinned, strands.current, run.slow_path = None, pinned, True
-        woken += [strand for strand in passed_over if strand.ready]
         context.update(outer)
 
 

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
 from hocket._core.active import active, uncontrolled
+from hocket._core.callbacks import CallOrder
 from hocket._core.places import Frames, current_frames
 from hocket._core.stepping import step_while_pinned
 from hocket._core.strand import Strand
@@ -129,6 +130,7 @@ class Threads:
         self._dropped: list[ThreadStrand] = []
         self._idle: Strand | None = None
         self._skipped = (0, 0)
+        self._call_order = CallOrder(run)
         self._draws: dict[str, int] = {}
         every = run.control.model.lines or "lines" in run.control.faults
         self._spacing = 1 if every else _SPACINGS[run.random_seed % len(_SPACINGS)]
@@ -203,6 +205,8 @@ class Threads:
 
     def after_step(self, strand: Strand) -> None:
         run = self._run
+        if not run.control.model.original:
+            self._call_order.after_step(strand)
         if self._blocked:
             for waiter, parked in list(self._blocked.items()):
                 if self._can_go_on(parked):

@@ -1,0 +1,47 @@
+"""Whatever plain `trio.run` shows, `prove` must find."""
+
+import pytest
+
+from hocket._data.model import Model
+from tests.hocket.oracle.comparison import compare, compare_generated
+from tests.hocket.proof.test_soundness import program
+
+OVERDUE = program(
+    [("receive_in", 0)],
+    [("idle",), ("expire", 0), ("write", 0)],
+    [("idle",), ("read", 0), ("send_nowait", 0)],
+    ending="join",
+)
+LATE_SYSTEM_TASK = program([("system_task", [("checkpoint",), ("read", 0)] * 3)], ending="join")
+IDLE_BESIDE_A_JOB = program(
+    [("job", False, [("poke",)] * 40)], [("idle",), ("peek",)], ending="join"
+)
+
+
+@pytest.mark.soundness
+@pytest.mark.parametrize("first", [0, 400])
+def test_generated_programs(first):
+    counts, missed = compare_generated(range(first, first + 400), threads=False)
+    assert missed == []
+    assert counts["found"] >= 390
+
+
+@pytest.mark.soundness
+@pytest.mark.parametrize("first", [0, 100])
+def test_generated_programs_with_threads(first):
+    counts, missed = compare_generated(range(first, first + 100), threads=True)
+    assert missed == []
+    assert counts["found"] >= 90
+
+
+@pytest.mark.parametrize("witness", [OVERDUE, LATE_SYSTEM_TASK])
+def test_the_comparison_notices_an_order_that_the_model_lacks(witness):
+    assert compare(witness) == ["found", "isolated: found"]
+    without_those_orders = Model(original=True)
+    assert all("missed" in result for result in compare(witness, model=without_those_orders))
+
+
+def test_the_comparison_notices_idleness_that_waits_for_threads(monkeypatch):
+    assert compare(IDLE_BESIDE_A_JOB, threads=True) == ["found"]
+    monkeypatch.setattr("hocket._core.Threads._offer_idleness", lambda _: None)
+    assert "missed" in compare(IDLE_BESIDE_A_JOB, threads=True)[0]
