@@ -91,6 +91,7 @@ PLACES = {
     "channel": ("s, r = trio.open_memory_channel(1)", "not r.statistics().current_buffer_used", "await s.send(1); s.close()"),
     "database": ("x = sqlite3.connect(':memory:'); x.execute('create table t (a)')", "not x.execute('select * from t').fetchall()", "x.execute('insert into t values (1)'); x.commit()"),
     "database file": ("", "not os.path.exists('a')", "x = sqlite3.connect('a'); x.execute('create table t (a)'); x.close()"),
+    "context variable": ("import contextvars; x = contextvars.ContextVar('x', default=[])", "not x.get()", "x.get().append(1)"),
     "environment": ("", "'HOCKET_LEFT' not in os.environ", "os.environ['HOCKET_LEFT'] = '1'"),
     "new file": ("", "not os.path.exists('a')", "os.makedirs('a/b'); await trio.Path('a/b/c').write_text('')"),
     "old file": ("p = pathlib.Path('a'); p.write_text('1')", "p.read_text() == '1'", "pathlib.Path('b').write_text('2'); os.replace('b', p)"),
@@ -225,6 +226,24 @@ def test_a_librarys_own_state_is_no_reason_to_refuse(write, tmp_path, monkeypatc
         """,
     )
     assert prove(subject.main).verdict == "proved"
+
+
+def test_the_verdict_names_what_cannot_be_seen_into(write):
+    subject = write(
+        subject="""
+        import abc, collections, dataclasses, enum, zlib
+        PACKER = zlib.compressobj()
+        class Base(abc.ABC): pass
+        Colour, Pair = enum.Enum("Colour", "red"), collections.namedtuple("Pair", "a")
+        @dataclasses.dataclass
+        class Point:
+            x: int = 0
+        async def plain(): return Base(), Colour.red, Pair(1), Point()
+        async def main(): PACKER.compress(b"")
+        """
+    )
+    assert not prove(subject.plain).assumes
+    assert prove(subject.main).assumes[0].endswith("these types: Compress")
 
 
 def test_a_file_too_large_to_copy_is_refused_before_it_is_changed(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import attrs
 
 from hocket._core import Control, Observer, Patches, RoundRobin, Run, Scheduler, drive, take_control
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption
 from hocket._data.schedule import Recording
 from hocket._execute.garbage import Collector
 from hocket._execute.settings import Settings
@@ -62,6 +63,9 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         leftovers = Leftovers(
             {target.name: target.program, **target.roots}, patches, target.scratch
         )
+        if unseen := ", ".join(sorted(leftovers.reach.unseen)):
+            text = f"state: no run changes the insides of a shared object of these types: {unseen}"
+            control.assumes["state"] = Assumption(text, "assumed")
         try:
             yield Harness(control, target, settings, leftovers)
         finally:

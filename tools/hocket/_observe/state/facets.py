@@ -14,8 +14,9 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import _lru_cache_wrapper, partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter, is_, is_not, itemgetter
 from queue import SimpleQueue
 from types import (
     AsyncGeneratorType,
@@ -59,7 +60,7 @@ class Facet:
         return (
             len(one) == len(other)
             and one[:start] == other[:start]
-            and all(a is b for a, b in zip(one[start:], other[start:], strict=True))
+            and all(map(is_, one[start:], other[start:]))
         )
 
 
@@ -95,8 +96,12 @@ def _mapping(kind: Any) -> Facet:
     keys, values = kind.keys, kind.values
 
     def write(it: object, contents: Contents) -> None:
-        kind.clear(it)
-        for key, value in pairs(contents):
+        size, wanted = len(contents) // 2, pairs(contents)
+        if kind.__len__(it) == size and all(map(is_, keys(it), contents)):
+            wanted = list(itertools.compress(wanted, map(is_not, values(it), contents[size:])))
+        else:
+            kind.clear(it)
+        for key, value in wanted:
             kind.__setitem__(it, key, value)
 
     return Facet(lambda it: (*keys(it), *values(it)), write, _keyed)
@@ -349,6 +354,7 @@ BUILT_IN: dict[type, tuple[Facet, ...]] = {
     GeneratorType: (_suspended("gi_frame"),),
     CoroutineType: (_suspended("cr_frame"),),
     AsyncGeneratorType: (_suspended("ag_frame"),),
+    ContextVar: (Facet(lambda it: (it.get(None), *gc.get_referents(it)), constant=True),),
     _lru_cache_wrapper: (CACHE,),
     type(threading.Lock()): (Facet(lambda it: (it.locked(),), _write_lock, measured=1),),
     _RLOCK: (Facet(_depth, _write_depth, measured=1),),

@@ -53,6 +53,7 @@ class Reach:
     def __init__(self, owners: Owners) -> None:
         self.objects: dict[int, object] = {}
         self.functions: list[FunctionType] = []
+        self.unseen: set[str] = set()  # The types of the program's objects that hide their state.
         self._owners = owners
         self._roots: list[tuple[str, object]] = []
         self.names: set[str] = set()
@@ -131,6 +132,9 @@ class Reach:
             for it in objects:
                 self._class(it) if issubclass(kind, type) else self._module(it)
         elif shape.kind in ("open", "opaque"):
+            is_seen = shape.kind == "open" or any(it.measured for it in shape.facets)
+            if not (is_seen or self._in_libraries or hasattr(kind, "__get__")):
+                self.unseen.add(kind.__name__)
             if kind is FunctionType:
                 objects = [it for it in objects if self._function(it)]
             elif kind is dict:

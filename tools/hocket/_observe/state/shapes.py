@@ -11,7 +11,7 @@ import types
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextvars import Context, ContextVar, Token
+from contextvars import Context, Token
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal, NamedTuple
@@ -44,11 +44,12 @@ _VALUES = (
     *(datetime.date, datetime.time, datetime.timedelta, datetime.timezone),
 )
 _OUTSIDE = (
-    *(logging.Logger, threading.Thread, Executor, type(os.environ), ContextVar),
+    *(logging.Logger, threading.Thread, Executor, type(os.environ)),
     *(types.CodeType, types.FrameType, types.TracebackType, types.GenericAlias, types.UnionType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, trio.lowlevel.TrioToken),
 )
+_DECLARATIONS = ("typing", "_abc", "_struct")
 _CONTEXT = Facet(lambda it: (*it, *it.values()))
 _PER_RUN: dict[type, tuple[Facet, ...]] = {
     random.Random: (Facet(lambda it: (hash(random.Random.getstate(it)),), measured=1),),
@@ -78,7 +79,7 @@ def _shape_of(kind: type) -> Shape:
             return Shape("per run", known)
     if module.startswith("hocket._world.network") and not issubclass(kind, list | dict | deque):
         return Shape("per run", _added_in_python(kind))
-    if issubclass(kind, _OUTSIDE) or module == "typing" or is_tool(module):
+    if issubclass(kind, _OUTSIDE) or module in _DECLARATIONS or is_tool(module):
         return Shape("outside")
     added = _added_in_python(kind)
     if issubclass(kind, trio.lowlevel.Task | trio.Nursery):
