@@ -191,6 +191,21 @@ def test_a_rare_change_to_a_large_table_misleads_no_run(write, search):
     assert subject.TABLE[77] == [0]
 
 
+def test_a_change_that_later_runs_reverse_is_no_false_alarm(write):
+    subject = write(
+        subject="""
+        import hocket
+        TABLE = [[False] for _ in range(5_000)]
+        async def main():
+            TABLE[77][0] = not TABLE[77][0]
+            return TABLE[77][0]
+        """
+    )
+    for runs in (29, 30):
+        assert explore(subject.main, runs=runs).outcomes == {"True": runs}
+    assert prove(subject.main).outcomes == {"True": 1}
+
+
 def test_what_no_code_mentions_is_not_walked(write):
     subject = write(subject="TABLE, SEEN = [[]], [[]]\nasync def main(): SEEN.append(1)")
     with hocket._core.Patches() as patches:

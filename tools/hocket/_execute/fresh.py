@@ -21,6 +21,7 @@ T = TypeVar("T")
 def from_fresh_state(harness: Harness, work: Callable[[Harness], T]) -> T:
     """Starts `work` again if a change is found too late, so `leftovers` may `economise`."""
     leftovers = harness.leftovers
+    difference: Refused | None = None  # It stands, unless a look at everything explains it.
     while True:
         try:
             try:
@@ -29,11 +30,16 @@ def from_fresh_state(harness: Harness, work: Callable[[Harness], T]) -> T:
                 raise
             except Refused as refusal:
                 leftovers.confirm()
-                if not (isinstance(refusal, NotDeterministic) and leftovers.skipped):
+                if isinstance(refusal, NotDeterministic) and leftovers.skipped:
+                    difference = refusal
+                    leftovers.be_thorough()  # Runs may have changed something, and changed it back.
+                    raise Stale from None
+                if difference is None or leftovers.thoroughness_paid:
                     raise
-                leftovers.be_thorough()  # Runs may have changed something, and changed it back.
-                raise Stale from None
+                raise difference from None
             leftovers.confirm()
+            if difference is not None and not leftovers.thoroughness_paid:
+                raise difference
             return answer
         except Stale:
             harness = attrs.evolve(harness, focused=False, rehearsal=None, rehearsal_extents=None)

@@ -63,6 +63,8 @@ class Leftovers:
         self._credit: float = _FIRST_CREDIT
         self._unchecked_runs = self._restarts = 0
         self._can_restart = False
+        self._promoted: set[int] = set()
+        self.thoroughness_paid = False  # Whether `be_thorough` led to a change being found.
         self.skipped = False  # Whether some run began without a look at everything.
         self._imported: list[str] = []  # Modules that must be imported afresh by each run.
         self._importing = 0
@@ -86,6 +88,7 @@ class Leftovers:
 
     def be_thorough(self) -> None:
         self._always += self._seldom
+        self._promoted = set(map(id, self._seldom))
         self._seldom, self._seldom_cost, self.skipped = [], 0, False
 
     def changed(self) -> list[Saved]:
@@ -101,6 +104,7 @@ class Leftovers:
         while self._imported:
             _forget(self._imported.pop())
         if found := changes(self._always):
+            self.thoroughness_paid |= any(id(it.batch) in self._promoted for it in found)
             self._restore(found)
         if self._seldom:
             self._unchecked_runs += 1
