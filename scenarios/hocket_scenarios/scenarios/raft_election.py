@@ -3,15 +3,13 @@
 There is no log and no heartbeat, so a node stands again until it has seen `terms` terms.
 """
 
-import math
-
 import trio
 
 import hocket
 from hocket_scenarios.defining import require
 
 PORT = 5000
-ASK_AGAIN, ELECTION_TIMEOUT = 1.0, 3.5
+ELECTION_TIMEOUT, ASK_AGAIN, ROUNDS = 3.0, 1.0, 4
 
 ELECTED = "a leader was elected"
 CONTESTED = "two candidates had votes in one term"
@@ -26,27 +24,17 @@ class Node:
         self.voted_for: str | None = self.host.durable.get("voted for")
         self.votes: list[str] = []  # Empty unless it is a candidate.
         self.socket = trio.socket.socket(type=trio.socket.SOCK_DGRAM)
-        self.election_at = self.ask_at = math.inf
+        self.granted = False  # Whether it has given a vote since its election timer was set.
         hocket.sometimes(RESTARTED, self.voted_for)
 
     async def run(self) -> None:
         with self.socket:
             await self.socket.bind((self.host.address, PORT))
-            self.reset_election_timer()
-            while True:
-                message = None
-                with trio.move_on_at(min(self.election_at, self.ask_at)):
-                    message = await self.socket.recv(100)
-                if message is not None:
-                    kind, term, sender = message.decode().split()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.campaign, name=f"{self.host.name} timer")
+                while True:
+                    kind, term, sender = (await self.socket.recv(100)).decode().split()
                     await self.handle(kind, int(term), sender)
-                elif self.election_at <= self.ask_at:
-                    await self.stand()
-                else:
-                    await self.ask_for_votes()
-
-    def reset_election_timer(self) -> None:
-        self.election_at = trio.current_time() + self.patience
 
     def save(self) -> None:
         self.host.durable.update({"term": self.term, "voted for": self.voted_for})
@@ -55,39 +43,39 @@ class Node:
         message = f"{kind} {self.term} {self.host.name}"
         await self.socket.sendto(message.encode(), (self.peers[to], PORT))
 
+    async def campaign(self) -> None:
+        while self.term < self.terms:
+            self.granted = False
+            await trio.sleep(self.patience)
+            if not self.granted and self.term < self.terms:
+                await self.stand()
+
     async def stand(self) -> None:
-        if self.term >= self.terms:
-            self.election_at = self.ask_at = math.inf
-            return
         self.term, self.voted_for, self.votes = self.term + 1, self.host.name, [self.host.name]
         self.save()
-        self.reset_election_timer()
         hocket.note(f"stands in term {self.term}")
-        await self.ask_for_votes()
-
-    async def ask_for_votes(self) -> None:
-        self.ask_at = trio.current_time() + ASK_AGAIN
-        for peer in self.peers:
-            if peer not in self.votes:
-                await self.send(peer, "ask")
+        for _ in range(ROUNDS):
+            for peer in self.peers:
+                if self.votes and peer not in self.votes:
+                    await self.send(peer, "ask")
+            await trio.sleep(ASK_AGAIN)
 
     async def handle(self, kind: str, term: int, sender: str) -> None:
         if term > self.term:
-            self.term, self.voted_for, self.votes, self.ask_at = term, None, [], math.inf
+            self.term, self.voted_for, self.votes = term, None, []
             self.save()
         if term < self.term:
             return
         if kind == "ask" and self.voted_for in (None, sender):
-            self.voted_for = sender
+            self.voted_for, self.granted = sender, True
             self.save()
-            self.reset_election_timer()
             hocket.note(f"votes for {sender} in term {term}")
             await self.send(sender, "vote")
         elif kind == "vote" and self.votes:
             self.count(sender)
             self.tally.supported(self.host.name, term)
             if 2 * len(self.votes) > len(self.peers) + 1:
-                self.votes, self.election_at, self.ask_at = [], math.inf, math.inf
+                self.votes = []
                 self.tally.elected(self.host.name, term)
 
     def count(self, voter: str) -> None:
@@ -113,7 +101,6 @@ class Tally:
         self.candidates: dict[int, str] = {}
 
     def supported(self, name: str, term: int) -> None:
-        hocket.writes("tally")
         hocket.sometimes(CONTESTED, self.candidates.setdefault(term, name) != name)
 
     def elected(self, name: str, term: int) -> None:
@@ -140,7 +127,7 @@ async def raft_election(
     async with hocket.open_network(faults=kinds, budget=faults) as network:
         for index, name in enumerate(names):
             network.start_soon(name, serve, name, ELECTION_TIMEOUT + index // 2 * 0.4)
-        await trio.sleep(2 * ELECTION_TIMEOUT * (terms + 1))
+        await trio.sleep(2 * (ELECTION_TIMEOUT + ROUNDS * ASK_AGAIN) * terms)
         network.cancel_scope.cancel()
     return sorted(tally.leaders.items())
 
@@ -154,5 +141,4 @@ SCENARIO = hocket.Scenario(
         hocket.Flaw("duplicates-counted", "A candidate counts votes, not voters", CountsDuplicates),
     ],
     sometimes=[ELECTED, CONTESTED, RESTARTED],
-    isolated=True,
 )

@@ -31,6 +31,9 @@ def drop_tasks(run: "Run", roots: list[Task], threads: list[Strand]) -> None:
         doomed.update(dict.fromkeys(children))
     found.sort(key=lambda task: run.runner.tasks[task].path)
     run.generators.forget(found)
+    if run.observer is not None:
+        for strand in (*threads, *(run.runner.tasks[task] for task in found)):
+            run.observer.dropped(strand)
     outermost = [task for task in found if _nursery_of(task)._parent_task not in doomed]
     for task in outermost:
         _leave_scopes(run, task)

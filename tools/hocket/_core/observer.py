@@ -48,5 +48,8 @@ class Observer:
 
     def offered(self, fault: Strand) -> None: ...
 
+    def dropped(self, strand: Strand) -> None:
+        """It will never step again, as its host has crashed."""
+
     def acted_globally(self) -> None:
         """This step did something that any other step might notice."""

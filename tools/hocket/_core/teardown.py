@@ -10,6 +10,7 @@ from trio._core._run import GLOBAL_RUN_CONTEXT
 
 from hocket._core.scheduling import RoundRobin
 from hocket._core.stepping import drive
+from hocket._core.watchdog import Interrupt
 
 if TYPE_CHECKING:
     from hocket._core.run import Run
@@ -69,7 +70,8 @@ def _close_coroutines(run: "Run") -> None:
         GLOBAL_RUN_CONTEXT.task = task
         for _ in range(_STEPS_PER_TASK):
             with suppress(BaseException):
-                task.context.run(task.coro.close)
+                # `close` would abandon an inner coroutine that awaits in its clean-up.
+                task.context.run(task.coro.throw, Interrupt())
             if task.coro.cr_frame is None:
                 break
         else:

@@ -80,7 +80,7 @@ class Step:
     holders: list[str] = attrs.Factory(list)  # Of what it waits for, when it began to wait.
     events: list[Event] = attrs.Factory(list)
     woke: list[str] = attrs.Factory(list)
-    withdrew: list[str] = attrs.Factory(list)  # Timers that can no longer step.
+    withdrew: list[str] = attrs.Factory(list)  # Timers, and a crashed host's tasks, that are gone.
     preempts: bool = False  # The task of the step before could have gone on.
     explored: bool = True
     state: dict[str, list[str]] | None = None  # Given only where it changed.

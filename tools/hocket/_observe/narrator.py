@@ -117,7 +117,7 @@ class Narrator(Traffic):
 
     def _note_woken(self, stepped: Strand) -> None:
         step = self._step
-        step.withdrew = [t.path for t in self._timers if not t.ready and t is not stepped]
+        step.withdrew += [t.path for t in self._timers if not t.ready and t is not stepped]
         self._timers = [timer for timer in self._timers if timer.ready]
         for strand in self.run.strands.woken:
             if strand is stepped or not strand.ready:
@@ -201,6 +201,10 @@ class Narrator(Traffic):
 
     def offered(self, fault: Strand) -> None:
         self._introduce(fault)
+
+    def dropped(self, strand: Strand) -> None:
+        self._introduce(strand)
+        self._step.withdrew.append(strand.path)
 
     def run_ends(self) -> None:
         run = self.run

@@ -10,8 +10,9 @@ from hocket._data.story import Step, Story
 from hocket._data.text import count
 from hocket._data.trace import Trace
 from hocket._explain.race import deciding_choice, explain, find_race, instead
+from hocket._explain.report import mishap_lines
 from hocket._explain.telling import Teller
-from hocket.view.diagram import Arrow, Banner, Diagram, Item, Lifeline, Mark, Row
+from hocket.view.diagram import Arrow, Banner, Diagram, Item, Label, Lifeline, Mark, Row
 from hocket.view.items import every_item, stuck_waits
 from hocket.view.selecting import key_steps
 from hocket.view.sheets import MOST_LANES
@@ -47,7 +48,9 @@ def compose(trace: Trace) -> Composed:
     ending = _ending(story)
     verdict, detail = ending.title, "; ".join(ending.lines)
     if nearest is None:
-        return Composed(title, verdict, detail, "", _composition(story, {}), None)
+        return Composed(
+            title, verdict, detail, " ".join(mishap_lines(trace)), _composition(story, {}), None
+        )
 
     race, other = find_race(story, nearest), instead(story, nearest)
     here: Callouts = defaultdict(list)
@@ -55,7 +58,7 @@ def compose(trace: Trace) -> Composed:
     choice = f"Deciding choice. In the passing run, {other}." if other else "Deciding choice."
     here[nearest.parts_at].append(("deciding", choice))
     there[nearest.parts_at].append(("deciding", "The two runs part here."))
-    cause = deciding_choice(story, nearest)
+    cause = " ".join(mishap_lines(trace)) or deciding_choice(story, nearest)
     if race is not None:
         cause = f"The race: {explain(race, story, nearest.story)}"
         texts = ["The race: this comes too early", "The race: this comes too late"]
@@ -74,11 +77,14 @@ def _composition(story: Story, callouts: Callouts, like: Composition | None = No
     for step in story.steps:
         if is_fault(step.lane):
             callouts[step.number].append(("fault", "Injected fault"))
+        callouts[step.number] += [("fault", _sentence(event.text)) for event in step.mishaps]
+    callouts = defaultdict(list, {number: marks for number, marks in callouts.items() if marks})
     racing = [n for n, marks in callouts.items() if any(mark == "race" for mark, _ in marks)]
     beside = list(like.key.lifelines) if like else []
     chosen = key_steps(teller, callouts, beside, like.teller.story.end.message if like else None)
     key = [_row(step, items, callouts) for step, items in chosen]
     full = [_row(step, every_item(teller, step), callouts) for step in story.steps]
+    key, full = _on_one_wire(story, key), _on_one_wire(story, full)
     lanes = _arranged(key, beside)
     appearing = list(dict.fromkeys([*lanes, *(lane for row in full for lane in row.lanes)]))
     opens_at = min(racing or callouts, default=story.end.step)
@@ -92,6 +98,21 @@ def _composition(story: Story, callouts: Callouts, like: Composition | None = No
 
 def _row(step: Step, items: list[Item], callouts: Callouts) -> Row:
     return Row(step.number, step.lane, items, callouts.get(step.number, []))
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _on_one_wire(story: Story, rows: list[Row]) -> list[Row]:
+    """Each connection has wires of its own, which would crowd out the tasks."""
+    wires = [path for path, lane in story.lanes.items() if lane.kind == "wire"]
+
+    def moved(row: Row) -> Row:
+        labels = [item for item in row.items if isinstance(item, Label)]
+        return attrs.evolve(row, items=[attrs.evolve(label, lane=wires[0]) for label in labels])
+
+    return [moved(row) if story.lanes[row.lane].kind == "wire" else row for row in rows]
 
 
 def _arranged(rows: list[Row], like: list[str]) -> list[str]:
@@ -119,17 +140,24 @@ def _lifelines(story: Story, lanes: list[str]) -> dict[str, Lifeline]:
             born.setdefault(lane, step)
         if step.then == "ends" and step.lane not in (CLOCK, EARLY_CLOCK):
             died[step.lane] = step.number
+        died.update(dict.fromkeys(step.withdrew, step.number))
     if story.end.failed:  # A task that ends later does so because of the failure.
         died = {lane: number for lane, number in died.items() if number < story.end.step}
 
     def lifeline(lane: str) -> Lifeline:
+        if story.lanes[lane].kind == "wire":
+            return Lifeline("network", "", None)
         birth, parent = born.get(lane), parent_path(lane)
         is_task = story.lanes[lane].kind == "task"
         helper = is_task and birth and birth.explored and parent != MAIN and parent in story.lanes
-        caption = f"for {story.name(_client(story, lane))}" if helper else ""
-        return Lifeline(story.name(lane), caption, died.get(lane))
+        host = story.lanes[lane].host
+        caption = f"for {story.name(_client(story, lane))}" if helper and not host else ""
+        return Lifeline(story.name(lane), caption, died.get(lane), host)
 
-    return {lane: lifeline(lane) for lane in lanes}
+    groups: defaultdict[object, list[str]] = defaultdict(list)
+    for lane in lanes:
+        groups[story.lanes[lane].host or (lane,)].append(lane)
+    return {lane: lifeline(lane) for group in groups.values() for lane in group}
 
 
 def _client(story: Story, lane: str) -> str:

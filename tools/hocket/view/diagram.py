@@ -56,6 +56,7 @@ class Lifeline:
     name: str
     caption: str
     died: int | None  # The step in which the task ended.
+    host: str = ""  # The lanes of one host stand side by side.
 
 
 @attrs.frozen

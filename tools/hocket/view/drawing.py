@@ -1,6 +1,7 @@
 """Draws a diagram as shapes. The page and the SVG file show the very same ones."""
 
 from bisect import bisect_right
+from itertools import groupby
 
 import attrs
 
@@ -19,7 +20,7 @@ from hocket.view.shapes import (
 )
 from hocket.view.sheets import GUTTER, LANE_WIDTH, Sheet, arrow_text, lay_out
 
-_HEAD_HEIGHT = 64
+_HEAD_HEIGHT, _HOST_HEIGHT = 64, 20
 _NAME_LENGTH, _CAPTION_LENGTH, _LABEL_LENGTH = 18, 24, 70
 _MOST_LINE_LENGTH = 110
 _PADDING = 4
@@ -60,23 +61,27 @@ class Drawing:
 def draw(diagram: Diagram) -> Drawing:
     width, sheets = lay_out(diagram)
     poles, strips, y = [], [], 0
+    above = _HOST_HEIGHT * any(lifeline.host for lifeline in diagram.lifelines.values())
     for sheet in sheets:
-        pen, top, own = _Pen(sheet, diagram.lifelines, width), y, []
+        pen, top, own = _Pen(sheet, diagram.lifelines, width, above), y, []
         if sheet is not sheets[0]:  # The first sheet's heads stand above the drawing.
-            y += _HEAD_HEIGHT
+            y += above + _HEAD_HEIGHT
         for row in sheet.rows:
             own.append(pen.row(row, y) if isinstance(row, Row) else pen.banner(row, y))
             y += own[-1].height
         poles += pen.poles(own, top, y - 12 if sheet is sheets[-1] else y)
         strips += own
-    return Drawing(width, y, _HEAD_HEIGHT, poles, strips)
+    return Drawing(width, y, above + _HEAD_HEIGHT, poles, strips)
 
 
 class _Pen:
     """Draws one sheet. Each method that adds to `_shapes` moves `_y` down past them."""
 
-    def __init__(self, sheet: Sheet, lifelines: dict[str, Lifeline], width: int) -> None:
+    def __init__(
+        self, sheet: Sheet, lifelines: dict[str, Lifeline], width: int, above: int
+    ) -> None:
         self._xs = sheet.xs
+        self._above = above  # The room over the heads, for the names of hosts.
         # A request is drawn where it is received, which may be after its sender has ended.
         self._last_sent = {
             item.source: row.number
@@ -118,7 +123,7 @@ class _Pen:
 
     def poles(self, strips: list[Strip], top: int, bottom: int) -> list[Pole]:
         numbers = [strip.number for strip in strips]
-        poles = []
+        poles, frames = [], self._frames()
         for lane, x in self._xs.items():
             died, end = self._lifelines[lane].died, bottom
             if died is not None:
@@ -126,8 +131,26 @@ class _Pen:
                 last = strips[max(0, bisect_right(numbers, died) - 1)]
                 end = last.top + last.height - 2 if died >= numbers[0] else last.top + 6
             ended = died is not None and died <= numbers[-1] and end < bottom
-            poles.append(Pole(x, top, end if ended else bottom, self._head(lane), ended))
+            head = [*frames.get(lane, ()), *self._head(lane)]
+            poles.append(Pole(x, top, end if ended else bottom, head, ended))
         return poles
+
+    def _frames(self) -> dict[str, list[Shape]]:
+        """A box around the heads of each host's lanes, by the first of them."""
+        frames: dict[str, list[Shape]] = {}
+        for host, group in groupby(self._xs, lambda lane: self._lifelines[lane].host):
+            lanes = list(group)
+            left = self._xs[lanes[0]] - LANE_WIDTH // 2 - 3
+            width = self._xs[lanes[-1]] + LANE_WIDTH // 2 + 3 - left
+            name = Text(
+                "host-name", left + 6, 19, fitted(f"host {host}", int(width / CHARACTER) - 1)
+            )
+            if host:
+                frames[lanes[0]] = [
+                    box("host", left, 3, width, self._above + _HEAD_HEIGHT - 3),
+                    name,
+                ]
+        return frames
 
     def _head(self, lane: str) -> list[Shape]:
         x, lifeline = self._xs[lane], self._lifelines[lane]
@@ -135,9 +158,10 @@ class _Pen:
         lines = [("name", name) for name in names]
         if lifeline.caption:
             lines.append(("caption", fitted(lifeline.caption, _CAPTION_LENGTH)))
-        y = _HEAD_HEIGHT // 2 + 15 - 8 * len(lines)
+        y = self._above + _HEAD_HEIGHT // 2 + 15 - 8 * len(lines)
         texts = [Text(style, x, y + 16 * index, text) for index, (style, text) in enumerate(lines)]
-        return [box("head", x - LANE_WIDTH // 2, 6, LANE_WIDTH, _HEAD_HEIGHT - 7), *texts]
+        outline = box("head", x - LANE_WIDTH // 2, self._above + 6, LANE_WIDTH, _HEAD_HEIGHT - 7)
+        return [outline, *texts]
 
     def _callout(self, mark: Mark, text: str) -> None:
         lines = wrapped(f"{_SYMBOLS[mark]} {text}", self._length, 3)

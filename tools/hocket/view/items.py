@@ -22,6 +22,9 @@ def every_item(teller: Teller, step: Step) -> list[Item]:
     if step.number == teller.story.end.step and (waits := stuck_waits(teller.story)):
         return [_stuck(teller, wait) for wait in waits]
     endings = teller.ending(step, bool(events))
+    if teller.story.lanes[step.lane].kind == "wire":
+        route = teller.story.name(step.lane).removeprefix("wire").partition(" #")[0]
+        endings = [text + route for text in endings]
     return [*items, *(Label("aside", step.lane, text) for text in endings)]
 
 
@@ -40,7 +43,8 @@ def key_items(teller: Teller, step: Step) -> list[Item]:
         events = [event for event in events if event.kind not in _INCIDENTAL]
     items = [_item(teller, step, event) for event in events if event.kind != "spawn"]
     items = [item for item in items if item.style != "aside"]
-    if story.end.kind != "deadlock":  # Otherwise a message is unread only because the run stops.
+    # Otherwise a message is unread only because the run stops.
+    if story.end.kind != "deadlock" and not step.mishaps:
         items = [item for item in items if item.style != "unread"] or items
     if step.lane != MAIN and any(event.kind == "spawn" for event in step.events):
         names = {event.text for event in step.events if event.kind == "spawn"}
@@ -57,6 +61,8 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
     lane, text = step.lane, abridged(event)
     if event.kind == "note":
         return Label("note", lane, text)
+    if event.kind in ("fault", "split"):  # The row's callout tells it.
+        return Label("stuck", lane, "crashes" if lane in step.withdrew else f"▲ {event.kind}")
     if event.kind not in ("send", "receive", "bounce"):
         minor = event.kind in ("close", "spawn") or event.text == "Cancelled"
         return Label("aside" if minor else "action", lane, teller.event(event, _LABEL_LENGTH))

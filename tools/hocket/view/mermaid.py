@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from hocket.view.diagram import Arrow, Banner, Diagram, Row
 from hocket.view.shapes import fitted
@@ -16,7 +17,10 @@ _UNSAFE = re.compile(r"[^\w ()\[\]'/,.=?!-]")
 
 def to_mermaid(diagram: Diagram) -> str:
     ids = {lane: f"L{index}" for index, lane in enumerate(diagram.lifelines)}
-    lines = [f"participant {ids[p]} as {_text(lane.name)}" for p, lane in diagram.lifelines.items()]
+    lines = []
+    for host, lanes in groupby(diagram.lifelines.items(), lambda entry: entry[1].host):
+        group = [f"participant {ids[path]} as {_text(lane.name)}" for path, lane in lanes]
+        lines += [f"box transparent host {_text(host)}", *group, "end"] if host else group
     lines = lines or ["participant L0 as main"]
     everyone = f"L0,L{len(ids) - 1}" if len(ids) > 1 else "L0"
     for row in diagram.rows:
