@@ -261,6 +261,16 @@ def test_the_verdict_names_what_cannot_be_seen_into(write):
     assert prove(subject.main).assumes[0].endswith("these types: Compress")
 
 
+def test_pytests_own_folders_stay_even_if_mkdir_is_wrapped(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(os, "mkdir", lambda *args, mkdir=os.mkdir: mkdir(*args))
+
+    async def program():
+        tmp_path_factory.mktemp("stays")
+
+    assert explore(program, runs=1).verdict == "passed"
+    assert (tmp_path_factory.getbasetemp() / "stays0").is_dir()
+
+
 def test_a_file_too_large_to_copy_is_refused_before_it_is_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LARGEST_COPY", 2)
     (path := tmp_path / "large").write_text("data")

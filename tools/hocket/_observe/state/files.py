@@ -26,6 +26,7 @@ LARGEST_COPY = 256 * 2**20
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _KEPT = ("logging", "importlib", "_frozen_importlib_external")  # Logs, and compiled modules.
+_PYTESTS_FOLDERS = ("_pytest.tmpdir", "_pytest.cacheprovider")
 
 
 class _Path(NamedTuple):
@@ -169,6 +170,8 @@ class _TooLarge(Exception):
 
 
 def _is_for_a_tool() -> bool:
+    if any(frame.f_globals.get("__name__") in _PYTESTS_FOLDERS for frame, _ in current_frames()):
+        return True  # Whatever wrappers lie in between.
     for frame, _ in walk_stack(sys._getframe(3)):  # From the caller of the wrapped function.
         module = str(frame.f_globals.get("__name__"))
         package = module.partition(".")[0]
