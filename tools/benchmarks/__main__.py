@@ -19,6 +19,7 @@ from hocket.strategies import STRATEGIES
 
 class Section(StrEnum):
     rates = auto()
+    threads = auto()
     share = auto()
     steps = auto()
     programs = auto()
@@ -68,6 +69,7 @@ def main(
     own = [finding.Case(name, name) for name in target or ()]
     measure: dict[Section, Callable[[], Iterable[Figure]]] = {
         Section.rates: lambda: rates.rates(rounds),
+        Section.threads: lambda: rates.threads(rounds),
         Section.share: lambda: rates.shares(rounds),
         Section.steps: lambda: rates.step_costs(rounds),
         Section.programs: lambda: find("programs", own or finding.programs(), peers and not own),

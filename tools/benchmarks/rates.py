@@ -70,6 +70,17 @@ def rates(rounds: int) -> Iterator[Figure]:
                 yield Figure.of("Hocket's rate as a multiple of", name, tool, times)
 
 
+def threads(rounds: int) -> Iterator[Figure]:
+    repeats: dict[str, Callable[[int], object]] = {
+        "hocket": partial(explore, speed.jobs),
+        "trio.run": partial(peers.with_trio, speed.jobs),
+    }
+    samples = interleaved({tool: partial(_rate, it, 1_000) for tool, it in repeats.items()}, rounds)
+    for tool, taken in samples.items():
+        yield Figure.of("Schedules per CPU second", "jobs", tool, taken)
+    yield Figure.of("Hocket's rate as a multiple of", "jobs", "trio.run", ratios(*samples.values()))
+
+
 def _rate(repeat: Callable[[int], object], runs: int) -> float:
     return runs / cpu_seconds(partial(repeat, runs))
 

@@ -1,6 +1,6 @@
 """Checks that saved traces replay step for step in new processes, under other hash seeds.
 
-Run from the checkout: python -m tools.benchmarks.replays [--traces 1000]
+Run from the checkout: python -m tools.benchmarks.replays [--traces 1000] [--threads]
 """
 
 import argparse
@@ -22,7 +22,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 TRACES_PER_PROCESS = 25
 
 
-def searches() -> Iterator[dict[str, Any]]:
+def searches(threads: bool) -> Iterator[dict[str, Any]]:
     crowd, races = PROGRAMS / "crowd.py", PROGRAMS / "races.py"
     cases: list[dict[str, Any]] = [
         {"target": f"{crowd}:crowd"},
@@ -32,15 +32,19 @@ def searches() -> Iterator[dict[str, Any]]:
         {"target": "concurrent-resume", "flaw": "double-load"},
         {"target": "evict-pending-mail", "flaw": "unpinned-eviction"},
     ]
+    if threads:
+        names = ("threads.py:pipeline", "threads.py:transfers", "speed.py:jobs", "crowd.py:crowd")
+        faults = ("", "lines", "timers")
+        cases = [{"target": f"{PROGRAMS}/{name}", "faults": f} for name in names for f in faults]
     strategies = list(STRATEGIES)
     for seed in itertools.count():
         for case in cases:
             yield case | {"seed": seed, "strategy": strategies[seed % len(strategies)]}
 
 
-def record(wanted: int, folder: Path) -> list[Path]:
+def record(wanted: int, folder: Path, threads: bool = False) -> list[Path]:
     paths: list[Path] = []
-    remaining = searches()
+    remaining = searches(threads)
     while len(paths) < wanted:
         result = hocket.explore(
             **next(remaining), runs=10, keep_going=True, shrink=False, save_passing=True, out=folder
@@ -76,6 +80,7 @@ def mismatches(paths: list[Path]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=1_000)
+    parser.add_argument("--threads", action="store_true", help="use only programs with threads")
     parser.add_argument("--check", nargs="+", help="print those of these traces that differ")
     options = parser.parse_args()
     if options.check:
@@ -83,7 +88,7 @@ def main() -> int:
             print(path)
         return 0
     with tempfile.TemporaryDirectory() as folder:
-        paths = record(options.traces, Path(folder))
+        paths = record(options.traces, Path(folder), options.threads)
         endings = Counter(trace.read(path).story.end.kind for path in paths)
         different = mismatches(paths)
     print(f"{len(paths) - len(different):,} of {len(paths):,} traces replayed step for step")

@@ -28,6 +28,12 @@ def test_a_stored_trace_opens_whole_and_replays(kind):
     assert hocket.replay(path).failure.kind == kind
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_trace_replays_in_the_model_of_its_version(version):
+    path = FIXTURES.parent / "trace-world" / f"{version}.json"
+    assert hocket.replay(path).outcomes == {traces.read(path).story.end.message: 1}
+
+
 def test_a_trace_saved_again_by_an_editor_reads_as_before(tmp_path):
     text = json.dumps(json.loads(SAMPLE.read_text()), indent=2).replace("\n", "\r\n\r\n")
     assert traces.read(written(tmp_path, f"\ufeff\r\n{text}\r\n")) == traces.read(SAMPLE)

@@ -45,6 +45,12 @@ def test_traces_replay_step_for_step_in_a_new_process(tmp_path, monkeypatch):
     assert replays.mismatches([*paths, doctored]) == [str(doctored)]
 
 
+@pytest.mark.soundness
+def test_traces_with_threads_replay_step_for_step_in_a_new_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert replays.mismatches(replays.record(50, tmp_path, threads=True)) == []
+
+
 def test_the_global_random_is_seeded_for_each_run():
     async def program():
         number = random.random()

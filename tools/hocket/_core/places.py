@@ -73,9 +73,8 @@ def is_users(frame: FrameType) -> bool:
 
 @cache
 def _is_users(file: str, module: str) -> bool:
-    return not (
-        file.startswith(("<frozen", "<attrs", "<cattrs", *_INSTALLED)) or _is_machinery(module)
-    )
+    generated = file.startswith("<") and module != "__main__"  # As by attrs, or for a named tuple.
+    return not (generated or file.startswith(_INSTALLED) or _is_machinery(module))
 
 
 def current_frames(innermost: FrameType | None = None) -> Iterator[tuple[FrameType, int]]:

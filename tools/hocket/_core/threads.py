@@ -138,7 +138,7 @@ class Threads:
 
     def switch(self, worthwhile: Callable[[], bool] | None = None) -> None:
         """Lets the scheduler pick another strand here, if there is one."""
-        if not self.live or self._run.ending is not None:
+        if not self.live or self._run.ending is not None or self._run.control.model.original:
             return
         if self._spacing > 1 and worthwhile is None and self._is_passed_over():
             return

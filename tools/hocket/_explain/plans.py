@@ -174,7 +174,7 @@ class Trials:
     """
 
     def __init__(self, harness: Harness, original: Recording, steps: int, seconds: float) -> None:
-        self._stage = harness
+        self._harness = harness
         self._random_seed = original.random_seed
         self._most_steps = 3 * len(original.schedule) + 500
         self._steps_left = steps
@@ -186,7 +186,7 @@ class Trials:
 
     def run(self, plan: Plan) -> tuple[Guide, Recording]:
         guide = Guide(plan)
-        with self._stage.begin(guide, self._random_seed) as run:
-            self._stage.drive(run, guide, self._most_steps)
+        with self._harness.begin(guide, self._random_seed) as run:
+            self._harness.drive(run, guide, self._most_steps)
         self._steps_left -= run.steps + 20
         return guide, run.recording

@@ -21,6 +21,7 @@ from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, name_of, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
+from hocket._explain.plans import Plan, Trials
 from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
@@ -182,7 +183,10 @@ class Search:
             with suppress(Diverged):
                 if follow(self.harness, found.first).recording.signature == found.first.signature:
                     continue
-            raise _StartAgain(control.model)
+            # The ticks may only have parted a tie, so follow the schedule as far as it fits.
+            trials = Trials(self.harness, found.first, steps=0, seconds=0)
+            if trials.run(Plan.of(found.first.schedule))[1].signature != found.first.signature:
+                raise _StartAgain(control.model)
         control.model = model
 
     def _diagnose(self, found: Found, thorough: bool) -> Failure:

@@ -37,8 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "hocket(runs, seconds, seed, strategy, faults, max_steps, keep_going, shrink, prove, "
-        "isolated, bound, off): run this async test under many schedules of its Trio tasks",
+        "hocket(runs, seconds, seed, strategy, faults, max_steps, step_seconds, keep_going, "
+        "shrink, prove, isolated, bound, off): run this async test under many schedules",
     )
     if config.getoption("hocket_replay") is not None:
         from hocket.pytest_plugin.replaying import Replaying
