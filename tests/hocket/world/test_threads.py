@@ -139,6 +139,13 @@ async def a_task_that_a_thread_started_begins_before_its_job_returns():
 
 
 @correct
+async def a_job_has_its_name():
+    thread = await run_sync(threading.current_thread)
+    name = await run_sync(lambda: threading.current_thread().name, thread_name="named")
+    return name, thread.name.startswith("Trio thread")
+
+
+@correct
 async def a_raw_thread_delivers():
     results = queue.SimpleQueue()
     trio.lowlevel.start_thread_soon(int, results.put)

@@ -8,6 +8,7 @@ from hocket._core.interception import (
     direct_delivery,
     intercept,
     job_function,
+    name_thread,
     start_worker,
     take_over,
 )

@@ -21,7 +21,7 @@ import trio._timeouts
 from trio import CancelScope, CapacityLimiter, Event, MemoryReceiveChannel, MemorySendChannel
 from trio._channel import MemoryChannelState, RecvChanWrapper
 from trio._core._run import _TaskStatus
-from trio._core._thread_cache import ThreadCache
+from trio._core._thread_cache import ThreadCache, set_os_thread_name
 from trio._util import ConflictDetector, NoPublicConstructor
 from trio.lowlevel import ParkingLot, RunVar, Task
 from trio.testing import Sequencer
@@ -102,6 +102,11 @@ def start_worker(body: Callable[[], object]) -> None:
         worker._worker_lock = _Expired()
 
     cache.start_thread_soon(body, retire)
+
+
+def name_thread(ident: int, name: str) -> None:
+    if set_os_thread_name is not None:
+        set_os_thread_name(ident, name)
 
 
 def direct_delivery(deliver: Function) -> Function:

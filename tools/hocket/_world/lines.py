@@ -32,9 +32,11 @@ class _Tracer:
 
     def on_line(self, frame: FrameType, event: str, _: object) -> Any:
         if event == "line" and active.run is self._run and self._run.threads is not None:
+            steps, code = self._run.steps, frame.f_code
             self._run.threads.switch(partial(self._is_due, frame))
-            # Before Python 3.13 a stale copy of the variables would be written back to them.
-            frame.f_locals  # noqa: B018
+            if steps != self._run.steps and (code.co_freevars or code.co_cellvars):
+                # Before Python 3.13, a stale copy of the shared variables may be written back.
+                frame.f_locals  # noqa: B018
         return self.on_line
 
     def _is_due(self, frame: FrameType) -> bool:

@@ -21,6 +21,7 @@ from hocket._core import (
     ThreadStrand,
     direct_delivery,
     frames_of_thread,
+    name_thread,
     start_worker,
     uncontrolled,
 )
@@ -164,6 +165,7 @@ class _Worker:
     """As in Trio, a later job gets a thread that is idle."""
 
     thread: threading.Thread
+    shown_as = ""  # By the operating system.
 
     def __init__(self) -> None:
         self.baton = Baton()
@@ -204,11 +206,15 @@ class Job(_Threaded):
         self._name, self._for_the_loop = name, for_the_loop
 
     def body(self) -> None:
-        if self._name is not None:
-            self.thread._name = self._name
+        thread, own_name = self.thread, self.thread._name
+        thread._name = own_name if self._name is None else self._name
+        if thread._name != self._worker.shown_as:
+            self._worker.shown_as = thread._name
+            name_thread(self.ident, thread._name)
         tracer = sys.gettrace()
         lines.trace_this_thread()
         self._results.append(outcome.capture(self._jobs.pop()))
+        thread._name = own_name
         if sys.gettrace() is not tracer:
             sys.settrace(tracer)
         if not self._for_the_loop:

@@ -142,7 +142,9 @@ def _added_in_python(kind: type) -> tuple[Facet, ...]:
     slots = [it for base in kind.__mro__ for it in _slots(base)]
     if kind is trio.lowlevel.Task:
         slots = [it for it in slots if it.__name__ not in _STATISTICS]
+    # A type written in C, such as one of cffi's, may keep a dict to itself.
+    has_dict = kind.__dictoffset__ and any("__dict__" in vars(base) for base in kind.__mro__)
     return (
         *([facets.fields(slots)] if slots else []),
-        *([facets.INSTANCE_DICT] if kind.__dictoffset__ else []),
+        *([facets.INSTANCE_DICT] if has_dict else []),
     )
