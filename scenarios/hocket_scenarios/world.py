@@ -29,11 +29,12 @@ from hocket_actors import (
     StoreError,
     ThreadId,
     Turn,
+    open_runtime,
 )
 from hocket_actors.events import Event, TurnEnded
 from hocket_actors.protocols.closing import stop_sessions
 from hocket_actors.runtime import start_runtime
-from hocket_actors.stores.memory import STALL_SECONDS, Fault
+from hocket_actors.stores.memory import STALL_SECONDS, Fault, MemoryStorage
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.board import Board
 from hocket_scenarios.faults import CRASH, FaultInjected, Faults, Saboteur, declare_footprint
@@ -107,7 +108,7 @@ class World:
         classes = tuple(invariants)
         self._routes = routes_for(classes)  # type: ignore[arg-type]  # Classes are hashable.
         self._invariants = [invariant(config) for invariant in classes]
-        self._outage: Callable[[Operation], bool] = lambda operation: False
+        self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
@@ -127,10 +128,7 @@ class World:
         failure, started = None, False
         async with trio.open_nursery() as nursery:
             self._scope, self._live, self.crashed = nursery.cancel_scope, True, False
-            storage = self.disk.open(self._inject, self._touch, self._leave)
-            for invariant in self._invariants:
-                invariant.config, invariant.disk = self.config, self.disk
-            self.publish(Booted(storage.epoch))
+            storage = self._open_disk()
             try:
                 with self._sabotaged(faults):
                     self._root = await start_runtime(
@@ -152,6 +150,31 @@ class World:
             raise failure
         if not started:
             raise CrashedWhileBooting
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Runtime]:
+        """Like `boot`, but through `open_runtime`, with no check at the end and no crashes."""
+        self._live, self.crashed = True, False
+        try:
+            async with open_runtime(
+                self._open_disk(),
+                self.behaviour,
+                self.config,
+                design=self.design,
+                observer=self.publish,
+            ) as self._root:
+                self._tell_monitors(Started())
+                yield self._root
+        finally:
+            hocket.writes(_WORLD)
+            self._live = False
+
+    def _open_disk(self) -> MemoryStorage:
+        storage = self.disk.open(self._inject, self._touch, self._leave)
+        for invariant in self._invariants:
+            invariant.config, invariant.disk = self.config, self.disk
+        self.publish(Booted(storage.epoch))
+        return storage
 
     @contextlib.asynccontextmanager
     async def explored(self, faults: Faults | None = None) -> AsyncIterator[None]:
@@ -252,17 +275,20 @@ class World:
                 )
 
     @contextlib.contextmanager
-    def outage(self, operation: Operation, *, after: int = 0) -> Iterator[None]:
-        """Every such operation fails, once so many have been let through.
+    def outage(
+        self, operation: Operation, fault: Fault = Fault.TEAR, *, after: int = 0
+    ) -> Iterator[None]:
+        """Every such operation has the fault, once so many have been let through.
 
         The runtime gives up on a write in the end, so give it a follow-up before the next `check`.
         """
         seen = itertools.count()
 
-        def strikes(current: Operation) -> bool:
-            if current is operation:
-                hocket.writes("faults")
-            return current is operation and next(seen) >= after
+        def strikes(current: Operation) -> Fault | None:
+            if current is not operation:
+                return None
+            hocket.writes("faults")
+            return fault if next(seen) >= after else None
 
         before, self._outage = self._outage, strikes
         hocket.writes("faults")
@@ -285,7 +311,11 @@ class World:
 
     def expect(self, subject: object, actual: object, expected: object) -> None:
         """Fails `matches-model` unless they are equal. For what the rules leave no choice in."""
-        self.publish(Compared(subject, actual, expected))
+        compared = Compared(subject, actual, expected)
+        if actual != expected:
+            hocket.note(compared)
+        # Between boots too, but not among the tasks that a crash leaves to unwind.
+        self._tell_monitors(compared, even_if_down=not self.crashed)
 
     def count(self, kind: type[Event], **fields: object) -> int:
         """How many such events there have been since the latest `explored` began."""
@@ -305,11 +335,11 @@ class World:
             hocket.note(event)
         self._tell_monitors(event)
 
-    def _tell_monitors(self, event: Event) -> None:
+    def _tell_monitors(self, event: Event, *, even_if_down: bool = False) -> None:
         """By itself, for bookkeeping that would only clutter a report."""
         __tracebackhide__ = True
         hocket.reads(_WORLD)
-        if self._live:
+        if self._live or even_if_down:
             for position, method in self._routes[type(event)]:
                 invariant = self._invariants[position]
                 try:
@@ -333,7 +363,7 @@ class World:
     def _inject(self, operation: Operation, thread: ThreadId | None) -> Fault | None:
         hocket.reads("faults")
         mishap = self._saboteur and self._saboteur.strike(operation)
-        if not (mishap := mishap or (Fault.TEAR if self._outage(operation) else None)):
+        if not (mishap := mishap or self._outage(operation)):
             return None
         self.publish(FaultInjected(mishap, operation.label, thread))
         if isinstance(mishap, Fault):

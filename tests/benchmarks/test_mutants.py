@@ -31,6 +31,10 @@ def test_steps_are_left_out_and_swapped_and_wording_is_left_alone(monkeypatch):
     post = "await tree.mailbox.ask(Post(task))"
     assert ("step.removal", f"- {post}", "+ pass") in changes
     assert ("step.swap", f"- {post}", f"+ {post}") in changes
+    source = (TOOLS.parent / "actors/hocket_actors/protocols/spawning.py").read_text().splitlines()
+    for one in mutants:
+        around = {f"- {source[number - 1].strip()}" for number in one.lines}
+        assert {line for line in one.change if line[0] == "-"} <= around
     assert not any("assert" in line for change in changes for line in change)
 
 

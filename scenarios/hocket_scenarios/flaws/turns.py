@@ -2,7 +2,8 @@
 
 from hocket_actors import StaleStep, Step, Turn
 from hocket_actors.actor import Later
-from hocket_actors.session import RunTurn, Session, Stop, WorkerEnded
+from hocket_actors.events import Cause
+from hocket_actors.session import AwaitFinal, RunTurn, Session, Stop, WorkerEnded
 from hocket_actors.status import INTERRUPTED
 from hocket_actors.worker import Worker
 from hocket_scenarios.defining import flaw
@@ -60,4 +61,18 @@ TURN_LEFT_OPEN = flaw(
     "turn-left-open",
     "A task that outlives its turn's behaviour can still write to the rollout",
     turn=NeverEnds,
+)
+
+
+class LetsTheTurnFinish(Session):
+    def on_stop(self, message: Stop) -> Later | None:
+        if message.cause is Cause.EXIT and self.turn is not None:
+            return self.park(AwaitFinal)
+        return super().on_stop(message)
+
+
+EXIT_AWAITS_TURNS = flaw(
+    "exit-awaits-turns",
+    "Leaving the runtime waits for the turns under way, and drops one that never ends",
+    session=LetsTheTurnFinish,
 )

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import trio
 
-from hocket_actors import OutcomeUnknown, Status, Turn, UnknownAgent
+from hocket_actors import Agent, OutcomeUnknown, Skip, Status, Turn, UnknownAgent
 from hocket_actors.actor import Later
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import AwaitMail, Mailbox
-from hocket_actors.protocols import eviction, performing, watching
+from hocket_actors.protocols import eviction, performing, resuming, watching
 from hocket_actors.registry import Lookup
 from hocket_actors.residency import Claim
 from hocket_actors.session import TakeResults
@@ -102,4 +102,17 @@ WAITS_WRITE_AT_ONCE = flaw(
     "waits-write-at-once",
     "Each wait of a turn writes its result to the rollout, even while another task is writing",
     turn=TakesResultsUnguarded,
+)
+
+
+async def walk_in_one_go(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
+    for edge in await tree.graph.descendants(top.thread):
+        await tree.graph.children(edge.child)
+    return await resuming.walk_v1(tree, top, skipped)
+
+
+SILENT_RESUME = flaw(
+    "silent-resume",
+    "A resume reads the whole graph before it registers anyone, so a slow one is taken for stuck",
+    walk_v1=walk_in_one_go,
 )

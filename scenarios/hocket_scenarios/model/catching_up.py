@@ -33,9 +33,9 @@ async def catch_up(model: Model, operator: Operator, snapshot: Snapshot) -> None
         thread = Thread(agent.thread, agent.path, parent, agent.role, agent.request_id)
         thread.open = agent.thread not in edges or edges[agent.thread].status is EdgeStatus.OPEN
         if history := snapshot.histories.get(agent.thread):
-            unread = [
-                one for one in snapshot.unread.get(agent.thread, ()) if one not in history.mail
-            ]
+            stored = snapshot.unread.get(agent.thread, ())
+            unread = [one for one in stored if one not in history.mail]
+            thread.task_in_both = any(one.triggers for one in stored if one not in unread)
             thread.read, thread.unread = [*map(letter, history.mail)], [*map(letter, unread)]
             thread.requests = {request(one) for one in history.mail + unread if one.has_request_id}
             thread.status = RUNNING if agent.thread in operator.blocked else history.status

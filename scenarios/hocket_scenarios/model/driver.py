@@ -37,7 +37,6 @@ from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model.sequential import Model
 
-WAIT_SECONDS = 10
 _NEVER_CREATED = "t0-1"
 
 MISUSES: dict[str, Callable[[Any], Awaitable[object]]] = {
@@ -158,12 +157,12 @@ class Operator:
                 await root.prompt(text, request_id=request_id)
             case op.GetStatus():
                 return await me.status(target)
-            case op.Wait(targets):
+            case op.Wait(targets, _, timeout):
                 names = {one: self._name(one, me) for one in targets}
-                final = await me.wait(*names.values(), timeout=WAIT_SECONDS)
+                final = await me.wait(*names.values(), **_given(timeout=timeout))
                 return {one: final[name] for one, name in names.items() if name in final}
-            case op.WaitForMail():
-                return await me.wait_for_mail(timeout=WAIT_SECONDS)
+            case op.WaitForMail(_, timeout):
+                return await me.wait_for_mail(**_given(timeout=timeout))
             case op.Interrupt():
                 return await me.interrupt(target)
             case op.Finish() if me.agent.thread in self.blocked:
@@ -186,7 +185,7 @@ class Operator:
                     return _letters(read), _letters(await me.unread(target), but=read)
                 return _letters(read), None
             case op.ListAgents(prefix, cold):
-                listed = await me.list_agents(self._name(prefix, me), cold=cold)
+                listed = await me.list_agents(self._name(prefix, me), **_given(cold=cold))
                 return [(one.agent.path, one.status, one.loaded) for one in listed]
             case op.Configure(settings):
                 await root.configure(settings)
@@ -265,6 +264,11 @@ async def _next_step(turn: Turn) -> object:
     except StaleStep as error:
         refusal = type(error)
     return step.turn, _setup(step), _letters(step.mail), refusal
+
+
+def _given(**options: object) -> dict[str, Any]:
+    """The rest are left to their defaults."""
+    return {name: value for name, value in options.items() if value}
 
 
 def _setup(step: Step) -> Setup:

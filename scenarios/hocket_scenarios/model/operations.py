@@ -60,11 +60,13 @@ class GetStatus:
 class Wait:
     targets: tuple[Target, ...]
     caller: str = "/root"
+    timeout: float | None = None
 
 
 @attrs.frozen
 class WaitForMail:
     caller: str = "/root"
+    timeout: float | None = None
 
 
 @attrs.frozen

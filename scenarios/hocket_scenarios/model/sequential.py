@@ -34,6 +34,8 @@ class Thread:
     """Each sender and request id that it has been sent mail under. The user is None."""
     askers: tuple[int, ...] = ()
     """Those whose follow-ups its last turn read."""
+    task_in_both: bool = False
+    """A crash left a task in the Mailbox as well as the history, until the next load."""
 
     @property
     def tasks(self) -> list[str]:
@@ -278,7 +280,7 @@ class Model:
     def _start_session(self, number: int) -> None:
         setup = self._setup(self.threads[number].role)
         self._take_slot(number)
-        self.threads[number].setup = setup
+        self.threads[number].setup, self.threads[number].task_in_both = setup, False
 
     def _load(self, number: int, *, then_use: bool = False) -> None:
         if not self.is_loaded(number):
@@ -486,6 +488,7 @@ class Model:
                             self._bring_back(number, load=v1)
                     (level if number in self.registry.values() else skipped).append(number)
             back += level
-        waiting = [n for n in back if self.threads[n].tasks and not self.is_loaded(n)]
+        cold = [number for number in back if not self.is_loaded(number)]
+        waiting = [n for n in cold if self.threads[n].tasks or self.threads[n].task_in_both]
         status = ANY if self.threads[top].tasks else self._status(top)
         return op.Back(status, tuple(back), tuple(skipped), tuple(waiting))

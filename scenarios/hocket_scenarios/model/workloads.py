@@ -23,6 +23,8 @@ NAMES = "abc"
 TEXTS = ("one", "two", "three")
 TASKS = ("one", op.BLOCK, op.BLOCK, op.BLOCK, "two", op.SETUP, op.FAIL, op.NUMBER)
 REQUEST_IDS = (None, None, "r1", "r1", "r2")
+TIMEOUTS: dict[float | None, float] = {None: 30, 0.5: 10, 20: 20, 1e9: 3600}
+"""What a wait asks for, and how long it then lasts."""
 SETTINGS = (
     Settings({"critic": Role("Find fault.", ("read",))}),
     Settings({"critic": Role("Be kind."), "default": Role("Help.")}, Policy(cwd="elsewhere")),
@@ -109,7 +111,10 @@ def any_operation(
         case op.Prompt:
             return op.Prompt(choose(tasks, "task"), request_id())
         case op.Wait:
-            return op.Wait(tuple(target() for _ in range(choose((1, 2), "targets"))), caller())
+            targets = tuple(target() for _ in range(choose((1, 2), "targets")))
+            return op.Wait(targets, caller(), choose([*TIMEOUTS], "timeout"))
+        case op.WaitForMail:
+            return op.WaitForMail(caller(), choose([*TIMEOUTS], "timeout"))
         case op.Interrupt:
             return op.Interrupt(choose([target(), *blocked], "target"), caller())
         case op.Resume:
@@ -127,7 +132,7 @@ def any_operation(
     if kind in (op.Finish, op.NextStep):
         made = kind(choose(blocked or ["/root"], "turn"))
     else:
-        made = kind(caller() if kind in (op.ReadMail, op.WaitForMail) else target())
+        made = kind(caller() if kind is op.ReadMail else target())
     return made
 
 

@@ -83,13 +83,19 @@ class Workload:
         kinds = few_kinds() if maybe("use only a few operations") else workloads.KINDS
         for _ in range(operations):
             operation = workloads.next_operation(hocket.choose, self.model, kinds)
-            before = len(self.world.events)
+            before, began = len(self.world.events), trio.current_time()
             result = await self.operator.apply(operation)
-            if announcement := _announcement(operation, result):
+            seconds, expected = round(trio.current_time() - began, 3), 0.0
+            # The invariants know of a call only by its event, so check here that it came.
+            kind: type[events.Event] | None = None
+            if isinstance(operation, op.Wait | op.WaitForMail) and not result:
+                kind, expected = events.WaitTimedOut, workloads.TIMEOUTS[operation.timeout]
+            elif isinstance(operation, op.Send | op.FollowUp | op.Spawn) and result is None:
+                kind = None if operation.request_id else events.MailAcknowledged
+            if kind is not None:
                 published = [type(event) for event in self.world.events[before:]]
-                self.world.expect(
-                    f"{announcement.__name__} events", published.count(announcement), 1
-                )
+                self.world.expect(f"the count of {kind.__name__}", published.count(kind), 1)
+            self.world.expect(f"the time that {operation} took", seconds, expected)
             await self.compare(operation, result)
             if self.model.undecided:
                 await self.catch_up()
@@ -120,16 +126,6 @@ class Workload:
                     nursery.start_soon(call_repeatedly, name, name=name)
         finally:
             self.nested_calls_left = 0
-
-
-def _announcement(operation: op.Operation, result: object) -> type[events.Event] | None:
-    """The invariants know of a call only by its event, so they cannot notice that it is missing."""
-    match operation:
-        case op.Send(request_id=None) | op.FollowUp(request_id=None) | op.Spawn(request_id=None):
-            return events.MailAcknowledged if result is None else None
-        case op.Wait() | op.WaitForMail():
-            return None if result else events.WaitTimedOut
-    return None
 
 
 async def _cancel(scope: trio.CancelScope) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+import attrs
+
 import hocket
 from hocket_actors import Agent, Config, DepthLimit, Design, State, Turn, Version, events
 from hocket_scenarios.defining import require, scenario
@@ -81,7 +83,8 @@ async def registered_limit(design: Design | None, *, spawners: int = 2, limit: i
     flaws=[registry.DEPTH_UNCHECKED],
     isolated=True,
 )
-async def depth_limit(design: Design | None, *, depth: int = 1) -> object:
+async def depth_limit(design: Design | None, *, depth: int = 2) -> object:
+    """It is then resumed by id, under a lower limit."""
     require(1, depth=depth)
     action = hocket.choose(("spawn", "resume"), "what the deepest agent does")
 
@@ -104,6 +107,11 @@ async def depth_limit(design: Design | None, *, depth: int = 1) -> object:
         refused = error.startswith(DepthLimit.__name__)
         hocket.sometimes("a spawn was too deep", refused and action == "spawn")
         hocket.sometimes("a resume was too deep", refused and action == "resume")
+        deepest = (await root.list_agents())[-1].agent
+    if depth > 1:
+        world.config = attrs.evolve(config, max_depth=depth - 1)
+        async with world.boot() as root:
+            await world.call("resumer", partial(root.resume, deepest))
     return {"action": action, "refused": refused}
 
 

@@ -126,13 +126,19 @@ async def late_reply(design: Design | None) -> object:
 # Not isolated: the task and the Worker share the Turn.
 @scenario(
     "stray-task",
-    "A task that a turn started outlives it, and records a reply as the turn ends",
+    "A task that a turn started outlives it, records a reply as the turn ends, and waits",
     flaws=[turns.TURN_LEFT_OPEN],
 )
 async def stray_task(design: Design | None) -> object:
     async def stray(turn: Turn) -> None:
         with contextlib.suppress(StaleStep):
             await turn.record(turn.step, "a slow reply")
+        await trio.sleep(1)
+        await world.call("model", partial(ask, turn))
+
+    async def ask(turn: Turn) -> None:
+        await turn.wait(await turn.spawn("helper", "help"))
+        world.expect("the unread mail", await turn.unread(turn.agent), ())
 
     async def leave_a_task(turn: Turn) -> str:
         if turn.text == "think":

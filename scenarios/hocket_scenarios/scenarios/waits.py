@@ -87,7 +87,8 @@ async def delegation(design: Design | None, *, helpers: int = 2) -> object:
             async with trio.open_nursery() as nursery:
                 for number in range(helpers):
                     nursery.start_soon(turn.wait, await turn.spawn(f"helper_{number}", "help"))
-                await turn.record(turn.step, "waiting")
+                for _ in range(helpers + 2):
+                    await turn.record(turn.step, "waiting")
         return "done"
 
     world = World(design, Config(capacity=helpers + 1), delegate)
@@ -100,6 +101,8 @@ async def delegation(design: Design | None, *, helpers: int = 2) -> object:
                 await world.call("user", partial(root.interrupt, "job"))
         await world.rest()
         status, unread = await root.status("job"), len(await root.unread("job"))
+        if not interrupts:
+            world.expect("the job's answer and unread mail", (status.text, unread), ("done", 0))
         hocket.sometimes("the job's waits took every result", not unread)
     return {"status": status.state.value, "unread": unread}
 
@@ -111,12 +114,18 @@ async def delegation(design: Design | None, *, helpers: int = 2) -> object:
     isolated=True,
 )
 async def wait_beside_turn(design: Design | None) -> object:
-    world = World(design, Config())
+    async def think(turn: Turn) -> str:
+        await trio.sleep(5 if turn.text == "think" else 0)
+        return "done"
+
+    world = World(design, Config(), think)
     async with world.boot() as root:
 
         async def ask() -> None:
             await root.wait(await root.spawn("a", "task"))
+            world.expect("the time that the wait took", trio.current_time() - began, 0)
 
+        began = trio.current_time()
         async with world.explored():
             await world.race({"waiter": ask, "user": partial(root.prompt, "think")})
         world.expect("the unread mail", await root.unread(root.agent), ())

@@ -9,8 +9,8 @@ from typing import Annotated
 import attrs
 import typer
 
-from benchmarks.mutants.making import PACKAGE, files, mutants_of
-from benchmarks.mutants.trying import try_source
+from benchmarks.mutants.making import files, mutants_of
+from benchmarks.mutants.trying import try_source, try_unchanged
 
 
 def main(
@@ -30,14 +30,15 @@ def main(
     ]
     if not mutants:
         raise typer.BadParameter(f"no mutant has the file {file!r} and the operator {operator!r}")
-    unchanged = try_source("actor.py", (PACKAGE / "actor.py").read_text(), runs, seed)
-    if unchanged.verdict != "survived":
-        typer.echo(f"The runtime must pass as it is, but: {unchanged}", err=True)
+    if (reached := try_unchanged(runs, seed)) is None:
+        typer.echo("The scenarios must pass on the runtime as it is.", err=True)
         raise typer.Exit(2)
     random.Random(seed).shuffle(mutants)
     totals = Counter[str]()
     for mutant in mutants[: sample or None]:
-        fate = try_source(mutant.file, mutant.source, runs, seed)
+        lines = {(mutant.file, line) for line in mutant.lines}
+        scenarios = [name for name, run in reached.items() if run & lines]
+        fate = try_source(mutant.file, mutant.source, runs, seed, scenarios)
         totals[fate.verdict] += 1
         place = {"file": mutant.file, "function": mutant.function, "operator": mutant.operator}
         print(json.dumps(attrs.asdict(fate) | place | {"change": mutant.change}), flush=True)

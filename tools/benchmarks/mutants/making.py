@@ -3,6 +3,7 @@
 A step left out and two steps swapped are the commonest mistakes in a protocol.
 """
 
+import ast
 import difflib
 import itertools
 from collections.abc import Iterator
@@ -61,6 +62,20 @@ class Mutant:
     @property
     def source(self) -> str:
         return cst.ensure_type(self._module.deep_replace(self._old, self._new), cst.Module).code
+
+    @property
+    def lines(self) -> range:
+        """Those of the smallest statement around the change."""
+        old = self._module.code
+        matcher = difflib.SequenceMatcher(None, old.splitlines(), self.source.splitlines(), False)
+        edits = [edit for edit in matcher.get_opcodes() if edit[0] != "equal"]
+        first, last = edits[0][1] + 1, edits[-1][2]
+        statements = (node for node in ast.walk(ast.parse(old)) if isinstance(node, ast.stmt))
+        spans = (range(node.lineno, (node.end_lineno or 0) + 1) for node in statements)
+        whole = range(old.count("\n") + 1)
+        return min(
+            (span for span in spans if first in span and last in span), key=len, default=whole
+        )
 
     @property
     def change(self) -> list[str]:

@@ -1,28 +1,32 @@
 """Runs the scenarios against one mutant, in a process of its own. No file is changed."""
 
 import importlib
+import itertools
 import logging
 import multiprocessing
 import resource
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib.machinery import SourceFileLoader
-from multiprocessing.connection import Connection
+from pathlib import Path
 from types import CodeType
-from typing import Literal
+from typing import Literal, TypeVar
 from unittest.mock import patch
 
 import attrs
+import coverage
 
 import hocket
 from benchmarks.mutants.making import PACKAGE
 
-FIRST_PASS = 10
+T = TypeVar("T")
+
+FIRST_PASS = 15
 """Most mutants die in a few runs, so every scenario gets these before any gets the rest."""
 
 LEAST_CPU_SECONDS = 10
-CPU_SECONDS_PER_RUN = 0.5
+CPU_SECONDS_PER_RUN = 1.0
 MEMORY_BYTES = 2 << 30
 
 # Loaded once for all the processes. The runtime is not, as each has its own version of it.
@@ -38,41 +42,74 @@ class Fate:
     """The invariant, or else the kind of failure, such as `exception`."""
 
 
-def try_source(file: str, source: str, runs: int, seed: int, only: Sequence[str] = ()) -> Fate:
+Reached = dict[str, set[tuple[str, int]]]
+"""The lines of the runtime's files that each scenario runs."""
+
+
+def try_source(file: str, source: str, runs: int, seed: int, scenarios: Collection[str]) -> Fate:
     """With `source` in place of the runtime's `file`."""
+
+    def judge() -> Fate:
+        seconds = LEAST_CPU_SECONDS + int(runs * CPU_SECONDS_PER_RUN)
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+        try:
+            catalogue = _import_with(file, source)
+        except Exception:
+            return Fate("invalid")
+        return _explore([one for one in catalogue if one.name in scenarios], runs, seed)
+
+    return _in_a_process(judge) or Fate("timeout")
+
+
+def try_unchanged(runs: int, seed: int) -> Reached | None:
+    """None unless every scenario passes. One that never reaches a change cannot notice it."""
+
+    def measure() -> Reached | None:
+        from hocket_scenarios.catalogue import SCENARIOS
+
+        reached: Reached = {}
+        for scenario in SCENARIOS:
+            tracer = coverage.Coverage(data_file=None, include=[f"{PACKAGE}/*"], config_file=False)
+            with tracer.collect():
+                result = hocket.explore(scenario, runs=runs, seed=seed, shrink=False, out=None)
+            if result.verdict != "passed":
+                print(result.report(), file=sys.stderr)
+                return None
+            data = tracer.get_data()
+            reached[scenario.name] = {
+                (Path(path).relative_to(PACKAGE).as_posix(), line)
+                for path in data.measured_files()
+                for line in data.lines(path) or ()
+            }
+        return reached
+
+    return _in_a_process(measure)
+
+
+def _in_a_process(work: Callable[[], T]) -> T | None:
+    """None if it dies, as it does at its limit of CPU time."""
+
+    def quietly() -> None:
+        logging.disable()
+        warnings.simplefilter("ignore")
+        report.send(work())
+
     for library in LIBRARIES:
         importlib.import_module(library)
     context = multiprocessing.get_context("fork")
-    fates, report = context.Pipe(duplex=False)
-    process = context.Process(target=_judge, args=(report, file, source, runs, seed, only))
+    reports, report = context.Pipe(duplex=False)
+    process = context.Process(target=quietly)
     process.start()
     report.close()
     try:
-        fate: Fate = fates.recv()
+        result: T = reports.recv()
     except EOFError:
-        return Fate("timeout")
+        return None
     finally:
         process.kill()
         process.join()
-    return fate
-
-
-def _judge(
-    report: Connection, file: str, source: str, runs: int, seed: int, only: Sequence[str]
-) -> None:
-    seconds = LEAST_CPU_SECONDS + int(runs * CPU_SECONDS_PER_RUN)
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    logging.disable()
-    warnings.simplefilter("ignore")
-    try:
-        scenarios = _import_with(file, source)
-    except Exception:
-        report.send(Fate("invalid"))
-    else:
-        report.send(
-            _explore([one for one in scenarios if not only or one.name in only], runs, seed)
-        )
+    return result
 
 
 def _import_with(file: str, source: str) -> Sequence[hocket.Scenario]:
@@ -96,15 +133,15 @@ def _import_with(file: str, source: str) -> Sequence[hocket.Scenario]:
 
 def _explore(scenarios: Sequence[hocket.Scenario], runs: int, seed: int) -> Fate:
     likeliest_first = sorted(scenarios, key=lambda one: not one.name.startswith("generated"))
+    budgets = sorted({min(FIRST_PASS, runs), runs})
     fate = Fate("survived")
-    for budget in sorted({min(FIRST_PASS, runs), runs}):
-        for scenario in likeliest_first:
-            result = hocket.explore(scenario, runs=budget, seed=seed, shrink=False, out=None)
-            if failure := result.failure:
-                by = failure.name if failure.kind == "invariant" else failure.kind
-                if failure.kind in ("invariant", "exception", "deadlock"):
-                    return Fate("killed", scenario.name, by)
-                fate = Fate("timeout", scenario.name, by)
-            elif result.verdict != "passed":
-                fate = Fate("timeout", scenario.name, result.verdict)
+    for budget, scenario in itertools.product(budgets, likeliest_first):
+        result = hocket.explore(scenario, runs=budget, seed=seed, shrink=False, out=None)
+        if failure := result.failure:
+            by = failure.name if failure.kind == "invariant" else failure.kind
+            if failure.kind in ("invariant", "exception", "deadlock"):
+                return Fate("killed", scenario.name, by)
+            fate = Fate("timeout", scenario.name, by)
+        elif result.verdict != "passed":
+            fate = Fate("timeout", scenario.name, result.verdict)
     return fate
