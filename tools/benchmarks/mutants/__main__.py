@@ -37,7 +37,8 @@ def main(
     totals = Counter[str]()
     for mutant in mutants[: sample or None]:
         lines = {(mutant.file, line) for line in mutant.lines}
-        scenarios = [name for name, run in reached.items() if run & lines]
+        # A line that none reaches may yet have run on import.
+        scenarios = [name for name, run in reached.items() if run & lines] or [*reached][:1]
         fate = try_source(mutant.file, mutant.source, runs, seed, scenarios)
         totals[fate.verdict] += 1
         place = {"file": mutant.file, "function": mutant.function, "operator": mutant.operator}

@@ -66,10 +66,10 @@ def try_unchanged(runs: int, seed: int) -> Reached | None:
     """None unless every scenario passes. One that never reaches a change cannot notice it."""
 
     def measure() -> Reached | None:
-        from hocket_scenarios.catalogue import SCENARIOS
+        from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
 
         reached: Reached = {}
-        for scenario in SCENARIOS:
+        for scenario in RUNTIME_SCENARIOS:
             tracer = coverage.Coverage(data_file=None, include=[f"{PACKAGE}/*"], config_file=False)
             with tracer.collect():
                 result = hocket.explore(scenario, runs=runs, seed=seed, shrink=False, out=None)
