@@ -47,6 +47,16 @@ def test_a_stuck_step_is_named_with_its_line_and_a_trace(work, tmp_path):
     assert str(trace) in result.message
 
 
+def test_a_failure_is_kept_if_shrinking_meets_a_stuck_step():
+    async def program():
+        first, second = hocket.choose([0, 1]), hocket.choose(range(50))
+        if first and not second:
+            await spins()
+        assert not (first and second)
+
+    assert explore(program, step_seconds=0.5).verdict == "failed"
+
+
 def test_a_spin_is_ended_off_the_main_thread_too():
     results = []
     thread = threading.Thread(target=lambda: results.append(explore(spins, step_seconds=0.5)))

@@ -30,9 +30,7 @@ class Sampler:
         )
         self.profile = profile or Profile.of(self._extents)
         self._portfolio = portfolio(strategy or harness.settings.strategy)
-        self._rng = PrivateRandom(
-            0
-        )  # Each run seeds it. Without a seed here it would ask the system.
+        self._rng = PrivateRandom(0)  # Each run seeds it.
 
     def run(self, number: int) -> Run:
         run = self._run_with_patience(number)

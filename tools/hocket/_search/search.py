@@ -191,9 +191,9 @@ class Search:
 
     def _diagnose(self, found: Found, thorough: bool) -> Failure:
         if thorough and self.settings.shrink:
-            with suppress(KeyboardInterrupt):  # The failure is still worth having as it is.
+            with suppress(KeyboardInterrupt, Stuck):  # The failure is still worth having as it is.
                 return diagnose(self.harness, found.first, found.count, thorough=True)
-            self.harness.control.stopped = None
+            self.harness.control.stopped = self.harness.control.refusal = None
         return diagnose(self.harness, found.first, found.count, thorough=False)
 
 
@@ -230,10 +230,12 @@ def run_search(
         if not isinstance(target, Target):
             target = resolve(target, flaw, parameters)
         while True:
+            began = real_seconds()
             try:
                 with open_harness(target, settings) as harness:
                     return _search_afresh(kind, harness, on_progress)
             except _StartAgain as again:
-                settings = attrs.evolve(settings, model=again.args[0])
+                left = settings.seconds and max(settings.seconds + began - real_seconds(), 1e-3)
+                settings = attrs.evolve(settings, model=again.args[0], seconds=left)
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal))
