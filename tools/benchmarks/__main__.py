@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import figures, finding, rates, scale
+from benchmarks import figures, finding, rates, scale, sockets
 from benchmarks.figures import Figure
 from hocket import Refused
 from hocket._execute.targets import portfolio, resolve
@@ -22,6 +22,7 @@ class Section(StrEnum):
     threads = auto()
     share = auto()
     steps = auto()
+    network = auto()
     programs = auto()
     flaws = auto()
     crowds = auto()
@@ -72,6 +73,7 @@ def main(
         Section.threads: lambda: rates.threads(rounds),
         Section.share: lambda: rates.shares(rounds),
         Section.steps: lambda: rates.step_costs(rounds),
+        Section.network: lambda: [*sockets.echo_rates(rounds), *sockets.host_costs(rounds)],
         Section.programs: lambda: find("programs", own or finding.programs(), peers and not own),
         Section.flaws: lambda: find("flaws", finding.flaws(), False),
         Section.crowds: lambda: scale.crowds(min(rounds, 5)),

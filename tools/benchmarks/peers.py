@@ -66,6 +66,13 @@ def with_detangle(program: Program, runs: int, seed: int = 0) -> int:
     return int(stats.total_steps)
 
 
+def with_simloop(program: Program, runs: int) -> None:
+    import simloop  # Only the `bench` extra installs it.
+
+    failure = simloop.explore(program, range(runs))
+    assert failure is None, failure
+
+
 class Stopwatch:
     """Wraps a program to note how many runs it took to fail, and the CPU time when it did."""
 

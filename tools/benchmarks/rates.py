@@ -53,18 +53,18 @@ def rates(rounds: int) -> Iterator[Figure]:
         program, twin = getattr(speed, name), getattr(twins, name)
         few = runs // 5  # The slower tools need fewer runs to be timed.
         tools: dict[str, Callable[[], float]] = {
-            "hocket": partial(_rate, partial(explore, program), runs),
+            "hocket": partial(rate, partial(explore, program), runs),
             "hocket in pytest": partial(_rate_in_pytest, "test_hocket", name, runs),
-            "trio.run": partial(_rate, partial(peers.with_trio, program), few),
+            "trio.run": partial(rate, partial(peers.with_trio, program), few),
             "hypothesis in pytest": partial(_rate_in_pytest, "test_hypothesis", name, few),
-            "detangle": partial(_rate, partial(peers.with_detangle, twin), runs // 2),
+            "detangle": partial(rate, partial(peers.with_detangle, twin), runs // 2),
         }
         samples = interleaved(tools, rounds)
         on_trio, on_asyncio = explore(program, 50).steps / 50, peers.with_detangle(twin, 50) / 50
         for tool, taken in samples.items():
             steps = on_asyncio if tool == "detangle" else on_trio
             yield Figure.of("Schedules per CPU second", name, tool, taken)
-            yield Figure.of("Steps per CPU second", name, tool, (steps * rate for rate in taken))
+            yield Figure.of("Steps per CPU second", name, tool, (steps * each for each in taken))
             if tool != "hocket":
                 times = ratios(samples["hocket"], taken)
                 yield Figure.of("Hocket's rate as a multiple of", name, tool, times)
@@ -75,13 +75,13 @@ def threads(rounds: int) -> Iterator[Figure]:
         "hocket": partial(explore, speed.jobs),
         "trio.run": partial(peers.with_trio, speed.jobs),
     }
-    samples = interleaved({tool: partial(_rate, it, 1_000) for tool, it in repeats.items()}, rounds)
+    samples = interleaved({tool: partial(rate, it, 1_000) for tool, it in repeats.items()}, rounds)
     for tool, taken in samples.items():
         yield Figure.of("Schedules per CPU second", "jobs", tool, taken)
     yield Figure.of("Hocket's rate as a multiple of", "jobs", "trio.run", ratios(*samples.values()))
 
 
-def _rate(repeat: Callable[[int], object], runs: int) -> float:
+def rate(repeat: Callable[[int], object], runs: int) -> float:
     return runs / cpu_seconds(partial(repeat, runs))
 
 

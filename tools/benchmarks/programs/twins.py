@@ -111,3 +111,28 @@ async def actors():
 
 async def tiny():
     await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))
+
+
+async def echo():
+    """As `network.echo`. simloop serves a named host, and no loopback address."""
+    net = asyncio.get_running_loop().net
+
+    async def serve(reader, writer):
+        while line := await reader.readline():
+            writer.write(line)
+            await writer.drain()
+        writer.close()
+
+    async def client():
+        reader, writer = await asyncio.open_connection("server", 8080)
+        for call in range(5):
+            writer.write(b"%d\n" % call)
+            await writer.drain()
+            assert await reader.readline() == b"%d\n" % call
+        writer.close()
+        await writer.wait_closed()
+
+    server = await net.host("server").create_task(asyncio.start_server(serve, port=8080))
+    await asyncio.gather(*(client() for _ in range(3)))
+    server.close()
+    await asyncio.sleep(1)  # The handlers see their clients leave.

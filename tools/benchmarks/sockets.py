@@ -1,0 +1,38 @@
+"""The simulated network against real loopback and simloop, and among many hosts."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+
+from benchmarks import peers
+from benchmarks.figures import Figure, interleaved, ratios
+from benchmarks.programs import network, twins
+from benchmarks.rates import explore, microseconds_per_step, rate
+
+_RUNS = 200
+
+
+def echo_rates(rounds: int) -> Iterator[Figure]:
+    tools: dict[str, Callable[[], float]] = {
+        "hocket": partial(rate, partial(explore, network.echo), _RUNS),
+        "trio.run on loopback": partial(rate, partial(peers.with_trio, network.echo), _RUNS // 2),
+    }
+    if find_spec("simloop"):  # It needs Python 3.12.
+        tools["simloop"] = partial(rate, partial(peers.with_simloop, twins.echo), _RUNS // 4)
+    samples = interleaved(tools, rounds)
+    for tool, taken in samples.items():
+        yield Figure.of("Schedules per CPU second, with sockets", "echo", tool, taken)
+        if tool != "hocket":
+            times = ratios(samples["hocket"], taken)
+            yield Figure.of("Hocket's rate with sockets, as a multiple of", "echo", tool, times)
+
+
+def host_costs(rounds: int) -> Iterator[Figure]:
+    tools = {
+        f"{hosts} hosts": partial(microseconds_per_step, partial(network.ring, hosts), 10)
+        for hosts in (3, 100, 1_000)
+    }
+    samples = interleaved(tools, rounds)
+    for name, taken in samples.items():
+        yield Figure.of("Cost of a step among hosts", name, "CPU µs", taken)
+        yield Figure.of("Cost of a step among hosts", name, "times 3", ratios(taken, samples["3 hosts"]))
