@@ -35,4 +35,6 @@ def host_costs(rounds: int) -> Iterator[Figure]:
     samples = interleaved(tools, rounds)
     for name, taken in samples.items():
         yield Figure.of("Cost of a step among hosts", name, "CPU µs", taken)
-        yield Figure.of("Cost of a step among hosts", name, "times 3", ratios(taken, samples["3 hosts"]))
+        yield Figure.of(
+            "Cost of a step among hosts", name, "times 3", ratios(taken, samples["3 hosts"])
+        )

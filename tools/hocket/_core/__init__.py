@@ -32,6 +32,7 @@ from hocket._core.places import (
 )
 from hocket._core.run import Program, Run
 from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
+from hocket._core.shortcuts import is_cancelled, pause, suspend
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
 from hocket._core.threads import Baton, Parked, Threads, ThreadStrand

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import trio
 import trio._channel
 import trio._core._run
+import trio._highlevel_socket
 import trio._socket
 import trio._subprocess
 import trio._threads
@@ -46,6 +47,8 @@ def stand_in_for_trio(patches: Patches) -> None:
     patches.replace(trio._core._run, "current_time", shortcuts.current_time)
     patches.replace(trio._channel, "Value", shortcuts.Handed)
     patches.replace(CancelScope, "_might_change_registered_deadline", shortcuts.reregistering)
+    translate = "_translate_socket_errors_to_stream_errors"
+    patches.replace(trio._highlevel_socket, translate, shortcuts.TranslatingErrors)
     for channel in (MemorySendChannel, MemoryReceiveChannel):
         patches.wrap(channel, "close", ordering.sorting_the_woken)
         patches.replace(channel, "__class_getitem__", classmethod(shortcuts.subscript))
@@ -63,11 +66,14 @@ class _OwnCopy:
 
 _SUBPROCESS, _TRIO_OF_SOCKETS = _OwnCopy(subprocess), _OwnCopy(trio)
 _THREADS_OF_SOCKETS = vars(_TRIO_OF_SOCKETS)["to_thread"] = _OwnCopy(trio.to_thread)
+vars(_TRIO_OF_SOCKETS)["lowlevel"] = trio.lowlevel  # Saves a slow look-up at each checkpoint.
 
 # The functions through which Trio reaches the world outside its tasks.
 _EXITS: dict[str, tuple[object, str]] = {
     "wrap a socket": (trio._socket._SocketType, "__init__"),
     "call a socket": (trio._socket._SocketType, "_nonblocking_helper"),
+    "send": (trio._socket._SocketType, "send"),
+    "receive": (trio._socket._SocketType, "recv"),
     "look up or bind in a thread": (_THREADS_OF_SOCKETS, "run_sync"),
     "wait until readable": (_NoIO, "wait_readable"),
     "wait until writable": (_NoIO, "wait_writable"),

@@ -1,14 +1,17 @@
 """Cheaper ways for Trio to do just what it does, in force while a search lasts."""
 
+from collections.abc import Callable, Generator
 from inspect import CO_COROUTINE
 from math import inf
-from types import FunctionType
+from types import FunctionType, coroutine
 from typing import Any, Generic
 
 import trio
 import trio._channel
 import trio._core._run
 from trio._core._run import GLOBAL_RUN_CONTEXT
+from trio._core._traps import CancelShieldedCheckpoint, WaitTaskRescheduled
+from trio._highlevel_socket import _translate_socket_errors_to_stream_errors as _TRANSLATE
 from trio._util import coroutine_or_error
 
 _REREGISTER = trio.CancelScope._might_change_registered_deadline
@@ -68,3 +71,39 @@ def current_time() -> float:
         return GLOBAL_RUN_CONTEXT.runner.clock.current_time()
     except AttributeError:
         raise RuntimeError("must be called from async context") from None
+
+
+@coroutine
+def pause() -> Generator[Any, Any, None]:
+    """`cancel_shielded_checkpoint`, in one frame where Trio has three."""
+    yield CancelShieldedCheckpoint
+
+
+@coroutine
+def suspend(abort: Callable[[Any], trio.lowlevel.Abort]) -> Generator[Any, Any, Any]:
+    """Likewise `wait_task_rescheduled`."""
+    return (yield WaitTaskRescheduled(abort)).unwrap()
+
+
+def is_cancelled() -> bool:
+    """If not, this has done all that `checkpoint_if_cancelled` would."""
+    task = GLOBAL_RUN_CONTEXT.task
+    if task._cancel_status.effectively_cancelled:
+        return True
+    task._cancel_points += 1
+    return False
+
+
+class TranslatingErrors:
+    """`SocketStream` makes a generator for each call, which is needless unless the call fails."""
+
+    __slots__ = ()
+    __enter__ = tuple
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError):
+            try:
+                with _TRANSLATE():
+                    raise error
+            finally:
+                del error

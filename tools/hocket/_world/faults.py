@@ -8,12 +8,15 @@ What is left of a budget is no key of a proof's reduction. Any step can take the
 the order of two steps matters only through what their faults do.
 """
 
+from functools import lru_cache
 from math import inf
 
 from hocket._core import Kinds, Opportunity, Run
 from hocket._data.text import describe
 
 MOST_BUDGET = 1_000
+
+_opportunity = lru_cache(maxsize=1_000)(Opportunity)  # Finding one is quicker than making it.
 
 
 class Budget:
@@ -28,7 +31,7 @@ class Budget:
         if self.spent >= self.most:
             options = 1  # Still recorded, so that later choices keep their numbers in shrinking.
         proved = 1 if self.spent >= self.provable else min(proved or options, options)
-        index = run.deviate(Opportunity(self.name, self.most, kinds, options, proved))
+        index = run.deviate(_opportunity(self.name, self.most, kinds, options, proved))
         self.spent += index > 0
         return index
 

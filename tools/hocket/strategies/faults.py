@@ -1,6 +1,6 @@
 """Injects faults into any strategy's schedule."""
 
-from collections import Counter
+from collections import defaultdict
 from math import ceil, inf
 from random import Random
 
@@ -17,7 +17,7 @@ _UNKNOWN_HORIZON = 64
 
 class _Plan:
     def __init__(self) -> None:
-        self.seen: Counter[str] = Counter()
+        self.seen: defaultdict[str, int] = defaultdict(int)
         self.moments: dict[str, set[int]] = {}  # By kind, counted in its own opportunities.
 
 

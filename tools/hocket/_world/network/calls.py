@@ -34,7 +34,7 @@ class Handle:
 
     def __init__(self, endpoint: Endpoint, descriptor: int, proto: int) -> None:
         self.simulation: Simulation = endpoint.simulation
-        self.descriptor = descriptor
+        self.descriptor, self._endpoint = descriptor, endpoint
         self.family, self.type, self.proto = endpoint.family, endpoint.kind, proto
         self.timeout = socket.getdefaulttimeout()
         self.inheritable = self.detached = False
@@ -42,7 +42,10 @@ class Handle:
 
     @property
     def endpoint(self) -> Endpoint:
-        return descriptors.endpoint_of(self.simulation, self.fileno())
+        endpoint = self._endpoint
+        if endpoint.observed or self.detached or self.descriptor not in self.simulation.files:
+            return descriptors.endpoint_of(self.simulation, self.fileno())
+        return endpoint
 
     def _switch(self) -> None:
         """Trio's own calls come between checkpoints, where threads can step anyway."""
@@ -74,7 +77,8 @@ class Handle:
     # The object itself.
 
     def fileno(self) -> int:
-        self.simulation.run.tell("read name", self.descriptor)
+        if self._endpoint.observed:
+            self.simulation.run.tell("read name", self.descriptor)
         return -1 if self.detached else self.descriptor
 
     def detach(self) -> int:
@@ -208,6 +212,14 @@ class Handle:
                 sent += self._until_done(methodcaller("send", flat[sent:], None, []), True)
             return sent
 
+    def send_now(self, data: Any) -> int:
+        """A shorter way for the commonest call, which Trio makes on a non-blocking socket."""
+        if type(data) is not bytes and not _is_flat(data):
+            return self.send(data)
+        if (sent := self.endpoint.send(data, None, _NO_RIGHTS)) is None:
+            raise failure(EAGAIN)
+        return sent
+
     def send(self, data: Any, flags: int = 0) -> int:
         return self._send(data, flags, None, [])
 
@@ -319,6 +331,12 @@ _RIGHTS = (socket.AF_UNIX, socket.SOL_SOCKET, socket.SCM_RIGHTS)
 
 _BIND_TO_DEVICE = (socket.SOL_SOCKET, getattr(socket, "SO_BINDTODEVICE", None))
 
+_NO_RIGHTS: list[Carried] = []
+
+
+def _is_flat(data: object) -> bool:
+    return type(data) is memoryview and data.format == "B" and data.ndim == 1 and data.contiguous
+
 
 def accepted(endpoint: Endpoint) -> tuple[int, Any]:
     return descriptors.open_descriptor(endpoint), endpoint.caller()
@@ -326,14 +344,14 @@ def accepted(endpoint: Endpoint) -> tuple[int, Any]:
 
 def delivered(endpoint: Endpoint, packets: list[Packet], whole: bool = False) -> list[Packet]:
     packets = packets if whole else endpoint.split(packets)
-    endpoint.tell("taken", packets)
+    if endpoint.observed:
+        endpoint.tell("taken", packets)
     return packets
 
 
 def contents(packets: list[Packet], size: int) -> bytes:
-    for packet in packets:
-        for carried in packet.rights:
-            carried.discard()
+    for carried in packets[-1].rights if packets else ():  # They end a receive.
+        carried.discard()
     return joined(packets)[:size]
 
 

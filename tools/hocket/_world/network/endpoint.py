@@ -5,6 +5,7 @@ Each call tells the run's observer what it depends on, as `_observe/rules_networ
 
 import socket
 from collections import deque
+from collections.abc import Sequence
 from errno import EINVAL, EOPNOTSUPP
 from typing import Any, ClassVar, NoReturn
 
@@ -12,6 +13,7 @@ import outcome
 import trio
 from trio.lowlevel import Abort, Task
 
+from hocket._core import suspend
 from hocket._world.network import options
 from hocket._world.network.addresses import failure
 from hocket._world.network.simulation import Machine, Simulation
@@ -20,16 +22,15 @@ from hocket._world.network.simulation import Machine, Simulation
 class Packet:
     """One write, or what is left of it, or one datagram."""
 
-    __slots__ = ("data", "message", "number", "rights", "sender", "size", "source")
+    number = 0  # Among the arrivals at its receiver.
+    message: int | None = None  # Its number in a story.
+    rights: Sequence[Any] = ()  # The descriptors that it carries.
 
     def __init__(self, data: bytes | memoryview, source: Any = None, sender: Any = None) -> None:
         self.data = data
         self.size = len(data)  # As it was written.
         self.source = source  # The sender's address, as the receiver is given it.
         self.sender = sender
-        self.number = 0  # Among the arrivals at its receiver.
-        self.message: int | None = None  # Its number in a story.
-        self.rights: list[Any] = []  # The descriptors that it carries.
 
     def part(self, start: int, stop: int | None = None) -> "Packet":
         part = Packet(memoryview(self.data)[start:stop], self.source, self.sender)
@@ -40,6 +41,10 @@ class Packet:
 def memory_for(size: int) -> int:
     """About what Linux charges a buffer for a message: a small one costs far more than its size."""
     return 768 + size if size > 16_000 else 256 + max(512, 1 << (size + 319).bit_length())
+
+
+def size_of(packets: list[Packet]) -> int:
+    return len(packets[0].data) if len(packets) == 1 else sum([len(p.data) for p in packets])
 
 
 def joined(packets: list[Packet]) -> bytes:
@@ -64,6 +69,7 @@ class Endpoint:
     ) -> None:
         self.simulation = simulation
         self.run = simulation.run
+        self.observed = self.run.observer is not None
         self.machine = machine
         self.name = name
         self.family: socket.AddressFamily = family
@@ -73,12 +79,13 @@ class Endpoint:
         self.waiters: dict[tuple[int, bool], Task] = {}  # By descriptor, and whether it writes.
 
     def tell(self, kind: str, *arguments: object) -> None:
-        if self.run.observer is not None:
+        if self.observed:
             self.run.tell(kind, self, *arguments)
 
     def touch(self) -> None:
         """This step may depend on, or change, anything about the socket."""
-        self.tell("touch socket")
+        if self.observed:
+            self.tell("touch socket")
 
     @property
     def next_arrival(self) -> int:
@@ -154,11 +161,13 @@ class Endpoint:
     # What they share.
 
     def arrive(self, arrival: Any) -> None:
-        self.tell("arrival", self.joins and not self.listening)
+        if self.observed:
+            self.tell("arrival", self.joins and not self.listening)
         arrival.number = self.arrived
         self.arrived += 1
         self.inbox.append(arrival)
-        self.stir()
+        if self.waiters:
+            self.stir()
 
     def has_room_for_a_connection(self) -> bool:
         self.tell("inspect socket" if self.arrived > self.backlog else "look at socket")
@@ -166,6 +175,8 @@ class Endpoint:
 
     def take_bytes(self, size: int, peek: bool) -> list[Packet]:
         """From a stream. Descriptors end a receive, and come with the first byte of their write."""
+        if len(self.inbox) == 1 and len(self.inbox[0].data) <= size and not peek:
+            return [self.inbox.popleft()]
         inbox, packets = self.inbox.copy() if peek else self.inbox, []
         while inbox and size:
             packet = whole = inbox.popleft()
@@ -206,7 +217,7 @@ class Endpoint:
     def _wake(self) -> None:
         self._stirred = False
         for key, task in list(self.waiters.items()):
-            if self.is_ready(key[1]):
+            if (self.inbox and not key[1]) or self.is_ready(key[1]):
                 del self.waiters[key]
                 self.run.runner.reschedule(task)
 
@@ -222,7 +233,7 @@ class Endpoint:
             del self.waiters[key]
             return Abort.SUCCEEDED
 
-        await trio.lowlevel.wait_task_rescheduled(abort)
+        await suspend(abort)
         # Trio may have polled before the news came, and then the cancellation was first.
         late = self.instant and task._cancel_status.effectively_cancelled
         if late and self.run.choose(("the socket", "the cancellation"), "what ends the wait"):

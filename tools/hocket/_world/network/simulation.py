@@ -1,6 +1,6 @@
 """The network of one run: its machines, the links between them, and the faults in force."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
@@ -70,7 +70,7 @@ class Simulation:
         self.kinds: tuple[str, ...] = PACKET_FAULTS if on else ()
         self.faults = Budget(FAULT, budget if on else 0)
         self.splits = Budget("TCP splits", inf, _PROVED_SPLITS)
-        self._made: Counter[str] = Counter()
+        self._made: defaultdict[str, int] = defaultdict(int)
 
     def add_machine(self, name: str) -> Machine:
         high, low = divmod(self._count, 250)

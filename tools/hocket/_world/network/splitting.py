@@ -17,11 +17,16 @@ _NEAR = 63
 
 def draw_cut(simulation: Simulation, packets: list[Packet]) -> int:
     """How many bytes have arrived, or 0 for all of them."""
-    sizes = tuple([len(packet.data) for packet in packets])
+    sizes: tuple[int, ...]
+    if len(packets) == 1:
+        sizes, small = (len(packets[0].data),), packets[0].size <= _SMALL
+    else:
+        sizes = tuple([len(packet.data) for packet in packets])
+        small = len(packets) <= _SMALL and all(packet.size <= _SMALL for packet in packets)
     total, run, splits = sum(sizes), simulation.run, simulation.splits
     if total < 2 or not splits.most:
         return 0
-    if len(packets) <= _SMALL and all(packet.size <= _SMALL for packet in packets):
+    if small:
         cuts, kinds = _every_cut(sizes)
         return cuts[splits.draw(run, kinds, total)]
     index = splits.draw(run, _LARGE_KINDS, _LARGE_OPTIONS, _LARGE_PROVED)

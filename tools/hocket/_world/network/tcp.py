@@ -27,7 +27,7 @@ from hocket._core import Alarm
 from hocket._data.text import count, describe
 from hocket._world.network import options
 from hocket._world.network.addresses import ANY, Address, failure
-from hocket._world.network.endpoint import Packet, joined
+from hocket._world.network.endpoint import Packet, joined, size_of
 from hocket._world.network.internet import Internet, on_its_way
 from hocket._world.network.simulation import Machine
 from hocket._world.network.splitting import draw_cut
@@ -35,6 +35,7 @@ from hocket._world.network.wires import Wire
 
 _FAULTS = ("reset", "delay")
 _MOST_BACKLOG = 4096
+_SMALLEST_ROOM = 2_000  # No connection's buffers are full with less.
 _TUNED_SEND_BUFFER = 4 * 2**20  # What Linux lets it grow to, unless the program sets it.
 _CONNECT_SECONDS, _RETRANSMIT_SECONDS, _TIME_WAIT_SECONDS = 127, 924, 60
 
@@ -218,23 +219,26 @@ class Tcp(Internet):
         return self.state == "closed" or super().hung_up()
 
     def send(self, data: memoryview, address: object, rights: list[Any]) -> int | None:
-        self.tell("use socket")
-        if self.error or self.write_shut or self.state in ("closed", "listening"):
+        if self.observed:
+            self.tell("use socket")
+        if self.state != "open" or self.error or self.write_shut:
+            if self.state == "connecting":
+                return None
             raise failure(self.take_error() or EPIPE)
-        if self.state == "connecting":
-            return None
-        if not data:
-            return 0
         size = min(len(data), self._room(len(data))[0])
         if size <= 0:
-            return None
-        peer, packet = self._peer, Packet(bytes(data[:size]))
+            return None if data else 0
+        peer, packet = self._peer, Packet(bytes(data if size == len(data) else data[:size]))
         assert peer is not None and self.remote is not None
         self._unread += size
         self._written += size
-        self.tell("transmit", packet, peer)
-        what = partial(on_its_way, packet, self.remote, self._target)
-        self._transmit(partial(peer._data_arrives, self, packet), what)
+        if self.observed:
+            self.tell("transmit", packet, peer)
+        if self._wire.direct and not self.simulation.kinds:
+            peer._data_arrives(self, packet)
+        else:
+            what = partial(on_its_way, packet, self.remote, self._target)
+            self._transmit(partial(peer._data_arrives, self, packet), what)
         return size
 
     def _transmit(self, arrive: Callable[[], None], what: Callable[[], str]) -> None:
@@ -263,7 +267,8 @@ class Tcp(Internet):
     # Receiving.
 
     def _data_arrives(self, sender: "Tcp", packet: Packet) -> None:
-        self.tell("look at socket")
+        if self.observed:
+            self.tell("look at socket")
         if sender._gave_up:
             return
         connected = self.state == "open" and self._peer is sender
@@ -295,13 +300,14 @@ class Tcp(Internet):
             raise failure(ENOTCONN)
         if self.inbox:
             packets = self.take_bytes(size, peek)
-            taken = sum([len(packet.data) for packet in packets])
+            taken = size_of(packets)
             if peek:
                 self._peeked = max(self._peeked, taken)
                 return packets
-            if not self._peeked:  # What the program has seen has surely arrived.
+            if self._peeked:  # What the program has seen has surely arrived, so it is not split.
+                self._peeked = max(0, self._peeked - taken)
+            else:
                 self._last_take = packets
-            self._peeked = max(0, self._peeked - taken)
             self._freed(taken)
             return packets
         if self.ended:
@@ -317,7 +323,8 @@ class Tcp(Internet):
     def _freed(self, size: int) -> None:
         if (peer := self._peer) is not None:
             peer._unread -= size
-            peer.stir()
+            if peer._written > _SMALLEST_ROOM:
+                peer.stir()
 
     def split(self, packets: list[Packet]) -> list[Packet]:
         if packets is not self._last_take or self.closed:
@@ -332,7 +339,7 @@ class Tcp(Internet):
             packets[-1] = packets[-1].part(0)
             packets[-1].data = bytes(packets[-1].data) + rest.data
             self._freed(len(rest.data))
-        self._freed(cut - sum(len(packet.data) for packet in packets))
+        self._freed(cut - size_of(packets))
         self.inbox.extendleft(reversed(packets))
         self.stir()
         return self.take_bytes(cut, peek=False)

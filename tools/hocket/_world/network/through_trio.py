@@ -2,15 +2,16 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
-import trio
-from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
+from trio.lowlevel import checkpoint, wait_writable
 
-from hocket._core import Function, Patches, Wrapper, active, take_over
+from hocket._core import Function, Patches, Wrapper, active, is_cancelled, pause, take_over
 from hocket._world.network import calls, descriptors
 from hocket._world.network.calls import Handle
-from hocket._world.network.endpoint import Endpoint
+from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.simulation import existing
 from hocket._world.network.sockets import REAL_SOCKET, handles
 
@@ -23,6 +24,8 @@ def install(patches: Patches) -> None:
     exits: dict[str, Wrapper] = {
         "wrap a socket": _wrapping,
         "call a socket": _calling,
+        "send": _sending,
+        "receive": _receiving,
         "look up or bind in a thread": _needing_no_thread,
         "wait until readable": _waiting_to_read,
         "wait until writable": _waiting_to_write,
@@ -47,81 +50,119 @@ def _needing_no_thread(original: Function) -> Function:
         binds = id(getattr(function, "__self__", None)) in handles
         if active.run is None or not (binds or function in _LOOK_UPS):
             return await original(function, *args, **kwargs)
-        await trio.lowlevel.checkpoint()
+        await checkpoint()
         return function(*args)
 
     return run_sync
 
 
 def _calling(original: Function) -> Function:
-    """Takes the steps that Trio's own helper does, and tells a proof more about them."""
-
-    async def call(
-        wrapper: Any, wait: Function, function: Function, *args: Any, **kwargs: Any
-    ) -> Any:
-        handle = handles.get(id(wrapper._sock))
+    def call(wrapper: Any, wait: Function, function: Function, *args: Any, **kwargs: Any) -> Any:
+        handle, name = handles.get(id(wrapper._sock)), function.__name__
         if handle is None:
-            return await original(wrapper, wait, function, *args, **kwargs)
-        await checkpoint_if_cancelled()
-        name, open_still = function.__name__, handle.fileno() in handle.simulation.files
-        if name == "accept" and open_still:
-            descriptor, address = await _receive(handle, _accept)
-            return socket.socket(handle.family, handle.type, handle.proto, descriptor), address
-        plain = (
-            open_still and len(args) == 1 and not kwargs and type(args[0]) is int and args[0] > 0
-        )
-        if plain and name in ("recv", "recvfrom"):
-            endpoint, size = handle.endpoint, args[0]
-            packets = await _receive(handle, lambda endpoint: endpoint.take(size))
-            packets = calls.delivered(endpoint, packets)
-            data = calls.contents(packets, size)
-            return data if name == "recv" else (data, calls.source(packets))
-        method = getattr(wrapper._sock, name)
-        try:
-            result = method(*args, **kwargs)
-        except BlockingIOError:
-            pass
-        except BaseException:
-            await cancel_shielded_checkpoint()
-            raise
-        else:
-            await cancel_shielded_checkpoint()
-            return result
-        while True:
-            await wait(wrapper._sock)
-            try:
-                return method(*args, **kwargs)
-            except BlockingIOError:
-                pass
+            return original(wrapper, wait, function, *args, **kwargs)
+        if name == "accept":
+            return _receive(handle, _accept, _as_a_socket, 0)
+        if name == "recvfrom" and _is_a_size(args) and not kwargs:
+            return _receive(handle, _take, _with_its_source, args[0])
+        return _retry(partial(getattr(wrapper._sock, name), *args, **kwargs), wait, handle)
 
     return call
 
 
-def _accept(listener: Endpoint) -> tuple[int, Any] | None:
+def _receiving(original: Function) -> Function:
+    def recv(wrapper: Any, *args: Any) -> Any:
+        handle = handles.get(id(wrapper._sock))
+        if handle is None or not _is_a_size(args):
+            return original(wrapper, *args)
+        return _receive(handle, _take, _as_bytes, args[0])
+
+    return recv
+
+
+def _sending(original: Function) -> Function:
+    def send(wrapper: Any, *args: Any) -> Any:
+        handle = handles.get(id(wrapper._sock))
+        if handle is None or len(args) != 1:
+            return original(wrapper, *args)
+        return _retry(partial(handle.send_now, args[0]), wait_writable, handle)
+
+    return send
+
+
+def _is_a_size(args: tuple[Any, ...]) -> bool:
+    return len(args) == 1 and type(args[0]) is int and args[0] > 0
+
+
+async def _retry(attempt: Callable[[], T], wait: Function, handle: Handle) -> T:
+    """Takes the steps that Trio's own helper does."""
+    if is_cancelled():
+        await checkpoint()
+    try:
+        result = attempt()
+    except BlockingIOError:
+        pass
+    except BaseException:
+        await pause()
+        raise
+    else:
+        await pause()
+        return result
+    while True:
+        await wait(handle)
+        with suppress(BlockingIOError):
+            return attempt()
+
+
+async def _receive(handle: Handle, attempt: Function, finish: Function, size: int) -> Any:
+    """As `_retry`, but it tells a proof what it waits for, and TCP may split in its second step.
+
+    `_observe/rules_network.py` relies on that step being alike whether or not it had to wait.
+    """
+    if is_cancelled():
+        await checkpoint()
+    endpoint = None
+    try:
+        try:
+            endpoint = handle.endpoint
+            if endpoint.observed:
+                endpoint.tell("begin receive")
+            result = attempt(endpoint, size)
+        except OSError:
+            await pause()
+            raise
+        if result is not None:
+            await pause()
+        while result is None:
+            await endpoint.wait(handle.descriptor, False)
+            if (result := attempt(handle.endpoint, size)) is None:
+                endpoint.tell("wait on socket", False)
+    finally:
+        if endpoint is not None and endpoint.observed:
+            handle.fileno()
+            endpoint.tell("end receive")
+    return finish(handle, endpoint, result, size)
+
+
+def _accept(listener: Endpoint, _: int) -> tuple[int, Any] | None:
     endpoint = listener.accept()
     return None if endpoint is None else calls.accepted(endpoint)
 
 
-async def _receive(handle: Handle, attempt: Callable[[Endpoint], T | None]) -> T:
-    """Takes two steps whether or not it has to wait, as `_observe/rules_network.py` relies on."""
-    endpoint = handle.endpoint
-    endpoint.tell("begin receive")
-    try:
-        try:
-            result = attempt(endpoint)
-        except OSError:
-            await cancel_shielded_checkpoint()
-            raise
-        if result is not None:
-            await cancel_shielded_checkpoint()
-            handle.fileno()  # As after a wait, so that both ways touch the same keys.
-        while result is None:
-            await endpoint.wait(handle.descriptor, False)
-            if (result := attempt(handle.endpoint)) is None:
-                endpoint.tell("wait on socket", False)
-        return result
-    finally:
-        endpoint.tell("end receive")
+def _take(endpoint: Endpoint, size: int) -> list[Packet] | None:
+    return endpoint.take(size)
+
+
+def _as_a_socket(handle: Handle, _: Endpoint, accepted: tuple[int, Any], __: int) -> Any:
+    return socket.socket(handle.family, handle.type, handle.proto, accepted[0]), accepted[1]
+
+
+def _as_bytes(_: Handle, endpoint: Endpoint, packets: list[Packet], size: int) -> bytes:
+    return calls.contents(calls.delivered(endpoint, packets), size)
+
+
+def _with_its_source(handle: Handle, endpoint: Endpoint, packets: list[Packet], size: int) -> Any:
+    return _as_bytes(handle, endpoint, packets, size), calls.source(packets)
 
 
 def _waiting(original: Function, writing: bool) -> Function:
@@ -130,13 +171,14 @@ def _waiting(original: Function, writing: bool) -> Function:
         if not descriptors.is_simulated(descriptor) and descriptor != -1:
             await original(manager, file)
             return
-        await checkpoint_if_cancelled()
+        if is_cancelled():
+            await checkpoint()
         try:
             if descriptor == -1:
                 raise ValueError("file descriptor cannot be a negative integer (-1)")
             endpoint = descriptors.endpoint_of(existing(), descriptor)
         except OSError:
-            await cancel_shielded_checkpoint()
+            await pause()
             raise
         endpoint.tell("wait on socket", writing)
         await endpoint.wait(descriptor, writing)

@@ -114,9 +114,10 @@ class Wire:
     def send(self, arrive: Callable[[], object], delay: float = 0.0) -> None:
         simulation = self._simulation
         run = simulation.run
-        if self.direct and not (self._sent or delay):
+        if self.direct and not delay:
             arrive()
             return
+        self.direct = False  # Nothing may overtake what is delayed.
         if not self._reliable and self._link in simulation.partitioned:
             return
         flight = _Flight(arrive, self._sent, delayed=delay > 0)
