@@ -1,5 +1,6 @@
 """The simulated network against real loopback and simloop, and among many hosts."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -9,7 +10,7 @@ from benchmarks.figures import Figure, interleaved, ratios
 from benchmarks.programs import network, twins
 from benchmarks.rates import explore, microseconds_per_step, rate
 
-_RUNS = 200
+_RUNS = 500
 
 
 def echo_rates(rounds: int) -> Iterator[Figure]:
@@ -18,13 +19,23 @@ def echo_rates(rounds: int) -> Iterator[Figure]:
         "trio.run on loopback": partial(rate, partial(peers.with_trio, network.echo), _RUNS // 2),
     }
     if find_spec("simloop"):  # It needs Python 3.12.
-        tools["simloop"] = partial(rate, partial(peers.with_simloop, twins.echo), _RUNS // 4)
+        tools["simloop"] = partial(rate, partial(peers.with_simloop, twins.echo), _RUNS // 10)
+        tools["simloop, small heap"] = partial(_with_a_frozen_heap, tools["simloop"])
     samples = interleaved(tools, rounds)
     for tool, taken in samples.items():
         yield Figure.of("Schedules per CPU second, with sockets", "echo", tool, taken)
         if tool != "hocket":
             times = ratios(samples["hocket"], taken)
             yield Figure.of("Hocket's rate with sockets, as a multiple of", "echo", tool, times)
+
+
+def _with_a_frozen_heap(measure: Callable[[], float]) -> float:
+    """simloop collects garbage after each run, so it pays for all that this process has loaded."""
+    gc.freeze()
+    try:
+        return measure()
+    finally:
+        gc.unfreeze()
 
 
 def host_costs(rounds: int) -> Iterator[Figure]:

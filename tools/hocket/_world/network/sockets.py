@@ -78,7 +78,8 @@ def _replacements() -> dict[str, object]:
 
 
 def _method(name: str, traffic: bool) -> Function:
-    real, simulated = getattr(socket.socket, name), getattr(Handle, name)
+    real = getattr(_socket.socket, name, None) or getattr(socket.socket, name)
+    simulated = getattr(Handle, name)
 
     def method(sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
         handle = handles.get(id(sock))

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from types import MethodDescriptorType
 from typing import Any, TypeVar
 
 from trio.lowlevel import checkpoint, wait_writable
@@ -58,14 +59,16 @@ def _needing_no_thread(original: Function) -> Function:
 
 def _calling(original: Function) -> Function:
     def call(wrapper: Any, wait: Function, function: Function, *args: Any, **kwargs: Any) -> Any:
-        handle, name = handles.get(id(wrapper._sock)), function.__name__
+        handle, name = handles.get(id(wrapper._sock)), getattr(function, "__name__", "")
         if handle is None:
             return original(wrapper, wait, function, *args, **kwargs)
         if name == "accept":
             return _receive(handle, _accept, _as_a_socket, 0)
         if name == "recvfrom" and _is_a_size(args) and not kwargs:
             return _receive(handle, _take, _with_its_source, args[0])
-        return _retry(partial(getattr(wrapper._sock, name), *args, **kwargs), wait, handle)
+        if type(function) is MethodDescriptorType:  # Trio took it from the class on import.
+            function = getattr(socket.socket, name)
+        return _retry(partial(function, wrapper._sock, *args, **kwargs), wait, handle)
 
     return call
 
