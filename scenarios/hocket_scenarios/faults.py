@@ -65,30 +65,12 @@ class FaultInjected(Event):
 
 
 class Saboteur:
-    """Picks when to strike in advance: a coin tossed at each operation would favour the first."""
-
     def __init__(self, faults: Faults) -> None:
-        self.faults = faults
-        self.left = faults.budget
-        self.countdown = self._aim()
+        self._at = faults.at
+        self._faults = hocket.Faults(faults.budget, name="store faults", horizon=faults.horizon)
 
     def strike(self, operation: Operation) -> Mishap | None:
-        mishaps = self.faults.at.get(operation)
-        if not mishaps or self.countdown is None:
-            return None
-        hocket.writes("faults")
-        if self.countdown:
-            self.countdown -= 1
-            return None
-        self.left -= 1
-        mishap = hocket.choose(mishaps, f"fault at {operation.label}")
-        self.countdown = self._aim()
-        return mishap
-
-    def _aim(self) -> int | None:
-        if not self.left:
-            return None
-        return hocket.choose((None, *range(self.faults.horizon)), "store operations before a fault")
+        return self._faults.strike(self._at.get(operation, ()), f"at {operation.label}")
 
 
 def declare_footprint(operation: Operation, thread: ThreadId | None) -> None:

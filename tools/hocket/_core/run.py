@@ -200,8 +200,6 @@ class Run:
         """A choice that is nearly always 0. The caller tells the observer of any other."""
         if self.ending is not None:
             return 0
-        if self.marker.outside:
-            opportunity = opportunity._replace(options=1, proved=1)
         index = self._chooser.deviate(opportunity)
         self.strands.schedule.append(index)
         return index

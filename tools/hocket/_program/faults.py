@@ -27,12 +27,12 @@ class Faults:
         if horizon is not None and (type(horizon) is not int or horizon < 1):
             raise Refused(f"The horizon must be a whole number from 1 up, not {describe(horizon)}.")
         self._most, self._name, self._horizon = budget, str(name), horizon
-        self._run_number = 0
+        self._run_number = self._moment = 0
         if active.run is not None:
             self._begin(active.run)
 
     def _begin(self, run: Run) -> None:
-        self._run_number, self._budget = run.number, Budget(self._name, self._most)
+        self._run_number, self._budget = run.number, Budget(self._name, self._most, in_set_up=True)
         self._passed = 0  # Opportunities since the last fault.
         self._aim(run)
 

@@ -20,15 +20,18 @@ _opportunity = lru_cache(maxsize=1_000)(Opportunity)  # Finding one is quicker t
 
 
 class Budget:
-    def __init__(self, name: str, most: float, provable: float = inf) -> None:
+    def __init__(
+        self, name: str, most: float, provable: float = inf, *, in_set_up: bool = False
+    ) -> None:
         self.name = name
         self.most = most
         self.provable = provable  # A proof covers so many in a run, and only samples more.
         self.spent = 0
+        self._in_set_up = in_set_up  # Whether it strikes outside `hocket.explored()` too.
 
     def draw(self, run: Run, kinds: Kinds, options: int, proved: int | None = None) -> int:
         """Returns 0 if nothing happens. `options` counts that too, and a proof tries `proved`."""
-        if self.spent >= self.most:
+        if self.spent >= self.most or (run.marker.outside and not self._in_set_up):
             options = 1  # Still recorded, so that later choices keep their numbers in shrinking.
         proved = 1 if self.spent >= self.provable else min(proved or options, options)
         index = run.deviate(_opportunity(self.name, self.most, kinds, options, proved))
