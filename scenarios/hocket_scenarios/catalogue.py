@@ -61,6 +61,7 @@ RUNTIME_SCENARIOS: tuple[Scenario, ...] = (
     lifecycle.tree_resume,
     lifecycle.resume_by_id,
     opening.slow_opening,
+    opening.resumed_turn,
     opening.leaving,
     generated.generated,
     generated.generated_sequence,

@@ -3,10 +3,12 @@
 import contextlib
 
 from hocket_actors import Agent, AgentError, EdgeCycle, Resumed, Skip, StoreError, ThreadId, events
+from hocket_actors.config import Setup
 from hocket_actors.identity import ROOT_THREAD
-from hocket_actors.protocols import closing, resuming
-from hocket_actors.residency import Claim, Unpin
+from hocket_actors.protocols import closing, loading, resuming
+from hocket_actors.residency import Claim, Pin, Ticket, Unpin
 from hocket_actors.stores.graph_store import AgentGraphStore
+from hocket_actors.stores.rollout import History
 from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
 from hocket_actors.tree import Tree
 from hocket_scenarios.defining import flaw
@@ -170,4 +172,17 @@ LISTING_TRUSTED = flaw(
     "listing-trusted",
     "A resume brings back each child that it listed, even one that has been closed since",
     graph=TrustsItsListing,
+)
+
+
+async def wake_at_once(
+    tree: Tree, ticket: Ticket, setup: Setup, history: History, wake: bool
+) -> Pin:
+    return await loading.rebuild(tree, ticket, setup, history, True)
+
+
+WOKEN_BEFORE_THE_WALK = flaw(
+    "woken-before-the-walk",
+    "A resumed agent starts on its mail at once, before its descendants are back",
+    rebuild=wake_at_once,
 )

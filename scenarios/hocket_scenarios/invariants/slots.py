@@ -136,9 +136,9 @@ class NoFalseRefusal(SlotLedger):
             self.loads[agent.thread] > 1 and agent in self.heirs.values()
         ):
             self.fail(f"a slot was held for {agent} itself, yet: {event.reason}")
-        for holder in self.slots.values():
-            if f" {holder} " not in event.reason:
-                self.fail(f"{holder} holds a slot, and is not named in: {event.reason}")
+        for named in (f" {agent}:", *(f" {holder} " for holder in self.slots.values())):
+            if named not in event.reason:
+                self.fail(f"{named.strip(' :')} is not named in: {event.reason}")
         if "victim_order" in event.reason and self.config.victim_order is least_recently_used:
             self.fail(f"every resident is a candidate, yet: {event.reason}")
         if victim := self.evicted_for.get(agent.thread):

@@ -57,6 +57,9 @@ class FollowsEdges(Invariant):
                 self.fail(f"{agent} is registered, but has no edge")
             if parents[thread] not in snapshot.entries:
                 self.fail(f"{agent} is registered, but its parent is not")
+            parent = snapshot.entries[parents[thread]].agent
+            if (agent.parent, agent.depth) != (parent.thread, parent.depth + 1):
+                self.fail(f"{agent} is not registered one level below {parent}, as its edge says")
 
 
 class QuietRestart(Invariant):

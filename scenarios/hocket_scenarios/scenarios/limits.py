@@ -132,6 +132,10 @@ async def running_limit(design: Design | None, *, agents: int = 2, limit: int = 
             )
         hocket.sometimes("a task was refused", "RunningLimit" in outcomes.values())
         hocket.sometimes("all took turns", world.count(events.TurnStarted) == agents)
+        # A retry takes a permit and gives it back, which must leave the turn its own.
+        for agent in (*idle[:limit], idle[0], idle[-1]):
+            await world.call("caller", partial(root.follow_up, agent, "block", request_id="once"))
+            await world.rest()
     return outcomes
 
 

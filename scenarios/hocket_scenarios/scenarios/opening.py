@@ -6,13 +6,13 @@ from functools import partial
 import trio
 
 import hocket
-from hocket_actors import AgentError, Config, Design, OutcomeUnknown, Version, events
+from hocket_actors import AgentError, Config, Design, OutcomeUnknown, Turn, Version, events
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import scenario
-from hocket_scenarios.flaws import turns, waiting
+from hocket_scenarios.flaws import topology, turns, waiting
 from hocket_scenarios.invariants.base import timers_fire_early
-from hocket_scenarios.world import World
+from hocket_scenarios.world import World, answer
 
 
 @scenario(
@@ -41,6 +41,34 @@ async def slow_opening(design: Design | None) -> object:
     hocket.sometimes("a slow resume was let finish", back)
     hocket.sometimes("a stuck resume was given up", not back)
     return back
+
+
+@scenario(
+    "resumed-turn",
+    "A restart finds a task for /root, whose turn looks for the agents that are being resumed",
+    flaws=[topology.WOKEN_BEFORE_THE_WALK],
+    isolated=True,
+)
+async def resumed_turn(design: Design | None) -> object:
+    async def count_agents(turn: Turn) -> str:
+        if turn.text == "count":
+            return str(len(await turn.list_agents(cold=True)))
+        return await answer(turn)
+
+    version = hocket.choose((Version.V2, Version.V1), "version")
+    world = World(design, Config(version=version), count_agents)
+    async with world.boot() as root:
+        await world.spawn_idle("a")
+        await root.prompt("block")
+        await world.rest()
+        await root.prompt("count")
+    with hocket.explored():
+        async with world.boot() as root:
+            await world.rest()
+            found = (await root.status(root.agent)).text
+    world.expect("the number of agents that the turn found", found, "2")
+    hocket.sometimes("the task ran after the restart", found)
+    return found
 
 
 @scenario(

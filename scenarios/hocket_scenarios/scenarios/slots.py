@@ -103,6 +103,11 @@ async def cancelled_caller(design: Design | None, *, others: int = 0) -> object:
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)
         await world.spawn_idle("b")
+        with trio.CancelScope() as cancelled_before:
+            cancelled_before.cancel()
+            await root.send(agent, "a call that never begins")
+        await world.rest()
+        world.expect("the mail of a call that never began", await root.unread(agent), ())
         scope = trio.CancelScope()
 
         async def impatient() -> None:
