@@ -2,13 +2,16 @@
 
 import concurrent.futures
 import contextvars
+import logging
 import os
 import queue
 import socket
+import sqlite3
 import threading
 import time
+import warnings
 import weakref
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import anyio
@@ -26,7 +29,7 @@ from tools.benchmarks.programs.races import together
 
 @pytest.fixture(autouse=True)
 def few_sampled_runs(monkeypatch):
-    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 200)
+    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 300)
 
 
 def leaving_no_thread(search, *args, **options):
@@ -143,6 +146,44 @@ async def a_job_has_its_name():
     thread = await run_sync(threading.current_thread)
     name = await run_sync(lambda: threading.current_thread().name, thread_name="named")
     return name, thread.name.startswith("Trio thread")
+
+
+@correct
+async def a_job_polls_for_its_cancellation():
+    def job():
+        while True:
+            trio.from_thread.check_cancelled()
+
+    with trio.move_on_after(0.002) as scope:
+        await run_sync(job)
+    return scope.cancelled_caught
+
+
+@correct
+async def two_threads_poll_for_what_a_timer_brings():
+    stop = threading.Event()
+
+    def poll():
+        while not stop.is_set():
+            time.sleep(0)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run_sync, poll)
+        nursery.start_soon(run_sync, poll)
+        await trio.sleep(0.001)
+        stop.set()
+
+
+@correct
+async def a_forked_child_is_no_part_of_the_run():
+    def job():
+        if not (child := os.fork()):
+            time.sleep(0.001)
+            os._exit(3)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return await run_sync(job)
 
 
 @correct
@@ -307,6 +348,33 @@ async def a_race_within_one_step_of_a_task():
         future.set_result(1)
 
 
+async def a_race_beneath_a_logger():
+    count, logger = [0], logging.Logger("racing")
+
+    def number(record):
+        with LOCK:
+            seen = count[0]
+        with LOCK:
+            count[0] = seen + 1
+
+    logger.addFilter(number)
+    thread = threading.Thread(target=logger.error, args=["one"])
+    thread.start()
+    logger.error("two")
+    thread.join()
+    assert count == [2]
+
+
+async def a_race_within_a_line():
+    total = [0]
+
+    def count():
+        total[0] += len(os.listdir())
+
+    in_threads(count, count)
+    assert total == [2 * len(os.listdir())]
+
+
 async def a_flag_is_set_after_the_event():
     ready, data = threading.Event(), []
 
@@ -329,6 +397,8 @@ async def a_flag_is_set_after_the_event():
         a_result_is_lost,
         a_race_within_one_step_of_a_task,
         a_flag_is_set_after_the_event,
+        a_race_beneath_a_logger,
+        a_race_within_a_line,
     ],
 )
 def test_a_race_is_found_and_replays(program, search, tmp_path):
@@ -437,6 +507,26 @@ def test_a_thread_from_before_the_run_is_refused_by_name(kind, how):
     assert (result.verdict, "'old hand'" in result.message) == ("refused", True)
 
 
+def test_the_writes_of_a_thread_from_before_the_run_are_not_undone():
+    samples, stop = [], threading.Event()
+
+    def sample():
+        while not stop.wait(0.001):
+            samples.append(1)
+
+    async def program():
+        await trio.sleep(len(samples))
+
+    sampler = threading.Thread(target=sample, name="sampler")
+    sampler.start()
+    time.sleep(0.05)
+    result, unrelated = explore(program), explore(checkpoint)
+    stop.set()
+    sampler.join()
+    assert (result.verdict, "'sampler'" in result.message) == ("refused", True)
+    assert unrelated.verdict == "passed"
+
+
 def test_a_thread_that_blocks_outside_is_refused_and_ended():
     near, far = socket.socketpair()
 
@@ -479,6 +569,56 @@ def test_no_thread_local_value_reaches_the_next_run():
         return await run_sync(count), await run_sync(count)
 
     assert explore(program, runs=60).outcomes.keys() == {"(1, 2)"}
+
+
+def test_default_names_are_the_same_in_every_run():
+    async def program():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return threading.Thread().name, pool.submit(threading.current_thread).result().name
+
+    assert explore(program).outcomes.keys() == {"('Thread-1', 'ThreadPoolExecutor-0_0')"}
+
+
+def test_a_switch_between_lines_makes_no_sqlite_writer_stuck(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "rows.db")) as database:
+        database.execute("create table rows(x)")
+
+    def write():
+        with closing(sqlite3.connect(tmp_path / "rows.db")) as database:
+            database.execute("insert into rows values (1)")
+            database.rollback()
+
+    async def program():
+        await together(*[partial(run_sync, write)] * 2)
+
+    result = explore(program, runs=200)
+    assert result.verdict == "passed", result.report()
+    assert "one blocked another in C" in "".join(result.assumes)
+
+
+def test_an_import_that_sleeps_takes_no_step(tmp_path, monkeypatch):
+    (tmp_path / "drowsy.py").write_text("import time\ntime.sleep(0.001)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def program():
+        await together(*[partial(run_sync, __import__, "drowsy")] * 2)
+
+    assert explore(program).verdict == "passed"
+
+
+def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch):
+    (tmp_path / "service.py").write_text(
+        "import queue, threading\ninbox = queue.Queue()\n"
+        "threading.Thread(target=inbox.get, name='service', daemon=True).start()\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def program():
+        __import__("service").inbox.put(1)
+
+    result = hocket.explore(program, out=None)
+    __import__("service").inbox.put(1)
+    assert (result.verdict, "'service'" in result.message) == ("refused", True)
 
 
 def test_the_lack_of_threads_is_the_tasks_error(monkeypatch):

@@ -34,12 +34,14 @@ _acquire, _release = _thread.LockType.acquire, _thread.LockType.release
 # two (Musuvathi and Qadeer, PLDI 2007), and each costs two changes of thread. A proof's seed is 0.
 _SPACINGS = (1, 1, 1, 2, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16)
 _SECONDS_TO_UNWIND = 0.25
-_MOST_SWITCHES_SKIPPED = 50  # In one step. Past that it is polling, and time may have to pass.
+# A strand that synchronises more often than this without ever blocking may be polling for what a
+# timer brings. Each further time then takes about as long as it really would.
+_POLLS_THAT_TAKE_NO_TIME, _SECONDS_PER_POLL, _MOST_POLLS_PER_STEP = 100, 2.0**-18, 1_000
 _STEPS_TO_FINISH = 2_000
 _MOST_INTERRUPTS = 100
 # What runs in some runs only, such as an import, a told value's repr or a cache's first use.
 _ATOMIC = (
-    "importlib._bootstrap", "_frozen_importlib", "logging", "warnings", "tempfile", "linecache",
+    "importlib._bootstrap", "_frozen_importlib", "warnings", "tempfile", "linecache",
     "traceback", "_strptime", "hocket._observe", "hocket._data", "hocket._core.control",
     "hocket._core.ending", "hocket._core.watches",
 )  # fmt: skip
@@ -71,11 +73,13 @@ class ThreadStrand(Strand):
     interrupts = 0  # Once there has been one, every wait raises another.
     lost = False  # It is stuck where nothing can reach it, and is no longer part of the run.
 
+    membership: dict[str, object]  # That thread's own `active`.
+
     def __init__(self, run: "Run", function: str, label: str, baton: Baton) -> None:
         super().__init__(run.strands.current.child_path(), "thread", function)
         self.run, self.label, self.baton, self.ready = run, label, baton, True
         self.threads = run.threads = run.threads or Threads(run)
-        self.threads.live[self] = None
+        self.threads.live[self], self.threads.started = None, True
         run.strands.add(self)
         run.act_globally()
 
@@ -94,6 +98,7 @@ class ThreadStrand(Strand):
     def serve(self) -> None:
         self.ident = self.run.control.watchdog.stepping = _thread.get_ident()
         active.run, active.thread = self.run, self
+        self.membership = vars(active)
         try:
             self.body()
         except Interrupt:
@@ -122,14 +127,14 @@ class Threads:
         self._run = run
         self.live: dict[ThreadStrand, None] = {}
         self.parked: dict[Strand, Parked] = {}
-        self.stepped_in_marker = False
+        self.started = self.stepped_in_marker = self.tracing = False
         self._blocked: dict[Strand, Parked] = {}
         self.dismissals: list[
             Callable[[], object]
         ] = []  # Each lets idle threads end by themselves.
         self._dropped: list[ThreadStrand] = []
         self._idle: Strand | None = None
-        self._skipped = (0, 0)
+        self._polls: dict[Strand, int] = {}
         self._call_order = CallOrder(run)
         self._draws: dict[str, int] = {}
         every = run.control.model.lines or "lines" in run.control.faults
@@ -137,18 +142,33 @@ class Threads:
         run.slow_path = True
 
     def switch(self, worthwhile: Callable[[], bool] | None = None) -> None:
-        """Lets the scheduler pick another strand here, if there is one."""
-        if not self.live or self._run.ending is not None or self._run.control.model.original:
+        """Lets the scheduler pick another strand here, if there is one.
+
+        `worthwhile` has the last word, in place of the run's own spacing.
+        """
+        run = self._run
+        if not self.live or run.ending is not None or run.control.model.original:
             return
-        if self._spacing > 1 and worthwhile is None and self._is_passed_over():
+        if _is_atomic():
             return
-        if not self.others_can_step():
-            step, skipped = self._skipped
-            self._skipped = self._run.steps, skipped + 1 if step == self._run.steps else 1
-            if self._skipped[1] <= _MOST_SWITCHES_SKIPPED or worthwhile is not None:
-                return
-        if self._in_a_step() and not _is_atomic() and (worthwhile is None or worthwhile()):
+        polls = self._polls[run.strands.current] = self._polls.get(run.strands.current, 0) + 1
+        due = polls > _POLLS_THAT_TAKE_NO_TIME and self._let_time_pass(polls)
+        if not due and worthwhile is None and self._spacing > 1 and self._is_passed_over():
+            return
+        if not (due or self.others_can_step()) or not self._in_a_step():
+            return
+        if due or worthwhile is None or worthwhile():
             self._park(Parked(sys._getframe()), blocked=False)
+
+    def _let_time_pass(self, polls: int) -> bool:
+        """Returns whether the step should end here, although no other strand may be ready."""
+        strands, timers = self._run.strands, self._run.timers
+        on_a_thread = active.thread is not None
+        others = strands.ready() if on_a_thread else [it for it in self.live if it.ready]
+        if all(self._polls.get(other, 0) > _POLLS_THAT_TAKE_NO_TIME for other in others):
+            timers.jump(_SECONDS_PER_POLL)
+        expired = on_a_thread and strands.pinned is None and timers.next_deadline() <= timers.now
+        return expired or polls % _MOST_POLLS_PER_STEP == 0
 
     def _is_passed_over(self) -> bool:
         """Follows from the strand's own count, so that editing a schedule moves no other's."""
@@ -183,11 +203,6 @@ class Threads:
             if alarm is not None:
                 alarm.cancel()
 
-    def give_way(self) -> None:
-        """Ends the step even if no other strand can step now, as a loop that polls must."""
-        if self.live and self._run.ending is None and self._in_a_step() and not _is_atomic():
-            self._park(Parked(sys._getframe()), blocked=False)
-
     def next_deadline(self) -> float:
         return min((parked.deadline for parked in self._blocked.values()), default=inf)
 
@@ -207,6 +222,8 @@ class Threads:
         run = self._run
         if not run.control.model.original:
             self._call_order.after_step(strand)
+        if strand.task is not None and strand is not run.strands.pinned:
+            self._polls.pop(strand, None)
         if self._blocked:
             for waiter, parked in list(self._blocked.items()):
                 if self._can_go_on(parked):
@@ -260,7 +277,7 @@ class Threads:
 
     def _park(self, parked: Parked, blocked: bool) -> None:
         run, thread = self._run, active.thread
-        if isinstance(thread, ThreadStrand) and (thread.interrupts or thread.lost):
+        if isinstance(thread, ThreadStrand) and thread.interrupts:
             self._interrupt(thread)
         if thread is None and (run.ending is not None or not self._in_a_step()):
             self._wait_unrecorded(parked)
@@ -269,6 +286,7 @@ class Threads:
         self.parked[strand] = parked
         if blocked:
             self._blocked[strand] = parked
+            self._polls.pop(strand, None)
         else:
             self._wake(strand)
         if isinstance(thread, ThreadStrand):
@@ -303,11 +321,12 @@ class Threads:
             while not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND):
                 pass  # Off the main thread, an interruption arrives only between two waits.
         except BaseException as cause:  # From the watchdog, while the thread has control.
+            watchdog.patient = True
             self._take_back(strand)
             if not isinstance(cause, Interrupt):
                 self._run.control.stop(cause)
         finally:
-            watchdog.stepping = driver
+            watchdog.stepping, watchdog.patient = driver, False
         if strand.lost or not strand.threaded:
             strand.threaded = False
             del self.live[strand]
@@ -322,6 +341,8 @@ class Threads:
             raise_in(strand.ident, Interrupt)
         strand.unblock()
         strand.lost = not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND)
+        if strand.lost:  # Should it come back, it must not act for a run that is over.
+            strand.membership.update(run=None, thread=None)
 
     def _wait_unrecorded(self, parked: Parked) -> None:
         """For Trio's thread, outside any step that counts, as when a fixture joins its thread."""

@@ -40,6 +40,7 @@ class Stuck(Refused):
 
     recording: Recording
     racing = False  # It was spinning, in a run with threads.
+    held_up = False  # It was blocked, in a run that switches between lines.
     early = False  # The search's time ran out before the step's own.
 
 
@@ -48,6 +49,7 @@ class Watchdog:
         self.step_seconds = step_seconds
         self.deadline = float("inf")
         self.suspect_step: int | None = None  # Known to stick, so not waited for long.
+        self.patient = False  # Set while an interruption is being dealt with.
         self.run: Run | None = None
         self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
         self._given_up: tuple[int, int] | None = None
@@ -93,7 +95,10 @@ class Watchdog:
         limit = self.step_seconds
         if any(module.endswith("importlib._bootstrap") for module in modules):
             limit = max(limit, _SECONDS_FOR_AN_IMPORT)
-        if not (seconds >= limit or late or run.steps == self.suspect_step):
+        # Such as SQLite's lock, held by a thread that was switched out between two lines.
+        held_up = bool(run.threads and run.threads.tracing and not self.spinning)
+        held_up &= "lines" not in run.control.faults and not run.control.model.lines
+        if not (seconds >= limit or held_up or late or run.steps == self.suspect_step):
             return False
         if run.ending is None:  # Or else the run is being torn down, and has its verdict.
             line, strand = user_line(frames), run.strands.current
@@ -104,6 +109,7 @@ class Watchdog:
                 "If it is only slow, raise --step-seconds (step_seconds in Python)."
             )
             stuck.racing = bool(run.threads and run.threads.live) and self.spinning
+            stuck.held_up = held_up
             run.strands.abandon()
             stuck.recording, stuck.early = run.recording, seconds < limit
         return True
@@ -116,7 +122,7 @@ class Watchdog:
             raise_in(self._driver, Interrupt)
 
     def _on_signal(self, *_: object) -> None:
-        if self._given_up is not None and self._given_up == self._position():
+        if not self.patient and self._given_up is not None and self._given_up == self._position():
             raise Interrupt
 
 

@@ -15,6 +15,7 @@ class Model:
     original: bool = False
     ticking: bool = False  # Whether each reading of a clock is later than the last.
     lines: bool = False  # Whether every run switches threads between plain lines.
+    no_lines: bool = False  # Whether none does.
     # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
     wall_clock: float = 0.0
     monotonic: float = 0.0

@@ -102,6 +102,8 @@ class Search:
         except OutOfTime:
             verdict = self.out_of_time()
         except Stuck as stuck:
+            if stuck.held_up:
+                raise _StartAgain(attrs.evolve(control.model, no_lines=True)) from None
             if stuck.racing and not (stuck.early or control.model.lines):
                 # It may be waiting for a plain variable, which another thread would set.
                 raise _StartAgain(attrs.evolve(control.model, lines=True)) from None

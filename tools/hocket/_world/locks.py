@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
 
-from hocket._core import Function, Part, Patches, Run, Strand
+from hocket._core import Function, Part, Patches, Run, Strand, is_importing
 from hocket._world.outsiders import Outsiders
 from hocket._world.threads import controlled, refuse_outsider, wait_until
 
@@ -35,11 +35,8 @@ _BUILT_ON_LOCKS = (
 
 class Locks(Part):
     holders: dict[object, Strand] | None = None
-    outsiders: Outsiders
 
     def install(self, patches: Patches) -> None:
-        self.outsiders = Outsiders()
-        patches.callback(vars(self).pop, "outsiders", None)
         for kind in _ACQUIRE:
             for name in ("acquire", "__enter__"):
                 patches.wrap(kind, name, _acquiring)
@@ -101,7 +98,9 @@ def _is_standard(module: str) -> bool:
 
 
 def _check_for_outsiders(run: Run, primitive: object, caller: FrameType) -> None:
-    if (thread := PART.outsiders.using(primitive)) is not None and not _is_harmless(caller):
+    if (thread := Outsiders.current.using(primitive)) is not None and not (
+        _is_harmless(caller) or is_importing()
+    ):
         refuse_outsider(run, thread)
 
 

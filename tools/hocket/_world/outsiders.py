@@ -1,29 +1,54 @@
-"""Finds the locks and queues that a thread from before the search is working with."""
+"""Finds the locks, queues and data that a thread from before the search is working with."""
 
 import _thread
 import gc
+import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from queue import SimpleQueue
 from types import FunctionType, ModuleType
 
 from hocket._core import Frames, frames_of_thread, is_users
+from hocket._data.clock import real_time
 
 _PRIMITIVES = (_thread.LockType, _thread.RLock, SimpleQueue, threading.Condition)
+_DEPTH_OF_DATA = 2
+_HARMLESS = (*_PRIMITIVES, tuple, frozenset, threading.Event, threading.Thread)
+_SECONDS_TO_SETTLE = 0.05
 _MOST_DEPTH, _MOST_OBJECTS = 6, 5_000
 
 
 class Outsiders:
+    current: "Outsiders"
+
     def __init__(self) -> None:
         own = (threading.current_thread(), threading.main_thread())
         self._threads = [thread for thread in threading.enumerate() if thread not in own]
 
+    def add(self, thread: threading.Thread) -> None:
+        real_time.sleep(_SECONDS_TO_SETTLE)  # Only where it waits shows what it works with.
+        self._threads.append(thread)
+        vars(self).pop("_reached", None)
+
     def using(self, primitive: object) -> threading.Thread | None:
         _, thread = self._reached.get(id(primitive), (None, None))
         return thread if thread is not None and thread.ident in sys._current_frames() else None
+
+    def sharing(self, state: Iterable[object]) -> threading.Thread | None:
+        """A thread whose own code could change some of `state` at any moment."""
+        reached = {
+            id(found): thread
+            for thread in self._threads
+            if (frames := [it for it in frames_of_thread(thread.ident) if is_users(it[0])])
+            for found in islice(_reachable(frames, _DEPTH_OF_DATA), _MOST_OBJECTS)
+            if not (callable(found) or issubclass(type(found), _HARMLESS))
+        }
+        return (
+            next((reached[id(it)] for it in state if id(it) in reached), None) if reached else None
+        )
 
     @cached_property
     def _reached(self) -> dict[int, tuple[object, threading.Thread]]:
@@ -35,17 +60,19 @@ class Outsiders:
         }
 
 
-def _reachable(frames: Frames) -> Iterator[object]:
+def _reachable(frames: Frames, depth: int = _MOST_DEPTH) -> Iterator[object]:
     level: list[object] = []
     for frame, _ in frames:
         level += frame.f_locals.values()
         if is_users(frame):
             level += [frame.f_globals.get(name) for name in frame.f_code.co_names]
     seen = set()
-    for _ in range(_MOST_DEPTH):
+    for _ in range(depth):
         below = []
         for value in level:
-            if id(value) not in seen and not issubclass(type(value), (type, ModuleType)):
+            if id(value) not in seen and not issubclass(
+                type(value), (type, ModuleType, logging.Logger)
+            ):
                 seen.add(id(value))
                 yield value
                 below += gc.get_referents(

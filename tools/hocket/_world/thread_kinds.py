@@ -5,6 +5,7 @@ import gc
 import socket
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import thread as pools
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -29,6 +30,7 @@ from hocket._data.text import describe
 from hocket._world import lines
 
 _RUNS_BEFORE_REUSE = 20  # Finding every `threading.local` takes as long as they do.
+_SECONDS_FOR_A_STUCK_THREAD = 0.25
 _LEAVE_NO_MARK = ("trio.", "hocket.", "sniffio")
 
 
@@ -37,6 +39,7 @@ class Workers:
 
     def __init__(self) -> None:
         self.idle: list[_Worker] = []
+        self.stuck: list[threading.Thread] = []
         self._runs = self._modules = self._entries = 0
         self._tables: list[dict[object, object]] = []
 
@@ -52,6 +55,11 @@ class Workers:
         elif sum(map(len, self._tables)) != self._entries:
             self.retire()
         self._entries = sum(map(len, self._tables))
+
+    def close(self) -> None:
+        self.retire()
+        for thread in self.stuck:  # What held one up may have been let go since.
+            thread.join(_SECONDS_FOR_A_STUCK_THREAD)
 
     def retire(self) -> None:
         for worker in self.idle:
@@ -78,9 +86,9 @@ class Started:
 
     def __init__(self, run: Run) -> None:
         self.threads: dict[threading.Thread, OwnThread] = {}
+        self.numbers: Counter[int] = Counter()
         self.pools: set[int] = set()
         run.defer(self._end)
-        lines.trace_trios_thread(run)
 
     def _end(self) -> None:
         Started.current = None
@@ -99,11 +107,14 @@ class _Threaded(ThreadStrand):
         while isinstance(function, partial):
             function = function.func
         qualified = getattr(function, "__qualname__", None) or type(function).__qualname__
+        if not (run.threads and run.threads.started):
+            lines.trace_trios_thread(run)
         stored_as = "thread" if run.control.model.original else qualified
         super().__init__(run, stored_as, _label(name or qualified), baton)
 
     def unblock(self) -> None:
         """Python cannot interrupt a call into C, but most that block wait on a socket."""
+        Started.workers.stuck.append(self.thread)
         vars(pools)["_threads_queues"].pop(self.thread, None)  # Or Python would join it on exit.
         for frame, _ in islice(frames_of_thread(self.ident), 3):
             values = list(frame.f_locals.values())
@@ -181,6 +192,8 @@ class _Worker:
                 return
             self.job, job.thread = None, self.thread
             job.serve()
+            if job.lost:
+                return
 
 
 class Job(_Threaded):

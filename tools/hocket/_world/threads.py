@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, _base
 from functools import partial
+from math import inf
 from queue import SimpleQueue
 from types import NoneType
 from typing import Any
@@ -21,15 +22,19 @@ from hocket._core import (
     Run,
     Strand,
     Threads,
+    Wrapper,
     active,
     is_importing,
     job_function,
     take_over,
     uncontrolled,
 )
+from hocket._data.clock import real_seconds, real_time
 from hocket._data.text import describe
+from hocket._world.outsiders import Outsiders
 from hocket._world.thread_kinds import Job, OwnThread, Started, Workers, started_in
 
+_SECONDS_BETWEEN_TRIES = 0.001
 _TRIOS_LONGEST_WAIT = 24 * 60 * 60  # Which it asks for when it has no deadline.
 
 
@@ -60,13 +65,18 @@ def wait_until(
     assert active.run is not None
     if timeout is not None and timeout <= 0:
         return bool(condition())
+    if is_importing():  # Only one run does this, so it must take no step.
+        deadline = real_seconds() + (inf if timeout is None else timeout)
+        while not condition() and real_seconds() < deadline:
+            real_time.sleep(_SECONDS_BETWEEN_TRIES)
+        return bool(condition())
     return threads_of(active.run).wait_until(condition, timeout, what, holder)
 
 
 class ThreadsPart(Part):
     def install(self, patches: Patches) -> None:
-        Started.workers = Workers()
-        patches.callback(Started.workers.retire)
+        Started.workers, Outsiders.current = Workers(), Outsiders()
+        patches.callback(Started.workers.close)
         exits = {
             "start a job": _as_a_job,
             "start a thread": _as_a_bare_job,
@@ -77,6 +87,8 @@ class ThreadsPart(Part):
         patches.wrap(threading.Thread, "join", _joining)
         patches.wrap(threading.Thread, "is_alive", _asking_if_alive)
         patches.wrap(threading.Event, "is_set", _switching)
+        patches.wrap(threading, "_counter", _NUMBERING_THREADS)
+        patches.wrap(ThreadPoolExecutor, "_counter", _NUMBERING_POOLS)
         patches.redirect(time.sleep, _sleeping)
         patches.redirect(_thread.start_new_thread, _refusing_bare_threads)
         for method in ("submit", "shutdown"):
@@ -112,6 +124,8 @@ def _starting(original: Function) -> Function:
         if run is None or not thread._initialized or thread.ident is not None or is_importing():
             with uncontrolled():
                 original(thread)
+            if run is not None:
+                Outsiders.current.add(thread)
         else:
             OwnThread.start(run, thread, original)
             switch()
@@ -137,8 +151,8 @@ def _joining(original: Function) -> Function:
 
 def refuse_outsider(run: Run, thread: threading.Thread) -> None:
     run.refuse(
-        f"it works with the thread {describe(thread.name)}, which existed before the run. "
-        "Start that thread inside the program"
+        f"it works with the thread {describe(thread.name)}, which is older than the run or "
+        "was started by an import. Start that thread inside the program"
     )
 
 
@@ -160,6 +174,29 @@ def _switching(original: Function) -> Function:
     return call
 
 
+def _always() -> bool:
+    return True
+
+
+def _numbering(first: int) -> Wrapper:
+    """Default names are numbered from the start of the run."""
+
+    def wrapper(original: Function) -> Function:
+        def number(*_: object) -> Any:
+            if (run := controlled()) is None:
+                return original()
+            numbers = started_in(run).numbers
+            numbers[first] += 1
+            return first + numbers[first] - 1
+
+        return number
+
+    return wrapper
+
+
+_NUMBERING_THREADS, _NUMBERING_POOLS = _numbering(1), _numbering(0)
+
+
 def _sleeping(original: Function) -> Function:
     def sleep(seconds: float, /) -> None:
         run = controlled()
@@ -168,7 +205,7 @@ def _sleeping(original: Function) -> Function:
         elif seconds:
             wait_until(bool, seconds, "its sleep to end")
         elif run.threads is not None:
-            run.threads.give_way()
+            run.threads.switch(_always)
 
     return sleep
 
@@ -242,7 +279,7 @@ def _polling(original: Function) -> Function:
         events = select.poll()
         events.register(epoll, select.POLLIN)
         if timeout == 0:
-            threads_of(run).give_way()
+            threads_of(run).switch(_always)
         else:
             switch()
             endless = timeout is None or not 0 <= timeout < _TRIOS_LONGEST_WAIT

@@ -15,12 +15,14 @@ from typing import Any
 
 from hocket._core import Line, Patches, Run, active
 from hocket._data.errors import Refused
+from hocket._data.text import describe
 from hocket._observe.state import facets
 from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.files import Journal
 from hocket._observe.state.owners import Owners
 from hocket._observe.state.reach import Batch, Reach
 from hocket._observe.state.snapshot import Saved, alone, changes, cost_of
+from hocket._world.outsiders import Outsiders
 
 # In the units of `cost_of`, in which a step takes about 150.
 SMALL_FOR_SAMPLING, SMALL_FOR_A_PROOF = 150, 5_000
@@ -58,6 +60,12 @@ class Leftovers:
         self.reach = Reach(self._owners)
         self._journal = Journal(scratch, patches)
         self._always: list[Batch] = self.reach.add(roots)
+        watched = (it for batch in self._always if not batch.of_library for it in batch.objects)
+        if thread := Outsiders.current.sharing(watched):  # Its writes must not be undone.
+            raise Refused(
+                f"Hocket cannot control this program: it shares data with the thread "
+                f"{describe(thread.name)}, which is older than the run. Start it in the program."
+            )
         self._seldom: list[Batch] = []
         self._seldom_cost = 0
         self._credit: float = _FIRST_CREDIT
