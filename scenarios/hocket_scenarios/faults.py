@@ -67,7 +67,7 @@ class FaultInjected(Event):
 class Saboteur:
     def __init__(self, faults: Faults) -> None:
         self._at = faults.at
-        self._faults = hocket.Faults(faults.budget, name="store faults", horizon=faults.horizon)
+        self._faults = hocket.Faults(faults.budget, horizon=faults.horizon)
 
     def strike(self, operation: Operation) -> Mishap | None:
         return self._faults.strike(self._at.get(operation, ()), f"at {operation.label}")

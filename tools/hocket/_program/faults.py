@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import Enum
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from hocket._core import Run, active
 from hocket._data.errors import Refused
@@ -10,6 +11,8 @@ from hocket._data.text import describe
 from hocket._world.faults import Budget, budget_problem
 
 T = TypeVar("T")
+
+_made: WeakKeyDictionary[Run, int] = WeakKeyDictionary()  # Each gets a plan of its own.
 
 
 class Faults:
@@ -19,20 +22,20 @@ class Faults:
     keeps a proof small. Under plain `trio.run` none strikes.
     """
 
-    def __init__(
-        self, budget: int = 1, *, name: str = "faults", horizon: int | None = None
-    ) -> None:
+    def __init__(self, budget: int = 1, *, horizon: int | None = None) -> None:
         if problem := budget_problem(budget):
             raise Refused(f"The {problem}.")
         if horizon is not None and (type(horizon) is not int or horizon < 1):
             raise Refused(f"The horizon must be a whole number from 1 up, not {describe(horizon)}.")
-        self._most, self._name, self._horizon = budget, str(name), horizon
+        self._most, self._horizon = budget, horizon
         self._run_number = self._moment = 0
         if active.run is not None:
             self._begin(active.run)
 
     def _begin(self, run: Run) -> None:
-        self._run_number, self._budget = run.number, Budget(self._name, self._most, in_set_up=True)
+        _made[run] = _made.get(run, 0) + 1
+        self._run_number = run.number
+        self._budget = Budget(f"faults {_made[run]}", self._most, in_set_up=True)
         self._passed = 0  # Opportunities since the last fault.
         self._aim(run)
 
@@ -57,9 +60,9 @@ class Faults:
         budget = self._budget
         if self._horizon is not None:
             if budget.spent >= budget.most or self._passed >= self._horizon:
-                run.tell("read name", self._name)
+                run.tell("read name", "the horizon of faults")
                 return 0
-            run.tell("write name", self._name)
+            run.tell("write name", "the horizon of faults")
         self._passed += 1
         if run.control.model.original:
             index = self._passed == self._moment and 1 + run.choose(faults, "fault")

@@ -11,6 +11,7 @@ from hocket.play.position import Position
 _NAME_WIDTH = 28
 _LINES_FOR_A_MESSAGE_AND_THE_PROMPT = 3
 _ACTIONS = {
+    "wire": "delivers",
     CLOCK: "moves on, as every task is blocked",
     EARLY_CLOCK: "fault: the next timer fires now",
     "cancel": "fault: cancels the scope",
