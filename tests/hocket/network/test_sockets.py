@@ -123,6 +123,21 @@ def test_datagrams_keep_their_order_only_from_one_sender():
     assert outcomes(program, runs=300) == {b"12x", b"1x2", b"x12"}
 
 
+@pytest.mark.parametrize(("pause", "expected"), [(0.002, {True, False}), (0.01, {True})])
+def test_a_healthy_network_can_be_slower_than_a_short_timer_only(pause, expected):
+    async def program():
+        near, far = await tcp_pair()
+        with near, far:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(near.send, b"x")
+                await trio.sleep(pause)
+                return far.is_readable()
+
+    assert outcomes(program) == expected
+    assumes = hocket.prove(program, isolated=True, out=None).assumes
+    assert any(text.startswith("latency") for text in assumes) == (False in expected)
+
+
 async def two_datagrams():
     with await udp_socket() as sender, await udp_socket() as receiver:
         for message in b"1", b"2":

@@ -101,7 +101,7 @@ class Opportunity(NamedTuple):
     most: float  # How many events that budget allows in a run.
     kinds: Kinds  # The other options, in order: each kind, and its number of variants.
     options: int
-    proved: int  # How many of the options a proof tries.
+    proved: int  # How many of the options a proof tries. With none, it is no decision of a proof's.
 
 
 class Scheduler:

@@ -15,9 +15,11 @@ _CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
 CHILDREN, REPLY = "its child tasks", "a reply"
 A_THREAD, TRIOS_THREAD = "a thread", "Trio's thread"
 
+MISHAPS = ("fault", "split", "latency")
+
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
-    "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split",
+    "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split", "latency",
 ]  # fmt: skip
 
 
@@ -87,8 +89,8 @@ class Step:
 
     @property
     def mishaps(self) -> list[Event]:
-        """The planned faults that struck in it, and TCP's splits."""
-        return [event for event in self.events if event.kind in ("fault", "split")]
+        """The planned faults that struck in it, and a healthy network's splits and delays."""
+        return [event for event in self.events if event.kind in MISHAPS]
 
 
 @attrs.frozen

@@ -144,7 +144,8 @@ def instead(story: Story, nearest: Nearest) -> str:
     if here is None or there is None:
         return ""
     if spared := _spared(story, nearest):
-        return "TCP does not split it" if spared.kind == "split" else "that fault does not strike"
+        healthy = {"split": "TCP does not split it", "latency": "it arrives at once"}
+        return healthy.get(spared.kind, "that fault does not strike")
     if here.lane == there.lane:
         choices = [e for e in there.events if e.kind == "choose" and e not in here.events]
         return f"{story.name(here.lane)} chooses {choices[0].text if choices else 'otherwise'}"

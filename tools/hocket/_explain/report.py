@@ -76,7 +76,8 @@ def mishap_lines(trace: Trace) -> list[str]:
     found = [(step, event) for step in trace.story.steps for event in step.mishaps]
     if not found:
         return []
-    noun = "split" if all(event.kind == "split" for _, event in found) else "fault"
+    kinds = {event.kind for _, event in found}
+    noun = "split" if kinds == {"split"} else "delay" if kinds == {"latency"} else "fault"
     told = [f"{event.text}, at step {step.number:,}" for step, event in found[:_MOST_MISHAPS]]
     told += [f"and {len(found) - len(told):,} more"] * (len(found) > len(told))
     which = "that mattered" if trace.trio_runs else "of this run"

@@ -15,6 +15,7 @@ _VERBS = {
     "acquire": "takes", "release": "releases", "set": "sets", "cancel": "cancels",
     "spawn": "starts", "choose": "chooses", "read": "reads", "write": "writes",
     "raise": "raises", "time": "moves time to", "note": "", "fault": "", "split": "",
+    "latency": "",
 }  # fmt: skip
 _ACTIONS = {
     "timer": "fires",

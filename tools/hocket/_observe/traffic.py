@@ -49,6 +49,7 @@ class Traffic(Probes):
         "taken": _taken,
         "fault": partial(_struck, kind="fault"),
         "split": partial(_struck, kind="split"),
+        "latency": partial(_struck, kind="latency"),
         "remark": _remark,
     }
 

@@ -33,7 +33,9 @@ class Budget:
         """Returns 0 if nothing happens. `options` counts that too, and a proof tries `proved`."""
         if self.spent >= self.most or (run.marker.outside and not self._in_set_up):
             options = 1  # Still recorded, so that later choices keep their numbers in shrinking.
-        proved = 1 if self.spent >= self.provable else min(proved or options, options)
+        proved = min(proved or options, options)
+        if self.spent >= self.provable:
+            proved = 1 if self.provable or not self.most else 0
         index = run.deviate(_opportunity(self.name, self.most, kinds, options, proved))
         self.spent += index > 0
         return index

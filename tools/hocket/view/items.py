@@ -5,7 +5,7 @@ an actor acts on. A reply is drawn where it is sent, so it sits right under its 
 """
 
 from hocket._data.schedule import MAIN, is_fault, parent_path
-from hocket._data.story import CHILDREN, Event, Step, Story, Wait
+from hocket._data.story import CHILDREN, MISHAPS, Event, Step, Story, Wait
 from hocket._explain.telling import Teller, abridged, told_events
 from hocket.view.diagram import Arrow, Item, Label
 
@@ -61,7 +61,7 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
     lane, text = step.lane, abridged(event)
     if event.kind == "note":
         return Label("note", lane, text)
-    if event.kind in ("fault", "split"):  # The row's callout tells it.
+    if event.kind in MISHAPS:  # The row's callout tells it.
         return Label("stuck", lane, "crashes" if lane in step.withdrew else f"▲ {event.kind}")
     if event.kind not in ("send", "receive", "bounce"):
         minor = event.kind in ("close", "spawn") or event.text == "Cancelled"

@@ -15,8 +15,9 @@ class ProofScheduler(Scheduler):
     def deviate(self, opportunity: Opportunity) -> int:
         if opportunity.proved < opportunity.options and active.run is not None:
             text = "only the likeliest few in a run are covered, and more are sampled"
+            text = text if opportunity.proved else "it is only sampled"
             active.run.assume(opportunity.budget, text, "sampled")
-        return self.choose(opportunity.proved)
+        return opportunity.proved and self.choose(opportunity.proved)
 
 
 @attrs.define

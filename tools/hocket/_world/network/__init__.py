@@ -25,7 +25,9 @@ class Network(Part):
                 system_calls.install_for_descriptors(later)
                 later = None
             sockets.forget_after(made)
-            made.run.assume("network", "it is simulated, and a healthy one takes no time")
+            made.run.assume(
+                "network", "it is simulated, and a healthy one delays a run by under 10 ms"
+            )
 
         patches.replace(simulation, "on_first_use", [prepare])
 

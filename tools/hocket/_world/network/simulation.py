@@ -19,6 +19,8 @@ PACKET_FAULTS = ("loss", "duplication", "reordering", "delay", "reset")
 MOST_HOSTS = 60_000
 
 _PROVED_SPLITS = 2
+# In all of a run. Tests sleep for 10 ms to let a message arrive, and are right to on loopback.
+_MOST_LATENCY, _MOST_LATE_PACKETS = 0.0099, 2
 
 
 @attrs.define(eq=False)
@@ -70,6 +72,8 @@ class Simulation:
         self.kinds: tuple[str, ...] = PACKET_FAULTS if on else ()
         self.faults = Budget(FAULT, budget if on else 0)
         self.splits = Budget("TCP splits", inf, _PROVED_SPLITS)
+        self.late = Budget("latency", _MOST_LATE_PACKETS, provable=0)
+        self.latency_left = _MOST_LATENCY
         self._made: defaultdict[str, int] = defaultdict(int)
 
     def add_machine(self, name: str) -> Machine:
@@ -98,6 +102,12 @@ class Simulation:
         path = self.run.strands.current.path
         self._made[path] += 1
         return f"{path}@{self._made[path]}"
+
+    def time_to_a_near_timer(self) -> float:
+        """Latency shows only if a timer is due within it. Otherwise this is zero."""
+        timers = self.run.timers
+        seconds = timers.next_deadline() - timers.now
+        return seconds if 0 < seconds <= self.latency_left and not timers.exact else 0.0
 
     def mended(self) -> None:
         stalled, self.stalled = self.stalled, []

@@ -234,7 +234,8 @@ class Tcp(Internet):
         self._written += size
         if self.observed:
             self.tell("transmit", packet, peer)
-        if self._wire.direct and not self.simulation.kinds:
+        simulation = self.simulation
+        if self._wire.direct and not (simulation.kinds or simulation.time_to_a_near_timer()):
             peer._data_arrives(self, packet)
         else:
             what = partial(on_its_way, packet, self.remote, self._target)
@@ -244,7 +245,7 @@ class Tcp(Internet):
     def _transmit(self, arrive: Callable[[], None], what: Callable[[], str]) -> None:
         fault = self._wire.trouble(_FAULTS, what)
         if fault is None or fault.kind != "reset":
-            self._wire.send(arrive, fault.seconds if fault and fault.kind == "delay" else 0)
+            self._wire.send(arrive, fault.delay if fault else 0)
             return
         self._send_reset()
         self._fail(ECONNREFUSED if self.state == "connecting" else ECONNRESET)
@@ -373,8 +374,7 @@ class Tcp(Internet):
         if self.ended:
             self._finish()
         fault = self._wire.trouble(("delay",), lambda: f"the end of the stream to {self.remote}")
-        delay = fault.seconds if fault and fault.kind == "delay" else 0
-        self._wire.send(partial(peer._end_arrives, self), delay)
+        self._wire.send(partial(peer._end_arrives, self), fault.delay if fault else 0)
 
     def _send_reset(self) -> None:
         if self._peer is not None and self.state == "open":

@@ -105,7 +105,7 @@ class Udp(Internet):
         fault = wire.trouble(_FAULTS, partial(on_its_way, packet, target, machine))
         kind = fault.kind if fault else ""
         if kind not in ("loss", "reordering", "delay"):
-            wire.send(arrive)
+            wire.send(arrive, fault.delay if fault else 0)
         if fault and kind in ("duplication", "reordering", "delay"):
             self._strays += 1
             self._wire(f"stray {self._strays}", machine).send(arrive, fault.seconds)

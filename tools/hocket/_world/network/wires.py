@@ -20,6 +20,10 @@ class Fault(NamedTuple):
     seconds: float = 0.0
     side: str = ""  # Of a partition: who is cut off from everyone, if not just from the other.
 
+    @property
+    def delay(self) -> float:
+        return self.seconds if self.kind in ("delay", "latency") else 0.0
+
 
 _VARIANTS = {
     "delay": [Fault("delay", seconds) for seconds in DURATIONS],
@@ -71,17 +75,25 @@ class Wire:
     def trouble(self, possible: tuple[str, ...], what: Callable[[], str]) -> Fault | None:
         """Lets the explorer pick a fault for the next thing to be sent."""
         simulation = self._simulation
-        if not simulation.kinds:
-            return None
         if self.source is not self.target:
             possible += ("partition", "hold")
-        fault = draw_fault(simulation, possible)
+        fault = (simulation.kinds and draw_fault(simulation, possible)) or self._latency()
         if fault is not None:
             if fault.kind in ("partition", "hold"):
                 self._block(fault)
             if simulation.run.observer is not None:
-                simulation.run.tell("fault", self._described(fault, what()))
+                told = "latency" if fault.kind == "latency" else "fault"
+                simulation.run.tell(told, self._described(fault, what()))
         return fault
+
+    def _latency(self) -> Fault | None:
+        """Even a healthy network takes a little time, so a packet may tie with the next timer."""
+        simulation = self._simulation
+        seconds = simulation.time_to_a_near_timer()
+        if not (seconds and simulation.late.draw(simulation.run, (("latency", 1),), 2)):
+            return None
+        simulation.latency_left -= seconds
+        return Fault("latency", seconds)
 
     def _block(self, fault: Fault) -> None:
         simulation, links = self._simulation, {self._link}
@@ -106,6 +118,7 @@ class Wire:
             "duplication": f"the network duplicates {what}",
             "reordering": f"the network lets others overtake {what}",
             "delay": f"the network delays {what} {lasting}",
+            "latency": f"the network takes {1_000 * fault.seconds:.3g} ms to deliver {what}",
             "reset": f"the network resets the connection at {what}",
             "hold": f"the network holds all between {source} and {target} {lasting}",
             "partition": f"a partition cuts {alone or f'{source} from {target}'} {lasting}",
