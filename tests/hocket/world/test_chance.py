@@ -58,6 +58,19 @@ def test_a_chosen_seed_keeps_its_stream_and_can_be_proved():
     assert hocket.prove(program, out=None).verdict == "proved"
 
 
+@pytest.mark.parametrize("draws", [1, 1_000])
+def test_a_chosen_seed_is_known_after_some_draws(draws):
+    generator, twin = random.Random(42), random.Random(42)
+    for _ in range(draws):
+        generator.random(), twin.random()
+    expected = twin.random()
+
+    async def program():
+        assert generator.random() == expected
+
+    assert hocket.prove(program, out=None).verdict == "proved"
+
+
 def test_nothing_after_a_search_is_seeded():
     class Escapes(Exception):
         pass

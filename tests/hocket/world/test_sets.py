@@ -1,5 +1,6 @@
 """One seed gives one order of every set, in any process."""
 
+import ast
 import enum
 import os
 import subprocess
@@ -38,6 +39,10 @@ class Thing:
         pass
 
 
+class Tags(set):
+    pass
+
+
 OLD = {Thing(name) for name in "xyz"}
 
 
@@ -59,6 +64,9 @@ async def orders():
         list(set(Colour)),
         list(set(map(Key, names))),
         list(OLD),
+        list(Tags(names)),
+        sorted(Tags(names), key=bool),
+        f"{names} {frozenset(names)}",
         names,
     ]
 
@@ -70,7 +78,7 @@ def test_one_seed_gives_one_order_under_any_hash_seed_and_allocator():
         return subprocess.check_output(command, cwd=ROOT, env=os.environ | variables)
 
     first = search(PYTHONHASHSEED="1")
-    assert first.count(b'": 1') == 8
+    assert len(ast.literal_eval(first.decode())) == 8
     assert first == search(PYTHONHASHSEED="2", PYTHONMALLOC="malloc")
 
 

@@ -621,6 +621,14 @@ def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch
     assert (result.verdict, "'service'" in result.message) == ("refused", True)
 
 
+@pytest.mark.hocket(runs=10)
+async def test_a_jobs_sleep_leaves_a_frozen_clock_alone(mock_clock):
+    began = time.monotonic()
+    with trio.fail_after(0.001):
+        await run_sync(time.sleep, 0.01, abandon_on_cancel=True)
+    assert (trio.current_time(), time.monotonic() - began >= 0.009) == (0, True)
+
+
 def test_the_lack_of_threads_is_the_tasks_error(monkeypatch):
     def exhausted(*_):
         raise RuntimeError("can't start new thread")

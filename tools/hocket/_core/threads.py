@@ -43,7 +43,7 @@ _MOST_INTERRUPTS = 100
 _ATOMIC = (
     "importlib._bootstrap", "_frozen_importlib", "warnings", "tempfile", "linecache",
     "traceback", "_strptime", "hocket._observe", "hocket._data", "hocket._core.control",
-    "hocket._core.ending", "hocket._core.watches",
+    "hocket._core.ending", "hocket._core.watches", "hocket._world.sets",
 )  # fmt: skip
 
 
@@ -166,7 +166,7 @@ class Threads:
         on_a_thread = active.thread is not None
         others = strands.ready() if on_a_thread else [it for it in self.live if it.ready]
         if all(self._polls.get(other, 0) > _POLLS_THAT_TAKE_NO_TIME for other in others):
-            timers.jump(_SECONDS_PER_POLL)
+            timers.block_until(timers.for_threads + _SECONDS_PER_POLL)
         expired = on_a_thread and strands.pinned is None and timers.next_deadline() <= timers.now
         return expired or polls % _MOST_POLLS_PER_STEP == 0
 
@@ -186,12 +186,12 @@ class Threads:
     ) -> bool:
         """Blocks this thread while others step. False says that the time ran out first."""
         timers = self._run.timers
-        seconds = inf if timeout is None else max(timeout, ulp(timers.now))
-        deadline = timers.now + seconds
-        alarm = timers.set_alarm(seconds, bool) if deadline < inf else None
+        seconds = inf if timeout is None else max(timeout, ulp(timers.for_threads))
+        deadline = timers.for_threads + seconds
+        alarm = timers.set_alarm(seconds, bool) if deadline < inf and not timers.frozen else None
         try:
             while not condition():
-                if timers.now >= deadline:
+                if timers.for_threads >= deadline:
                     return False
                 alone = not (self.live or len(timers.alarms) > 1 or self._run.strands.wires())
                 if active.thread is None and alone and deadline < inf:
@@ -264,7 +264,7 @@ class Threads:
             self.step(strand)
 
     def _can_go_on(self, parked: Parked) -> bool:
-        return self._run.timers.now >= parked.deadline or bool(parked.condition())
+        return self._run.timers.for_threads >= parked.deadline or bool(parked.condition())
 
     def _wake(self, strand: Strand) -> None:
         self._blocked.pop(strand, None)

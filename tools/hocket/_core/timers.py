@@ -54,6 +54,8 @@ class Timers(trio.abc.Clock):
     # Defaults on the class cost nothing to a run that has no use for time.
     adopted: trio.abc.Clock | None = None
     exact = False  # As a MockClock is: time lands on each deadline, and moves only then.
+    frozen = False  # As a MockClock that does not jump: threads' waits then leave it alone.
+    waited = 0.0  # The time that threads' waits took, if it is frozen.
     origin = ORIGIN
     rounded_moves = 0
     _leap = _FIRST_LEAP
@@ -85,6 +87,9 @@ class Timers(trio.abc.Clock):
     def adopt(self, clock: trio.abc.Clock) -> None:
         """Has a test's MockClock read and move this run's time. Call it before any timer is set."""
         self.adopted, self.exact = clock, True
+        self.frozen = getattr(clock, "autojump_threshold", 0) == inf and not getattr(
+            clock, "rate", 0
+        )
         self.now = self.origin = clock.current_time()
         for method in (self.current_time, self.jump):
             setattr(clock, method.__name__, method)
@@ -126,8 +131,18 @@ class Timers(trio.abc.Clock):
         self._run.strands.named[EARLY_CLOCK] = strand
         return strand
 
+    @property
+    def for_threads(self) -> float:
+        return self.now + self.waited
+
+    def _only_threads_wait(self) -> bool:
+        run = self._run
+        return run.strands.pinned is not None or bool(
+            self.frozen and run.threads and self._next_alarm() < inf
+        )
+
     def can_move(self) -> bool:
-        if self._run.strands.pinned is not None:
+        if self._only_threads_wait():
             return self._next_alarm() < inf
         return self.next_deadline() < inf
 
@@ -138,7 +153,10 @@ class Timers(trio.abc.Clock):
 
     def block_until(self, deadline: float) -> None:
         """Time passes while Trio's thread is blocked, so its timers can only become overdue."""
-        self.move_to(deadline)
+        if self.frozen:
+            self.waited = max(self.waited, nextafter(deadline - self.now, inf))
+        else:
+            self.move_to(deadline)
         self.jump(0)
 
     def can_move_early(self) -> bool:
@@ -224,7 +242,7 @@ class Timers(trio.abc.Clock):
 
     def advance(self) -> None:
         """Moves to the next deadline or, with none, by a leap that doubles each time."""
-        if self._run.strands.pinned is not None and self.can_move():
+        if self._only_threads_wait() and self.can_move():
             self.block_until(self._next_alarm())
             for alarm in list(self.alarms):
                 if alarm._registered_deadline <= self.now:

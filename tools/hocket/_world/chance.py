@@ -18,6 +18,7 @@ from hocket._core import Function, Part, Patches, Run, active, is_importing
 _Twister: Any = random.Random.__base__
 _seed, _getstate, _setstate = _Twister.seed, _Twister.getstate, _Twister.setstate
 _GLOBAL: Any = getattr(random.random, "__self__", None)
+_MOST_TWISTS = 8
 _ONE_STREAM = "each run has one stream of random numbers, where hocket.choose would cover them all"
 
 
@@ -44,7 +45,9 @@ class _Streams:
         if id(generator) not in self.by_chance:
             state = _getstate(generator)
             self._keep(generator, state)
-            self.by_chance[id(generator)] = generator is _GLOBAL or not _has_a_chosen_seed(state)
+            # Whoever seeded these did so for the whole process, and a replay cannot count on it.
+            shared = generator is _GLOBAL or _drawing_package() == "trio"
+            self.by_chance[id(generator)] = shared or not _has_a_chosen_seed(state)
             if generator is _GLOBAL:
                 _seed(generator, self.run.random_seed)
             elif self.by_chance[id(generator)]:
@@ -166,11 +169,28 @@ def _drawing_package() -> str:
 
 @lru_cache(maxsize=64)
 def _has_a_chosen_seed(state: tuple[int, ...]) -> bool:
-    """Whether a generator that has not been drawn from was made as `Random(seed)`.
+    """Whether a generator that has given few numbers was made as `Random(seed)`."""
+    words = list(state[:624])
+    for _ in range(_MOST_TWISTS):
+        if _has_a_short_key(words):
+            return True
+        _untwist(words)
+    return False
 
-    The Mersenne Twister's `init_by_array` can be run backwards. A chosen seed is short, so it
-    repeats in the key, where the system gives 624 words.
-    """
+
+def _untwist(words: list[int]) -> None:
+    """Takes the Mersenne Twister back by 624 words."""
+
+    def source(index: int) -> int:
+        mixed = words[index % 624] ^ words[(index + 397) % 624]
+        return (mixed ^ 0x9908B0DF) << 1 | 1 if mixed >> 31 else mixed << 1
+
+    for index in reversed(range(624)):
+        words[index] = source(index) & 0x80000000 | source(index - 1) & 0x7FFFFFFF
+
+
+def _has_a_short_key(state: list[int]) -> bool:
+    """Runs `init_by_array` backwards. Only a chosen seed repeats in the key."""
     words, mask = range(4, 624), 2**32 - 1
     first_pass = {i: (state[i] + i) & mask ^ _mix(state[i - 1], 1566083941) for i in (3, *words)}
     start = _twister_start()

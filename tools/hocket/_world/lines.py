@@ -32,6 +32,7 @@ class _Tracer:
     def on_call(self, frame: FrameType, event: str, _: object) -> Any:
         if not is_users(frame):
             return None
+        frame.f_trace = self.on_line  # From Python 3.13, the next line has no effect without it.
         frame.f_trace_opcodes = bool(_stores_after_calls(frame.f_code))
         return self.on_line
 
@@ -88,6 +89,8 @@ def trace_trios_thread(run: Run) -> None:
     run.threads.tracing = True
     tracer = PART.tracer = _Tracer(run)
     run.defer(partial(_stop, sys.gettrace()))
+    # Python 3.12 traces opcodes only if some frame asked for them before tracing began.
+    sys._getframe().f_trace_opcodes = True
     sys.settrace(tracer.on_call)
     for frame, _ in current_frames():
         frame.f_trace = tracer.on_call(frame, "call", None)

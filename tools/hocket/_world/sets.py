@@ -122,8 +122,10 @@ class Sets(Part):
         # These read a set's table directly.
         patches.replace(dict, "fromkeys", classmethod(_from_keys))
         if sys.version_info >= (3, 13):
-            patches.wrap(list, "extend", _extending)
-            patches.wrap(list, "__init__", _extending)
+            for method in ("__init__", "extend"):
+                patches.wrap(list, method, _extending)
+            for kind in _SETS:
+                patches.wrap(kind, "__repr__", _showing)
             patches.callback(construct_through_init(list))
 
 
@@ -190,15 +192,20 @@ def _popping(original: Function) -> Function:
     return pop
 
 
+def _is_plain_set(source: object) -> bool:
+    kind: Any = type(source)
+    return issubclass(kind, _SETS) and kind.__iter__ in (set.__iter__, frozenset.__iter__)
+
+
 def _in_order(source: Any) -> Any:
-    if type(source) in _SETS and len(source) > 1 and (order := _order_for(source, 2)):
+    if _is_plain_set(source) and len(source) > 1 and (order := _order_for(source, 2)):
         return order.sorted(list(_elements(source)))
     return source
 
 
 def _sorting(original: Function) -> Function:
     def sort(source: Any, /, **options: Any) -> Any:
-        if type(source) in _SETS:  # Only ties under a key can show the order.
+        if _is_plain_set(source):  # Only ties under a key can show the order.
             source = _in_order(source) if options.get("key") else _elements(source)
         return original(source, **options)
 
@@ -213,10 +220,20 @@ def _from_keys(kind: type, source: Any, value: object = None, /) -> Any:
 
 
 def _extending(original: Function) -> Function:
-    def extend(target: Any, source: Any = (), /) -> None:
-        original(target, _in_order(source) if type(source) in _SETS else source)
+    def extend(target: Any, source: Any = (), /) -> Any:
+        return original(target, _in_order(source) if issubclass(type(source), _SETS) else source)
 
     return extend
+
+
+def _showing(original: Function) -> Function:
+    def show(source: Any) -> Any:
+        if (ordered := _in_order(source)) is source:
+            return original(source)
+        elements = f"{{{repr(ordered)[1:-1]}}}"
+        return elements if type(source) is set else f"{type(source).__name__}({elements})"
+
+    return show
 
 
 def _hashing(original: Function) -> Function:

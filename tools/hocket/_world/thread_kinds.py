@@ -85,7 +85,7 @@ class Started:
     workers: Workers
 
     def __init__(self, run: Run) -> None:
-        self.threads: dict[threading.Thread, OwnThread] = {}
+        self.threads: dict[int, OwnThread] = {}  # By id, as a subclass may have its own hash.
         self.numbers: Counter[int] = Counter()
         self.pools: set[int] = set()
         run.defer(self._end)
@@ -141,7 +141,7 @@ class OwnThread(_Threaded):
         def serve() -> None:
             baton.await_turn()
             del thread.run
-            started.threads[thread].serve()
+            started.threads[id(thread)].serve()
 
         # Should it stick outside Python, it must not keep the process alive.
         thread.run, thread._daemonic = serve, True
@@ -152,7 +152,7 @@ class OwnThread(_Threaded):
             thread._daemonic = daemon
         function = getattr(thread, "function", thread._target) or own_run
         numbered = thread.name.startswith(("Thread-", "ThreadPoolExecutor-"))
-        strand = started.threads[thread] = cls(
+        strand = started.threads[id(thread)] = cls(
             run, function, None if numbered else thread.name, baton
         )
         strand.thread, strand._own_run = thread, own_run

@@ -137,7 +137,7 @@ def _joining(original: Function) -> Function:
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
         run = controlled()
         if run is not None and thread is not threading.current_thread():
-            if (strand := started_in(run).threads.get(thread)) is not None:
+            if (strand := started_in(run).threads.get(id(thread))) is not None:
                 switch()
                 wait_until(lambda: not strand.threaded, timeout, "a thread to end", lambda: strand)
                 return

@@ -68,7 +68,7 @@ def _elapsed(run: Run) -> float:
     """Gains a little at each rounded move, so that a coarser clock shows no sleep short either."""
     timers = run.timers
     seconds = timers.now if _is_logging() else timers.read()
-    return seconds - timers.origin + timers.rounded_moves * 2 * TICK
+    return seconds - timers.origin + timers.waited + timers.rounded_moves * 2 * TICK
 
 
 def _is_logging() -> bool:
