@@ -29,6 +29,11 @@ class Cause(enum.StrEnum):
         return self.value
 
 
+def _with_id(mail: Mail) -> str:
+    """Several mails may have the same text."""
+    return f"{mail!r} {mail.id}".rstrip()
+
+
 @attrs.frozen
 class AgentEvent(Event):
     agent: Agent
@@ -171,7 +176,7 @@ class TurnEnded(AgentEvent):
 class MailRead(AgentEvent):
     """The mail is in the agent's history, and synced."""
 
-    mail: Mail
+    mail: Mail = attrs.field(repr=_with_id)
 
 
 @attrs.frozen
@@ -184,12 +189,12 @@ class RolloutSaved(AgentEvent):
 
 @attrs.frozen
 class MailStored(Event):
-    mail: Mail
+    mail: Mail = attrs.field(repr=_with_id)
 
 
 @attrs.frozen
 class MailRemoved(Event):
-    mail: Mail
+    mail: Mail = attrs.field(repr=_with_id)
 
 
 # Protocols
@@ -199,7 +204,7 @@ class MailRemoved(Event):
 class MailAcknowledged(Event):
     """A sender was told that its mail is safe."""
 
-    mail: Mail
+    mail: Mail = attrs.field(repr=_with_id)
 
 
 @attrs.frozen

@@ -8,6 +8,8 @@ from hocket_scenarios.happenings import Booted, Compared
 from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class ActorsAgree(Invariant):
     """The owners agree on who is loaded, and the Registry and Mailbox with their stores."""

@@ -12,6 +12,8 @@ from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class Durable(Invariant):
     """What is acknowledged, read, answered or saved would survive a power cut in that very step."""

@@ -7,6 +7,8 @@ from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class OneIdentity(Invariant):
     """No path or ThreadId is registered twice at once, and no two Open siblings share a path."""

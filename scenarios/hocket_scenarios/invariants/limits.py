@@ -5,6 +5,8 @@ from hocket_actors import Agent, ThreadId, Version, events
 from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class WithinDepth(Invariant):
     """No V1 agent is deeper than `max_depth`, and none at that depth resumes another."""

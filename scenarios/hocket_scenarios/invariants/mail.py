@@ -11,6 +11,8 @@ from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class NoLostMail(Invariant):
     """Acknowledged mail, and each turn's result, is in its recipient's history or the Mailbox.

@@ -11,6 +11,8 @@ from hocket_scenarios.happenings import Booted, Rested
 from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class OneSession(Invariant):
     """A thread never has two Sessions."""

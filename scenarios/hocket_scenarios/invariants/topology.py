@@ -6,6 +6,8 @@ from hocket_scenarios.happenings import Booted, Started
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class SoundGraph(Invariant):
     """Each edge has the status that was last written, and no agent is its own ancestor."""

@@ -8,6 +8,8 @@ from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class TurnEndsOnce(Invariant):
     """Each turn that starts ends once, before the next starts, unless a crash cuts it short."""

@@ -7,6 +7,8 @@ from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
 
+__tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
+
 
 class BoundedWait(Invariant):
     """No `World.call` outlasts the runtime's patience, plus the timeouts of its own waits."""

@@ -16,6 +16,7 @@ from hocket.cli import app
 from hocket.view import render
 from hocket.view.composing import compose
 from hocket.view.diagram import Arrow, Row
+from hocket.view.sheets import lay_out
 
 
 def arrows(trace):
@@ -188,3 +189,10 @@ def test_an_edited_trace_is_drawn_or_refused(overtaken, edits):
     except Refused:
         return
     assert render(trace).encode().endswith(b"</html>\n")
+
+
+def test_a_lane_keeps_its_column_however_many_there_are(long_trace):
+    _, sheets = lay_out(compose(long_trace).run.full)
+    places = {(lane, x) for sheet in sheets for lane, x in sheet.xs.items()}
+    assert len(places) == len(dict(places)) > 500
+    assert len({x for _, x in places}) <= 10

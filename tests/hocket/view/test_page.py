@@ -1,23 +1,14 @@
 """Drives the page in headless Chromium."""
 
-import os
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+import trio
+from playwright.sync_api import expect
 
+import hocket
 from hocket.view import render
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("the page's tests need `chromium` on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+from tests.pages import SMALLEST_TEXT
 
 
 @pytest.fixture
@@ -64,10 +55,13 @@ def test_opens_on_the_race_and_steps_through_it(overtaken, visit):
     expect(page.locator("#position")).to_have_text(race)
     page.keyboard.press("End")
     expect(page.locator("#failure")).to_contain_text("the box was empty")
+    expect(page.locator("#runnable")).not_to_contain_text("main")
     page.locator("#slider").fill("1")
-    expect(page.locator("#step")).to_contain_text("Step 2")
+    first_drawn = page.locator("#this g[data-step]").nth(1).get_attribute("data-step")
+    expect(page.locator("#step")).to_contain_text(f"Step {first_drawn}:")
+    page.locator("#slider").fill("0")
     page.keyboard.press("Shift+ArrowRight")
-    expect(page.locator("#step")).to_contain_text("Step 3")
+    expect(page.locator("#step")).to_have_text("Step 2: box (set-up or clean-up, in a fixed order)")
     page.locator("#this .banner.fold").click()
     expect(page).to_have_url(re.compile("#step=1&all$"))
 
@@ -112,6 +106,8 @@ def test_a_deadlock_is_legible_in_light_and_dark(deadlock, visit):
     page.keyboard.press("End")
     expect(page.locator("#runnable")).to_have_text("none")
     expect(page.locator("#waiting")).to_contain_text("lock `right`, held by backwards")
+    expect(page.locator("#source .where")).to_have_count(2)
+    expect(page.locator("#source")).to_contain_text("backwards waits at races.py")
     for button, form in [("SVG", "svg"), ("Mermaid", "mermaid")]:
         with page.expect_download() as download:
             page.get_by_role("button", name=button).click()
@@ -136,3 +132,80 @@ def test_a_long_run_puts_only_what_is_on_screen_in_the_document(long_trace, visi
     page.locator("#this .scroller").evaluate("scroller => scroller.scrollTop = 0")
     expect(page.locator("[data-step='1']")).to_be_in_viewport()
     assert page.locator("*").count() < 1_000
+
+
+@pytest.fixture(scope="module")
+def eviction():
+    found = hocket.explore("evict-pending-mail", flaw="unpinned-eviction", seed=3, out=None)
+    return found.failure.details
+
+
+def test_a_reader_finds_a_message_and_follows_it_to_its_receipt(eviction, visit):
+    page = visit(eviction, "#step=1")
+    page.keyboard.press("/")
+    page.keyboard.type("sends post(")
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator("#matches")).to_have_text(re.compile(r"(\d) of \1 steps"))
+    sent = page.locator("#position").text_content()
+    page.get_by_role("button", name=re.compile("received at step")).last.click()
+    expect(page.locator("#step")).to_contain_text("Mailbox")
+    expect(page.locator("#phrases")).to_contain_text("receives Post(")
+    page.locator("#previous").click()
+    expect(page.locator("#position")).to_have_text(sent)
+    page.locator("#this .heads .name", has_text="Mailbox").click()
+    page.keyboard.press("n")
+    expect(page.locator("#matches")).to_contain_text("Following Mailbox")
+    expect(page.locator("#step")).to_contain_text("Mailbox")
+    expect(page.locator("#this .strips")).not_to_contain_text("reads world")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_both_runs_can_be_read_and_the_url_keeps_the_view(eviction, visit, width):
+    page = visit(eviction)
+    page.set_viewport_size({"width": width, "height": 720})
+    page.keyboard.press("p")
+    assert page.evaluate(SMALLEST_TEXT) >= 12
+    for pane in ("this", "passing"):
+        assert page.locator(f"#{pane} .scroller").bounding_box()["height"] > 200
+    page.locator("#passing .scroller").press("Enter")
+    for key in "sd+":
+        page.keyboard.press(key)
+    expect(page).to_have_url(re.compile("&compare=passing&bare&dark&zoom=1$"))
+    page.reload()
+    expect(page.locator("aside")).to_be_hidden()
+    expect(page.locator("#dark")).to_have_attribute("aria-pressed", "true")
+
+
+def test_the_state_stays_put_and_marks_what_changed_since_the_last_view(eviction, visit):
+    page = visit(eviction)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.keyboard.press("Home")
+    box, before = page.locator("#state").bounding_box(), page.locator("#state dd").all_inner_texts()
+    page.keyboard.press("End")
+    assert page.locator("#state").bounding_box() == box
+    expect(page.locator("#state")).to_be_in_viewport(ratio=1)
+    after = page.locator("#state dd").all_inner_texts()
+    changed = sum(one != other for one, other in zip(before, after, strict=True))
+    assert page.locator("#state dt.changed").count() == changed > 0
+    last = page.locator("#position").text_content()
+    page.locator("aside").press("Home")
+    expect(page.locator("#position")).to_have_text(last)
+
+
+def test_wide_characters_fit_their_boxes_and_clipped_text_is_whole_on_hover(visit):
+    note = "在庫を確認してから注文を確定します。" * 4
+
+    async def order():
+        hocket.note(note)
+        raise ValueError
+
+    async def shop():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(order, name="注文を受け付ける担当者その一")
+
+    page = visit(hocket.explore(shop, seed=1, out=None).failure.details, "#all")
+    assert page.locator("text.label.note title").text_content() == note
+    plate, label = page.locator(".plate.note"), page.locator("text.label.note")
+    shown = label.evaluate("text => text.firstChild.data")
+    assert len(shown) * 14 < plate.evaluate("plate => plate.getBBox().width")
+    assert max(map(len, page.locator(".heads .name").all_text_contents())) <= 9

@@ -152,6 +152,20 @@ class Story:
         return attrs.evolve(self, lanes=lanes, steps=steps, waits=waits, cycle=cycle)
 
     @property
+    def keys_are_bookkeeping(self) -> bool:
+        """Declared keys say little in a program that has messages and notes to tell its story."""
+        return {"send", "note"} <= {event.kind for step in self.steps for event in step.events}
+
+    def without_bookkeeping(self) -> "Story":
+        if not self.keys_are_bookkeeping:
+            return self
+        steps = [
+            attrs.evolve(step, events=[e for e in step.events if e.kind not in ("read", "write")])
+            for step in self.steps
+        ]
+        return attrs.evolve(self, steps=steps)
+
+    @property
     def length(self) -> int:
         return self.steps[-1].number if self.steps else 0
 

@@ -107,9 +107,7 @@ def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]
     teller = Teller(story)
     found: defaultdict[str, dict[Identity, Operation]] = defaultdict(dict)
     repeats: Counter[tuple[str, ...]] = Counter()
-    # In a program that has messages and notes to tell its story, declared keys are bookkeeping.
-    kinds = {event.kind for step in story.steps for event in step.events}
-    keys = () if {"send", "note"} <= kinds else ("read", "write")
+    keys = () if story.keys_are_bookkeeping else ("read", "write")
     for step in story.steps:
         for event in step.events:
             kind = event.kind
@@ -176,7 +174,7 @@ def explain(race: Race, story: Story, passing: Story) -> str:
     )
     here, there = _answer(story, early), _answer(passing, race.passing_second)
     if here and there and here != there:
-        return f"{text}, so it answers {here} instead of {there}."
+        return f"{text}, so it answers {here} instead of {there.removeprefix('with ')}."
     return f"{text}."
 
 
@@ -188,7 +186,12 @@ def _answer(story: Story, request: Operation | None) -> str | None:
     later = (s for s in story.steps if s.number >= asked.number and s.lane == asked.lane)
     sends = (event for step in later for event in step.events if event.kind == "send")
     answer = next((event for event in sends if teller.other_end(event) == request.by), None)
-    return _brief(answer) if answer and teller.message(answer).reply else None
+    if answer is None or not teller.message(answer).reply:
+        return None
+    text = _brief(answer)
+    if text.startswith("(") and text.endswith(",)"):  # In a sentence, a tuple of one is its item.
+        return text[1:-2]
+    return "with nothing" if text in ("()", "[]") else text
 
 
 def _name(story: Story, lane: str) -> str:

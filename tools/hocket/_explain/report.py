@@ -112,7 +112,7 @@ class _Table:
 
     def lines(self, steps: list[Step], in_full: bool) -> list[str]:
         story = self.teller.story
-        names = {step.lane: squeezed(story.name(step.lane), self.width * 2 // 7) for step in steps}
+        names = {step.lane: squeezed(story.name(step.lane), self.width * 2 // 5) for step in steps}
         name_width = max(map(len, names.values()), default=0)
         number_width = len(str(story.length))
         places = {step.number: self._where(step) for step in steps}

@@ -118,6 +118,8 @@ class Teller:
 
     def place(self, step: Step) -> int | None:
         """The source line that says most about the step."""
+        if step.number in self.never_woke and step.place is not None:
+            return step.place  # Where it is stuck matters more than what it did on the way.
         placed = [event for event in step.events if event.place is not None]
         if placed:
             return max(reversed(placed), key=weight).place
@@ -136,7 +138,7 @@ def abridged(event: Event) -> str:
 
 def squeezed(name: str, limit: int) -> str:
     """Keeps both ends, since tasks of one kind differ only at the end of their names."""
-    end = limit * 2 // 3
+    end = limit // 2
     return name if len(name) <= limit else f"{name[: limit - end - 1]}…{name[-end:]}"
 
 

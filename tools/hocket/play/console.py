@@ -20,7 +20,7 @@ from hocket._explain.report import failure_lines
 from hocket.play.game import Game
 from hocket.play.hints import Hinter
 from hocket.play.moves import IllegalMove
-from hocket.play.parsing import parse
+from hocket.play.parsing import obey
 from hocket.play.screen import HELP, screen
 
 _PROMPT = "> "
@@ -74,19 +74,18 @@ class _Console:
         if line in ("help", "?"):
             typer.echo(HELP)
         elif line == "hint":
-            if game.position.over:
-                raise IllegalMove("The program has ended. Try: undo")
             with _quiet():
                 hint = self._hinter.hint()
-            for paragraph in hint.splitlines():
-                self._say(paragraph)
+            self._say(hint.reason)
+            if hint.move:
+                typer.echo(printable(f"Try: {hint.move}"))
         elif line == "save":
             with _quiet():
                 path = save(game.harness, game.trace())
             typer.echo(printable(f"Saved {path}"))
         else:
             with _quiet():
-                game.undo() if line == "undo" else game.make(parse(line, game.position))
+                obey(line, game)
             if not game.position.story.end.failed:
                 self._show()
 

@@ -2,7 +2,7 @@
 
 import attrs
 
-from hocket._data.schedule import Recording
+from hocket._data.schedule import Recording, Schedule
 from hocket._data.trace import Trace
 from hocket._execute.determinism import checked_story, rehearse
 from hocket._execute.harness import Harness
@@ -16,32 +16,39 @@ class Game:
     def __init__(self, harness: Harness) -> None:
         rehearse(harness)
         self.harness = harness
-        self._random_seed = harness.settings.seed % 2**32
-        self._positions = [after(Resumed.after(harness, [], self._random_seed), Move())]
+        self.random_seed = harness.settings.seed % 2**32
+        self.positions = [self._after([], Move())]
 
     @property
     def position(self) -> Position:
-        return self._positions[-1]
+        return self.positions[-1]
 
     @property
     def moves(self) -> int:
-        return len(self._positions) - 1
+        return len(self.positions) - 1
 
     @property
     def steps_before_last_move(self) -> int:
-        return self._positions[-2].story.length if self.moves else 0
+        return self.positions[-2].story.length if self.moves else 0
 
-    @property
-    def from_here(self) -> Resumed:
-        return Resumed.after(self.harness, self.position.schedule, self._random_seed)
+    def after(self, position: Position, move: Move) -> Position:
+        """Where the move would lead. It is not made."""
+        return self._after(position.schedule, move)
+
+    def _after(self, schedule: Schedule, move: Move) -> Position:
+        return after(Resumed.after(self.harness, schedule, self.random_seed), move)
 
     def make(self, move: Move) -> None:
-        self._positions.append(after(self.from_here, move))
+        self.positions.append(self.after(self.position, move))
 
-    def undo(self) -> None:
+    def jump(self, schedule: Schedule) -> None:
+        """Goes to the end of a schedule, in one move."""
+        self.positions.append(self._after(schedule, Move()))
+
+    def undo(self, moves: int = 1) -> None:
         if not self.moves:
             raise IllegalMove("There is no move to undo.")
-        self._positions.pop()
+        del self.positions[max(1, len(self.positions) - moves) :]
 
     def trace(self, recording: Recording | None = None) -> Trace:
         """By default, of the run as it was played, with nothing shrunk away."""

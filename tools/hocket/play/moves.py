@@ -1,14 +1,18 @@
 """What a player can do. A move picks steps for as long as it has any to pick."""
 
+import re
 from collections.abc import Sequence
 
 from hocket._core import Strand
 from hocket._data.schedule import is_fault
 from hocket._data.story import Step
 from hocket._explain.oldest_first import age
+from hocket._explain.telling import abridged
 
 # A task that polls never blocks, so a move that waits for that has to give up.
 _MOST_STEPS = 1_000
+# The name of a class such as `Peek`, a first string such as `'get'`, or the start of any text.
+_MILESTONE = re.compile(r"[A-Z]\w+(?=\()|(?<=^\(')[^']{1,30}|.{1,40}")
 
 
 class IllegalMove(Exception):
@@ -65,6 +69,7 @@ class Follow(Move):
         self._name = name
         self._until = until
         self._arrived = False
+        self.milestones: dict[str, int] = {}  # What `until` could be, with the step that it ends.
 
     def saw(self, step: Step, is_new: bool) -> None:
         if step.lane not in self._crew:
@@ -75,6 +80,10 @@ class Follow(Move):
                 self._crew.add(event.to)
             if is_new and self._until and self._until.casefold() in event.text.casefold():
                 self._arrived = True
+            if is_new and (event.kind == "note" or (event.kind == "send" and not event.reply)):
+                text = abridged(event)
+                if found := _MILESTONE.match(text, 2 * text.startswith("('")):
+                    self.milestones.setdefault(found[0].strip(), step.number)
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
         if self._arrived or taken >= _MOST_STEPS:

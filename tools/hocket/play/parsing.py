@@ -1,10 +1,22 @@
 """Reads a move from a line that the player typed."""
 
 from hocket._data.text import describe, shorten, unknown
+from hocket.play.game import Game
 from hocket.play.moves import Advance, Answer, Finish, Follow, IllegalMove, Move
 from hocket.play.position import Position
 
 _MOST_ANSWERS_BY_NAME = 1_000
+
+
+def obey(line: str, game: Game) -> None:
+    """Makes the move, or takes moves back."""
+    verb, _, rest = line.partition(" ")
+    if verb == "undo" and (moves := _number(rest or "1")):
+        game.undo(moves)
+    elif line == "restart":
+        game.undo(game.moves)
+    else:
+        game.make(parse(line, game.position))
 
 
 def parse(line: str, position: Position) -> Move:

@@ -13,6 +13,7 @@ from hocket._execute.resuming import Resumed
 from hocket._explain.oldest_first import age
 from hocket._observe.narrator import Narrator
 from hocket.play.moves import Move
+from hocket.play.variables import Variables, variables_of
 
 _NAMES = {CLOCK: "clock", EARLY_CLOCK: "early clock"}
 
@@ -33,6 +34,7 @@ class Position:
     options: list[str]  # The paths of the strands that can step.
     question: Question | None
     recording: Recording  # Up to the last whole step.
+    variables: Variables
 
     @property
     def over(self) -> bool:
@@ -55,16 +57,16 @@ def after(harness: Resumed, move: Move) -> Position:
         harness.drive(run, player, harness.settings.max_steps)
         if run.ending is None:
             finish_fairly(harness, run, harness.settings.max_steps)
-    story, recording = watcher.story, run.recording
+    story, recording = watcher.story.without_bookkeeping(), run.recording
     if player.asks:
         # The step went on with a made-up answer, so none of it counts.
         whole = max(i for i, entry in enumerate(run.strands.schedule) if isinstance(entry, str))
         story = attrs.evolve(story, steps=story.steps[:-1])
         recording = attrs.evolve(recording, schedule=run.strands.schedule[:whole])
-        return Position(run.strands.schedule[:-1], story, [], watcher.question, recording)
+        return Position(run.strands.schedule[:-1], story, [], watcher.question, recording, {})
     if not story.end.failed:
         move.check(player.taken)
-    return Position(run.strands.schedule, story, player.options, None, recording)
+    return Position(run.strands.schedule, story, player.options, None, recording, watcher.variables)
 
 
 class _Player(Scheduler):
@@ -110,6 +112,10 @@ class _Watcher(Narrator):
     def step_ends(self, strand: Strand) -> None:
         super().step_ends(strand)
         self._on_step(self._step)
+
+    def run_ends(self) -> None:
+        super().run_ends()
+        self.variables = variables_of(self.run)
 
     def chose(self, name: str, options: Sequence[object], index: int) -> None:
         super().chose(name, options, index)

@@ -1,14 +1,14 @@
 """Shows a position in a terminal's width and height."""
 
 from hocket._data.schedule import CLOCK, EARLY_CLOCK
-from hocket._data.story import CHILDREN, Step, Wait
+from hocket._data.story import CHILDREN, Step, Story, Wait
 from hocket._data.text import count, shorten
 from hocket._explain.highlights import steps_that_matter
 from hocket._explain.telling import Teller, abridged, squeezed
 from hocket.play.game import Game
 from hocket.play.position import Position
 
-_NAME_WIDTH = 28
+_NAME_WIDTH = 36
 _LINES_FOR_A_MESSAGE_AND_THE_PROMPT = 3
 _ACTIONS = {
     "wire": "delivers",
@@ -26,8 +26,8 @@ run NAME                step it until it blocks
 follow NAME             run it with the tasks that it starts or asks
 follow NAME until TEXT  the same, up to a message or note that contains TEXT
 finish                  let the program end, the oldest task first
-undo                    take back the last move
-hint                    search from here for a win
+undo, undo N, restart   take back the last move, N moves or all
+hint                    name a move that leads to a win
 save                    write the run so far as a trace
 quit"""
 
@@ -97,15 +97,19 @@ def _state(position: Position) -> list[str]:
     return ["State", *lines] if lines else []
 
 
-def _waits(position: Position, teller: Teller) -> list[str]:
+def blocked(story: Story) -> list[Wait]:
     """Those that wait for someone in particular first, then the latest to block."""
-    story = position.story
     blocked_at = {step.lane: step.number for step in story.steps if step.explored}
 
     def interest(wait: Wait) -> tuple[bool, bool, int]:
         return wait.waits_for == CHILDREN, not wait.holders, -blocked_at[wait.lane]
 
-    waits = sorted((w for w in story.waits if w.waits_for and w.lane in blocked_at), key=interest)
+    return sorted((w for w in story.waits if w.waits_for and w.lane in blocked_at), key=interest)
+
+
+def _waits(position: Position, teller: Teller) -> list[str]:
+    story = position.story
+    waits = blocked(story)
     lines = [f"  {story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}" for w in waits]
     return ["Blocked", *lines] if lines else []
 
@@ -114,14 +118,14 @@ def _menu(position: Position, teller: Teller) -> list[str]:
     if position.over:
         return [f"Nothing broke: the program returned {position.story.end.message}."]
     names = [squeezed(position.name(path), _NAME_WIDTH) for path in position.options]
-    pad, doing = max(map(len, names)), _next_actions(position, teller)
+    pad, doing = max(map(len, names)), next_actions(position, teller)
     return ["Who goes next?"] + [
         f" {number:>2} {name:<{pad}}  {doing.get(path, '')}".rstrip()
         for number, (path, name) in enumerate(zip(position.options, names, strict=True), 1)
     ]
 
 
-def _next_actions(position: Position, teller: Teller) -> dict[str, str]:
+def next_actions(position: Position, teller: Teller) -> dict[str, str]:
     """For each strand, the first message that waits for it, or else its source line."""
     story = position.story
     actions = {

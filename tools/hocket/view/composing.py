@@ -17,6 +17,8 @@ from hocket.view.items import every_item, stuck_waits
 from hocket.view.selecting import key_steps
 from hocket.view.sheets import MOST_LANES
 
+_MOST_STEPS_IN_PLAY = 1_000
+
 Callouts = dict[int, list[tuple[Mark, str]]]
 
 
@@ -71,7 +73,18 @@ def compose(trace: Trace) -> Composed:
     return Composed(title, verdict, detail, cause, run, _composition(nearest.story, there, run))
 
 
+def unmarked(story: Story) -> Diagram:
+    """The latest explored steps of a run that is still being played."""
+    teller = Teller(story)
+    steps = [step for step in story.steps if step.explored][-_MOST_STEPS_IN_PLAY:]
+    rows = _on_one_wire(story, [_row(step, every_item(teller, step), {}) for step in steps])
+    lanes = list(dict.fromkeys(lane for row in rows for lane in row.lanes))
+    ending = [] if story.end.kind == "abandoned" else [_ending(story)]
+    return Diagram(_lifelines(story, lanes), [*rows, *ending])
+
+
 def _composition(story: Story, callouts: Callouts, like: Composition | None = None) -> Composition:
+    story = story.without_bookkeeping()
     teller = Teller(story)
     callouts = defaultdict(list, callouts)
     for step in story.steps:
@@ -195,5 +208,9 @@ def _ending(story: Story) -> Banner:
         lines = [f"{place.short}  {place.code}"] if place else []
         return Banner("failure", end.step, end.message, lines)
     teller, waits = Teller(story), stuck_waits(story)
-    lines = [f"{story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}" for w in waits]
+    lines = [
+        f"{story.name(w.lane)} {teller.waiting(w.waits_for, w.holders)}"
+        + ("" if w.place is None else f", at {story.places[w.place].short}")
+        for w in waits
+    ]
     return Banner("failure", end.step, end.kind.capitalize(), lines or [end.message])

@@ -5,6 +5,7 @@ from typing import Literal
 import attrs
 
 Mark = Literal["deciding", "race", "fault"]
+LabelStyle = Literal["note", "action", "aside", "stuck"]
 
 
 @attrs.frozen
@@ -13,15 +14,18 @@ class Arrow:
     source: str
     target: str
     text: str
+    message: int | None = None
 
 
 @attrs.frozen
 class Label:
     """Text on a lane. A "note" is the program's own, and an "aside" matters least."""
 
-    style: Literal["note", "action", "aside", "stuck"]
+    style: LabelStyle
     lane: str
     text: str
+    message: int | None = None
+    whole: str = ""  # If `text` is abridged.
 
 
 Item = Arrow | Label

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import attrs
 
-from hocket.view.diagram import Arrow, Banner, Diagram, Label, Lifeline, Mark, Row
+from hocket.view.diagram import Arrow, Banner, Diagram, Item, Label, Lifeline, Mark, Row
 from hocket.view.shapes import (
     CHARACTER,
     LINE,
@@ -15,13 +15,14 @@ from hocket.view.shapes import (
     box,
     cross,
     fitted,
+    whole,
     width_of,
     wrapped,
 )
 from hocket.view.sheets import GUTTER, LANE_WIDTH, Sheet, arrow_text, lay_out
 
 _HEAD_HEIGHT, _HOST_HEIGHT = 64, 20
-_NAME_LENGTH, _CAPTION_LENGTH, _LABEL_LENGTH = 18, 24, 70
+_NAME_LENGTH, _CAPTION_LENGTH, _LABEL_LENGTH = 18, 19, 70
 _MOST_LINE_LENGTH = 110
 _PADDING = 4
 _SYMBOLS: dict[Mark, str] = {"deciding": "◆", "race": "▶", "fault": "▲"}
@@ -36,6 +37,7 @@ class Strip:
     height: int
     band: str  # The style of its background, which lies under the lifelines.
     shapes: list[Shape]
+    focus: int = 0  # The x to bring into view, on a screen that is narrower than the drawing.
 
 
 @attrs.frozen
@@ -104,7 +106,9 @@ class _Pen:
         for item in row.items:
             self._arrow(item) if isinstance(item, Arrow) else self._label(item)
         band = row.callouts[-1][0] if row.callouts else ""
-        return Strip(row.number, top, self._y + _PADDING, band, self._shapes)
+        texts = [shape for shape in self._shapes if isinstance(shape, Text)]
+        focus = next((t.x for t in texts if t.style.startswith(("message", "label"))), 0)
+        return Strip(row.number, top, self._y + _PADDING, band, self._shapes, focus)
 
     def banner(self, banner: Banner, top: int) -> Strip:
         style, width = banner.style, self._width - GUTTER - 8
@@ -116,9 +120,12 @@ class _Pen:
         shapes: list[Shape] = [box(f"banner {style}", GUTTER, 8, width, height)]
         if style != "fold":
             shapes.append(Text("number", GUTTER - 12, 22 + inside, str(banner.number)))
+        told = " ".join([banner.title, *banner.lines])
         for index, text in enumerate([*titles, *lines]):
             kind = f"title {style}" if index < len(titles) else "detail"
-            shapes.append(Text(kind, GUTTER + 14, 22 + inside + index * LINE, text))
+            shapes.append(
+                Text(kind, GUTTER + 14, 22 + inside + index * LINE, text, whole(told, text))
+            )
         return Strip(banner.number, top, height + 16, "", shapes)
 
     def poles(self, strips: list[Strip], top: int, bottom: int) -> list[Pole]:
@@ -159,7 +166,11 @@ class _Pen:
         if lifeline.caption:
             lines.append(("caption", fitted(lifeline.caption, _CAPTION_LENGTH)))
         y = self._above + _HEAD_HEIGHT // 2 + 15 - 8 * len(lines)
-        texts = [Text(style, x, y + 16 * index, text) for index, (style, text) in enumerate(lines)]
+        told = whole(f"{lifeline.name} {lifeline.caption}".rstrip(), *(text for _, text in lines))
+        texts = [
+            Text(style, x, y + 16 * index, text, told, f"lane {lane}")
+            for index, (style, text) in enumerate(lines)
+        ]
         outline = box("head", x - LANE_WIDTH // 2, self._above + 6, LANE_WIDTH, _HEAD_HEIGHT - 7)
         return [outline, *texts]
 
@@ -168,7 +179,7 @@ class _Pen:
         width = max(map(width_of, lines)) + 16
         self._shapes.append(box(f"tag {mark}", GUTTER, self._y, width, len(lines) * LINE + 2))
         for line in lines:
-            self._shapes.append(Text("callout", GUTTER + 8, self._y + 15, line))
+            self._shapes.append(Text("callout", GUTTER + 8, self._y + 15, line, whole(text, line)))
             self._y += LINE
         self._y += 5
 
@@ -180,7 +191,7 @@ class _Pen:
         tip = end - way * (14 if style in ("bounce", "unread") else 2)
         self._shapes += [
             box(f"mask {style}", middle - width_of(text) // 2 - 3, y - 19, width_of(text) + 6, 16),
-            Text(f"message {style}", middle, y - 6, text),
+            Text(f"message {style}", middle, y - 6, text, whole(arrow.text, text), _subject(arrow)),
             Path(f"shaft {style}", f"M{start} {y}H{tip - way * 2}"),
         ]
         if style == "bounce":
@@ -193,13 +204,19 @@ class _Pen:
 
     def _label(self, label: Label) -> None:
         text = fitted(label.text, min(_LABEL_LENGTH, self._length))
-        width = width_of(text) + 14
+        width, told = width_of(text) + 14, whole(label.whole or label.text, text)
         left = self._inside(self._xs[label.lane], width) - width // 2
         self._shapes += [
             box(f"plate {label.style}", left, self._y + 1, width, LINE + 2),
-            Text(f"label {label.style}", left + width // 2, self._y + 16, text),
+            Text(
+                f"label {label.style}", left + width // 2, self._y + 16, text, told, _subject(label)
+            ),
         ]
         self._y += LINE + 5
 
     def _inside(self, middle: int, width: int) -> int:
         return max(GUTTER + width // 2, min(middle, self._width - 8 - width // 2))
+
+
+def _subject(item: Item) -> str:
+    return "" if item.message is None else f"message {item.message}"

@@ -7,7 +7,7 @@ an actor acts on. A reply is drawn where it is sent, so it sits right under its 
 from hocket._data.schedule import MAIN, is_fault, parent_path
 from hocket._data.story import CHILDREN, MISHAPS, Event, Step, Story, Wait
 from hocket._explain.telling import Teller, abridged, told_events
-from hocket.view.diagram import Arrow, Item, Label
+from hocket.view.diagram import Arrow, Item, Label, LabelStyle
 
 _MOST_EVENTS, _MOST_WAITS = 30, 6
 _LABEL_LENGTH = 60
@@ -65,21 +65,26 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
         return Label("stuck", lane, "crashes" if lane in step.withdrew else f"▲ {event.kind}")
     if event.kind not in ("send", "receive", "bounce"):
         minor = event.kind in ("close", "spawn") or event.text == "Cancelled"
-        return Label("aside" if minor else "action", lane, teller.event(event, _LABEL_LENGTH))
+        return _label("aside" if minor else "action", teller, lane, event)
     message, other = teller.message(event), teller.other_end(event)
     if other is None or other == lane:
-        text = teller.event(event, _LABEL_LENGTH)
-        return Label("stuck" if event.kind == "bounce" else "action", lane, text)
+        return _label("stuck" if event.kind == "bounce" else "action", teller, lane, event)
     if event.kind == "bounce":
         return Arrow("bounce", lane, other, text)
     if event.kind == "receive" and not message.reply:
-        return Arrow("request", other, lane, text)
+        return Arrow("request", other, lane, text, event.message)
     if event.kind == "send" and message.reply:
         lost = message.received is None and other in teller.ended
-        return Arrow("reply", lane, other, f"{text} (never read)" if lost else text)
+        return Arrow("reply", lane, other, f"{text} (never read)" if lost else text, event.message)
     if event.kind == "send" and message.received is None:
-        return Arrow("unread", lane, other, text)
-    return Label("aside", lane, teller.event(event, _LABEL_LENGTH))
+        return Arrow("unread", lane, other, text, event.message)
+    return _label("aside", teller, lane, event)
+
+
+def _label(style: LabelStyle, teller: Teller, lane: str, event: Event) -> Label:
+    return Label(
+        style, lane, teller.event(event, _LABEL_LENGTH), event.message, teller.event(event)
+    )
 
 
 def stuck_waits(story: Story) -> list[Wait]:

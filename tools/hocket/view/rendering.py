@@ -11,6 +11,7 @@ from hocket._explain.telling import Teller
 from hocket.view.composing import Composed, Composition
 from hocket.view.diagram import Diagram
 from hocket.view.drawing import draw
+from hocket.view.items import stuck_waits
 from hocket.view.mermaid import to_mermaid
 from hocket.view.shapes import CHARACTER, LINE, fitted, wrapped
 
@@ -49,12 +50,22 @@ def to_svg(composed: Composed, diagram: Diagram) -> str:
     )
 
 
-def to_html(composed: Composed) -> str:
+def to_html(composed: Composed | None) -> str:
+    """With nothing to show, a page that waits for the window around it to send `page_data`."""
+    data = composed and page_data(composed)
+    title = composed.title if composed else "A trace"
+    return _templates().get_template("page.html").render(title=title, data=data)
+
+
+def page_data(composed: Composed) -> dict[str, Any]:
     runs = {"this": composed.run, "passing": composed.passing}
-    data = {name: _run_data(composed, run) for name, run in runs.items() if run is not None}
-    failed = composed.run.teller.story.end.failed
-    page = _templates().get_template("page.html")
-    return page.render(composed=composed, failed=failed, key=_KEY, data=data)
+    return {
+        "verdict": fitted(composed.verdict, 140),
+        "title": fitted(composed.title, 140),
+        "detail": fitted(composed.detail, 300),
+        "cause": fitted(composed.cause, 500),
+        "runs": {name: _run_data(composed, run) for name, run in runs.items() if run is not None},
+    }
 
 
 def _run_data(composed: Composed, run: Composition) -> dict[str, Any]:
@@ -69,6 +80,12 @@ def _run_data(composed: Composed, run: Composition) -> dict[str, Any]:
         "lanes": story.lanes,
         "places": story.places,
         "steps": [_step_data(run.teller, step) for step in story.steps],
+        "messages": {
+            number: [fitted(message.text, 200)]
+            + [step and step.number for step in (message.sent, message.received)]
+            for number, message in run.teller.messages.items()
+        },
+        "stuck": [[wait.lane, wait.place] for wait in stuck_waits(story)],
         "lastWaits": {
             wait.lane: run.teller.waiting(wait.waits_for, wait.holders)
             for wait in story.waits
@@ -78,14 +95,13 @@ def _run_data(composed: Composed, run: Composition) -> dict[str, Any]:
 
 
 def _step_data(teller: Teller, step: Step) -> dict[str, Any]:
-    undeclared = [event for event in step.events if event.kind not in ("read", "write")]
     data = {
         "number": step.number,
         "lane": step.lane,
         "then": step.then,
-        "phrases": teller.phrases(
-            attrs.evolve(step, events=undeclared or step.events), most=_MOST_PHRASES
-        ),
+        "phrases": teller.phrases(step, most=_MOST_PHRASES),
+        "messages": [e.message for e in step.events[:_MOST_PHRASES] if e.message is not None]
+        or None,
         "place": teller.place(step),
         "waits": teller.waiting(step.waits_for, step.holders) if step.then == "blocks" else None,
         "woke": step.woke or None,

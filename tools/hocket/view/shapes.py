@@ -2,12 +2,14 @@
 
 from textwrap import wrap
 from typing import NamedTuple
+from unicodedata import east_asian_width
 
 from hocket._data.text import printable, shorten
 
 # Text is monospaced, so its width is known without a browser. These match diagram.css.
 CHARACTER = 8.45
 LINE = 19
+_SECOND_HALF = "\0"  # Of a wide character, while text is measured. No printable text has it.
 
 
 class Path(NamedTuple):
@@ -20,22 +22,41 @@ class Text(NamedTuple):
     x: int
     y: int
     text: str
+    whole: str = ""  # All of it, if `text` was clipped.
+    subject: str = ""  # What a click on it follows: "lane PATH" or "message NUMBER".
 
 
 Shape = Path | Text
 
 
 def fitted(text: str, length: int) -> str:
-    return shorten(printable(text[: length + 1]), length)
+    """No wider than `length` Latin letters."""
+    return _narrowed(shorten(_widened(printable(text[: length + 1])), length))
 
 
 def wrapped(text: str, length: int, most_lines: int) -> list[str]:
-    text = fitted(text, length * most_lines + 1)
-    return wrap(text, length, max_lines=most_lines, placeholder="…", break_on_hyphens=False) or [""]
+    text = _widened(fitted(text, length * most_lines + 1))
+    lines = wrap(text, length, max_lines=most_lines, placeholder="…", break_on_hyphens=False)
+    return [_narrowed(line) for line in lines] or [""]
+
+
+def whole(text: str, *shown: str) -> str:
+    """The text, if the lines that are shown leave some of it out."""
+    return fitted(text, 600) if any("…" in line for line in shown) else ""
+
+
+def _widened(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(char + _SECOND_HALF * (east_asian_width(char) in "WF") for char in text)
+
+
+def _narrowed(text: str) -> str:
+    return text.replace(_SECOND_HALF, "")
 
 
 def width_of(text: str) -> int:
-    return round(len(text) * CHARACTER)
+    return round(len(_widened(text)) * CHARACTER)
 
 
 def box(style: str, x: int, y: int, width: int, height: int) -> Path:

@@ -1,8 +1,9 @@
-"""Cuts a diagram into sheets of a few lanes each, and places the lanes from left to right.
+"""Gives each lane a column, and cuts the diagram into sheets wherever a column changes hands.
 
-Most tasks are idle or gone most of the time, so a run with hundreds still fits a screen's width.
+Most tasks are gone most of the time, so a run with hundreds needs few columns. A lane never moves.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -12,7 +13,8 @@ from hocket.view.diagram import Arrow, Banner, Diagram, Row
 from hocket.view.shapes import fitted, width_of
 
 GUTTER, LANE_WIDTH = 56, 164
-MOST_LANES = 7
+MOST_LANES = 7  # That fit a screen.
+_MOST_COLUMNS = 10  # Beyond these, lanes that are in use at the same time take turns.
 _LEAST_WIDTH, _USUAL_MOST_WIDTH = 720, 1270
 _ARROW_LENGTH, _ARROW_MARGIN = 40, 36
 _SUFFIXES = {"unread": " (unread)", "bounce": " (channel closed)"}
@@ -24,48 +26,88 @@ class Sheet:
     rows: list[Row | Banner]
 
 
+@attrs.define
+class _Column:
+    host: str
+    lanes: list[str] = attrs.Factory(list)
+    uses: list[int] = attrs.Factory(list)  # The indices of the rows that draw in it, in order.
+
+
 def arrow_text(arrow: Arrow) -> str:
     return fitted(arrow.text, _ARROW_LENGTH) + _SUFFIXES.get(arrow.style, "")
 
 
 def lay_out(diagram: Diagram) -> tuple[int, list[Sheet]]:
     """The width of the drawing, and its sheets from top to bottom."""
+    uses: dict[str, list[int]] = {}
+    for index, row in enumerate(diagram.rows):
+        for lane in dict.fromkeys(row.lanes if isinstance(row, Row) else ()):
+            uses.setdefault(lane, []).append(index)
+    columns = _columns(diagram, uses)
+    column_of = {lane: index for index, column in enumerate(columns) for lane in column.lanes}
+    gaps = _gaps(column_of, diagram.rows)
+    width = max(_LEAST_WIDTH, _width(gaps))
+    spare = (width - _width(gaps)) // (len(gaps) + 2)
+    xs = list(accumulate((gap + spare for gap in gaps), initial=GUTTER + LANE_WIDTH // 2 + spare))
+    return width, [
+        Sheet({lane: xs[column] for column, lane in sorted(holders.items())}, rows)
+        for holders, rows in _cut(diagram, column_of, uses)
+    ]
+
+
+def _columns(diagram: Diagram, uses: dict[str, list[int]]) -> list[_Column]:
+    columns: list[_Column] = []
+    for lane, rows in uses.items():
+        host = diagram.lifelines[lane].host
+        column = _shared(columns, host, rows) if len(columns) >= MOST_LANES else None
+        if column is None:
+            columns.append(column := _Column(host))
+        column.lanes.append(lane)
+        column.uses = sorted(column.uses + rows)
     order = {lane: index for index, lane in enumerate(diagram.lifelines)}
-    parts = [(sorted(lanes, key=order.__getitem__), rows) for lanes, rows in _cut(diagram)]
-    gaps = [_gaps(lanes, rows) for lanes, rows in parts]
-    width = max(_LEAST_WIDTH, *map(_width, gaps))
-    sheets = []
-    for (lanes, rows), own in zip(parts, gaps, strict=True):
-        spare = max(0, min(width, _USUAL_MOST_WIDTH) - _width(own)) // (len(own) + 2)
-        xs = accumulate((gap + spare for gap in own), initial=GUTTER + LANE_WIDTH // 2 + spare)
-        sheets.append(Sheet(dict(zip(lanes, xs, strict=False)), rows))
-    return width, sheets
+    return sorted(columns, key=lambda column: order[column.lanes[0]])
 
 
-def _cut(diagram: Diagram) -> Iterator[tuple[set[str], list[Row | Banner]]]:
-    lanes: set[str] = set()
+def _shared(columns: list[_Column], host: str, rows: list[int]) -> _Column | None:
+    """The column in which a lane that draws in `rows` would be least in the way."""
+
+    def meanwhile(column: _Column) -> list[int]:
+        return column.uses[bisect_left(column.uses, rows[0]) : bisect_right(column.uses, rows[-1])]
+
+    own = set(rows)
+    fitting = [c for c in columns if c.host == host and own.isdisjoint(meanwhile(c))]
+    best = min(fitting, key=lambda c: (len(meanwhile(c)), c.uses[-1]), default=None)
+    return None if best and meanwhile(best) and len(columns) < _MOST_COLUMNS else best
+
+
+def _cut(
+    diagram: Diagram, column_of: dict[str, int], uses: dict[str, list[int]]
+) -> Iterator[tuple[dict[int, str], list[Row | Banner]]]:
+    holders: dict[int, str] = {}
+    waiting: dict[int, str] = {}  # Lanes of earlier sheets that will draw again.
     rows: list[Row | Banner] = []
-    for row in diagram.rows:
-        needed = set(row.lanes) if isinstance(row, Row) else set()
-        if lanes and needed - lanes and len(lanes | needed) > MOST_LANES:
-            yield lanes, rows
-            lanes, rows = set(), []
-        lanes |= needed
+    for index, row in enumerate(diagram.rows):
+        needed = {column_of[lane]: lane for lane in (row.lanes if isinstance(row, Row) else ())}
+        if any(holders.get(column, lane) != lane for column, lane in needed.items()):
+            yield (shown := waiting | holders), rows
+            waiting = {column: lane for column, lane in shown.items() if uses[lane][-1] >= index}
+            holders, rows = {}, []
+        holders |= needed
         rows.append(row)
-    yield lanes, rows
+    yield waiting | holders, rows
 
 
 def _width(gaps: list[int]) -> int:
     return GUTTER + sum(gaps) + LANE_WIDTH + 16
 
 
-def _gaps(lanes: list[str], rows: list[Row | Banner]) -> list[int]:
+def _gaps(column_of: dict[str, int], rows: list[Row | Banner]) -> list[int]:
     """Wide enough for the text of each arrow, as far as the screen allows."""
-    gaps = [LANE_WIDTH + 8] * (len(lanes) - 1)
+    gaps = [LANE_WIDTH + 8] * max(column_of.values(), default=0)
     needs = set()
     for item in (item for row in rows if isinstance(row, Row) for item in row.items):
         if isinstance(item, Arrow):
-            left, right = sorted((lanes.index(item.source), lanes.index(item.target)))
+            left, right = sorted((column_of[item.source], column_of[item.target]))
             needs.add((right - left, left, width_of(arrow_text(item)) + _ARROW_MARGIN))
     for span, left, need in sorted(needs):
         lacking = min(need - sum(gaps[left : left + span]), _USUAL_MOST_WIDTH - _width(gaps))

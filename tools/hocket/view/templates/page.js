@@ -1,16 +1,21 @@
 // Ties the controls, the panes and the URL to one small state.
 
-const runs = JSON.parse(byId("data").textContent);
+const embedded = JSON.parse(byId("data").textContent);
+const data = embedded ?? await new Promise((resolve) =>
+  addEventListener("message", (event) => event.source === parent && resolve(event.data)));
+const { runs } = data;
 const URL_DELAY_MS = 150; // Browsers refuse URL changes that come as fast as a held key's.
+const MOST_ZOOM = 6;
+const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
 
 let view = fromUrl();
-let dark = matchMedia("(prefers-color-scheme: dark)").matches;
-let side = true;
 let urlTimer;
 
 const panes = Object.fromEntries(Object.keys(runs).map((run) => [
   run,
-  new Pane(byId(run), (step, isFold) => go({ run, step, all: view.all || isFold })),
+  new Pane(byId(run), ({ step = view.step, isFold, subject }) => go({
+    run, step, all: view.all || Boolean(isFold), ...(subject && { subject, text: "" }),
+  })),
 ]));
 
 function fromUrl() {
@@ -18,39 +23,67 @@ function fromUrl() {
   const compare = "passing" in runs && given.has("compare");
   const run = compare && given.get("compare") === "passing" ? "passing" : "this";
   const step = Number.parseInt(given.get("step"), 10);
-  return { run, compare, all: given.has("all"), step: Number.isNaN(step) ? runs[run].opensAt : step };
+  return {
+    run,
+    compare,
+    step: Number.isNaN(step) ? runs[run].opensAt : step,
+    all: given.has("all"),
+    side: !given.has("bare"),
+    dark: given.has("dark") || (prefersDark && !given.has("light")),
+    zoom: Number.parseInt(given.get("zoom"), 10) || 0,
+    text: given.get("find") ?? "",
+    subject: given.get("follow") ?? "",
+  };
 }
 
 function toUrl() {
-  const compare = view.run === "passing" ? "&compare=passing" : view.compare ? "&compare" : "";
-  return `#step=${view.step}${view.all ? "&all" : ""}${compare}`;
+  return [
+    `#step=${view.step}`,
+    view.all && "all",
+    view.compare && (view.run === "passing" ? "compare=passing" : "compare"),
+    !view.side && "bare",
+    view.dark ? "dark" : prefersDark && "light",
+    view.zoom && `zoom=${view.zoom}`,
+    view.text && new URLSearchParams({ find: view.text }),
+    view.subject && new URLSearchParams({ follow: view.subject }),
+  ].filter(Boolean).join("&");
 }
 
 const indexOfStep = () => Math.max(0, lastUpTo(runs[view.run].steps, "number", view.step));
 const drawingOf = (run) => runs[run][view.all ? "all" : "key"];
+const drawnSteps = () => [...new Set(drawingOf(view.run).strips.map((strip) => strip.number))];
 
 function go(change) {
   view = { ...view, ...change };
   const run = runs[view.run], index = indexOfStep();
   view.step = run.steps[index]?.number ?? 0;
-  document.documentElement.classList.toggle("dark", dark);
+  view.zoom = Math.max(0, Math.min(MOST_ZOOM, view.zoom));
+  document.documentElement.classList.toggle("dark", view.dark);
   document.querySelector("main").classList.toggle("comparing", view.compare);
-  document.querySelector("main").classList.toggle("bare", !side);
+  document.querySelector("main").classList.toggle("bare", !view.side);
   byId("passing").hidden = !view.compare;
-  byId("compare").hidden = !("passing" in runs);
-  for (const [id, on] of Object.entries({ all: view.all, compare: view.compare, side, dark })) {
-    byId(id).setAttribute("aria-pressed", on);
-  }
-  Object.assign(byId("slider"), { max: run.steps.length - 1, value: index });
+  for (const id of ["all", "compare", "side", "dark"]) byId(id).setAttribute("aria-pressed", view[id]);
+  const drawn = drawnSteps();
+  Object.assign(byId("slider"), {
+    max: drawn.length - 1,
+    value: Math.max(0, drawn.findLastIndex((number) => number <= view.step)),
+  });
   byId("slider").setAttribute("aria-valuetext", `step ${view.step}`);
   byId("position").textContent = `Step ${view.step} of ${run.steps.at(-1)?.number ?? 0}`;
-  showPanel(run, index);
+  const matches = find(run, view);
+  byId("find").value = view.text;
+  byId("matches").textContent = describeMatches(matches, view.step);
+  byId("previous").disabled = byId("next").disabled = !matches.steps.length;
+  showPanel(run, index, (step, subject) => go({ step, subject, text: "", all: true }));
   for (const [name, pane] of Object.entries(panes)) {
-    pane.element.classList.toggle("active", name === view.run);
-    if (!pane.element.hidden) pane.show(drawingOf(name), view.all, view.step);
+    const active = name === view.run;
+    pane.element.classList.toggle("active", active);
+    if (pane.element.hidden) continue;
+    const found = new Set(active ? matches.steps : []);
+    pane.show(drawingOf(name), view.step, { fitHeight: !view.all, zoom: view.zoom, found });
   }
   clearTimeout(urlTimer);
-  urlTimer = setTimeout(() => history.replaceState(null, "", toUrl()), URL_DELAY_MS);
+  if (embedded) urlTimer = setTimeout(() => history.replaceState(null, "", toUrl()), URL_DELAY_MS);
 }
 
 function move(by, hiddenToo = false) {
@@ -59,6 +92,14 @@ function move(by, hiddenToo = false) {
   const from = lastUpTo(stops, "number", by > 0 ? view.step : view.step - 1) + (by > 0 ? 0 : 1);
   const stop = stops[Math.max(0, Math.min(stops.length - 1, from + by))];
   if (stop && Math.sign(stop.number - view.step) === Math.sign(by)) go({ step: stop.number });
+}
+
+function goToMatch(backwards) {
+  const { steps } = find(runs[view.run], view);
+  const step = backwards
+    ? steps.findLast((number) => number < view.step) ?? steps.at(-1)
+    : steps.find((number) => number > view.step) ?? steps[0];
+  if (step) go({ step, all: true });
 }
 
 function download(name, type, text) {
@@ -72,34 +113,62 @@ const buttons = {
   forward: () => move(+1),
   all: () => go({ all: !view.all }),
   compare: () => go({ compare: "passing" in runs && !view.compare, run: "this" }),
-  side: () => { side = !side; go({}); },
-  dark: () => { dark = !dark; go({}); },
+  side: () => go({ side: !view.side }),
+  dark: () => go({ dark: !view.dark }),
+  smaller: () => go({ zoom: view.zoom - 1 }),
+  larger: () => go({ zoom: view.zoom + 1 }),
+  previous: () => goToMatch(true),
+  next: () => goToMatch(false),
+  help: () => byId("key").showModal(),
   svg: () => download("diagram.svg", "image/svg+xml", runs[view.run].svg),
   mermaid: () => download("diagram.mmd", "text/plain", runs[view.run].mermaid),
 };
-const keys = {
-  arrowleft: (shift) => move(-1, shift),
-  arrowright: (shift) => move(+1, shift),
+// In the side panel these scroll instead.
+const scrollingKeys = {
   arrowup: (shift) => move(-1, shift),
   arrowdown: (shift) => move(+1, shift),
   pageup: () => move(view.all ? -20 : -1), // A presenter's clicker sends these two.
   pagedown: () => move(view.all ? +20 : +1),
   home: () => go({ step: 0 }),
   end: () => go({ step: Infinity }),
+};
+const keys = {
+  arrowleft: (shift) => move(-1, shift),
+  arrowright: (shift) => move(+1, shift),
   a: buttons.all,
   p: buttons.compare,
   s: buttons.side,
   d: buttons.dark,
+  n: goToMatch,
+  "/": () => byId("find").select(),
+  "?": buttons.help,
+  "-": buttons.smaller,
+  "+": buttons.larger,
+  "=": buttons.larger,
 };
 
+function actionFor({ key, target }) {
+  const name = key.toLowerCase();
+  if (byId("key").open) return null;
+  if (target === byId("find")) return name === "enter" && goToMatch;
+  if (name === "enter" && target.matches(".scroller")) return () => go({ run: target.parentElement.id });
+  return keys[name] ?? (!target.closest("aside") && scrollingKeys[name]);
+}
+
+for (const id of ["verdict", "title", "detail", "cause"]) byId(id).textContent = data[id];
+document.querySelector("h1").className = runs.this.end.failed ? "failed" : "passed";
+if (runs.this.end.failed) byId("this-heading").textContent = "The failing run";
+byId("compare").hidden = !("passing" in runs);
+byId("svg").hidden = byId("mermaid").hidden = !embedded; // What was sent in may be anybody's.
+
 for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", action);
-byId("slider").addEventListener("input", ({ target }) =>
-  go({ step: runs[view.run].steps[target.value].number }));
+byId("slider").addEventListener("input", ({ target }) => go({ step: drawnSteps()[target.value] }));
+byId("find").addEventListener("input", ({ target }) => go({ text: target.value, subject: "" }));
 addEventListener("keydown", (event) => {
-  const action = keys[event.key.toLowerCase()];
+  const action = actionFor(event);
   if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  action(event.shiftKey || event.target === byId("slider"));
+  action(event.shiftKey);
 });
 addEventListener("hashchange", () => go(fromUrl()));
 addEventListener("resize", () => go({}));

@@ -1,7 +1,22 @@
 // A diagram that scrolls. Only the part on screen is in the document, so its length costs nothing.
+// The playground imports it too.
 
-const LEAST_SCALE = 0.5, COMFORTABLE_SCALE = 0.8, MOST_SCALE = 1.4;
+const LEAST_SCALE = 0.86, MOST_SCALE = 1.4; // At the least, the diagram's 14 px text is 12 px.
+const ZOOM_STEP = 1.2;
 const MARGIN = 300;
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children); // Strings become text nodes, never markup.
+  return made;
+}
+
+export function button(text, onclick) {
+  return Object.assign(element("button", "", text), { onclick });
+}
 
 function svgElement(tag, attributes, children = []) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -12,8 +27,9 @@ function svgElement(tag, attributes, children = []) {
 
 function shapeElement([style, ...rest]) {
   if (rest.length === 1) return svgElement("path", { class: style, d: rest[0] });
-  const [x, y, text] = rest;
-  return svgElement("text", { class: style, x, y }, [text]);
+  const [x, y, text, whole, subject] = rest;
+  const attributes = { class: style, x, y, ...(subject && { "data-subject": subject }) };
+  return svgElement("text", attributes, whole ? [text, svgElement("title", {}, [whole])] : [text]);
 }
 
 // The index of the last entry whose `field` is at most `value`, or -1.
@@ -27,8 +43,8 @@ function lastUpTo(entries, field, value) {
   return low - 1;
 }
 
-class Pane {
-  constructor(element, onPick) {
+export class Pane {
+  constructor(element, onPick = () => {}) {
     this.element = element;
     this.scroller = element.querySelector(".scroller");
     this.heads = element.querySelector(".heads");
@@ -37,19 +53,21 @@ class Pane {
     this.strips.addEventListener("click", (event) => {
       const y = (event.clientY - this.strips.getBoundingClientRect().top) / this.scale;
       const strip = this.drawing.strips[lastUpTo(this.drawing.strips, "top", y)];
-      if (strip) onPick(strip.number, strip.shapes[0][0] === "banner fold");
+      const subject = event.target.dataset.subject;
+      if (strip) onPick({ step: strip.number, isFold: strip.shapes[0][0] === "banner fold", subject });
     });
+    this.heads.addEventListener("click", ({ target }) => onPick({ subject: target.dataset.subject }));
   }
 
-  show(drawing, inFull, number) {
-    this.drawing = drawing;
-    this.number = number;
+  // `found` holds the numbers of the steps to shade.
+  show(drawing, number, { fitHeight = false, zoom = 0, found = new Set() } = {}) {
+    Object.assign(this, { drawing, number, found });
     const { width, height, head_height: headHeight } = drawing;
     const across = (this.scroller.offsetWidth - 18) / width;
     const down = (this.scroller.offsetHeight - 2) / (height + headHeight);
     // The key steps shrink a little more if that brings them all into view.
-    const wanted = Math.min(across, inFull ? 1 : Math.max(down, COMFORTABLE_SCALE));
-    this.scale = Math.min(MOST_SCALE, Math.max(wanted, LEAST_SCALE));
+    const wanted = Math.min(across, fitHeight ? down : 1);
+    this.scale = Math.min(MOST_SCALE, Math.max(wanted, LEAST_SCALE)) * ZOOM_STEP ** zoom;
     for (const [svg, tall] of [[this.heads, headHeight], [this.strips, height]]) {
       svg.setAttribute("viewBox", `0 0 ${width} ${tall}`);
       svg.setAttribute("width", width * this.scale);
@@ -67,16 +85,19 @@ class Pane {
     const first = strips[lastUpTo(strips, "number", this.number - 1) + 1];
     const bottom = strips[last].top + strips[last].height;
     if (strips[last].number !== this.number) return { top: bottom, height: 1 };
-    return { top: first.top, height: bottom - first.top };
+    return { top: first.top, height: bottom - first.top, focus: strips[last].focus };
   }
 
   reveal() {
     const { scroller, scale } = this;
-    const { top, height } = this.cursor();
+    const { top, height, focus } = this.cursor();
     const room = scroller.clientHeight - this.drawing.head_height * scale;
     if (top * scale < scroller.scrollTop || (top + height) * scale > scroller.scrollTop + room) {
       scroller.scrollTop = (top + height / 2) * scale - room / 2;
     }
+    const offCentre = focus * scale - scroller.scrollLeft - scroller.clientWidth / 2;
+    const slack = Math.max(0, scroller.clientWidth / 2 - 200 * scale);
+    if (Math.abs(offCentre) > slack) scroller.scrollLeft += offCentre - Math.sign(offCentre) * slack;
   }
 
   paint() {
@@ -101,6 +122,8 @@ class Pane {
         "g",
         { class: strip.band, "data-step": strip.number, transform: `translate(0 ${strip.top})` },
         strip.shapes.map(shapeElement))),
+      ...strips.filter((strip) => this.found.has(strip.number)).map((strip) =>
+        svgElement("rect", { class: "found", y: strip.top, width, height: strip.height })),
       svgElement("rect", { class: "cursor", x: 2, y: cursor.top, width: width - 4, height: cursor.height, rx: 4 }),
     );
     const heads = lifelines.filter((pole) => pole.top === sheetTop).flatMap((pole) => pole.head);

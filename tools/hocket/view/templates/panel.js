@@ -2,14 +2,7 @@
 
 const MOST_LISTED = 40;
 
-const byId = (id) => document.getElementById(id);
-
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children); // Strings become text nodes, never markup.
-  return made;
-}
+let stateInView = null;
 
 function listItems(entries, makeItem = (text) => element("li", "", text)) {
   const items = entries.slice(0, MOST_LISTED).map(makeItem);
@@ -19,60 +12,100 @@ function listItems(entries, makeItem = (text) => element("li", "", text)) {
 }
 
 // Each step holds only what it changed, so the present is the sum of the steps so far.
-function momentAfter(run, index) {
+function tasksAfter(run, index) {
   const tasks = new Map(); // To what each waits for, or null. The latest to change comes last.
-  let state = null, stateBefore = null;
   for (const step of run.steps.slice(0, index + 1)) {
     tasks.delete(step.lane);
     if (step.then !== "ends") tasks.set(step.lane, step.waits ?? null);
     for (const lane of step.woke ?? []) tasks.set(lane, null);
     for (const lane of step.withdrew ?? []) tasks.delete(lane);
-    stateBefore = state;
-    state = step.state ?? state;
   }
   if (index === run.steps.length - 1) {
     for (const [lane, waits] of Object.entries(run.lastWaits)) tasks.set(lane, waits);
   }
-  return { tasks: [...tasks].reverse(), state, stateBefore };
+  return [...tasks].reverse();
 }
 
-function showSource(place) {
-  byId("source-section").hidden = !place;
-  if (!place) return;
-  byId("where").textContent = `${place.file.split(/[\\/]/).pop()}:${place.line}, in ${place.function}`;
-  byId("where").title = place.file;
+const stateAfter = (run, index) => run.steps.slice(0, index + 1).findLast((step) => step.state)?.state;
+
+function sourceElements(place, owner, withContext) {
+  const where = `${place.file.split(/[\\/]/).pop()}:${place.line}, in ${place.function}`;
   const indents = place.context.filter((text) => text.trim()).map((text) => text.search(/\S/));
-  byId("source").replaceChildren(...place.context.map((text, offset) => {
+  const lines = place.context.flatMap((text, offset) => {
     const line = place.first_context_line + offset, current = line === place.line;
     const lead = `${current ? "▶" : " "}${String(line).padStart(4)} `;
-    return element("li", current ? "current" : "", lead + text.slice(Math.min(...indents)));
+    const code = withContext ? text.slice(Math.min(...indents)) : text.trim();
+    const item = Object.assign(element("li", current ? "current" : "", lead + code), { title: text });
+    return current || withContext ? [item] : [];
+  });
+  const heading = Object.assign(element("div", "where", owner + where), { title: place.file });
+  return [heading, element("ul", "", ...lines)];
+}
+
+function showSources(run, sources) {
+  const known = sources.filter(([, place]) => run.places[place]);
+  byId("source-section").hidden = !known.length;
+  byId("source").replaceChildren(...known.flatMap(([owner, place]) =>
+    sourceElements(run.places[place], owner, known.length === 1)));
+}
+
+const valueText = (lines) => lines?.join("; ") || "none";
+
+// By title, the longest value that the run's state ever has.
+function longestValues(run) {
+  const longest = new Map();
+  for (const [title, lines] of run.steps.flatMap((step) => Object.entries(step.state ?? {}))) {
+    const text = valueText(lines);
+    if (text.length > (longest.get(title)?.length ?? 0)) longest.set(title, text);
+  }
+  return longest;
+}
+
+function showState(run, index) {
+  if (stateInView?.run === run && stateInView.index === index) return;
+  run.longest ??= longestValues(run);
+  const state = new Map(Object.entries(stateAfter(run, index) ?? {}));
+  const before = stateInView?.state ?? new Map(Object.entries(stateAfter(run, index - 1) ?? {}));
+  stateInView = { run, index, state };
+  byId("state-section").hidden = !run.longest.size;
+  byId("state").replaceChildren(...[...run.longest].flatMap(([title, longest]) => {
+    const text = valueText(state.get(title));
+    const value = element("dd", "", element("span", text === "none" ? "faint" : "", text));
+    value.dataset.longest = longest;
+    return [element("dt", text === valueText(before.get(title)) ? "" : "changed", title), value];
   }));
 }
 
-function showState(state, before) {
-  byId("state-section").hidden = !state;
-  const earlier = new Map(Object.entries(before ?? {}));
-  byId("state").replaceChildren(...Object.entries(state ?? {}).flatMap(([title, lines]) => {
-    const changed = JSON.stringify(lines) !== JSON.stringify(earlier.get(title));
-    return [
-      element("dt", changed ? "changed" : "", title),
-      element("dd", "", element("ul", "", ...listItems(lines))),
-    ];
-  }));
+function messageItem(run, step, number, follow) {
+  const [text, sent, received] = run.messages[number];
+  const end = (verb, at) => at === step.number ? `${verb} here` : at
+    ? button(`${verb} at step ${at}`, () => follow(at, `message ${number}`))
+    : `not ${verb}`;
+  const item = element("li", "", `message #${number}: `, end("sent", sent), ", ", end("received", received));
+  return Object.assign(item, { title: text });
 }
 
-function showPanel(run, index) {
+function showPanel(run, index, follow) {
   const step = run.steps[index];
   if (!step) return;
   const name = (lane) => run.lanes[lane].name;
   const failing = run.end.failed && step.number === run.end.step;
-  byId("step").textContent = `Step ${step.number}: ${name(step.lane)}${step.fixed ? " (not explored)" : ""}`;
-  byId("phrases").replaceChildren(...listItems(step.phrases));
+  const stuck = failing && run.stuck.length > 0;
+  const who = stuck ? "every task is blocked" : name(step.lane);
+  byId("step").textContent = `Step ${step.number}: ${who}${step.fixed ? " (set-up or clean-up, in a fixed order)" : ""}`;
+  byId("phrases").replaceChildren(...(stuck ? [] : listItems(step.phrases)));
   byId("failure").textContent = failing ? `✕ ${run.end.message}` : "";
-  showSource(run.places[(failing ? run.end.place : null) ?? step.place]);
+  byId("messages").replaceChildren(
+    ...(step.messages ?? []).map((number) => messageItem(run, step, number, follow)));
+  showSources(run, stuck
+    ? run.stuck.map(([lane, place]) => [`${name(lane)} waits at `, place])
+    : [["", (failing ? run.end.place : null) ?? step.place]]);
+  showState(run, index);
 
-  const { tasks, state, stateBefore } = momentAfter(run, index);
-  showState(state, stateBefore);
+  // A failure wakes every task that it cancels, which says nothing about who could have run.
+  const before = failing && !stuck;
+  const tasks = tasksAfter(run, index - before);
+  byId("runnable-heading").textContent = before ? "Could run at this step" : "Can run next";
   byId("runnable").replaceChildren(...listItems(
     tasks.filter(([, waits]) => waits === null).map(([lane]) => name(lane))));
   byId("waiting").replaceChildren(...listItems(
