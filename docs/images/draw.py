@@ -1,11 +1,10 @@
 """Redraws each lesson's picture from its own winning moves, and the README's screenshot.
 
-Run `python docs/images/draw.py`. The screenshot needs Chromium, Playwright and Pillow.
+Run `PYTHONPATH=playground python docs/images/draw.py`. The screenshot needs Chromium, Playwright
+and Pillow.
 """
 
 import io
-import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,20 +14,21 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+import hocket
 from hocket._data import trace as traces
 from hocket.view import render
+from hocket_playground.lessons import Lesson, lessons_in
 
 IMAGES = Path(__file__).parent
 
 
-def win(lesson: Path) -> traces.Trace:
-    text = lesson.read_text()
-    command = re.findall(r"^\$ (.*\| hocket play .*)$", text, re.MULTILINE)[0]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+def win(lesson: Lesson) -> traces.Trace:
+    command = [sys.executable, "-m", "hocket", "play", f"{lesson.file}:{lesson.function}"]
+    command += [f"--faults={kind}" for kind in lesson.faults]
+    moves = "".join(f"{hint.move}\n" for hint in lesson.moves)
     with tempfile.TemporaryDirectory() as folder:
-        for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", text, re.DOTALL):
-            Path(folder, name).write_text(code)
-        subprocess.run(command, shell=True, cwd=folder, env=os.environ | {"PATH": path})
+        Path(folder, lesson.file).write_text(lesson.code)
+        subprocess.run(command, input=moves, text=True, cwd=folder)
         (saved,) = Path(folder, ".hocket").glob("*.json")
         return traces.read(saved)
 
@@ -45,8 +45,8 @@ def screenshot(trace: traces.Trace, file: Path) -> None:
 
 
 if __name__ == "__main__":
-    for lesson in sorted((IMAGES.parent / "lessons").glob("[0-9]*.md")):
+    for lesson in lessons_in(IMAGES.parent / "lessons"):
         trace = win(lesson)
-        (IMAGES / f"{lesson.stem}.svg").write_text(render(trace, "svg"), encoding="utf-8")
-        if trace.target == "evict-pending-mail":
-            screenshot(trace, IMAGES / "evict-pending-mail.png")
+        (IMAGES / f"{lesson.name}.svg").write_text(render(trace, "svg"), encoding="utf-8")
+    found = hocket.explore("evict-pending-mail", flaw="unpinned-eviction", seed=3, out=None)
+    screenshot(found.failures[0].details, IMAGES / "evict-pending-mail.png")

@@ -1,51 +1,105 @@
-"""Checks each lesson's fix. Its winning moves run with the other pages, in test_docs.py."""
+"""Plays both parts of each lesson with the commands that it gives."""
 
-import inspect
-import re
-import shlex
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from hocket._execute.targets import scenarios
+from hocket import Refused
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import resolve
 from hocket.cli import app
-from hocket_actors import DESIGN
+from hocket.play.game import Game
+from hocket.play.hints import Hinter
+from hocket.play.parsing import obey
+from hocket_playground import lessons
 
-LESSONS = sorted((Path(__file__).parents[3] / "docs/lessons").glob("[0-9]*.md"))
-
-
-def block(lesson, language):
-    return re.search(f"^```{language}\n(.*?)^```", lesson.read_text(), re.DOTALL | re.MULTILINE)[1]
-
-
-def before_and_after(lesson):
-    lines = block(lesson, "diff").splitlines(keepends=True)
-    return ["".join(line[1:] for line in lines if line[0] != left_out) for left_out in "+-"]
+FOLDER = Path(__file__).parents[3] / "docs/lessons"
+LESSONS = lessons.lessons_in(FOLDER)
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
 
 
-def test_there_are_six_lessons_of_at_most_a_dozen_moves():
-    moves = [shlex.split(block(lesson, "console").split("|")[0])[3:] for lesson in LESSONS]
-    assert [0 < len(lesson) <= 12 for lesson in moves] == [True] * 6
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", "24")
 
 
-@pytest.mark.parametrize("lesson", LESSONS[:4], ids=lambda lesson: lesson.stem)
-def test_the_diff_turns_failed_into_proved(lesson, tmp_path, monkeypatch):
-    program, (before, after) = block(lesson, "python"), before_and_after(lesson)
-    command = shlex.split(block(lesson, "sh"))[1:]
-    assert program.count(before) == 1
-    for verdict, code in {"failed": program, "proved": program.replace(before, after)}.items():
-        (tmp_path / verdict).mkdir()
-        monkeypatch.chdir(tmp_path / verdict)
-        Path(re.match(r"# (\S+)", code)[1]).write_text(code)
-        output = CliRunner().invoke(app, command).output
-        assert output.startswith(verdict), output
+def hocket(command, lesson, code, *options, moves=()):
+    Path(lesson.file).write_text(code)
+    arguments = [command, f"{lesson.file}:{lesson.function}", *options]
+    arguments += [f"--faults={kind}" for kind in lesson.faults]
+    return CliRunner().invoke(app, arguments, input="".join(f"{move}\n" for move in moves)).output
 
 
-@pytest.mark.parametrize("lesson", LESSONS[4:], ids=lambda lesson: lesson.stem)
-def test_the_diff_is_between_the_flaw_and_the_runtime(lesson):
-    scenario, name = re.search(r"hocket play (\S+) --flaw (\S+)", block(lesson, "console")).groups()
-    (flaw,) = (flaw for flaw in scenarios()[scenario].flaws if flaw.name == name)
-    for side, design in zip(before_and_after(lesson), [flaw.change, DESIGN], strict=True):
-        source = inspect.getsource(design.residency).splitlines()
-        assert set(side.splitlines()) <= set(source)
+def win_by_hints(lesson, first_moves, solution):
+    """Returns the moves that the hints named."""
+    Path(lesson.file).write_text(lesson.code)
+    target, named = resolve(f"{lesson.file}:{lesson.function}"), []
+    with open_harness(target, Settings(seed=0, faults=lesson.faults)) as harness:
+        game = Game(harness)
+        hinter = Hinter(game, solution)
+        for move in first_moves:
+            obey(move, game)
+        while not game.position.story.end.failed:
+            named.append(hinter.hint().move)
+            assert named[-1] and len(named) < 40, named
+            obey(named[-1], game)
+    return named
+
+
+def test_there_are_ten_in_order():
+    assert [lesson.title.partition(".")[0] for lesson in LESSONS] == [str(n) for n in range(1, 11)]
+
+
+@each_lesson
+def test_the_moves_win_and_a_calm_order_does_not(lesson):
+    assert "Nothing broke" in hocket("play", lesson, lesson.code, moves=["finish"])
+    output = hocket("play", lesson, lesson.code, moves=[hint.move for hint in lesson.moves])
+    assert f"You win, in {len(lesson.moves)} move" in output, output
+    assert "writes world" not in output
+    assert "self.fail(" not in output
+
+
+@pytest.mark.soundness
+@each_lesson
+def test_the_repair_is_proved(lesson):
+    output = hocket("prove", lesson, lesson.repaired, *["--isolated"] * lesson.isolated)
+    assert output.startswith("proved"), output
+
+
+@each_lesson
+def test_after_a_loss_the_hints_lead_back_to_the_solution(lesson):
+    named = win_by_hints(lesson, ["finish"], lesson.moves)
+    assert named[0] == "undo"
+    assert len(named) <= 1 + len(lesson.moves)
+
+
+@pytest.mark.soundness
+@each_lesson
+def test_hints_that_know_no_solution_win_too(lesson):
+    assert "undo" not in win_by_hints(lesson, [], ())
+
+
+def test_hints_take_back_as_many_moves_as_it_takes():
+    lesson = LESSONS[5]
+    astray = ["follow sender until Pinned", "follow evictor", "finish"]
+    assert win_by_hints(lesson, astray, lesson.moves)[0] == "undo 3"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("```moves", "```", "lacks a `moves` block"),
+        ("## Fix it", "## Mend it", "lacks the section `## Fix it`"),
+        ("-    seen = await", "-    saw = await", "diff must fit one place"),
+        ("prove counter.py:main", "prove counter.py:main --bound 1", "not --bound"),
+        ("prove counter.py:main", "prove ../counter.py:main", "should be like race.py:main"),
+    ],
+)
+def test_a_faulty_lesson_is_refused_by_name(old, new, complaint):
+    Path("mine.md").write_text((FOLDER / "1-lost-update.md").read_text().replace(old, new))
+    with pytest.raises(Refused, match=f"mine.md is not a lesson: .*{complaint}"):
+        lessons.read(Path("mine.md"))
