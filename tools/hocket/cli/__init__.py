@@ -21,6 +21,7 @@ _COMMANDS = {
     "replay": ("replay", "Run a saved schedule again."),
     "view": ("view", "Draw a trace as a page or a diagram."),
     "play": ("play", "Be the scheduler, and try to break the program."),
+    "mark": ("mark", "Run a teacher's checks against a folder of students' files."),
 }
 
 
