@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from hocket._core.patches import Patches
 from hocket._core.places import frames_of_thread, user_line
-from hocket._data.clock import real_seconds, real_time
+from hocket._data.clock import cpu_seconds, real_seconds
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
 from hocket._data.text import describe
@@ -71,7 +71,7 @@ class Watchdog:
         last, seconds = None, 0.0  # Counted in looks, so that a suspended process loses none.
         last_cpu = 0.0
         while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
-            position, cpu = self._position(), real_time.process_time()
+            position, cpu = self._position(), cpu_seconds()
             self.spinning, last_cpu = cpu - last_cpu > _SECONDS_BETWEEN_LOOKS / 20, cpu
             seconds = seconds + _SECONDS_BETWEEN_LOOKS if position == last else 0.0
             last = position

@@ -13,3 +13,4 @@ else:
     BuiltinImporter.exec_module(real_time)
 
 real_seconds = real_time.monotonic
+cpu_seconds = real_time.process_time

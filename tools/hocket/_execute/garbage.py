@@ -6,7 +6,7 @@ program with a few large values would keep a copy of them from each of many runs
 
 import gc
 
-from hocket._data.clock import real_seconds
+from hocket._data.clock import cpu_seconds
 
 _SECONDS_OF_A_LARGE_RUN = 0.01
 _SECONDS_BEFORE_THE_FIRST = 0.25  # Most searches are over by then.
@@ -15,22 +15,22 @@ _SHARE_OF_TIME = 0.1
 
 class Collector:
     def __init__(self) -> None:
-        self._last_run = real_seconds()
+        self._last_run = cpu_seconds()
         self._due = self._last_run + _SECONDS_BEFORE_THE_FIRST
         self._interval = 0.0
 
     def before_run(self) -> None:
-        now = real_seconds()
+        now = cpu_seconds()
         if now - self._last_run > _SECONDS_OF_A_LARGE_RUN and now >= self._due and gc.isenabled():
             gc.collect()
             # Only the looking is extra work, which a collection that frees nothing shows.
             self._interval = self._interval or _seconds_to_collect() / _SHARE_OF_TIME
-            now = real_seconds()
+            now = cpu_seconds()
             self._due = now + self._interval
         self._last_run = now
 
 
 def _seconds_to_collect() -> float:
-    began = real_seconds()
+    began = cpu_seconds()
     gc.collect()
-    return real_seconds() - began
+    return cpu_seconds() - began

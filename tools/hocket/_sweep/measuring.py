@@ -3,7 +3,7 @@
 import attrs
 
 from hocket._core import Run
-from hocket._data.clock import real_time
+from hocket._data.clock import cpu_seconds
 from hocket._execute.harness import Harness
 from hocket._search.exploring import Exploration
 from hocket._search.search import OnProgress, run_search
@@ -34,7 +34,7 @@ class _Counting(Tally):
         super().count(run, repeat)
         if run.ending is not None and run.ending.failed:
             self.failed += 1
-            self.first = self.first or (self.runs, real_time.process_time())
+            self.first = self.first or (self.runs, cpu_seconds())
 
 
 def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
@@ -49,9 +49,9 @@ def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
 
     options = attrs.asdict(cell.budget, recurse=False)
     options |= {"strategy": cell.strategy, "seed": cell.seed, "shrink": False, "out": None}
-    began = real_time.process_time()
+    began = cpu_seconds()
     result = run_search(search, cell.target, on_progress=on_progress, **options)
-    seconds = real_time.process_time() - began
+    seconds = cpu_seconds() - began
     if result.interrupted:
         raise KeyboardInterrupt
     if result.verdict == "refused":
