@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import time
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -276,3 +277,35 @@ def test_a_report_names_a_program_s_own_fault():
 
     result = explore(program, runs=1_000)
     assert "The fault that mattered: full strikes here, at step 1." in result.report()
+
+
+def test_a_host_knows_its_own_name():
+    async def own_name():
+        return socket.gethostname(), socket.gethostbyname(socket.gethostname())
+
+    async def program():
+        async with hocket.open_network() as network:
+            host = network.start_soon("alpha", own_name)
+        assert host.result == ("alpha", host.address)
+        return socket.gethostname()
+
+    assert outcomes(program) == {socket.gethostname()}
+
+
+def test_a_crash_frees_the_threads_of_the_default_limiter():
+    async def program():
+        limiter = trio.to_thread.current_default_thread_limiter()
+        limiter.total_tokens = 1
+
+        async def two_jobs():
+            async with trio.open_nursery() as nursery:
+                for _ in range(2):
+                    nursery.start_soon(trio.to_thread.run_sync, time.sleep, 5)
+
+        async with hocket.open_network() as network:
+            network.start_soon("alpha", two_jobs)
+            await trio.sleep(1)
+            network.crash("alpha")
+            return await trio.to_thread.run_sync(int), limiter.borrowed_tokens
+
+    assert outcomes(program) == {(0, 0)}

@@ -258,3 +258,15 @@ def test_a_write_that_joins_another_is_a_race(monkeypatch):
     assert set(prove(joined_or_not).outcomes) == {"b'a'", "b'ab'"}
     monkeypatch.setitem(RuledFootprints.handlers, "arrival", lambda *_: None)
     assert "not isolated" in prove(joined_or_not).message
+
+
+def test_one_step_may_send_a_datagram_and_read_it():
+    async def program():
+        with socket.socket(type=socket.SOCK_DGRAM) as own:
+            own.bind(LOCAL)
+            own.setblocking(False)
+            own.sendto(b"a", LOCAL)
+            return own.recv(1)
+
+    result = prove(program)
+    assert (result.verdict, list(result.outcomes)) == ("proved", ["b'a'"])

@@ -178,10 +178,9 @@ def test_every_public_name_loads():
 
 def test_trios_own_tests_pass_under_its_own_batches(project):
     modules = [f"trio._tests.test_{name}" for name in ("channel", "sync", "timeouts")]
-    timed = "test_sleep or test_move_on_after or test_fail"  # They measure real time.
     result = project.pytester.runpytest_subprocess(
         *("--hocket-all", "--hocket-strategy=trio", "--hocket-runs=3", "--hocket-seed=1", "-v"),
-        *("-k", f"not ({timed})", "--pyargs", *modules),
+        *("--pyargs", *modules),
     )
     assert result.ret == 0
     assert result.stdout.str().count(": passed, 3 runs") > 50

@@ -6,6 +6,7 @@ from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.interception import (
     direct_delivery,
+    free_slot,
     intercept,
     job_function,
     name_thread,

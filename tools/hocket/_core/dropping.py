@@ -50,6 +50,9 @@ def drop_tasks(run: "Run", roots: list[Task], threads: list[Strand]) -> None:
     for task in outermost:
         _nursery_of(task)._children.remove(task)
         _nursery_of(task)._check_nursery_closed()
+    for thread in threads:
+        assert isinstance(thread, ThreadStrand)
+        thread.dropped()
 
 
 def _nursery_of(task: Task) -> Any:

@@ -120,6 +120,14 @@ def direct_delivery(deliver: Function) -> Function:
     return _enclosed(deliver, "report_back_in_trio_thread_fn")
 
 
+def free_slot(deliver: Function) -> None:
+    """Gives back the limiter's token, for a job whose outcome will never be delivered."""
+    report_back = direct_delivery(deliver)
+    limiter: Any = _enclosed(report_back, "limiter")
+    if isinstance(limiter, trio.CapacityLimiter):
+        limiter.release_on_behalf_of(_enclosed(report_back, "placeholder"))
+
+
 def job_function(job: Function) -> Function:
     """The function that `to_thread.run_sync` was given."""
     return _enclosed(job, "sync_fn")

@@ -89,6 +89,9 @@ class ThreadStrand(Strand):
     def ended(self) -> None:
         """Called on Trio's thread, in the step in which the body ended."""
 
+    def dropped(self) -> None:
+        """Called on Trio's thread, once this one and the rest of its host have crashed."""
+
     def unblock(self) -> None:
         """Called on Trio's thread, if this one is stuck outside Python."""
 

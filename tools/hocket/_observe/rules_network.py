@@ -160,7 +160,8 @@ def dispatches(step: Footprints, wire: str, number: int) -> None:
 def delivers(step: Footprints, wire: str, number: int) -> None:
     position = step.records[wire, number]
     assert isinstance(position, int)
-    step.enablers.append(position)
+    if position != step.position:  # On loopback, one step can send a datagram and read it.
+        step.enablers.append(position)
 
 
 def guards(step: Footprints, detector: Any, *_: object) -> None:

@@ -22,6 +22,7 @@ from hocket._core import (
     ThreadStrand,
     direct_delivery,
     frames_of_thread,
+    free_slot,
     name_thread,
     start_worker,
     uncontrolled,
@@ -241,6 +242,10 @@ class Job(_Threaded):
         elif self._results:
             self.ready = True
             self.run.strands.woken.append(self)
+
+    def dropped(self) -> None:
+        if self._for_the_loop:  # Hosts share Trio's default limiter.
+            free_slot(self._deliver)
 
     def action(self) -> None:
         if self.threaded:

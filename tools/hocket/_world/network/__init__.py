@@ -26,7 +26,9 @@ class Network(Part):
                 later = None
             sockets.forget_after(made)
             made.run.assume(
-                "network", "it is simulated, and a healthy one delays a run by under 10 ms"
+                "network",
+                "it is simulated; a healthy one delays a run by under 10 ms, and nothing depends "
+                "on which free port is picked or on the exact size of a buffer",
             )
 
         patches.replace(simulation, "on_first_use", [prepare])

@@ -8,9 +8,9 @@ import socket
 from functools import cache
 from typing import Any
 
-from hocket._core import Function, Patches, Run, active
+from hocket._core import Function, Patches, Run, active, uncontrolled
 from hocket._world.network.addresses import LOOPBACK, family_of
-from hocket._world.network.simulation import simulation_of
+from hocket._world.network.simulation import existing, simulation_of
 
 _NO_NAME = (socket.EAI_NONAME, "Name or service not known")
 
@@ -18,13 +18,25 @@ _NO_NAME = (socket.EAI_NONAME, "Name or service not known")
 def install(patches: Patches) -> None:
     patches.redirect(_socket.getaddrinfo, _looking_up)
     patches.redirect(_socket.getnameinfo, _naming)
+    patches.redirect(_socket.gethostname, _as_the_host)
     for function in (_socket.gethostbyname, _socket.gethostbyname_ex, _socket.gethostbyaddr):
         patches.redirect(function, _by_the_older_calls)
 
 
 @cache
 def _own_name() -> str:
-    return socket.gethostname().lower()
+    with uncontrolled():
+        return socket.gethostname().lower()
+
+
+def _as_the_host(original: Function) -> Function:
+    def gethostname() -> Any:
+        simulation = existing()
+        if simulation is None or simulation.here().host is None:
+            return original()
+        return simulation.here().name
+
+    return gethostname
 
 
 def _addresses_of(run: Run, host: str | bytes) -> list[str]:
