@@ -241,6 +241,11 @@ def test_generated_programs_lose_no_outcome():
     assert not "\n".join(disagreements(seeds))
 
 
+@pytest.mark.parametrize("seed", [41, 76], ids=["a poll hastens a datagram", "two tasks receive"])
+def test_no_outcome_is_lost_where(seed):
+    assert not "\n".join(disagreements([seed]))
+
+
 async def joined_or_not():
     near, far = trio.socket.socketpair()
     with near, far:

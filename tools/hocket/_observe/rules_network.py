@@ -158,9 +158,10 @@ def dispatches(step: Footprints, wire: str, number: int) -> None:
 
 
 def delivers(step: Footprints, wire: str, number: int) -> None:
+    """A look at a socket may hasten a delivery, but it could have come before the send as well."""
     position = step.records[wire, number]
     assert isinstance(position, int)
-    if position != step.position:  # On loopback, one step can send a datagram and read it.
+    if step.run.strands.current.kind == "wire":
         step.enablers.append(position)
 
 
