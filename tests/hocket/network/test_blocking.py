@@ -15,6 +15,8 @@ import trustme
 
 import hocket
 
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+
 explore = partial(hocket.explore, seed=1, runs=30, out=None)
 
 
@@ -141,6 +143,21 @@ def test_tls_between_a_wrapped_socket_and_trio(contexts, tmp_path):
                     return reply + (rest or await tcp.receive_some())
 
     assert outcomes(program) == {b"SECRET!"}
+
+
+def test_a_tls_client_may_leave_before_its_session_tickets_come(contexts):
+    def serve(sock):
+        contexts[0].wrap_socket(sock, server_side=True).close()
+
+    async def program():
+        near, far = socket.socketpair()
+        server = threading.Thread(target=serve, args=[far])
+        server.start()
+        contexts[1].wrap_socket(near, server_hostname="localhost").close()
+        server.join()
+
+    trio.run(program)
+    assert outcomes(program, runs=10) == {None}
 
 
 def test_a_crash_takes_a_hosts_threads_with_it():

@@ -34,7 +34,7 @@ class _Pump:
         self._incoming, self._outgoing = incoming, outgoing
         self._header, self._body_left = b"", 0
 
-    def run(self, operation: Function, *args: object) -> Any:
+    def run(self, operation: Function, *args: object, last_is_optional: Function = bool) -> Any:
         while True:
             try:
                 result = operation(*args)
@@ -45,7 +45,8 @@ class _Pump:
                     self._flush()
                 raise
             else:
-                self._flush()
+                with suppress(*(BrokenPipeError, ConnectionResetError) * last_is_optional()):
+                    self._flush()
                 return result
             self._flush()
             self._fill()
@@ -89,7 +90,11 @@ class _Connection:
         setattr(self._tls, name, value)
 
     def do_handshake(self) -> None:
-        self._pump.run(self._tls.do_handshake)
+        def ends_with_tickets() -> bool:
+            """OpenSSL does not mind if the client has left before it could send those."""
+            return bool(self._tls.server_side and self._tls.version() == "TLSv1.3")
+
+        self._pump.run(self._tls.do_handshake, last_is_optional=ends_with_tickets)
 
     def read(self, *args: object) -> Any:
         return self._pump.run(self._tls.read, *args)
