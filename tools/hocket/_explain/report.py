@@ -146,6 +146,8 @@ class _Table:
             ]
             kept = weightiest(notes, 1 if asked else _MOST_EVENTS_PER_STEP)
             step = attrs.evolve(step, events=asked[:1] + kept)
+        if self.width < WIDTH:  # Rather a second line than a name that is cut beyond recognition.
+            return _wrapped(self.teller.phrases(step, 2 * room - 10, _MOST_EVENTS_PER_STEP), room)
         phrases = self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
         return [shorten(phrase, room) for phrase in phrases]
 
