@@ -68,6 +68,13 @@ def test_each_file_gets_a_verdict_and_a_failure_gets_a_trace_that_replays():
     assert hocket.replay(trace).failure.message == rows["trio.py"]["message"]
 
 
+def test_checks_may_lie_among_the_students_files():
+    for name, code in {"checks.py": CHECKS, "trio.py": RIGHT}.items():
+        Path("class", name).write_text(code)
+    done = CliRunner().invoke(app, ["mark", "class/checks.py", "class", "--runs", "5"])
+    assert done.output.endswith("marks.csv: 1 passed\n"), done.output
+
+
 @pytest.mark.soundness
 def test_a_file_that_takes_too_much_costs_only_its_own_row():
     rows = mark({"greedy.py": GREEDY, "right.py": RIGHT}, "--memory", "200")

@@ -74,7 +74,7 @@ class Marker:
             shutil.copyfile(file, folder / STUDENT)
             shutil.copyfile(self.checks, folder / _CHECKS)
             with tempfile.TemporaryFile() as output:
-                stopped, code = self._search(check, folder, output)
+                stopped, code = self._search(file, check, folder, output)
                 output.seek(0)
                 last_line = output.read().rstrip().rpartition(b"\n")[2]
         except OSError as error:
@@ -91,12 +91,14 @@ class Marker:
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return Mark(file.name, check, "crashed", f"Its process ended with no verdict ({how}).")
 
-    def _search(self, check: str, folder: Path, output: IO[bytes]) -> tuple[str, int]:
+    def _search(self, file: Path, check: str, folder: Path, output: IO[bytes]) -> tuple[str, int]:
         """Returns the limit that stopped it, if any did, and its exit code."""
         # With -B and no bytecode left behind, a file that is handed in again is read again.
         command = [sys.executable, "-B", "-m", "hocket", *self.command, f"{_CHECKS}:{check}"]
         command += ["--json", "--out=.", f"--seconds={self.seconds * _SHARE_FOR_THE_SEARCH}"]
-        beside = [str(self.checks.resolve().parent), os.environ.get("PYTHONPATH", "")]
+        home = self.checks.resolve().parent
+        # Among the students' files, one named like a library would break everybody's run.
+        beside = ["" if home == file.parent.resolve() else str(home), os.environ.get("PYTHONPATH")]
         process = psutil.Popen(
             command,
             cwd=folder,
