@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness bench mutants
+.PHONY: run test soundness bench mutants site serve
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -19,7 +19,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -ra -m "not soundness"
 
 # Longer seeded checks, of the verdicts above all.
-soundness: .venv/installed-dev
+soundness: .venv/installed-dev playground/node_modules/installed
 	$(BIN)/pytest -n auto --dist worksteal -ra -m soundness
 
 bench: .venv/installed-bench
@@ -27,6 +27,19 @@ bench: .venv/installed-bench
 
 mutants: .venv/installed-dev
 	PYTHONPATH=tools $(BIN)/python -m benchmarks.mutants $(ARGS)
+
+LESSONS ?= docs/lessons
+PORT ?= 8000
+
+site: .venv/installed-site playground/node_modules/installed
+	PYTHONPATH=playground $(BIN)/python -m hocket_playground.building --lessons "$(LESSONS)"
+
+serve: site
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory site $(PORT)
+
+playground/node_modules/installed: playground/package.json
+	cd playground && npm install --no-audit --no-fund --loglevel error
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

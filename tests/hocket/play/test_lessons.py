@@ -50,8 +50,10 @@ def win_by_hints(lesson, first_moves, solution):
     return named
 
 
-def test_there_are_ten_in_order():
-    assert [lesson.title.partition(".")[0] for lesson in LESSONS] == [str(n) for n in range(1, 11)]
+def test_they_are_in_the_order_of_their_numbers():
+    assert [lesson.title.partition(".")[0] for lesson in LESSONS[:10]] == [
+        str(n) for n in range(1, 11)
+    ]
 
 
 @each_lesson

@@ -59,6 +59,8 @@ class Baton:
     __slots__ = ("given", "returned")
 
     def __init__(self) -> None:
+        if sys.platform == "emscripten" and active.run is not None:
+            active.run.refuse("it starts a thread, and a browser has none")
         self.given, self.returned = _taken_lock(), _taken_lock()
 
     def await_turn(self) -> None:

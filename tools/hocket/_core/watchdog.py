@@ -1,13 +1,16 @@
 """Ends a step that blocks or spins, and a run that outlasts the search's time.
 
 Nothing inside a step can be relied on to return to Hocket, so a thread looks on from outside. It is
-a bare thread, which `threading.enumerate` does not show to the program.
+a bare thread, which `threading.enumerate` does not show to the program. In a browser there are
+no threads, so the host sends the signal at each interval instead, and its handler takes the look.
 """
 
 import _thread
 import ctypes
 import signal
+import sys
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hocket._core.patches import Patches
@@ -57,6 +60,9 @@ class Watchdog:
         self._signals = self.spinning = False
 
     def start(self, patches: Patches) -> None:
+        if sys.platform == "emscripten":
+            self._look_on_each_signal(patches)
+            return
         if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
             self._signals = True
             patches.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, self._on_signal))
@@ -68,17 +74,38 @@ class Watchdog:
         return None if (run := self.run) is None else (run.number, run.strands.steps)
 
     def _watch(self) -> None:
+        looks = self._looks()
+        while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+            if next(looks):
+                self._interrupt()
+
+    def _look_on_each_signal(self, patches: Patches) -> None:
+        looks, looking = self._looks(), False
+
+        def look(*_: object) -> None:
+            nonlocal looking
+            if not looking:
+                looking = True
+                stuck, looking = next(looks), False
+                if stuck:
+                    raise Interrupt
+
+        assert _SIGNAL is not None
+        patches.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, look))
+
+    def _looks(self) -> Iterator[bool]:
+        """For each look, whether the step must be interrupted."""
         last, seconds = None, 0.0  # Counted in looks, so that a suspended process loses none.
         last_cpu = 0.0
-        while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+        while True:
             position, cpu = self._position(), cpu_seconds()
             self.spinning, last_cpu = cpu - last_cpu > _SECONDS_BETWEEN_LOOKS / 20, cpu
             seconds = seconds + _SECONDS_BETWEEN_LOOKS if position == last else 0.0
             last = position
-            if (run := self.run) is not None and self._must_interrupt(run, seconds):
+            if stuck := (run := self.run) is not None and self._must_interrupt(run, seconds):
                 self._given_up, seconds = position, 0.0
-                self._interrupt()
             del run
+            yield stuck
 
     def _must_interrupt(self, run: "Run", seconds: float) -> bool:
         late = real_seconds() > self.deadline

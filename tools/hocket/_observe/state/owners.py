@@ -22,7 +22,9 @@ _MACHINERY = _TEST_TOOLS | {
 }
 _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
 _INSTALLED = tuple(
-    os.path.join(folder, "") for folder in (*site.getsitepackages(), site.getusersitepackages())
+    os.path.join(folder, "")
+    for folder in (*site.getsitepackages(), site.getusersitepackages())
+    if folder
 )
 
 
