@@ -86,6 +86,27 @@ def test_datagrams_arrive_while_trios_thread_is_blocked():
     assert outcomes(program, faults="network=1") == {(True, b"x"), (False, b"x"), (False, None)}
 
 
+def test_hastened_and_ordinary_deliveries_mix_under_priorities():
+    async def program():
+        async def busy():
+            for _ in range(12):
+                await trio.sleep(0)
+
+        with socket.socket(type=socket.SOCK_DGRAM) as sock:
+            sock.bind(("127.0.0.1", 0))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(busy)
+                for _ in range(3):
+                    sock.sendto(b"hastened", sock.getsockname())
+                    sock.recv(9)
+                    await trio.sleep(0)
+                    sock.sendto(b"ordinary", sock.getsockname())
+                    await trio.sleep(0)
+                    sock.recv(9)
+
+    assert outcomes(program, strategy="pct") == {None}
+
+
 def test_blocking_trios_thread_on_what_a_task_would_send_is_a_deadlock():
     async def program():
         near, far = socket.socketpair()

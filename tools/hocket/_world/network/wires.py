@@ -165,7 +165,10 @@ class Wire:
     def deliver_now(self) -> None:
         while (strand := self._strand) is not None and strand.ready:
             self._simulation.run.act_globally()
-            strand.ready, strand.rank = False, None  # A scheduler may still hold it.
+            strand.ready = False
+            # A scheduler may still hold that strand, so the next must not inherit its rank.
+            self._strand = Strand(strand.path, strand.kind, strand.function)
+            self._strand.steps = strand.steps
             self._deliver()
 
     def _deliver(self) -> None:
