@@ -61,7 +61,8 @@ async def work(folder: Path, number: int, life: int, report: Connection) -> None
             text, roll = f"{life}.{me}.{count}", chance.random()
             agents = [one.agent for one in await root.list_agents(cold=True)][1:]
             try:
-                if roll < 0.05 or len(agents) < 5:
+                # Never spawns alone: only a follow-up frees a slot that unread mail holds.
+                if roll < 0.05 or chance.random() > len(agents) / 5:
                     agent = await root.spawn(text.replace(".", "_"), text)
                 elif roll < 0.10:
                     await root.close(agent := chance.choice(agents))
