@@ -24,6 +24,7 @@ from hocket_actors import (
     Behaviour,
     Config,
     Design,
+    Mail,
     MemoryDisk,
     Runtime,
     StoreError,
@@ -110,6 +111,7 @@ class World:
         self._invariants = [invariant(config) for invariant in classes]
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
+        self._before_commit: list[Mail] | None = None
         self._explored_from = 0
         self._saboteur: Saboteur | None = None
         self._unsettled = False
@@ -376,6 +378,10 @@ class World:
         return Fault.UNSYNCED if operation is Operation.ROLLOUT_APPEND else None
 
     def _leave(self) -> None:
+        if (before := self._before_commit) is not None:
+            self._before_commit = None
+            for mail in self.disk.mail.unread()[len(before) :]:
+                hocket.writes(("committed", mail.recipient, mail.id))
         if self._dying:
             self._dying = False
             self.crash()
@@ -385,3 +391,4 @@ class World:
         if not self._live:
             raise StoreError("the process is gone")
         declare_footprint(operation, thread)
+        self._before_commit = self.disk.mail.unread() if operation is Operation.MAIL_PUT else None

@@ -8,10 +8,12 @@ import trio
 import hocket
 from hocket import Refused
 from hocket_actors import Config, Handle, Mail, MailKind, events
+from hocket_actors.mailbox import Post
 from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_scenarios import Crashed, Fault, Faults, Operation, World, flaw
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
 from hocket_scenarios.invariants.agreement import SoundRollouts
+from hocket_scenarios.invariants.durability import Durable
 from hocket_scenarios.scenarios import concurrent_resume
 
 
@@ -120,3 +122,19 @@ async def test_a_long_wait_is_no_unbounded_one(autojump_clock):
 def test_faults_that_would_never_strike_are_refused(at):
     with pytest.raises(Refused, match="Faults takes"):
         Faults(at)
+
+
+def test_a_proof_tries_an_acknowledgement_before_its_commit():
+    """In the plain order the commit comes first, and only the disk links the two."""
+
+    async def program():
+        world = World(None, Config(), invariants=[Durable])
+        async with world.boot() as root, world.explored(), trio.open_nursery() as nursery:
+            mail = Mail("m", "user", root.agent.thread, MailKind.MESSAGE, "note")
+            nursery.start_soon(root.tree.mailbox.ask, Post(mail))
+            for _ in range(20):
+                await trio.lowlevel.checkpoint()
+            world.publish(events.MailAcknowledged(mail))
+
+    result = hocket.prove(program, isolated=True, seed=1, shrink=False, out=None)
+    assert (result.verdict, result.failure.name) == ("failed", "durable")

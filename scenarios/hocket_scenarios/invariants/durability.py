@@ -1,10 +1,12 @@
 """Invariants about what a crash may not take back (M2, M6, F4).
 
-They look at the disk in the step that makes a promise, so no crash has to strike just then.
+They look at the disk in the step that makes a promise, so no crash has to strike just then. Each
+declares a key of the very write that it looks for, so that `prove` tries the promise before it.
 """
 
 import contextlib
 
+import hocket
 from hocket_actors import Config, History, Mail, StoreError, ThreadId, events
 from hocket_actors.stores.rollout import TurnEnd, converter, decode
 from hocket_actors.stores.storage import Operation
@@ -23,12 +25,19 @@ class Durable(Invariant):
     @on(events.MailAcknowledged)
     def acknowledged(self, event: events.MailAcknowledged) -> None:
         mail = event.mail
+        hocket.reads(("committed", mail.recipient, mail.id))
         if mail.recipient not in self.disk.mail.recipients(mail.id) and not self.was_read(mail):
             self.fail(f"{mail} was acknowledged before it was on disk")
 
     @on(events.MailRead, events.MailRemoved)
     def handed_over(self, event: events.MailRead | events.MailRemoved) -> None:
         mail = event.mail
+        key = "handed over", mail.recipient, mail.id
+        if isinstance(event, events.MailRead):
+            hocket.writes(key)
+            hocket.reads(("rollout", mail.recipient))
+        else:
+            hocket.reads(key)
         # A spawn that could not write its edge takes its task back.
         withdrawn = mail.triggers and mail.id == f"{mail.recipient}#0"
         if not self.was_read(mail) and not (withdrawn and not self.disk.edges.get(mail.recipient)):
@@ -36,6 +45,7 @@ class Durable(Invariant):
 
     @on(events.TurnEnded)
     def ended(self, event: events.TurnEnded) -> None:
+        hocket.reads(("rollout", event.agent.thread))
         gave_up = (event.status.text or "").startswith(StoreError.__name__)
         history = self.synced(event.agent.thread)
         if history and TurnEnd(event.turn, event.status) not in history.records and not gave_up:
@@ -45,12 +55,14 @@ class Durable(Invariant):
     def answered(self, event: events.MailStored) -> None:
         thread, _, turn = event.mail.id.partition("#")
         if event.mail.is_result and (history := self.synced(ThreadId(thread))):
+            hocket.reads(("rollout", thread))
             ends = [str(one.turn) for one in history.records if isinstance(one, TurnEnd)]
             if turn not in ends:
                 self.fail(f"{event.mail} was sent before the end of its turn was synced")
 
     @on(events.RolloutSaved)
     def saved(self, event: events.RolloutSaved) -> None:
+        hocket.reads(("rollout", event.agent.thread))
         file = self.disk.rollouts.files.get(event.agent.thread)
         history = self.synced(event.agent.thread)
         if file and history and history.size < len(file.data):
@@ -59,6 +71,7 @@ class Durable(Invariant):
     @on(events.EdgeChanged)
     def linked(self, event: events.EdgeChanged) -> None:
         history = self.synced(event.child)
+        hocket.reads(("committed", event.child, f"{event.child}#0"))
         has_task = any(mail.recipient == event.child for mail in self.disk.mail.unread())
         if history and not history.turns and not has_task and event.status == "open":
             self.fail(f"a restart would find {history.agent} without its first task")
@@ -92,6 +105,7 @@ class IndexKeptUp(Invariant):
     @on(events.RolloutSaved)
     def saved(self, event: events.RolloutSaved) -> None:
         thread, rollouts = event.agent.thread, self.disk.rollouts
+        hocket.reads(("index", thread))
         with contextlib.suppress(StoreError):
             summary = converter.dumps(decode(thread, rollouts.read(thread)).summary)
             current = self.disk.index.get(thread) == (rollouts.stamp(thread), summary)

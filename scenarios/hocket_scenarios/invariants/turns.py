@@ -37,6 +37,11 @@ class TurnEndsOnce(Invariant):
         for thread, turn in self.active.items():
             if thread not in snapshot.statuses or snapshot.statuses[thread].state != State.RUNNING:
                 self.fail(f"turn {turn} of {thread} never ended")
+        for thread, status in snapshot.statuses.items():
+            full = len(snapshot.permits) == self.config.max_running
+            queued = full and thread not in snapshot.permits
+            if status.state is State.RUNNING and thread not in self.active and not queued:
+                self.fail(f"{thread} counts as running, but has no turn and waits for none")
         for history in snapshot.histories.values():
             ends = [record.turn for record in history.records if isinstance(record, TurnEnd)]
             if len(ends) != len(set(ends)):
