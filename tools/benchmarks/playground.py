@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+import psutil
 import typer
 from playwright.sync_api import Locator, Page, sync_playwright
 
@@ -18,10 +19,16 @@ _STEPS = 8
 _TIMED_CLICK = """(button) => new Promise((resolve) => {
   const began = performance.now();
   button.click();
-  const look = () => document.body.ariaBusy === "true"
-    ? requestAnimationFrame(look) : resolve((performance.now() - began) / 1000);
+  const look = () => document.body.ariaBusy === "false"
+    && requestAnimationFrame(() => resolve((performance.now() - began) / 1000));
+  new MutationObserver(look).observe(document.body, { attributes: true });
   look();
 })"""
+
+
+def _cpu_seconds() -> float:
+    """Of the whole browser. Unlike the clock, it says something on a busy machine too."""
+    return float(sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(recursive=True)))
 
 
 def _seconds_to_answer(button: Locator) -> float:
@@ -41,19 +48,22 @@ def _row(page: Page, lesson: Lesson) -> str:
             _seconds_to_answer(page.locator("#restart"))
     page.locator(".cm-content").press("ControlOrMeta+a")
     page.keyboard.insert_text(lesson.repaired)
-    proof = _seconds_to_answer(page.locator("#prove"))
+    cpu = _cpu_seconds()
+    proof, cpu = _seconds_to_answer(page.locator("#prove")), _cpu_seconds() - cpu
     verdict = page.locator("#status > span").inner_text()
     step = f"step {1000 * median(steps):4.0f} ms, at most {1000 * max(steps):4.0f}"
-    return f"{lesson.name:<22} {step}  proof {proof:5.1f} s  {verdict}"
+    return f"{lesson.name:<22} {step}  proof {proof:5.1f} s ({cpu:4.1f} CPU)  {verdict}"
 
 
 def main(port: int = 8000) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, began = browser.new_page(), perf_counter()
+        cpu = _cpu_seconds()
         page.goto(f"http://127.0.0.1:{port}/")
         page.locator("#ready button").first.wait_for()
-        print(f"The first lesson is playable after {perf_counter() - began:.1f} s", flush=True)
+        seconds, cpu = perf_counter() - began, _cpu_seconds() - cpu
+        print(f"The first lesson is playable after {seconds:.1f} s ({cpu:.1f} CPU)", flush=True)
         for lesson in lessons_in(Path(__file__).parents[2] / "docs/lessons"):
             print(_row(page, lesson), flush=True)
 
