@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from tests.pages import chromium
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and some tests press it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

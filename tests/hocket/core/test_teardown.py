@@ -147,11 +147,7 @@ def test_ctrl_c_stops_a_task_that_never_yields_and_reports_what_was_covered(caug
             nursery.start_soon(trio.sleep, 1)
             nursery.start_soon(spin if len(calls()) == 20 else checkpoint)
 
-    outer = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        result = hocket.explore(program, out=None)
-    finally:
-        signal.signal(signal.SIGINT, outer)
+    result = hocket.explore(program, out=None)
     assert (result.verdict, result.interrupted, len(calls())) == ("incomplete", True, 20)
     assert 0 < result.runs < 20
     assert f"{result.runs} runs had no failure" in result.message
