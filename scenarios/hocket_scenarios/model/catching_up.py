@@ -1,12 +1,28 @@
 """After a race or a fault, the model takes over whatever state the actors have come to."""
 
 from hocket_actors import Mail, ThreadId
+from hocket_actors.session import Save
 from hocket_actors.status import RUNNING
 from hocket_actors.stores.storage import EdgeStatus
+from hocket_actors.thread_manager import ListSessions
 from hocket_scenarios.model.driver import Operator
 from hocket_scenarios.model.operations import Letter
 from hocket_scenarios.model.sequential import Model, Thread
 from hocket_scenarios.snapshot import Snapshot
+
+
+async def undo_failed_reads(operator: Operator, snapshot: Snapshot) -> bool:
+    """A failed append stays in the rollout until the next write, and its mail would seem read."""
+    undone = False
+    for thread, session in (await operator.root.tree.threads.ask(ListSessions())).items():
+        history = snapshot.histories.get(thread)
+        if history and any(mail in history.mail for mail in snapshot.unread.get(thread, ())):
+            if thread in operator.blocked:
+                await operator.blocked[thread][0].next_step()
+            else:
+                await session.ask(Save())
+            undone = True
+    return undone
 
 
 async def catch_up(model: Model, operator: Operator, snapshot: Snapshot) -> None:

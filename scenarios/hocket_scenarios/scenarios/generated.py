@@ -18,7 +18,7 @@ from hocket_scenarios.happenings import Crashed
 from hocket_scenarios.invariants.base import timers_fire_early
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
-from hocket_scenarios.model.catching_up import catch_up
+from hocket_scenarios.model.catching_up import catch_up, undo_failed_reads
 from hocket_scenarios.model.driver import Operator
 from hocket_scenarios.model.linearizable import check_race
 from hocket_scenarios.model.sequential import ROOT, Model
@@ -105,7 +105,10 @@ class Workload:
             self.world.expect(*compared)
 
     async def catch_up(self) -> None:
-        await catch_up(self.model, self.operator, await self.world.check())
+        snapshot = await self.world.check()
+        if await undo_failed_reads(self.operator, snapshot):
+            snapshot = await self.world.check()
+        await catch_up(self.model, self.operator, snapshot)
 
     async def race(self, callers: int, calls: int, trouble: Faults) -> None:
         self.kinds = few_kinds()
