@@ -126,7 +126,13 @@ class Handle:
         tree, name = self._tree, self._resolve(target)
 
         async def peek() -> tuple[Mail, ...]:
-            return await tree.mailbox.ask(Peek((await tree.registry.ask(Lookup(name))).agent))
+            entry = await tree.registry.ask(Lookup(name))
+            stored = await tree.mailbox.ask(Peek(entry.agent))
+            read: set[str] = set()
+            if stored and not entry.loaded:  # M2: only a load ends a hand-over that a crash cut.
+                with contextlib.suppress(StoreError):
+                    read = {mail.id for mail in (await tree.store.read(entry.agent.thread)).mail}
+            return tuple(mail for mail in stored if mail.id not in read)
 
         return await self._perform(f"peek at {name}", peek)
 

@@ -173,3 +173,16 @@ async def test_one_who_asked_gets_the_result_after_a_crash_and_only_once(
     for expected in (["ASKED"], []):
         async with bench.v1() as root:
             assert texts(await root.read_mail()) == expected
+
+
+async def test_mail_that_a_crash_left_in_both_places_is_not_unread(bench):
+    async with bench.open(idle_mail="parks") as root:
+        child = await bench.spawn("a")
+        await root.send("a", "read")
+        rows = dict(bench.disk.mail._rows)
+        await bench.acting_as(child).read_mail()
+        await root.send("a", "unread")
+    bench.disk.mail._rows.update(rows)
+    async with bench.open(idle_mail="parks") as root:
+        assert await bench.paths() == []
+        assert [mail.text for mail in await root.unread("a")] == ["unread"]

@@ -51,7 +51,7 @@ async def catch_up(model: Model, operator: Operator, snapshot: Snapshot) -> None
         if history := snapshot.histories.get(agent.thread):
             stored = snapshot.unread.get(agent.thread, ())
             unread = [one for one in stored if one not in history.mail]
-            thread.task_in_both = any(one.triggers for one in stored if one not in unread)
+            thread.in_both = tuple(letter(one) for one in stored if one not in unread)
             thread.read, thread.unread = [*map(letter, history.mail)], [*map(letter, unread)]
             thread.requests = {request(one) for one in history.mail + unread if one.has_request_id}
             thread.status = RUNNING if agent.thread in operator.blocked else history.status

@@ -182,7 +182,7 @@ class Operator:
             case op.Inspect():
                 read = (await me.history(target)).mail
                 with contextlib.suppress(UnknownAgent):
-                    return _letters(read), _letters(await me.unread(target), but=read)
+                    return _letters(read), _letters(await me.unread(target))
                 return _letters(read), None
             case op.ListAgents(prefix, cold):
                 listed = await me.list_agents(self._name(prefix, me), **_given(cold=cold))

@@ -34,8 +34,12 @@ class Thread:
     """Each sender and request id that it has been sent mail under. The user is None."""
     askers: tuple[int, ...] = ()
     """Those whose follow-ups its last turn read."""
-    task_in_both: bool = False
-    """A crash left a task in the Mailbox as well as the history, until the next load."""
+    in_both: tuple[Letter, ...] = ()
+    """What a crash left in the Mailbox as well as the history, until the next load."""
+
+    @property
+    def task_in_both(self) -> bool:
+        return any(letter.kind is MailKind.TASK for letter in self.in_both)
 
     @property
     def tasks(self) -> list[str]:
@@ -111,7 +115,7 @@ class Model:
             case op.Wait(targets):
                 return self._wait(caller, targets)
             case op.WaitForMail():
-                return bool(me.unread)
+                return bool(me.unread or me.in_both)  # Only the driver can wait for a cold agent.
             case op.Interrupt(target):
                 if self._find(target) in (ROOT, caller):
                     raise errors.InvalidRequest
@@ -280,7 +284,7 @@ class Model:
     def _start_session(self, number: int) -> None:
         setup = self._setup(self.threads[number].role)
         self._take_slot(number)
-        self.threads[number].setup, self.threads[number].task_in_both = setup, False
+        self.threads[number].setup, self.threads[number].in_both = setup, ()
 
     def _load(self, number: int, *, then_use: bool = False) -> None:
         if not self.is_loaded(number):
