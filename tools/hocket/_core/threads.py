@@ -80,7 +80,7 @@ class ThreadStrand(Strand):
     def __init__(self, run: "Run", function: str, label: str, baton: Baton) -> None:
         super().__init__(run.strands.current.child_path(), "thread", function)
         self.run, self.label, self.baton, self.ready = run, label, baton, True
-        self.threads = run.threads = run.threads or Threads(run)
+        self.threads = Threads.of(run)
         self.threads.live[self], self.threads.started = None, True
         run.strands.add(self)
         run.act_globally()
@@ -145,6 +145,12 @@ class Threads:
         every = run.control.model.lines or "lines" in run.control.faults
         self._spacing = 1 if every else _SPACINGS[run.random_seed % len(_SPACINGS)]
         run.slow_path = True
+
+    @staticmethod
+    def of(run: "Run") -> "Threads":
+        """Made on first use, so that a run with no threads pays nothing."""
+        run.threads = run.threads or Threads(run)
+        return run.threads
 
     def switch(self, worthwhile: Callable[[], bool] | None = None) -> None:
         """Lets the scheduler pick another strand here, if there is one.

@@ -85,8 +85,7 @@ def trace_trios_thread(run: Run) -> None:
         run.assume("threads", f"{text}, unless --faults lines", "sampled")
         if model.original or not (model.lines or run.random_seed % _SHARE_OF_RUNS == 1):
             return
-    run.threads = run.threads or Threads(run)
-    run.threads.tracing = True
+    Threads.of(run).tracing = True
     tracer = PART.tracer = _Tracer(run)
     run.defer(partial(_stop, sys.gettrace()))
     # Python 3.12 traces opcodes only if some frame asked for them before tracing began.

@@ -44,11 +44,6 @@ def controlled() -> Run | None:
     return None if run is None or run.control.model.original else run
 
 
-def threads_of(run: Run) -> Threads:
-    run.threads = run.threads or Threads(run)
-    return run.threads
-
-
 def switch() -> None:
     """A point at which control may change hands."""
     if (run := controlled()) is not None and run.threads is not None:
@@ -70,7 +65,7 @@ def wait_until(
         while not condition() and real_seconds() < deadline:
             real_time.sleep(_SECONDS_BETWEEN_TRIES)
         return bool(condition())
-    return threads_of(active.run).wait_until(condition, timeout, what, holder)
+    return Threads.of(active.run).wait_until(condition, timeout, what, holder)
 
 
 class ThreadsPart(Part):
@@ -231,7 +226,7 @@ def _with_threads_of_the_run(original: Function) -> Function:
             pool._work_queue, pool._threads = SimpleQueue(), set()
             pool._idle_semaphore = threading.Semaphore(0)
             dismissal = partial(_dismiss_pool, weakref.ref(pool), pool._work_queue)
-            threads_of(run).dismissals.append(dismissal)
+            Threads.of(run).dismissals.append(dismissal)
         return original(pool, *args, **kwargs)
 
     return call
@@ -279,7 +274,7 @@ def _polling(original: Function) -> Function:
         events = select.poll()
         events.register(epoll, select.POLLIN)
         if timeout == 0:
-            threads_of(run).switch(_always)
+            Threads.of(run).switch(_always)
         else:
             switch()
             endless = timeout is None or not 0 <= timeout < _TRIOS_LONGEST_WAIT
