@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness bench mutants site serve
+.PHONY: run test soundness bench mutants examples site serve
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -27,6 +27,10 @@ bench: .venv/installed-bench
 
 mutants: .venv/installed-dev
 	PYTHONPATH=tools $(BIN)/python -m benchmarks.mutants $(ARGS)
+
+# Writes what the examples print into their pages: all of them, or those in PAGES.
+examples: .venv/installed-dev
+	$(BIN)/python -m manual.examples $(PAGES)
 
 LESSONS ?= docs/lessons
 PORT ?= 8000

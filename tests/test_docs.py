@@ -1,68 +1,49 @@
-"""Runs the examples of every page, top to bottom, each page in an empty folder of its own."""
-
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+from manual import PAGES, ROOT
+from manual.examples import ExampleFailed, refreshed
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def shell(command, folder):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-    return subprocess.run(
-        command,
-        shell=True,
-        cwd=folder,
-        env=kept | {"PATH": path},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=240,
-    )
+@each_page
+def test_examples_print_what_the_page_shows(page):
+    text = page.read_text(encoding="utf-8")
+    assert refreshed(text) == text, f"Run `make examples PAGES={page.relative_to(ROOT)}`."
 
 
-def run_python(code, folder):
-    if saved := re.match(r"# (\S+\.py)\n", code):
-        (folder / saved[1]).write_text(code)
-        return
-    (folder / "example.py").write_text(code)
-    done = shell("python example.py", folder)
-    assert done.returncode == 0, done.stdout
-
-
-def run_console(session, folder):
-    for entry in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
-        command, *expected = entry.splitlines()
-        done = shell(command, folder)
-        code = re.search(r"# exits (\d)$", command)
-        assert done.returncode == (int(code[1]) if code else 0), f"{command}\n{done.stdout}"
-        output = re.sub(r" +", " ", done.stdout)
-        for line in expected:
-            pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
-            assert re.search(pattern, output), f"{command} did not print {line!r}:\n{done.stdout}"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_examples_run(page, tmp_path):
-    for language, text in BLOCK.findall(page.read_text()):
-        (run_python if language == "python" else run_console)(text, tmp_path)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@each_page
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_a_wrong_example_is_noticed(tmp_path):
-    with pytest.raises(AssertionError, match="did not print"):
-        run_console("$ echo one\ntwo\n", tmp_path)
-    with pytest.raises(AssertionError):
-        run_python("raise SystemExit(1)\n", tmp_path)
+def session(text):
+    return f"```console\n{text}```\n"
+
+
+@pytest.mark.parametrize("shown", ["", "one\n", "one\n...\n", "one\ntwo\nthree\n"])
+def test_stale_output_is_replaced(shown):
+    command = "$ echo one; echo two\n"
+    assert refreshed(session(command + shown)) == session(f"{command}one\ntwo\n")
+
+
+def test_only_durations_may_differ():
+    page = session("$ echo '3 runs in 0.25 s'\n3 runs in 0.10 s\n")
+    assert refreshed(page) == page
+    assert "\n3 runs in 0.25 s" in refreshed(page.replace("\n3 runs", "\n4 runs"))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "```python\nraise SystemExit(1)\n```\n",
+        session("$ true  # exits 1\n"),
+        session("$ false | head -1\n"),
+    ],
+)
+def test_a_wrong_exit_code_is_never_written_into_a_page(page):
+    with pytest.raises(ExampleFailed):
+        refreshed(page)
