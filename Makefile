@@ -8,8 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
-	$(BIN)/hocket run --runs 50 --seconds 0.4
-	$(BIN)/hocket run evict-pending-mail --flaw unpinned-eviction; test $$? -eq 1
+	$(BIN)/hocket run --runs 50 --seconds 0.6 --seed 1
+	$(BIN)/hocket run evict-pending-mail --flaw unpinned-eviction --seed 3; test $$? -eq 1
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

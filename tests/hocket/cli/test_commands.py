@@ -53,6 +53,25 @@ def test_run_without_a_target_runs_every_scenario(hocket):
     assert [r["target"] for r in hocket("run", "--runs", 1, "--json").objects] == listed
 
 
+def test_several_targets_get_a_line_each_unless_there_is_more_to_know(hocket):
+    Path("three.py").write_text(
+        "import hocket\n"
+        "async def quiet(): hocket.sometimes('it rains', True)\n"
+        "async def dry(): hocket.sometimes('it snows', False)\n"
+        "async def wrong(): assert False\n"
+    )
+    arguments = ["run", "three.py:quiet", "three.py:dry", "three.py:wrong", "--runs", 5]
+    brief = hocket(*arguments)
+    quiet, dry, unreached, wrong, *rest = brief.output.splitlines()
+    assert quiet.startswith("passed  three.py:quiet") and dry.startswith("passed  three.py:dry")
+    assert unreached == "  NEVER REACHED: it snows"
+    assert wrong.startswith("failed") and "exception: AssertionError" in rest
+    assert '2 passed, 1 failed, in 11 runs. 1 "sometimes" NEVER REACHED.' in rest
+    assert brief.exit_code == 1
+    assert "it rains" in hocket(*arguments, "--verbose").output
+    assert "it rains" in hocket(*arguments[:2]).output
+
+
 def test_a_flaw_and_its_parameters_are_replayed(hocket):
     arguments = ["concurrent-resume", "--flaw", "double-load", "--set", "capacity=2", "--no-shrink"]
     (found,) = hocket("run", *arguments, "--seed", 1, "--json").objects

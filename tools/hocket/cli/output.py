@@ -3,14 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
+import attrs
 import typer
 
 from hocket._data.errors import Refused
-from hocket._data.text import printable
+from hocket._data.text import count, printable
 from hocket._search.result import Result
 from hocket._search.search import OnProgress, Progress
 from hocket.cli.options import parse_parameters
@@ -20,23 +22,29 @@ _WORST_FIRST = (1, 2, 3, 0)
 
 
 def search_targets(
-    search: Callable[..., Result], targets: list[str], as_json: bool, every_step: bool, **given: Any
+    search: Callable[..., Result],
+    targets: list[str],
+    as_json: bool,
+    every_step: bool,
+    verbose: bool = True,
+    **given: Any,
 ) -> NoReturn:
     def search_one(target: str, on_progress: OnProgress | None) -> Result:
         read = {"parameters": parse_parameters(given["parameters"]), "on_progress": on_progress}
         return search(target, **given | read | {"faults": given["faults"] or ()})
 
-    search_each(targets, search_one, as_json, every_step)
+    search_each(targets, search_one, as_json, every_step, brief=len(targets) > 1 and not verbose)
 
 
 def search_each(
-    targets: Iterable[str],
+    targets: Sequence[str],
     search: Callable[[str, OnProgress | None], Result],
     as_json: bool,
     every_step: bool = False,
     show_progress: bool = True,
+    brief: bool = False,
 ) -> NoReturn:
-    codes = {0}
+    codes, verdicts, runs, unreached = {0}, Counter[str](), 0, 0
     for target in targets:
         with (
             _printing_to_stderr() if as_json else nullcontext(),
@@ -51,11 +59,25 @@ def search_each(
                 result = Result(
                     target=target, verdict="incomplete", message=stopped, interrupted=True
                 )
-        _print(result, as_json, every_step)
+        _print(result, as_json, every_step, brief)
         codes.add(result.exit_code)
+        verdicts[result.verdict] += 1
+        runs += result.runs
+        unreached += len(result.unreached) if result.verdict == "passed" else 0
         if result.interrupted:
+            verdicts["not begun"] = len(targets) - verdicts.total()
             break
+    if len(targets) > 1 and not as_json:
+        typer.echo(f"\n{_total(verdicts, runs, unreached)}")
+        if brief and verdicts["passed"]:
+            typer.echo("--verbose shows what each pass reached, and what it assumes.")
     raise typer.Exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _total(verdicts: Counter[str], runs: int, unreached: int) -> str:
+    counts = ", ".join(f"{number} {verdict}" for verdict, number in (+verdicts).items())
+    missed = f' {unreached} "sometimes" NEVER REACHED.' if unreached else ""
+    return f"{counts}, in {count(runs, 'run')}.{missed}"
 
 
 def refuse(target: str, message: str, as_json: bool) -> NoReturn:
@@ -78,10 +100,13 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(stdout)
 
 
-def _print(result: Result, as_json: bool, every_step: bool) -> None:
+def _print(result: Result, as_json: bool, every_step: bool, brief: bool = False) -> None:
     if as_json:
         typer.echo(json.dumps(result.to_json()))
         return
+    if brief and result.verdict == "passed":
+        unreached = dict.fromkeys(result.unreached, 0)
+        result = attrs.evolve(result, message="", assumes=[], outcomes={}, sometimes=unreached)
     verdict, rest = result.report(every_step).split(" ", 1)
     styled = typer.style(verdict, fg=_COLOURS.get(verdict, "yellow"), bold=True)
     typer.echo(f"{styled} {rest}", err=result.verdict == "refused")

@@ -46,6 +46,10 @@ def run(
     workers: options.Workers = "1",
     cluster: options.Cluster = None,
     every_step: options.EveryStep = False,
+    verbose: Annotated[
+        bool,
+        typer.Option("--verbose", "-v", help="With several targets, report each pass in full."),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Sample schedules, and explain the first one that fails."""
