@@ -127,12 +127,7 @@ class Handle:
 
         async def peek() -> tuple[Mail, ...]:
             entry = await tree.registry.ask(Lookup(name))
-            stored = await tree.mailbox.ask(Peek(entry.agent))
-            read: set[str] = set()
-            if stored and not entry.loaded:  # M2: only a load ends a hand-over that a crash cut.
-                with contextlib.suppress(StoreError):
-                    read = {mail.id for mail in (await tree.store.read(entry.agent.thread)).mail}
-            return tuple(mail for mail in stored if mail.id not in read)
+            return await tree.mailbox.ask(Peek(entry.agent))
 
         return await self._perform(f"peek at {name}", peek)
 

@@ -47,6 +47,11 @@ class Agent:
         return self.path
 
 
+def unnamed(thread: ThreadId, parent: ThreadId | None = None) -> Agent:
+    """Stands for an agent whose rollout, and so whose path, has not been read."""
+    return Agent(thread, AgentPath(thread), parent)
+
+
 def is_thread_id(text: str) -> bool:
     return _THREAD_ID.fullmatch(text) is not None
 

@@ -232,6 +232,6 @@ class MailWriter(Actor):
         try:
             await storage.run(Operation.MAIL_DISCARD, None, storage.mail.discard, self.unerased)
         except StoreError:
-            # Tried again with the next batch. After a restart, a load skips what is in its history.
+            # Tried again with the next batch. After a restart, a resume drops what has been read.
             return
         self.unerased = []

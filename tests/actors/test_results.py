@@ -175,14 +175,21 @@ async def test_one_who_asked_gets_the_result_after_a_crash_and_only_once(
             assert texts(await root.read_mail()) == expected
 
 
-async def test_mail_that_a_crash_left_in_both_places_is_not_unread(bench):
+@pytest.mark.parametrize("closed", [False, True])
+async def test_mail_that_a_crash_left_in_both_places_is_not_unread(bench, autojump_clock, closed):
     async with bench.open(idle_mail="parks") as root:
-        child = await bench.spawn("a")
-        await root.send("a", "read")
-        rows = dict(bench.disk.mail._rows)
-        await bench.acting_as(child).read_mail()
-        await root.send("a", "unread")
-    bench.disk.mail._rows.update(rows)
+        parent, child = await bench.chain("p", "a")
+        await root.send(child, "note")
+        await root.follow_up(child, "task")
+        await bench.rest()
+        read = (await root.history(child)).mail
+        if closed:
+            await root.close(parent)
+    bench.disk.mail.put_all(read)
     async with bench.open(idle_mail="parks") as root:
-        assert await bench.paths() == []
-        assert [mail.text for mail in await root.unread("a")] == ["unread"]
+        resumed = await root.resume(parent) if closed else root.resumed
+        assert child in resumed.agents and not resumed.waiting
+        assert "p/a" not in await bench.paths()
+        assert await root.unread(child) == ()
+        assert not await bench.acting_as(child).wait_for_mail()
+    assert not set(read) & set(bench.disk.mail.unread())

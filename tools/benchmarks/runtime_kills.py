@@ -136,7 +136,7 @@ async def audit(folder: Path, number: int, acks: list[Ack]) -> list[str]:
         histories = {t: await root.history(t) for t in await root.tree.store.threads()}
         held = {}
         for thread, history in histories.items():
-            # A cold agent's mail may be in both places, until its next load.
+            # A closed agent's mail may be in both places, until it is resumed.
             unread = await root.tree.mailbox.ask(Peek(history.agent))
             held[thread] = history.mail + [mail for mail in unread if mail not in history.mail]
         for agent in root.resumed.agents[1:]:

@@ -7,7 +7,7 @@ import trio
 from hocket_actors.actor import Address
 from hocket_actors.errors import AgentError, InvalidRequest, Stopped, StoreError, UnknownAgent
 from hocket_actors.events import Cause
-from hocket_actors.identity import Agent, AgentPath, ThreadId, is_thread_id
+from hocket_actors.identity import Agent, ThreadId, is_thread_id, unnamed
 from hocket_actors.protocols.naming import find_stored
 from hocket_actors.registry import Lookup, Release
 from hocket_actors.residency import Claim, Seize, Spare, Vacate
@@ -66,7 +66,7 @@ async def _find_left_out(tree: Tree, target: str) -> Agent | None:
         return (await tree.store.summary(edge.child)).agent
     except StoreError:
         # Its history is lost, and its path with it. A close needs neither.
-        return Agent(edge.child, AgentPath(target), edge.parent)
+        return unnamed(edge.child, edge.parent)
 
 
 async def _has_existed(tree: Tree, target: str) -> bool:

@@ -6,7 +6,7 @@ The Mailbox forgets a result once it is read, so the recipient's history is what
 import contextlib
 
 from hocket_actors.errors import CorruptRollout, MissingRollout, NewerFormat
-from hocket_actors.identity import Agent, AgentPath, ThreadId
+from hocket_actors.identity import Agent, ThreadId, unnamed
 from hocket_actors.mail import Mail, result_mail, with_copies
 from hocket_actors.mailbox import Peek, Post
 from hocket_actors.stores.rollout import History, Summary
@@ -32,7 +32,7 @@ async def _has_arrived(tree: Tree, mail: Mail, received: Received) -> bool:
     thread = mail.recipient
     if mail.id not in received.get(thread, ()):
         # Mail moves from the Mailbox to the history, so looking in that order misses none.
-        held = list(await tree.mailbox.ask(Peek(Agent(thread, AgentPath(thread)))))
+        held = list(await tree.mailbox.ask(Peek(unnamed(thread))))
         # One whose history is lost drops any repeat when that history is back and is loaded.
         with contextlib.suppress(MissingRollout, CorruptRollout, NewerFormat):
             held += (await tree.store.read(thread)).mail

@@ -7,9 +7,9 @@ import attrs
 
 from hocket_actors import events
 from hocket_actors.errors import AgentError, StoreError, UnknownAgent
-from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version
+from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version, unnamed
 from hocket_actors.mail import with_result_id
-from hocket_actors.mailbox import ListUnread
+from hocket_actors.mailbox import ListUnread, Peek
 from hocket_actors.protocols.naming import check_path
 from hocket_actors.protocols.results import Received
 from hocket_actors.registry import (
@@ -24,6 +24,7 @@ from hocket_actors.registry import (
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
 from hocket_actors.session import Proceed
 from hocket_actors.status import NOT_FOUND, Status
+from hocket_actors.stores.rollout import Summary
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
@@ -109,7 +110,7 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None, received: R
     """Register and load one stored agent. `parent` is from its edge, and overrules its rollout."""
     agent = (await tree.store.summary(thread)).agent
     if parent is not None:
-        agent = attrs.evolve(agent, parent=parent.thread, depth=parent.depth + 1)
+        agent = _below(parent, agent)
     ticket = await tree.residency.ask(Acquire(agent))
     if isinstance(ticket, Pin):
         return ticket
@@ -171,28 +172,43 @@ async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]
         if (parent := restored.get(edge.parent)) is None:
             continue
         try:
-            stored = (await tree.store.summary(edge.child)).agent
-            agent = attrs.evolve(stored, parent=parent.thread, depth=parent.depth + 1)
-            await _restore(tree, agent, parent, received)
+            restored[edge.child] = await _restore(tree, edge.child, parent, received)
         except AgentError as error:
             skipped.append(_skip(tree, edge.child, str(error)))
-        else:
-            restored[edge.child] = agent
     return list(restored.values())[1:]
 
 
-async def _restore(tree: Tree, agent: Agent, parent: Agent, received: Received) -> None:
-    held = await tree.residency.ask(Acquire(agent))
+async def _restore(tree: Tree, thread: ThreadId, parent: Agent, received: Received) -> Agent:
+    # Nothing is read before the gate is taken, as the agent may be in the middle of a close.
+    held = await tree.residency.ask(Acquire(unnamed(thread)))
     try:
-        if isinstance(held, Ticket):
-            # Read again under the gate: the agent may have been in the middle of a close.
-            summary = await tree.store.summary(agent.thread)
-            await _require_open(tree, agent)
-            await tree.design.resend_result(tree, agent, summary, received)
-            status = with_result_id(agent, summary.turns, summary.status)
-            await tree.registry.ask(Restore(agent, status, parent))
+        if isinstance(held, Pin):
+            return _below(parent, held.agent)
+        summary = await _recover_cold(tree, held.agent)
+        agent = _below(parent, summary.agent)
+        held = attrs.evolve(held, agent=agent)
+        await _require_open(tree, agent)
+        await tree.design.resend_result(tree, agent, summary, received)
+        status = with_result_id(agent, summary.turns, summary.status)
+        await tree.registry.ask(Restore(agent, status, parent))
+        return agent
     finally:
         _let_go(tree, held)
+
+
+async def _recover_cold(tree: Tree, agent: Agent) -> Summary:
+    """M2: end any hand-over that a crash cut short, or mail that was read would count as unread."""
+    if not (stored := {mail.id for mail in await tree.mailbox.ask(Peek(agent))}):
+        return await tree.store.summary(agent.thread)
+    history = await tree.store.read(agent.thread)
+    if any(mail.id in stored for mail in history.mail):
+        rollout = tree.design.writer(tree.store, history)
+        await tree.design.recover_mail(tree, history.agent, history, rollout)
+    return history.summary
+
+
+def _below(parent: Agent, agent: Agent) -> Agent:
+    return attrs.evolve(agent, parent=parent.thread, depth=parent.depth + 1)
 
 
 async def _require_open(tree: Tree, agent: Agent) -> None:

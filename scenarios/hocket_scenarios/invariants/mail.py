@@ -74,7 +74,7 @@ def _results_in(history: History, agent: Agent) -> Iterator[Mail]:
 
 
 class NoDoubledMail(Invariant):
-    """No mail enters a history twice."""
+    """No mail enters a history twice, and none that a cold agent has read counts as unread."""
 
     name = "no-doubled-mail"
 
@@ -95,6 +95,11 @@ class NoDoubledMail(Invariant):
             for mail_id, count in Counter(mail.id for mail in history.mail).items():
                 if count > 1:
                     self.fail(f"the history of {history.agent} has mail {mail_id} {count} times")
+        for thread, entry in snapshot.entries.items():
+            if not entry.loaded and (stored := snapshot.histories.get(thread)):
+                for mail in snapshot.unread.get(thread, ()):
+                    if mail in stored.mail:
+                        self.fail(f"{entry.agent} has read {mail}, which still counts as unread")
 
 
 class MailInOrder(Invariant):

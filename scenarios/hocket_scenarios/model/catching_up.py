@@ -49,9 +49,10 @@ async def catch_up(model: Model, operator: Operator, snapshot: Snapshot) -> None
         thread = Thread(agent.thread, agent.path, parent, agent.role, agent.request_id)
         thread.open = agent.thread not in edges or edges[agent.thread].status is EdgeStatus.OPEN
         if history := snapshot.histories.get(agent.thread):
-            stored = snapshot.unread.get(agent.thread, ())
-            unread = [one for one in stored if one not in history.mail]
-            thread.in_both = tuple(letter(one) for one in stored if one not in unread)
+            # A crash may leave mail in both places, until its agent is registered again.
+            unread = [
+                one for one in snapshot.unread.get(agent.thread, ()) if one not in history.mail
+            ]
             thread.read, thread.unread = [*map(letter, history.mail)], [*map(letter, unread)]
             thread.requests = {request(one) for one in history.mail + unread if one.has_request_id}
             thread.status = RUNNING if agent.thread in operator.blocked else history.status

@@ -116,6 +116,7 @@ class Operator:
         for agent in (agent for agent in self.agents if agent.thread in disk.rollouts.files):
             history = decode(agent.thread, disk.rollouts.read(agent.thread))
             edge, read = disk.edges.get(agent.thread), history.mail
+            registered = agent.thread in statuses
             threads.append(
                 op.ThreadView(
                     agent.path,
@@ -123,7 +124,7 @@ class Operator:
                     statuses.get(agent.thread, NOT_FOUND),
                     history.turns,
                     _letters(read),
-                    _letters(unread.get(agent.thread, ()), but=read),
+                    _letters(unread.get(agent.thread, ()), but=() if registered else read),
                 )
             )
         residents = (await tree.residency.ask(GetOccupancy())).residents
@@ -276,7 +277,7 @@ def _setup(step: Step) -> Setup:
 
 
 def _letters(mail: Iterable[Mail], but: Iterable[Mail] = ()) -> tuple[op.Letter, ...]:
-    """A crash may leave mail in both places, until its agent is next loaded."""
+    """A crash may leave mail in both places, until its agent is registered again."""
     return tuple(op.Letter(one.sender, one.kind, one.text) for one in mail if one not in but)
 
 

@@ -34,12 +34,6 @@ class Thread:
     """Each sender and request id that it has been sent mail under. The user is None."""
     askers: tuple[int, ...] = ()
     """Those whose follow-ups its last turn read."""
-    in_both: tuple[Letter, ...] = ()
-    """What a crash left in the Mailbox as well as the history, until the next load."""
-
-    @property
-    def task_in_both(self) -> bool:
-        return any(letter.kind is MailKind.TASK for letter in self.in_both)
 
     @property
     def tasks(self) -> list[str]:
@@ -115,7 +109,7 @@ class Model:
             case op.Wait(targets):
                 return self._wait(caller, targets)
             case op.WaitForMail():
-                return bool(me.unread or me.in_both)  # Only the driver can wait for a cold agent.
+                return bool(me.unread)
             case op.Interrupt(target):
                 if self._find(target) in (ROOT, caller):
                     raise errors.InvalidRequest
@@ -284,7 +278,7 @@ class Model:
     def _start_session(self, number: int) -> None:
         setup = self._setup(self.threads[number].role)
         self._take_slot(number)
-        self.threads[number].setup, self.threads[number].in_both = setup, ()
+        self.threads[number].setup = setup
 
     def _load(self, number: int, *, then_use: bool = False) -> None:
         if not self.is_loaded(number):
@@ -492,7 +486,6 @@ class Model:
                             self._bring_back(number, load=v1)
                     (level if number in self.registry.values() else skipped).append(number)
             back += level
-        cold = [number for number in back if not self.is_loaded(number)]
-        waiting = [n for n in cold if self.threads[n].tasks or self.threads[n].task_in_both]
+        waiting = [n for n in back if self.threads[n].tasks and not self.is_loaded(n)]
         status = ANY if self.threads[top].tasks else self._status(top)
         return op.Back(status, tuple(back), tuple(skipped), tuple(waiting))
