@@ -1,7 +1,6 @@
 """How many mistakes in the runtime do the scenarios catch, with no help from the unit tests?"""
 
 import json
-import random
 from collections import Counter
 from fnmatch import fnmatch
 from typing import Annotated
@@ -33,7 +32,7 @@ def main(
     if (reached := try_unchanged(runs, seed)) is None:
         typer.echo("The scenarios must pass on the runtime as it is.", err=True)
         raise typer.Exit(2)
-    random.Random(seed).shuffle(mutants)
+    mutants.sort(key=lambda mutant: mutant.lot(seed))
     totals = Counter[str]()
     for mutant in mutants[: sample or None]:
         lines = {(mutant.file, line) for line in mutant.lines}

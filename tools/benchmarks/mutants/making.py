@@ -5,6 +5,7 @@ A step left out and two steps swapped are the commonest mistakes in a protocol.
 
 import ast
 import difflib
+import hashlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,6 +63,11 @@ class Mutant:
     @property
     def source(self) -> str:
         return cst.ensure_type(self._module.deep_replace(self._old, self._new), cst.Module).code
+
+    def lot(self, seed: int) -> bytes:
+        """Its place in a random order, which edits elsewhere in the runtime leave alone."""
+        code = map(self._module.code_for_node, (self._old, self._new))
+        return hashlib.sha256(repr((seed, self.file, self.function, *code)).encode()).digest()
 
     @property
     def lines(self) -> range:

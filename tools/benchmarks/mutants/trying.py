@@ -17,8 +17,8 @@ from unittest.mock import patch
 import attrs
 import coverage
 
-import hocket
 from benchmarks.mutants.making import PACKAGE
+from hocket import Scenario, explore
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ def try_unchanged(runs: int, seed: int) -> Reached | None:
         for scenario in RUNTIME_SCENARIOS:
             tracer = coverage.Coverage(data_file=None, include=[f"{PACKAGE}/*"], config_file=False)
             with tracer.collect():
-                result = hocket.explore(scenario, runs=runs, seed=seed, shrink=False, out=None)
+                result = explore(scenario, runs=runs, seed=seed, shrink=False, out=None)
             if result.verdict != "passed":
                 print(result.report(), file=sys.stderr)
                 return None
@@ -112,7 +112,7 @@ def _in_a_process(work: Callable[[], T]) -> T | None:
     return result
 
 
-def _import_with(file: str, source: str) -> Sequence[hocket.Scenario]:
+def _import_with(file: str, source: str) -> Sequence[Scenario]:
     get_code = SourceFileLoader.get_code
 
     def get_mutant(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -131,17 +131,16 @@ def _import_with(file: str, source: str) -> Sequence[hocket.Scenario]:
     return RUNTIME_SCENARIOS
 
 
-def _explore(scenarios: Sequence[hocket.Scenario], runs: int, seed: int) -> Fate:
+def _explore(scenarios: Sequence[Scenario], runs: int, seed: int) -> Fate:
     likeliest_first = sorted(scenarios, key=lambda one: not one.name.startswith("generated"))
     budgets = sorted({min(FIRST_PASS, runs), runs})
     fate = Fate("survived")
     for budget, scenario in itertools.product(budgets, likeliest_first):
-        result = hocket.explore(scenario, runs=budget, seed=seed, shrink=False, out=None)
+        result = explore(scenario, runs=budget, seed=seed, shrink=False, out=None)
         if failure := result.failure:
+            # A livelock is a state that recurred. A run that is merely long is `incomplete`.
             by = failure.name if failure.kind == "invariant" else failure.kind
-            if failure.kind in ("invariant", "exception", "deadlock"):
-                return Fate("killed", scenario.name, by)
-            fate = Fate("timeout", scenario.name, by)
-        elif result.verdict != "passed":
+            return Fate("killed", scenario.name, by)
+        if result.verdict != "passed":
             fate = Fate("timeout", scenario.name, result.verdict)
     return fate
