@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+from collections import Counter
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -118,6 +119,7 @@ class World:
         self._live = False
         self._root: Runtime
         self._scope: trio.CancelScope
+        self._storage: MemoryStorage
         hocket.show(Board(self.events, config).state)
 
     @contextlib.asynccontextmanager
@@ -147,7 +149,7 @@ class World:
             finally:
                 hocket.writes(_WORLD)
                 self._live = False
-                nursery.cancel_scope.cancel()
+                self._kill()
         if failure is not None:
             raise failure
         if not started:
@@ -171,8 +173,12 @@ class World:
             hocket.writes(_WORLD)
             self._live = False
 
+    def _kill(self) -> None:
+        self._scope.cancel()
+        self._storage.abandon()
+
     def _open_disk(self) -> MemoryStorage:
-        storage = self.disk.open(self._inject, self._touch, self._leave)
+        storage = self._storage = self.disk.open(self._inject, self._touch, self._leave)
         for invariant in self._invariants:
             invariant.config, invariant.disk = self.config, self.disk
         self.publish(Booted(storage.epoch))
@@ -268,7 +274,7 @@ class World:
         if self._live:
             self.publish(Crashed())
             self._live, self.crashed = False, True
-            self._scope.cancel()
+            self._kill()
             # If only the process dies, its unsynced data is still there for a later crash to lose.
             if self.disk.has_unsynced_data and hocket.choose((True, False), "the power fails"):
                 self.disk.lose_power(
@@ -276,10 +282,9 @@ class World:
                     lambda kept: kept and hocket.choose((0, kept // 2), "of which read as zeros"),
                 )
 
-    @contextlib.contextmanager
     def outage(
         self, operation: Operation, fault: Fault = Fault.TEAR, *, after: int = 0
-    ) -> Iterator[None]:
+    ) -> contextlib.AbstractContextManager[None]:
         """Every such operation has the fault, once so many have been let through.
 
         The runtime gives up on a write in the end, so give it a follow-up before the next `check`.
@@ -292,7 +297,19 @@ class World:
             hocket.writes("faults")
             return fault if next(seen) >= after else None
 
-        before, self._outage = self._outage, strikes
+        return self._intercepting(strikes)
+
+    @contextlib.contextmanager
+    def traffic(self) -> Iterator[Counter[Operation]]:
+        """Counts the store operations that begin within the block."""
+        counts = Counter[Operation]()
+        with self._intercepting(lambda operation: counts.update([operation])):
+            yield counts
+
+    @contextlib.contextmanager
+    def _intercepting(self, strikes: Callable[[Operation], Fault | None]) -> Iterator[None]:
+        before = self._outage
+        self._outage = lambda operation: strikes(operation) or before(operation)
         hocket.writes("faults")
         try:
             yield

@@ -28,7 +28,7 @@ class Fault(enum.Enum):
     ZEROS = "zeros"
     """Like `UNSYNCED`, but the first half of its bytes never reach the disk, and read as zeros."""
     STALL = "stall"
-    """The operation succeeds after `STALL_SECONDS`."""
+    """The operation succeeds after `STALL_SECONDS`. As on a real disk, a cancelled caller waits."""
 
     def __repr__(self) -> str:
         return self.value
@@ -212,6 +212,7 @@ class MemoryStorage:
         self._inject = inject
         self._touch = touch
         self._leave = leave
+        self._stalls: list[trio.CancelScope] = []
 
     async def run(
         self,
@@ -224,7 +225,7 @@ class MemoryStorage:
         await trio.lowlevel.checkpoint()
         fault = self._inject(operation, thread)
         if fault is Fault.STALL:
-            await trio.sleep(STALL_SECONDS)
+            await self._stall()
             fault = None
         self._touch(operation, thread)
         if fault is not None:
@@ -237,4 +238,15 @@ class MemoryStorage:
             self._leave()
 
     def abandon(self) -> None:
-        """Every call here can be cancelled already."""
+        for stall in self._stalls:
+            stall.cancel()
+
+    async def _stall(self) -> None:
+        with trio.CancelScope(shield=True) as stall:
+            self._stalls.append(stall)
+            try:
+                return await trio.sleep(STALL_SECONDS)
+            finally:
+                self._stalls.remove(stall)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        raise StoreError("the disk was closed during a call to it")
