@@ -3,6 +3,7 @@
 from hocket import Scenario
 from hocket_scenarios.scenarios import (
     concurrent_resume,
+    costs,
     evict_pending_mail,
     generated,
     lifecycle,
@@ -52,10 +53,12 @@ RUNTIME_SCENARIOS: tuple[Scenario, ...] = (
     storage.foreign_rollouts,
     storage.edited_rollout,
     storage.mail_burst,
+    costs.store_traffic,
     lifecycle.close_resume,
     lifecycle.stuck_close,
     lifecycle.close_behind_senders,
     lifecycle.subtree_races,
+    lifecycle.namesakes,
     lifecycle.left_out,
     lifecycle.graph_edits,
     lifecycle.tree_resume,
@@ -65,6 +68,7 @@ RUNTIME_SCENARIOS: tuple[Scenario, ...] = (
     opening.leaving,
     generated.generated,
     generated.generated_sequence,
+    generated.generated_tree,
     generated.generated_race,
 )
 NETWORK_SCENARIOS: tuple[Scenario, ...] = (raft_election.SCENARIO, two_phase_commit.SCENARIO)

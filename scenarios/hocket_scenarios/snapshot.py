@@ -1,10 +1,12 @@
 """What every actor and store holds when the runtime is at rest."""
 
+from collections import deque
 from collections.abc import Collection, Mapping
 
 import attrs
 
 from hocket_actors import History, Mail, MemoryDisk, Runtime, Status, StoreError, ThreadId
+from hocket_actors.actor import Actor
 from hocket_actors.identity import ROOT_PATH
 from hocket_actors.mailbox import ListUnread
 from hocket_actors.registry import Entry, ListEntries, ListRunning
@@ -58,3 +60,25 @@ async def take_snapshot(root: Runtime, disk: MemoryDisk, damaged: Collection[Thr
         damaged,
         sorted(task.name for task in tree.nursery.child_tasks),
     )
+
+
+def held_by(root: Runtime) -> dict[str, int]:
+    """How many entries each collection of each actor has, those of nested ones included."""
+    frames = (getattr(task.coro, "cr_frame", None) for task in root.tree.nursery.child_tasks)
+    owners = (frame.f_locals.get("self") for frame in frames if frame)
+    return {
+        f"{actor.address}.{name}": entries
+        for actor in sorted((one for one in owners if isinstance(one, Actor)), key=_name)
+        for name, value in vars(actor).items()
+        if (entries := _entries(value))
+    }
+
+
+def _name(actor: Actor) -> str:
+    return actor.address.name
+
+
+def _entries(value: object) -> int:
+    if not isinstance(value, dict | list | set | tuple | deque):
+        return 0
+    return len(value) + sum(map(_entries, value.values() if isinstance(value, dict) else value))

@@ -7,6 +7,7 @@ import trio.testing
 from hocket_actors import MemoryDisk, StoreError, open_runtime
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import Operation
+from hocket_scenarios.snapshot import held_by
 from tools.benchmarks import runtime_growth
 
 
@@ -53,21 +54,6 @@ async def test_the_mail_table_does_not_grow_with_the_turns(tmp_path):
     assert [size.mail_rows for size in sizes] == [1] * 4
 
 
-def held_by(runtime):
-    """How many things the tasks of the runtime hold in their actors' collections."""
-
-    def count(value):
-        if isinstance(value, dict):
-            return len(value) + sum(map(count, value.values()))
-        return len(value) if isinstance(value, list | set | tuple) else 0
-
-    frames = (task.coro.cr_frame for task in runtime.tree.nursery.child_tasks)
-    actors = [frame.f_locals["self"] for frame in frames if "self" in frame.f_locals]
-    owners = [*actors, *(actor.rollout for actor in actors if hasattr(actor, "rollout"))]
-    assert len(owners) > 5
-    return sum(count(value) for owner in owners for value in vars(owner).values())
-
-
 async def test_what_the_actors_hold_does_not_grow_with_the_turns():
     held = []
     async with open_runtime(MemoryDisk(), runtime_growth.behave) as root:
@@ -76,4 +62,4 @@ async def test_what_the_actors_hold_does_not_grow_with_the_turns():
             await runtime_growth.one_round(root)
             await trio.testing.wait_all_tasks_blocked()
             held.append(held_by(root))
-    assert held == held[:1] * 10
+    assert held[0] and held == held[:1] * 10

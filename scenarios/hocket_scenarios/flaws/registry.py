@@ -12,6 +12,7 @@ from hocket_actors.registry import (
     Entry,
     Lookup,
     Registry,
+    Release,
     ReserveChild,
 )
 from hocket_actors.status import NOT_FOUND, PENDING_INIT
@@ -153,4 +154,42 @@ RECOVERY_UNLIMITED = flaw(
     "recovery-unlimited",
     "A turn for mail that a load found has no sender to refuse, and so escapes `max_running`",
     registry=AdmitsEveryRecovery,
+)
+
+
+class KeepsEmptyFamilies(Registry):
+    def on_release(self, message: Release) -> tuple[Agent, ...]:
+        below = super().on_release(message)
+        self.children.setdefault(message.agent.parent, {})
+        return below
+
+
+REMEMBERS_THE_CLOSED = flaw(
+    "remembers-the-closed",
+    "A table keeps an empty entry for each agent that ever had a child",
+    registry=KeepsEmptyFamilies,
+)
+
+
+class IgnoresCloses(Registry):
+    def check_not_closing(self, agent: Agent) -> None:
+        pass
+
+
+RESUMED_INTO_A_CLOSE = flaw(
+    "resumed-into-a-close",
+    "An agent is resumed while the close of its namesake is about to take its descendants",
+    registry=IgnoresCloses,
+)
+
+
+class NeverSure(Registry):
+    def on_reserve_child(self, message: ReserveChild) -> Entry:
+        return attrs.evolve(super().on_reserve_child(message), unchecked=True)
+
+
+SIBLINGS_ALWAYS_LISTED = flaw(
+    "siblings-always-listed",
+    "Every spawn looks for a namesake in the graph, so its cost grows with its siblings",
+    registry=NeverSure,
 )

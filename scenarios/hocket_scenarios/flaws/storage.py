@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import attrs
+import trio
 
 from hocket_actors import Agent, CorruptRollout, Mail, Status, ThreadId
-from hocket_actors.actor import Envelope
-from hocket_actors.mailbox import Discard, Mailbox, Peek, Post
+from hocket_actors.actor import Actor, Envelope
+from hocket_actors.mailbox import Discard, Mailbox, MailWriter, Peek, Post, Put
 from hocket_actors.protocols import closing, loading
 from hocket_actors.protocols.results import Received
 from hocket_actors.registry import Confirm
@@ -222,4 +223,22 @@ ANSWERED_BEFORE_COMMIT = flaw(
     "answered-before-commit",
     "A post is answered as it joins a group, before the group is committed",
     mailbox=AnswersAtOnce,
+)
+
+
+class CommitsEach(MailWriter):
+    async def gather_puts(self) -> list[Put]:
+        return []
+
+
+class SharesNoCommit(Mailbox):
+    def start(self, nursery: trio.Nursery) -> None:
+        Actor.start(self, nursery)
+        writer = CommitsEach(self.storage, self.address)
+        writer.start(nursery)
+        self.writer = writer.address
+
+
+COMMIT_PER_POST = flaw(
+    "commit-per-post", "Each post has a commit of its own", mailbox=SharesNoCommit
 )

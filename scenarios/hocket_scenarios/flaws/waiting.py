@@ -8,7 +8,7 @@ from typing import TypeVar
 import trio
 
 from hocket_actors import Agent, OutcomeUnknown, Skip, Status, Turn, UnknownAgent
-from hocket_actors.actor import Later
+from hocket_actors.actor import Later, Withdraw
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import AwaitMail, Mailbox
 from hocket_actors.protocols import eviction, performing, resuming, watching
@@ -115,4 +115,16 @@ SILENT_RESUME = flaw(
     "silent-resume",
     "A resume reads the whole graph before it registers anyone, so a slow one is taken for stuck",
     walk_v1=walk_in_one_go,
+)
+
+
+class KeepsEveryWaiter(Mailbox):
+    def on_withdraw(self, message: Withdraw) -> None:
+        pass
+
+
+WAIT_NEVER_WITHDRAWN = flaw(
+    "wait-never-withdrawn",
+    "A wait for mail that has timed out stays in the Mailbox until mail comes",
+    mailbox=KeepsEveryWaiter,
 )

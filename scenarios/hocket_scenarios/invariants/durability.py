@@ -8,11 +8,14 @@ import contextlib
 
 import hocket
 from hocket_actors import Config, History, Mail, StoreError, ThreadId, events
+from hocket_actors.identity import epoch_of
+from hocket_actors.mail import epoch_of_mail
 from hocket_actors.stores.rollout import TurnEnd, converter, decode
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted
 from hocket_scenarios.invariants.base import Invariant, on
+from hocket_scenarios.snapshot import Snapshot
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
@@ -89,7 +92,10 @@ class Durable(Invariant):
 
 
 class IndexKeptUp(Invariant):
-    """A rollout that is saved is indexed as it is, unless the index has failed (F4)."""
+    """A rollout that is saved is indexed as it is, unless the index has failed.
+
+    No row that counts as current disagrees with its rollout (F4).
+    """
 
     name = "index-kept-up"
 
@@ -112,9 +118,19 @@ class IndexKeptUp(Invariant):
             if not current and thread not in self.failed:
                 self.fail(f"the rollout of {event.agent} was saved, but its index row is not true")
 
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for thread, history in snapshot.histories.items():
+            stamp, summary = self.disk.index.get(thread) or ("", "")
+            is_current = stamp == self.disk.rollouts.stamp(thread)
+            if is_current and summary != converter.dumps(history.summary):
+                self.fail(f"the index row of {history.agent} counts as current, but is not true")
+
 
 class FreshIds(Invariant):
-    """No id names two messages or two agents, whatever restarts lie between them."""
+    """No id names two messages or two agents, whatever restarts lie between them.
+
+    A new id shows its epoch, which is how a folder that has lost its marker finds an unused one.
+    """
 
     name = "fresh-ids"
 
@@ -131,3 +147,7 @@ class FreshIds(Invariant):
         if earlier and not (earlier == mail and mail.is_result):
             self.fail(f"{mail} was stored under the id {mail.id}, as {earlier} had been")
         self.first[mail.recipient, mail.id] = mail
+        is_first_task = mail.id == f"{mail.recipient}#0"
+        shown = epoch_of(mail.recipient) if is_first_task else epoch_of_mail(mail)
+        if shown != (0 if mail.is_result or mail.has_request_id else self.disk.epoch):
+            self.fail(f"the id {mail.id} shows the epoch {shown}, in epoch {self.disk.epoch}")

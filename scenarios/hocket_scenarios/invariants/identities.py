@@ -76,6 +76,8 @@ class KnownAgents(Invariant):
             hocket.reads("registered agents")
             if event.error.target in valid:
                 self.fail(f"{event.error.target} is registered, yet: {event.error}")
+            if type(event.error) is UnknownAgent and not event.error.target:
+                self.fail(f"the error has no target: {event.error}")
 
     @on(events.MailAcknowledged)
     def acknowledge(self, event: events.MailAcknowledged) -> None:

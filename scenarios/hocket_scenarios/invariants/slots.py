@@ -149,7 +149,10 @@ class NoFalseRefusal(SlotLedger):
 
 
 class SafeEviction(Invariant):
-    """No pinned agent is claimed. One that is evicted is idle and saved, with no blocking mail."""
+    """No pinned agent is claimed, and each that is claimed is evicted or spared.
+
+    One that is evicted is idle and saved, with no blocking mail.
+    """
 
     name = "safe-eviction"
 
@@ -188,6 +191,12 @@ class SafeEviction(Invariant):
         self.when_claimed[thread] = tuple(self.blocking.get(thread, ()))
         self.unsaved.add(thread)
 
+    @on(events.VictimSpared)
+    def spared(self, event: events.VictimSpared) -> None:
+        hocket.writes(("claim", event.agent.thread))
+        self.when_claimed.pop(event.agent.thread, None)
+        self.unsaved.discard(event.agent.thread)
+
     @on(events.RolloutSaved)
     def saved(self, event: events.RolloutSaved) -> None:
         hocket.writes(("claim", event.agent.thread))
@@ -210,6 +219,10 @@ class SafeEviction(Invariant):
         for mail_id, mail in self.blocking.get(agent.thread, {}).items():
             if mail_id in unread_then:
                 self.fail(f"{agent} was evicted with {mail} unread since before its claim")
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for thread in self.when_claimed:
+            self.fail(f"{thread} was claimed, and neither evicted nor spared")
 
 
 class NoNeedlessSparing(Invariant):

@@ -14,6 +14,7 @@ from hocket_actors import (
     Config,
     Design,
     Handle,
+    InvalidRequest,
     Mail,
     MemoryDisk,
     Resumed,
@@ -32,12 +33,13 @@ from hocket_actors.mailbox import ListUnread
 from hocket_actors.registry import Lookup
 from hocket_actors.residency import GetOccupancy
 from hocket_actors.status import NOT_FOUND
-from hocket_actors.stores.rollout import decode
+from hocket_actors.stores.rollout import Reply, decode
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model.sequential import Model
 
 _NEVER_CREATED = "t0-1"
+_LONGEST_ID = "x" * MAX_REQUEST_ID_LENGTH
 
 MISUSES: dict[str, Callable[[Any], Awaitable[object]]] = {
     "a bad name": lambda root: root.spawn("a/b", "task"),
@@ -46,7 +48,11 @@ MISUSES: dict[str, Callable[[Any], Awaitable[object]]] = {
     "a role that is no text": lambda root: root.spawn("a", "task", role=[]),
     "a long text": lambda root: root.send("/root", "x" * (MAX_TEXT_LENGTH + 1)),
     "an empty request id": lambda root: root.spawn("a", "task", request_id=""),
-    "a long request id": lambda root: root.prompt("x", request_id="x" * 2 * MAX_REQUEST_ID_LENGTH),
+    "a long request id": lambda root: root.prompt("x", request_id=_LONGEST_ID + "x"),
+    "a request id that is no text": lambda root: root.prompt("x", request_id=b"x"),
+    "an unprintable request id": lambda root: root.send("/root", "x", request_id="\n"),
+    "a name that is no text": lambda root: root.spawn(7, "task"),
+    "a timeout that is no number": lambda root: root.wait("/root", timeout="1"),
     "a path outside the tree": lambda root: root.status("/other/a"),
     "a bad path": lambda root: root.status("a/../b"),
     "a list as a target": lambda root: root.status([]),
@@ -56,6 +62,14 @@ MISUSES: dict[str, Callable[[Any], Awaitable[object]]] = {
     "settings that are none": lambda root: root.configure(None),
 }
 """Calls that must be refused as invalid, with no effect."""
+
+AT_THE_LIMIT: dict[str, Callable[[Any], Awaitable[object]]] = {
+    "the longest text": lambda root: root.send("nobody", "x" * MAX_TEXT_LENGTH),
+    "the longest request id": lambda root: root.send("nobody", "x", request_id=_LONGEST_ID),
+    "the shortest request id": lambda root: root.send("nobody", "x", request_id="x"),
+    "the longest name": lambda root: root.load("x" * 64),
+}
+"""Calls that are just valid, and so must get as far as `UnknownAgent`."""
 
 
 class Operator:
@@ -82,7 +96,8 @@ class Operator:
             finally:
                 del self.blocked[turn.agent.thread]
         if task == op.FAIL:
-            raise RuntimeError(task)
+            error = RuntimeError(task)
+            raise error if turn.number % 2 else ExceptionGroup("in a nursery", [error])
         return {op.SETUP: repr(_setup(turn.step)), op.NUMBER: 7}.get(task, task)
 
     async def apply(self, operation: op.Operation) -> object:
@@ -178,8 +193,8 @@ class Operator:
                 await me.close(target)
             case op.Resume(number):
                 return self.report(await me.resume(self._name(number, me)))
-            case op.ReadMail():
-                return _letters(await me.read_mail())
+            case op.ReadMail(_, outside):
+                return _letters(await (Handle(root.tree, me.agent) if outside else me).read_mail())
             case op.Inspect():
                 read = (await me.history(target)).mail
                 with contextlib.suppress(UnknownAgent):
@@ -192,8 +207,8 @@ class Operator:
                 await root.configure(settings)
             case op.Refresh(one):
                 await root.refresh(self._name(one, root))
-            case op.Misuse(name):
-                await MISUSES[name](root)
+            case op.Misuse(name, at_limit):
+                await (AT_THE_LIMIT if at_limit else MISUSES)[name](root)
         return None
 
     async def _acting_as(self, path: str) -> Handle:
@@ -257,14 +272,24 @@ async def open_driver(config: Config, design: Design = DESIGN) -> AsyncIterator[
         nursery.cancel_scope.cancel()
 
 
-async def _next_step(turn: Turn) -> object:
-    old, step, refusal = turn.step, await turn.next_step(), None
+async def _next_step(turn: Turn) -> op.Stepped:
+    old, step, refusals = turn.step, await turn.next_step(), []
     await turn.record(step, "a reply")
-    try:
-        await turn.record(old, "a late reply")
-    except StaleStep as error:
-        refusal = type(error)
-    return step.turn, _setup(step), _letters(step.mail), refusal
+    wrong: list[tuple[Step, Any]] = [(old, "a late reply"), (step, 7)]
+    for reply in wrong:
+        try:
+            await turn.record(*reply)
+        except (StaleStep, InvalidRequest) as error:
+            refusals.append(type(error))
+    last = (await turn.history(turn.agent)).records[-1]
+    return op.Stepped(
+        step.turn,
+        _setup(step),
+        _letters(step.mail),
+        step.number - old.number,
+        last == Reply(step.turn, step.number, "a reply"),
+        tuple(refusals),
+    )
 
 
 def _given(**options: object) -> dict[str, Any]:

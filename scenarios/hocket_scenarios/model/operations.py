@@ -4,13 +4,13 @@ A target is an absolute path, or a thread's number: threads are numbered as they
 root is 0. A caller is a path, and one that is in a turn acts through that turn.
 
 A turn obeys the last task that it began with: `block` runs until `Finish` or an interrupt, `fail`
-raises, `number` returns what is no text, `setup` answers with its role and policy, and any other
-text is its own answer.
+raises (a group, in every other turn), `number` returns what is no text, `setup` answers with its
+role and policy, and any other text is its own answer.
 """
 
 import attrs
 
-from hocket_actors import Config, MailKind, Settings, Status
+from hocket_actors import Config, InvalidRequest, MailKind, Settings, StaleStep, Status
 
 BLOCK = "block"
 FAIL = "fail"
@@ -84,7 +84,7 @@ class Finish:
 
 @attrs.frozen
 class NextStep:
-    """A blocked turn begins a step, and records a reply to it and one to the step before."""
+    """A blocked turn begins a step, records a reply to it, and tries two that must be refused."""
 
     caller: str
 
@@ -113,6 +113,8 @@ class Resume:
 @attrs.frozen
 class ReadMail:
     caller: str = "/root"
+    outside: bool = False
+    """Not through the caller's turn, even if it is in one."""
 
 
 @attrs.frozen
@@ -140,9 +142,10 @@ class Refresh:
 
 @attrs.frozen
 class Misuse:
-    """One of the driver's `MISUSES`."""
+    """One of the driver's `MISUSES`, or with `at_limit` one of its calls `AT_THE_LIMIT`."""
 
     name: str
+    at_limit: bool = False
 
 
 @attrs.frozen
@@ -198,6 +201,18 @@ class Back:
     agents: tuple[int, ...] = ()
     skipped: tuple[int, ...] = ()
     waiting: tuple[int, ...] = ()
+
+
+@attrs.frozen
+class Stepped:
+    """What `NextStep` gives. The defaults are what it must."""
+
+    turn: int
+    setup: object
+    mail: tuple[Letter, ...]
+    steps_on: int = 1
+    reply_is_last: bool = True
+    refusals: tuple[type[Exception], ...] = (StaleStep, InvalidRequest)
 
 
 @attrs.frozen

@@ -117,7 +117,8 @@ class Model:
             case op.Finish() if me.status == RUNNING:
                 self._end_turn(caller, Status(State.COMPLETED, op.BLOCK))
             case op.NextStep() if me.status == RUNNING:
-                return me.turns, me.setup, self._read(me, me.unread), errors.StaleStep
+                mail = self._read(me, me.unread)
+                return op.Stepped(me.turns, me.setup, mail)
             case op.Load(target):
                 self._load(self._find(target))
             case op.Unload(target):
@@ -126,8 +127,8 @@ class Model:
                 self._close(target)
             case op.Resume(number):
                 return self._resume(caller, number)
-            case op.ReadMail():
-                return self._read_mail(caller)
+            case op.ReadMail(_, outside):
+                return self._read_mail(caller, outside)
             case op.Inspect(target):
                 return self._inspect(target)
             case op.ListAgents(prefix, cold):
@@ -141,8 +142,8 @@ class Model:
             case op.Refresh(target):
                 thread = self.threads[self._find(target)]
                 thread.setup = self._setup(thread.role)
-            case op.Misuse():
-                raise errors.InvalidRequest
+            case op.Misuse(_, at_limit):
+                raise errors.UnknownAgent if at_limit else errors.InvalidRequest
             case op.Restart(_, config, lose):
                 return self._restart(config or self.config, lose)
         return None
@@ -340,11 +341,11 @@ class Model:
                 thread.askers += (letter.reply_to,)
         return taken
 
-    def _read_mail(self, number: int) -> tuple[Letter, ...]:
+    def _read_mail(self, number: int, outside: bool) -> tuple[Letter, ...]:
         thread = self.threads[number]
-        if thread.status != RUNNING:
+        if thread.status != RUNNING or outside:
             self._load(number, then_use=True)
-        if number in self.queued:
+        if number in self.queued or (thread.status == RUNNING and outside):
             raise errors.InvalidRequest
         return self._read(thread, thread.unread)
 

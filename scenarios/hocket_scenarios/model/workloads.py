@@ -7,7 +7,7 @@ import attrs
 
 from hocket_actors import Config, Policy, Role, Settings, State, Version
 from hocket_scenarios.model import operations as op
-from hocket_scenarios.model.driver import MISUSES
+from hocket_scenarios.model.driver import AT_THE_LIMIT, MISUSES
 from hocket_scenarios.model.linearizable import Race
 from hocket_scenarios.model.sequential import Model
 
@@ -125,14 +125,17 @@ def any_operation(
         case op.Configure:
             return op.Configure(choose(SETTINGS, "settings"))
         case op.Misuse:
-            return op.Misuse(choose([*MISUSES], "misuse"))
+            name = choose([*MISUSES, *AT_THE_LIMIT], "misuse")
+            return op.Misuse(name, name in AT_THE_LIMIT)
+        case op.ReadMail:
+            return op.ReadMail(caller(), choose((False, False, True), "from outside a turn"))
         case op.Restart:
             return any_restart(choose, model)
     made: op.Operation
     if kind in (op.Finish, op.NextStep):
         made = kind(choose(blocked or ["/root"], "turn"))
     else:
-        made = kind(caller() if kind is op.ReadMail else target())
+        made = kind(target())
     return made
 
 

@@ -1,33 +1,48 @@
 """Workloads that the explorer makes up, and that the sequential model checks."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import trio
 
 import hocket
-from hocket_actors import DESIGN, AgentError, Design, Handle, StoreError, Turn, events
+from hocket_actors import (
+    DESIGN,
+    AgentError,
+    Config,
+    Design,
+    Handle,
+    StoreError,
+    Turn,
+    Version,
+    events,
+)
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import CRASH, MAX_FAULTS, POWER_CUT, FaultInjected, Faults, Mishap
-from hocket_scenarios.flaws import delivery, registry, residency, storage, topology
+from hocket_scenarios.flaws import delivery, registry, residency, storage, topology, waiting
 from hocket_scenarios.happenings import Crashed
 from hocket_scenarios.invariants.base import timers_fire_early
+from hocket_scenarios.invariants.slots import NoLeak
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
 from hocket_scenarios.model.catching_up import catch_up, undo_failed_reads
 from hocket_scenarios.model.driver import Operator
 from hocket_scenarios.model.linearizable import check_race
+from hocket_scenarios.model.publishing import events_of
 from hocket_scenarios.model.sequential import ROOT, Model
+from hocket_scenarios.snapshot import held_by
 from hocket_scenarios.world import CrashedWhileBooting, World
 
 T = TypeVar("T")
 
 ACT, STEPS = "act", "steps"
 MISHAPS: tuple[Mishap, ...] = (*Fault, CRASH, POWER_CUT)
+WAITS = (op.Wait, op.WaitForMail)
+LIFECYCLE = (op.Close, op.Resume, op.Spawn, op.Close, op.Resume)
 
 
 def maybe(name: str) -> bool:
@@ -44,8 +59,8 @@ def few_kinds() -> list[type]:
 
 
 class Workload:
-    def __init__(self, design: Design | None) -> None:
-        self.model = Model(workloads.any_config(hocket.choose))
+    def __init__(self, design: Design | None, config: Config | None = None) -> None:
+        self.model = Model(config or workloads.any_config(hocket.choose))
         self.world = World(design, self.model.config, self.behave)
         self.operator = Operator(self.world.disk)
         self.kinds: Sequence[type] = ()
@@ -78,27 +93,64 @@ class Workload:
         else:
             await self.world.call(name, call)
 
-    async def follow_model(self, operations: int) -> None:
+    async def follow_model(self, operations: int, kinds: Sequence[type] = ()) -> None:
         """One at a time, each compared with the model."""
-        kinds = few_kinds() if maybe("use only a few operations") else workloads.KINDS
+        if not kinds:
+            kinds = few_kinds() if maybe("use only a few operations") else workloads.KINDS
         for _ in range(operations):
-            operation = workloads.next_operation(hocket.choose, self.model, kinds)
-            before, began = len(self.world.events), trio.current_time()
-            result = await self.operator.apply(operation)
-            seconds, expected = round(trio.current_time() - began, 3), 0.0
-            # The invariants know of a call only by its event, so check here that it came.
-            kind: type[events.Event] | None = None
-            if isinstance(operation, op.Wait | op.WaitForMail) and not result:
-                kind, expected = events.WaitTimedOut, workloads.TIMEOUTS[operation.timeout]
-            elif isinstance(operation, op.Send | op.FollowUp | op.Spawn) and result is None:
-                kind = None if operation.request_id else events.MailAcknowledged
-            if kind is not None:
-                published = [type(event) for event in self.world.events[before:]]
-                self.world.expect(f"the count of {kind.__name__}", published.count(kind), 1)
-            self.world.expect(f"the time that {operation} took", seconds, expected)
-            await self.compare(operation, result)
-            if self.model.undecided:
-                await self.catch_up()
+            await self.follow(workloads.next_operation(hocket.choose, self.model, kinds))
+
+    async def follow(self, operation: op.Operation) -> None:
+        world, blocked = self.world, self.operator.blocked
+        before, began, in_turns = len(world.events), trio.current_time(), len(blocked)
+        held = held_by(self.operator.root) if isinstance(operation, WAITS) else None
+        result = await self.operator.apply(operation)
+        if held is not None and not timers_fire_early():
+            _check_no_more(held_by(self.operator.root), held)
+        seconds, expected = round(trio.current_time() - began, 3), 0.0
+        if isinstance(operation, WAITS) and not result:
+            expected = workloads.TIMEOUTS[operation.timeout]
+        world.expect(f"the time that {operation} took", seconds, expected)
+        counts = events_of(operation, result)
+        if isinstance(operation, op.Close) and not self.model.queued:
+            counts[events.TurnAborted] = in_turns - len(blocked)
+        published = [type(event) for event in world.events[before:]]
+        counts[events.RolloutSaved] = published.count(events.SessionStopped)
+        await self.compare(operation, result)
+        if self.model.undecided:
+            await self.catch_up()
+        else:
+            for kind, count in counts.items():
+                world.expect(f"the count of {kind.__name__}", published.count(kind), count)
+
+    @contextlib.asynccontextmanager
+    async def life(self, restart: op.Restart | None) -> AsyncIterator[None]:
+        """A boot after `go_down`, which is compared with the model too."""
+        if restart is not None:
+            if restart.lose is not None:
+                self.world.remove_rollout(self.operator.agents[restart.lose])
+            self.world.config = restart.config or self.world.config
+        async with self.boot():
+            if restart is not None:
+                await self.world.rest()
+                await self.compare(restart, self.operator.report(self.operator.root.resumed))
+                if self.model.undecided:
+                    await self.catch_up()
+            yield
+
+    async def go_down(self) -> op.Restart:
+        if timers_fire_early():
+            await self.catch_up()
+        restart = workloads.any_restart(hocket.choose, self.model)
+        await (self.world.check() if restart.crash else self.world.shut_down())
+        self.world.crash()
+        return restart
+
+    async def weigh_idle(self) -> dict[str, int]:
+        """What the actors hold once /root has read its mail, and had a last turn with one task."""
+        for operation in op.Prompt("one"), op.Finish("/root"), op.Prompt("one"):
+            await self.operator.apply(operation)
+        return held_by(self.operator.root)
 
     async def compare(self, operation: op.Operation, result: object) -> None:
         for compared in await self.operator.compare(self.model, operation, result):
@@ -110,8 +162,8 @@ class Workload:
             snapshot = await self.world.check()
         await catch_up(self.model, self.operator, snapshot)
 
-    async def race(self, callers: int, calls: int, trouble: Faults) -> None:
-        self.kinds = few_kinds()
+    async def race(self, callers: int, calls: int, trouble: Faults, kinds: Sequence[type]) -> None:
+        self.kinds = kinds
         self.tasks = some_of(("one", ACT, op.BLOCK, STEPS, op.FAIL), "use the task") or ["one"]
         self.nested_calls_left = calls
         cancels = maybe("cancel callers")
@@ -129,6 +181,11 @@ class Workload:
                     nursery.start_soon(call_repeatedly, name, name=name)
         finally:
             self.nested_calls_left = 0
+
+
+def _check_no_more(held: Mapping[str, int], needed: Mapping[str, int]) -> None:
+    for name, size in held.items():
+        hocket.always(NoLeak.name, size <= needed.get(name, 0), f"{name} has entries left over")
 
 
 async def _cancel(scope: trio.CancelScope) -> None:
@@ -153,7 +210,7 @@ async def generated(
     trouble = Faults(dict.fromkeys(Operation, mishaps), faults, horizon=2 * callers * calls)
     async with workload.boot():
         await workload.follow_model(hocket.choose((2, 4, 6), "calls before the race"))
-        await workload.race(callers, calls, trouble)
+        await workload.race(callers, calls, trouble, few_kinds())
         await workload.catch_up()
         await workload.follow_model(2)
         if maybe("shut down cleanly"):
@@ -186,30 +243,68 @@ async def generated(
         storage.IDS_START_AGAIN,
         topology.CASCADE_SKIPPED,
         residency.SILENT_TOUCH,
+        waiting.WAIT_NEVER_WITHDRAWN,
     ],
 )
 async def generated_sequence(design: Design | None, *, lives: int = 4, calls: int = 10) -> object:
     require(1, lives=lives, calls=calls)
     workload = Workload(design)
-    world, operator, restart = workload.world, workload.operator, None
+    world, restart = workload.world, None
     for _ in range(lives):
-        async with workload.boot():
-            if restart is not None:
-                await world.rest()
-                await workload.compare(restart, operator.report(operator.root.resumed))
+        async with workload.life(restart):
             await workload.follow_model(calls)
-            if timers_fire_early():
-                await workload.catch_up()
-            restart = workloads.any_restart(hocket.choose, workload.model)
-            await (world.check() if restart.crash else world.shut_down())
-            world.crash()
-        if restart.lose is not None:
-            world.remove_rollout(operator.agents[restart.lose])
-        world.config = restart.config or world.config
+            restart = await workload.go_down()
     hocket.sometimes("a resume skipped an agent", world.count(events.ResumeSkipped))
     hocket.sometimes("a wait timed out", world.count(events.WaitTimedOut))
     hocket.sometimes("a load found no slot", world.count(events.SlotRefused))
     return None
+
+
+@scenario(
+    "generated-tree",
+    "Random calls close, resume and spawn at all levels of a deep tree, in turn and then at once",
+    flaws=[registry.REMEMBERS_THE_CLOSED],
+)
+async def generated_tree(design: Design | None, *, callers: int = 3, calls: int = 2) -> object:
+    """With every agent closed again, the actors must hold no more than after a restart."""
+    require(1, callers=callers, calls=calls)
+    config = Config(
+        version=hocket.choose((Version.V2, Version.V1), "version"),
+        capacity=hocket.choose((4, 2), "capacity"),
+        max_depth=3,
+        idle_mail="parks",
+        settings=workloads.SETTINGS[0],
+    )
+    workload = Workload(design, config)
+    world, restart = workload.world, None
+    if maybe("restart first"):
+        async with workload.life(None):
+            await _grow(workload)
+            restart = await workload.go_down()
+    async with workload.life(restart):
+        if restart is None:
+            await _grow(workload)
+        await workload.follow_model(4, LIFECYCLE)
+        trouble = Faults(dict.fromkeys(Operation, (Fault.STALL, Fault.FAIL)), horizon=16)
+        await workload.race(callers, calls, trouble, [*LIFECYCLE, *few_kinds()])
+        await workload.catch_up()
+        await workload.follow_model(2, LIFECYCLE)
+        for agent in workload.operator.agents[1:]:
+            await workload.operator.root.close(agent)
+        held = await workload.weigh_idle()
+    hocket.sometimes("a resume skipped an agent", world.count(events.ResumeSkipped))
+    hocket.sometimes(
+        "a caller waited for a close", world.count(events.CallerWaited, behind="close")
+    )
+    async with workload.boot():
+        _check_no_more(held, await workload.weigh_idle())
+    return None
+
+
+async def _grow(workload: Workload) -> None:
+    for parent in "/root", "/root/a", "/root/a/a":
+        await workload.follow(op.Spawn(parent, "a", "one"))
+    await workload.follow_model(2, LIFECYCLE)
 
 
 @scenario(

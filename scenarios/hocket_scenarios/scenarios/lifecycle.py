@@ -91,7 +91,9 @@ async def close_behind_senders(design: Design | None) -> object:
                 }
             )
         world.expect("the outcomes", list(outcomes.values()), ["ok", "ok", "UnknownAgent"])
-        hocket.sometimes("the late sender waited", world.count(events.CallerWaited, behind="close"))
+        waited = world.count(events.CallerWaited, behind="close")
+        world.expect("whether a caller waited", bool(waited), bool(world.count(FaultInjected)))
+        hocket.sometimes("the late sender waited", waited)
     return outcomes
 
 
@@ -146,6 +148,43 @@ async def subtree_races(design: Design | None, *, rivals: int = 2) -> object:
         hocket.sometimes("a resume found a child closed", world.count(events.ResumeSkipped))
         hocket.sometimes("a name was kept", "AlreadyRegistered" in outcomes.values())
     return dict(sorted(outcomes.items()))
+
+
+@scenario(
+    "namesakes",
+    "A close takes another's child from below its path, while that child's own line is resumed",
+    flaws=[registry.RESUMED_INTO_A_CLOSE],
+    isolated=True,
+)
+async def namesakes(design: Design | None) -> object:
+    """Two lines have had the paths `a` and `a/b`. The old leaf and the new `a/b` are back by id."""
+    version = hocket.choose((Version.V1, Version.V2), "version")
+    world = World(design, Config(version=version, capacity=4, max_depth=3, idle_mail="parks"))
+    async with world.boot() as root:
+
+        async def closed_line(names: str) -> list[Agent]:
+            line = [root.agent]
+            for name in names:
+                line.append(await Handle(root.tree, line[-1]).spawn(name, "block"))
+            await root.close(line[1])
+            return line[1:]
+
+        *old, leaf = await closed_line("abc")
+        _, usurper = await closed_line("ab")
+        await root.resume(leaf)
+        await root.resume(usurper)
+        wanted = hocket.choose(old, "who is resumed")
+
+        async def resume() -> None:
+            await root.wait(usurper)
+            await root.resume(wanted)
+
+        async with world.explored():
+            outcomes = await world.race({"closer": partial(root.close, usurper), "resumer": resume})
+        refused = world.count(events.ResumeSkipped) or outcomes["resumer"] != "ok"
+        hocket.sometimes("the resume came too early", refused)
+        hocket.sometimes("the whole line came back", not refused)
+    return outcomes
 
 
 @scenario(

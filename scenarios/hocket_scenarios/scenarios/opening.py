@@ -108,6 +108,8 @@ async def leaving(design: Design | None) -> object:
     world.expect("the time that leaving took", round(trio.current_time() - began), waited)
     world.expect("a later call", await world.call("user", partial(root.status, "a")), "Stopped")
     world.expect("the turns that were ended", world.count(events.TurnEnded), 1)
+    saved = 0 if stuck is Operation.ROLLOUT_SYNC else 2
+    world.expect("the rollouts that were saved", world.count(events.RolloutSaved), saved)
     hocket.sometimes("the call was cut off", outcomes["sender"] == "OutcomeUnknown")
     hocket.sometimes("the call was acknowledged", outcomes["sender"] == "ok")
     async with world.boot():

@@ -2,17 +2,22 @@
 
 import codecs
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 
+import trio
+
 import hocket
 from hocket_actors import (
+    Agent,
     Config,
     CorruptRollout,
     Design,
     NewerFormat,
     State,
     StoreError,
+    ThreadId,
     Turn,
     events,
 )
@@ -109,7 +114,7 @@ async def power_cut(design: Design | None) -> object:
 
 @scenario(
     "long-outage",
-    "A store fails until a turn gives up on a write, and then works again",
+    "A store fails for half a minute, or until a turn gives up on a write, and then works again",
     flaws=[storage.OWED_WRITE_FORGOTTEN],
     isolated=True,
 )
@@ -121,14 +126,20 @@ async def long_outage(design: Design | None) -> object:
         "dropping read mail": (Operation.MAIL_DISCARD, 0),
     }
     refused = hocket.choose(list(outages), "what the store refuses")
+    brief = hocket.choose((False, False, True), "it ends before the last try")
     world = World(design, Config(capacity=1, max_running=1))
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         async with world.explored():
             with world.outage(outages[refused][0], after=outages[refused][1]):
                 await world.call("caller", partial(root.follow_up, agent, "task"))
-                await world.rest()
+                await (trio.sleep(30) if brief else world.rest())
+            await world.rest()
             state = (await root.status(agent)).state
+            lost = not brief and outages[refused][0] is Operation.ROLLOUT_APPEND
+            world.expect("the state", state, State.ERRORED if lost else State.COMPLETED)
+            if brief:
+                await world.check()
             if hocket.choose((False, True), "try to evict it"):
                 await world.call("evictor", partial(root.unload, agent))
             await world.call("caller", partial(root.follow_up, agent, "next task"))
@@ -139,7 +150,7 @@ async def long_outage(design: Design | None) -> object:
 
 @scenario(
     "lagging-index",
-    "An agent works on after it was indexed, its next index write may fail, and all restarts",
+    "An agent's index write may fail before a restart, and then it works during a rebuild",
     flaws=[storage.INDEX_TRUSTED, storage.INDEX_FORGETS_TURNS],
     isolated=True,
 )
@@ -153,11 +164,18 @@ async def lagging_index(design: Design | None) -> object:
     hocket.sometimes("the index lags", world.count(FaultInjected))
     hocket.sometimes("the index is current", not world.count(FaultInjected))
     async with world.boot() as root:
-        status = await root.status(agent)
+        status = (await world.check()).statuses[agent.thread]
         world.corrupt_rollout(damaged := await world.spawn_idle("b", cold=True))
-        unreadable = await root.tree.store.rebuild_index()
+        unreadable: list[ThreadId] = []
+
+        async def rebuild() -> None:
+            unreadable.extend(await root.tree.store.rebuild_index())
+
+        await root.follow_up(agent, "block")
+        async with world.explored():
+            await world.race({"rebuilder": rebuild, "caller": partial(root.interrupt, agent)})
         indexed = sorted(world.disk.index.rows)
-        world.expect("what a rebuild could not read", [*unreadable], [damaged.thread])
+        world.expect("what a rebuild could not read", unreadable, [damaged.thread])
         world.expect("what it indexed", indexed, [root.agent.thread, agent.thread])
     return status.state.value
 
@@ -172,16 +190,23 @@ async def foreign_rollouts(design: Design | None) -> object:
     world = World(design, Config(capacity=1))
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
-    files = world.disk.rollouts
-    lines = [json.loads(line) for line in files.read(agent.thread).splitlines()]
     release = hocket.choose(("newer", "older"), "the release that wrote the rollout")
-    if release == "older":
-        del lines[0]["payload"]["agent"]["version"]
-    else:
-        lines.append({"ordinal": len(lines), "type": "compacted", "payload": {}})
-    files.truncate(agent.thread, 0)
-    files.append(agent.thread, "".join(json.dumps(line) + "\n" for line in lines).encode(), True)
+    swapped = hocket.choose((False, False, True), "it is put in place after the restart")
+
+    def put_in_place() -> None:
+        lines = [json.loads(line) for line in world.disk.rollouts.read(agent.thread).splitlines()]
+        if release == "older":
+            del lines[0]["payload"]["agent"]["version"]
+        else:
+            lines.append({"ordinal": len(lines), "type": "compacted", "payload": {}})
+        _rewrite(world, agent, "".join(json.dumps(line) + "\n" for line in lines).encode())
+
+    if not swapped:
+        put_in_place()
     async with world.boot() as root:
+        await world.spawn_idle("b")
+        if swapped:
+            put_in_place()
         async with world.explored():
             outcomes = await world.race(
                 {
@@ -189,6 +214,10 @@ async def foreign_rollouts(design: Design | None) -> object:
                     "resumer": partial(root.resume, agent),
                 }
             )
+        if release == "older" and swapped:
+            world.expect("the follow-up", outcomes["caller"], "NotV2History")
+        elif release == "older":
+            world.expect("the evictions for a V1 agent", world.count(events.VictimClaimed), 0)
         ran = world.count(events.TurnEnded) and (await root.status(agent)).state is State.COMPLETED
         hocket.sometimes("a V1 history was not loaded", outcomes["caller"] == "NotV2History")
         hocket.sometimes("a V1 history ran after its resume", ran and release == "older")
@@ -196,25 +225,54 @@ async def foreign_rollouts(design: Design | None) -> object:
     return {"release": release, **outcomes}
 
 
-def _zeroed(data: bytes, line: int) -> bytes:
-    start = sum(map(len, data.splitlines(keepends=True)[:line])) + 5
-    return data[:start] + bytes(9) + data[start + 9 :]
+def _rewrite(world: World, agent: Agent, data: bytes) -> None:
+    world.disk.rollouts.truncate(agent.thread, 0)
+    world.disk.rollouts.append(agent.thread, data, True)
 
 
-# Of a rollout with two turns: what is done to it, and how many of its 7 records are then read.
+def _zeroed(data: bytes, line: int, last: int = 8, *, to_its_end: bool = False) -> bytes:
+    """Part of one line, in a rollout that ends with the line `last`."""
+    lines = data.splitlines(keepends=True)[: last + 1]
+    lines[line] = lines[line][:5] + bytes(9) + (b"" if to_its_end else lines[line][14:])
+    return b"".join(lines)
+
+
+def _unmarked(data: bytes) -> bytes:
+    """As the first release wrote it."""
+    return re.sub(rb'"synced": \d+, ', b"", data)
+
+
+FIELDS = ["ordinal", "payload", "type"]
+
+# Of a rollout whose lines 4 to 8 are a turn's start, its task, two replies and its end: what is
+# done to it, and how many of its 9 records are then read.
 EDITS: dict[str, tuple[Callable[[bytes], bytes], int | type[StoreError]]] = {
-    "re-saved": (lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n\r\n"), 7),
-    "no last newline": (lambda data: data[:-1], 7),
-    "torn": (lambda data: data[:-9], 6),
-    "zeros in the last line": (lambda data: _zeroed(data, 6), 6),
+    "re-saved": (lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n\r\n"), 9),
+    "no last newline": (lambda data: data[:-1], 9),
+    "torn": (lambda data: data[:-9], 8),
+    "torn, and given a newline": (lambda data: data[:-9] + b"\n", 8),
+    "zeros after the last line": (lambda data: data + bytes(9), 9),
+    "zeros in the last line": (lambda data: _zeroed(data, 8), 8),
+    "zeros since the last sync": (lambda data: _zeroed(data, 6), 6),
     "zeros before the last sync": (lambda data: _zeroed(data, 5), CorruptRollout),
+    "zeros up to the last line": (
+        lambda data: _zeroed(data, 5, 6, to_its_end=True),
+        CorruptRollout,
+    ),
     "zeros in the first turn": (lambda data: _zeroed(data, 1), CorruptRollout),
+    "old, with zeros before a reply": (lambda data: _zeroed(_unmarked(data), 6, 7), 6),
+    "old, with zeros before an end": (lambda data: _zeroed(_unmarked(data), 7), CorruptRollout),
+    "empty": (lambda data: b"", CorruptRollout),
+    "no first line": (lambda data: data.partition(b"\n")[2], CorruptRollout),
+    "a short broken last line": (lambda data: data + b"{,}\n", CorruptRollout),
     "a broken last line": (lambda data: data[:-3] + b",}}\n", CorruptRollout),
     "a broken line": (lambda data: data.replace(b"}}\n", b"\n", 1), CorruptRollout),
     "a wrong type": (lambda data: data.replace(b'"turn": 2', b'"turn": "2"'), CorruptRollout),
     "a wrong state": (lambda data: data.replace(b"completed", b"running"), CorruptRollout),
     "a relative path": (lambda data: data.replace(b'"/root/a"', b'"a"'), CorruptRollout),
     "no parent": (lambda data: data.replace(b'"t0-0"', b"null", 1), CorruptRollout),
+    "its own parent": (lambda data: data.replace(b'"t0-0"', b'"t1-1"', 1), CorruptRollout),
+    "a null text": (lambda data: data.replace(b'"a reply"', b"null"), CorruptRollout),
     "a bad parent": (lambda data: data.replace(b'"t0-0"', b'"x"', 1), CorruptRollout),
     "another's": (lambda data: data.replace(b'"t1-1"', b'"t1-9"', 1), CorruptRollout),
     "newer": (lambda data: data.replace(b'"format": 1', b'"format": 2'), NewerFormat),
@@ -230,14 +288,20 @@ EDITS: dict[str, tuple[Callable[[bytes], bytes], int | type[StoreError]]] = {
 async def edited_rollout(design: Design | None) -> object:
     name = hocket.choose(list(EDITS), "the edit")
     edit, expected = EDITS[name]
-    world = World(design, Config())
+
+    async def reply_twice(turn: Turn) -> str:
+        for _ in range(2 if turn.number == 2 else 0):
+            await turn.record(turn.step, "a reply")
+        return "done"
+
+    world = World(design, Config(), reply_twice)
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         await root.follow_up(agent, "second task")
-    files = world.disk.rollouts
-    data = edit(files.read(agent.thread))
-    files.truncate(agent.thread, 0)
-    files.append(agent.thread, data, True)
+    data = world.disk.rollouts.read(agent.thread)
+    fields = [sorted(json.loads(line)) for line in data.splitlines()]
+    world.expect("the fields of the lines", fields, [FIELDS, *[sorted([*FIELDS, "synced"])] * 8])
+    _rewrite(world, agent, edit(data))
     if not isinstance(expected, int):
         world.damaged.add(agent.thread)
     async with world.boot() as root:

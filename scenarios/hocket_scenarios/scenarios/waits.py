@@ -3,9 +3,11 @@
 from functools import partial
 
 import trio
+import trio.testing
 
 import hocket
 from hocket_actors import Config, Design, Handle, Turn, events
+from hocket_actors.status import SHUTDOWN
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import CRASH, Faults
@@ -58,16 +60,24 @@ async def wait_for_cause(design: Design | None) -> object:
         }
         wait = hocket.choose(list(waits), "the wait")
 
+        answers: list[object] = []
+
+        async def waiter() -> None:
+            answers.append(await waits[wait]())
+
         async def cause() -> None:
             if late:
-                await trio.sleep(1)
+                await trio.testing.wait_all_tasks_blocked()  # Never, if the waiter polls.
             if evicted == "meanwhile":
                 await root.unload(agent)
             await (root.close(agent) if closed else root.follow_up(agent, "task"))
 
         async with world.explored():
-            await world.race({"waiter": waits[wait], "cause": cause})
+            await world.race({"waiter": waiter, "cause": cause})
         timed_out = world.count(events.WaitTimedOut) > 0
+        world.expect("whether it timed out", timed_out, closed and wait == "for mail")
+        if late and closed and evicted == "never" and wait != "for mail":
+            world.expect("what a blocked waiter was told", answers, [{agent: SHUTDOWN}])
         hocket.sometimes("a wait outlasted an eviction", evicted == "meanwhile" and not timed_out)
         hocket.sometimes("no mail ever came", timed_out)
     return {"wait": wait, "timed out": timed_out}
