@@ -6,9 +6,8 @@ wrapped. A search that nothing observes pays only for `stand_in_for_trio`.
 
 import subprocess
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 import trio
@@ -24,14 +23,14 @@ from trio._channel import MemoryChannelState, RecvChanWrapper
 from trio._core._run import _TaskStatus
 from trio._core._thread_cache import ThreadCache, set_os_thread_name
 from trio._util import ConflictDetector, NoPublicConstructor
-from trio.lowlevel import ParkingLot, RunVar, Task
+from trio.lowlevel import ParkingLot, RunVar, Task, enable_ki_protection
 from trio.testing import Sequencer
 from trio.testing._memory_streams import _UnboundedByteQueue
 
-from hocket._core import ordering, shortcuts
+from hocket._core import ordering, shortcuts, shortcuts_channels, shortcuts_scopes
 from hocket._core.active import active
 from hocket._core.observer import Done
-from hocket._core.patches import Function, Patches, Wrapper
+from hocket._core.patches import Function, Patches, Wrapper, wrapped_as
 from hocket._core.runner import _NoIO
 
 
@@ -52,6 +51,43 @@ def stand_in_for_trio(patches: Patches) -> None:
     for channel in (MemorySendChannel, MemoryReceiveChannel):
         patches.wrap(channel, "close", ordering.sorting_the_woken)
         patches.replace(channel, "__class_getitem__", classmethod(shortcuts.subscript))
+    patches.replace(trio._core._run, "cancel_shielded_checkpoint", shortcuts.pause)
+    patches.replace(trio._core._run, "wait_task_rescheduled", shortcuts.suspend)
+    for owner, name, original, shortcut in _WHILE_UNOBSERVED:
+        if vars(owner)[name] is original:  # Or else the program has replaced it.
+            patches.replace(owner, name, shortcut)
+
+
+def _is_trios(function: object) -> bool:
+    return str(getattr(function, "__globals__", {}).get("__name__")).startswith("trio.")
+
+
+def _shortcuts(*wanted: tuple[Any, str, Wrapper]) -> Iterator[tuple[type, str, object, object]]:
+    for owner, name, wrapper in wanted:
+        # Older releases open a channel with a function, which is left as it is.
+        if isinstance(owner, type) and _is_trios(function := getattr(owner, name)):
+            shortcut = enable_ki_protection(wrapped_as(function, wrapper))
+            original = vars(owner)[name]
+            yield (
+                owner,
+                name,
+                original,
+                shortcut if original is function else staticmethod(shortcut),
+            )
+
+
+# These skip calls that an observer is told of. So a run that is told or proved uses Trio's own
+# methods, and each repeat of a sampled run compares the two.
+_WHILE_UNOBSERVED = list(
+    _shortcuts(
+        (trio.open_memory_channel, "__new__", shortcuts_channels.opening),
+        (MemorySendChannel, "send_nowait", shortcuts_channels.handing_over),
+        (MemorySendChannel, "send", shortcuts_channels.sending),
+        (MemoryReceiveChannel, "receive", shortcuts_channels.receiving),
+        (CancelScope, "__enter__", shortcuts_scopes.entering),
+        (CancelScope, "_close", shortcuts_scopes.closing),
+    )
+)
 
 
 class _OwnCopy:
@@ -205,8 +241,8 @@ OPERATIONS = [
 # These do their work by calling the method above, and block if it cannot. Its kind is then told as
 # "send or block", which spares a proof a second wrapper.
 _MAY_BLOCK = {
-    "send": MemorySendChannel.send.__code__,
-    "receive": MemoryReceiveChannel.receive.__code__,
+    "send": "MemorySendChannel.send",
+    "receive": "MemoryReceiveChannel.receive",
 }
 
 _intercepted: set[str] = set()
@@ -217,6 +253,9 @@ def intercept(kinds: Collection[str]) -> Patches:
     patches, new = Patches(), set(kinds) - _intercepted
     _intercepted.update(new)
     patches.callback(_intercepted.difference_update, new)
+    for owner, name, original, shortcut in _WHILE_UNOBSERVED if new else ():
+        if vars(owner)[name] is shortcut:
+            patches.replace(owner, name, original)
     wrap = {"get": patches.wrap_getter, "set": patches.wrap_setter}
     for kind, owners, names, how in OPERATIONS:
         if kind in new:
@@ -228,14 +267,14 @@ def intercept(kinds: Collection[str]) -> Patches:
 
 
 @cache
-def _telling(kind: str, awaited: bool, blocking_caller: CodeType | None) -> Wrapper:
+def _telling(kind: str, awaited: bool, blocking_caller: str | None) -> Wrapper:
     blocking_kind = f"{kind} or block"
 
     def tell(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Done | None:
         run = active.run
         if run is None or (observer := run.observer) is None or active.thread is not None:
             return None
-        blocking = blocking_caller and sys._getframe(2).f_code is blocking_caller
+        blocking = blocking_caller and sys._getframe(2).f_code.co_qualname == blocking_caller
         handler = observer.handlers.get(blocking_kind if blocking else kind)
         return handler and handler(observer, *args, **kwargs)
 

@@ -32,8 +32,10 @@ def sorting_the_aborted(original: Function) -> Function:
             original(*args, **kwargs)
         finally:
             run.deferred_aborts = None
-        first = len(run.strands.woken)
-        for task in sorted(aborts, key=lambda task: run.runner.tasks[task].path):
+        first, tasks = len(run.strands.woken), list(aborts)
+        if len(tasks) > 1:
+            tasks.sort(key=lambda task: run.runner.tasks[task].path)
+        for task in tasks:
             if task._abort_func is not None:
                 task._attempt_abort(aborts[task])
         if len(aborts) > 1:

@@ -16,11 +16,12 @@ _redirections: dict[tuple[int, Wrapper], Redirection] = {}
 
 
 @lru_cache(maxsize=1_000)  # Every search and every told run asks for the same ones.
-def _wrapped(original: Function, wrapper: Wrapper) -> Function:
+def wrapped_as(original: Function, wrapper: Wrapper) -> Function:
     wrapped = wrapper(original)
     # Tasks are named after their function, so the names must not change.
     wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
-    wrapped.__qualname__ = original.__qualname__
+    wrapped.__name__, wrapped.__qualname__ = original.__name__, original.__qualname__
+    wrapped.__doc__ = original.__doc__
     wrapped.__module__ = getattr(original, "__module__", wrapped.__module__)
     return wrapped
 
@@ -46,7 +47,7 @@ class Patches(ExitStack):
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         """Replaces a function with `wrapper(function)`."""
-        self.replace(owner, name, _wrapped(getattr(owner, name), wrapper))
+        self.replace(owner, name, wrapped_as(getattr(owner, name), wrapper))
 
     def redirect(self, function: Function, wrapper: Wrapper) -> None:
         """Wraps a builtin under all of its names. One that a test has replaced is left alone."""
@@ -58,8 +59,13 @@ class Patches(ExitStack):
 
     def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
         old = vars(owner).get(name) or inspect.getattr_static(owner, name)
-        self.replace(owner, name, property(wrapper(lambda it: old.__get__(it)), old.__set__))
+        self.replace(owner, name, property(wrapper(_getter(old)), old.__set__))
 
     def wrap_setter(self, owner: type, name: str, wrapper: Wrapper) -> None:
         old = vars(owner).get(name) or inspect.getattr_static(owner, name)
-        self.replace(owner, name, property(lambda it: old.__get__(it), wrapper(old.__set__)))
+        self.replace(owner, name, property(_getter(old), wrapper(old.__set__)))
+
+
+def _getter(descriptor: Any) -> Function:
+    getter: Function = getattr(descriptor, "fget", descriptor.__get__)
+    return getter

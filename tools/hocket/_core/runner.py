@@ -4,12 +4,14 @@ import contextvars
 import sys
 from collections.abc import Iterable
 from functools import cached_property
+from inspect import CO_COROUTINE
 from math import inf
-from types import NoneType, SimpleNamespace
+from types import FunctionType, NoneType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import trio
 from trio._core._instrumentation import Instruments
+from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
 from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
 from trio.lowlevel import Abort, Task
 
@@ -33,6 +35,7 @@ _IO_BACKEND = {"linux": "epoll", "win32": "windows"}.get(sys.platform, "kqueue")
 _SLEEP = trio.sleep.__code__
 _ROOT: Any = _root()
 _ROOT.close()
+_construct: Any = type.__call__  # Passes over the guard of a private constructor.
 
 
 class _Tasks(dict[Task, Strand]):
@@ -41,11 +44,12 @@ class _Tasks(dict[Task, Strand]):
     __slots__ = ("strands",)
     strands: Strands
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Task) -> Strand:
         strands = self.strands
         path = strands.current.child_path() if strands.steps else MAIN
         strand = Strand(path, "task", task.coro.cr_code.co_qualname, task)
         self[task] = strands.named[path] = strand
+        return strand
 
     remove = dict.__delitem__
 
@@ -101,14 +105,7 @@ class ControlledRunner(Runner):
         self.tasks = _Tasks()
         self.instruments = instruments = _NoInstruments()
         self.tasks.strands, instruments.run = run.strands, run
-        self.init_task = Task._create(
-            coro=_ROOT,
-            parent_nursery=None,
-            runner=self,
-            name="<init>",
-            context=self.system_context,
-            ki_protected=True,
-        )
+        self.init_task = _construct(Task, None, _ROOT, self, "<init>", self.system_context, True)
 
     def open_root_nursery(self) -> trio.Nursery:
         assert self.init_task is not None
@@ -145,6 +142,55 @@ class ControlledRunner(Runner):
         self._woken.append(strand)
         if self._run.instrumented:
             self.tell_instruments("task_scheduled", task)
+
+    def spawn_impl(
+        self, async_fn: Any, args: Any, nursery: Any, name: object, **options: Any
+    ) -> Task:
+        """Does without Trio's checks where they cannot fail, and nobody is to be told."""
+        if (
+            options
+            or name is not None
+            or self._run.observer is not None
+            or self._run.instrumented
+            or not (type(async_fn) is FunctionType and async_fn.__code__.co_flags & CO_COROUTINE)
+            or nursery._closed
+        ):
+            return super().spawn_impl(async_fn, args, nursery, name, **options)
+        coroutine, name = async_fn(*args), f"{async_fn.__module__}.{async_fn.__qualname__}"
+        context = contextvars.copy_context()
+        task: Task = _construct(
+            Task, nursery, coroutine, self, name, context, False, coroutine.send
+        )
+        strand = self.tasks.add(task)
+        nursery._children.add(task)
+        task._cancel_status = nursery._cancel_status
+        task._cancel_status._tasks.add(task)
+        strand.ready = True
+        self._woken.append(strand)
+        return task
+
+    def leaves_quietly(self, task: Task) -> bool:
+        """If so, this has done all that `task_exited` would for a task that returned."""
+        status, nursery = task._cancel_status, task._parent_nursery
+        assert nursery is not None
+        if (
+            self._run.observer is not None
+            or self._run.instrumented
+            or nursery._parent_task is self.init_task
+            or nursery._closed
+            or len(self.tasks) == 1
+            or task._child_nurseries
+            or status.abandoned_by_misnesting
+            or task in GLOBAL_PARKING_LOT_BREAKER
+        ):
+            return False
+        status._tasks.remove(task)
+        task._cancel_status = None  # type: ignore[assignment]
+        self.tasks.pop(task).task = None
+        nursery._children.remove(task)
+        if not nursery._children:
+            nursery._check_nursery_closed()
+        return True
 
     def start_instruments(self, instruments: Iterable[trio.abc.Instrument]) -> None:
         """Called in the main task's first step, it acts as `trio.run(instruments=...)`."""

@@ -36,7 +36,8 @@ class Strands:
     def woke_in_any_order(self, first: int, count: int | None = None) -> None:
         """Trio took these of `woken` from a set, whose order follows memory addresses."""
         part = slice(first, None if count is None else first + count)
-        group = sorted(self.woken[part], key=by_path)
+        group = self.woken[part]
+        group.sort(key=by_path)
         if self.shuffle is not None:
             self.shuffle(group)
         self.woken[part] = group

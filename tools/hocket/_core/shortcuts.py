@@ -15,6 +15,7 @@ from trio._highlevel_socket import _translate_socket_errors_to_stream_errors as 
 from trio._util import coroutine_or_error
 
 _REREGISTER = trio.CancelScope._might_change_registered_deadline
+blank: Any = object.__new__  # Makes an object without the slow call into its `__init__`.
 _PLACEHOLDER = vars(trio._channel)["T"]
 
 
@@ -51,7 +52,7 @@ def reregistering(scope: trio.CancelScope) -> "_Reregistering":
 
 
 class _Reregistering:
-    """Trio keeps a scope's timer up to date in a generator, which is needless if it has none."""
+    """Trio keeps a scope's timer up to date in a generator, which takes six calls to run."""
 
     __slots__ = ("scope",)
 
@@ -60,7 +61,15 @@ class _Reregistering:
 
     def __exit__(self, *_: object) -> None:
         scope = self.scope
-        if scope._deadline != inf or scope._registered_deadline != inf:
+        old = scope._registered_deadline
+        new = inf if scope._cancel_status is None or scope._cancel_called else scope._deadline
+        if old == new:
+            return
+        runner = getattr(GLOBAL_RUN_CONTEXT, "runner", None)
+        if new == inf and runner is not None and not runner.is_guest:
+            scope._registered_deadline = inf
+            runner.deadlines.remove(old, scope)
+        else:
             with _REREGISTER(scope):
                 pass
 
@@ -82,7 +91,9 @@ def pause() -> Generator[Any, Any, None]:
 @coroutine
 def suspend(abort: Callable[[Any], trio.lowlevel.Abort]) -> Generator[Any, Any, Any]:
     """Likewise `wait_task_rescheduled`."""
-    return (yield WaitTaskRescheduled(abort)).unwrap()
+    message = blank(WaitTaskRescheduled)
+    message.__dict__["abort_func"] = abort  # It is frozen.
+    return (yield message).unwrap()
 
 
 def is_cancelled() -> bool:

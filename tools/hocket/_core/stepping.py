@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from hocket._core.run import Run
 
 _MOST_OVERTIME = 200_000
+_RETURNED = Value(None)  # Stands for any value, as few tasks need an outcome of their own.
 ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio too)"
 
 
@@ -81,7 +82,7 @@ def drive(
         try:
             message = task.context.run(send, value)
         except StopIteration as stop:
-            result = Value(stop.value)
+            message, result = stop.value, _RETURNED
         except BaseException as error:
             result = _task_raised(run, error)
         else:
@@ -100,7 +101,10 @@ def drive(
             else:
                 _rare_message(run, strand, task, message)
         if result is not None:  # Outside `except`, or Trio's errors would gain a context.
-            _task_ended(run, strand, task, result)
+            if result is not _RETURNED:
+                _task_ended(run, strand, task, result)
+            elif not run.runner.leaves_quietly(task):
+                _task_ended(run, strand, task, Value(message))
             result = None
         value = message = None  # What the step dropped is finalised within the step.
         if run.slow_path:
