@@ -1,3 +1,4 @@
+import io
 import json
 import re
 from xml.etree import ElementTree
@@ -58,15 +59,15 @@ def test_a_deadlock_ends_in_its_cycle(deadlock):
 
 def test_declared_keys_can_be_the_race():
     async def stale():
-        flag = []
+        flag = io.StringIO()  # What happens inside it can only be declared.
 
         async def writer():
             hocket.writes("flag")
-            flag.append(True)
+            flag.write("set")
 
         async def reader():
             hocket.reads("flag")
-            assert flag
+            assert flag.getvalue()
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(writer)

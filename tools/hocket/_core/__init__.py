@@ -5,6 +5,7 @@ from hocket._core.control import Control, take_control
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.interception import (
+    Operation,
     direct_delivery,
     free_slot,
     intercept,
@@ -36,7 +37,7 @@ from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, S
 from hocket._core.shortcuts import is_cancelled, pause, suspend
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
-from hocket._core.threads import Baton, Parked, Threads, ThreadStrand
+from hocket._core.threads import Baton, Parked, Threads, ThreadStrand, is_atomic
 from hocket._core.timers import TICK, Alarm, Timers
-from hocket._core.watchdog import Interrupt, OutOfTime, Stuck
+from hocket._core.watchdog import Interrupt, OutOfTime, Stuck, is_being_debugged
 from hocket._core.watches import Watch

@@ -248,7 +248,7 @@ _MAY_BLOCK = {
 _intercepted: set[str] = set()
 
 
-def intercept(kinds: Collection[str]) -> Patches:
+def intercept(kinds: Collection[str], more: Collection[Operation] = ()) -> Patches:
     """Until the patches are closed, tells the observer of the active run of these operations."""
     patches, new = Patches(), set(kinds) - _intercepted
     _intercepted.update(new)
@@ -257,7 +257,7 @@ def intercept(kinds: Collection[str]) -> Patches:
         if vars(owner)[name] is shortcut:
             patches.replace(owner, name, original)
     wrap = {"get": patches.wrap_getter, "set": patches.wrap_setter}
-    for kind, owners, names, how in OPERATIONS:
+    for kind, owners, names, how in (*OPERATIONS, *more):
         if kind in new:
             wrapper = _telling(kind, how == "await", _MAY_BLOCK.get(kind))
             for owner in owners:

@@ -20,6 +20,7 @@ Handler = Callable[..., Done | None]
 class Observer:
     # An unbound method for each kind in `interception.OPERATIONS` that it cares about.
     handlers: ClassVar[Mapping[str, Handler]] = {}
+    tracer: Callable[..., Any] | None = None  # For `sys.settrace`, in each thread of the run.
 
     def run_begins(self, run: "Run") -> None: ...
 

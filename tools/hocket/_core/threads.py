@@ -160,7 +160,7 @@ class Threads:
         run = self._run
         if not self.live or run.ending is not None or run.control.model.original:
             return
-        if _is_atomic():
+        if is_atomic(sys._getframe(1)):
             return
         polls = self._polls[run.strands.current] = self._polls.get(run.strands.current, 0) + 1
         due = polls > _POLLS_THAT_TAKE_NO_TIME and self._let_time_pass(polls)
@@ -405,8 +405,7 @@ class Threads:
             self._idle = strands.enqueue(f"{CLOCK}.i{run.steps}", CLOCK, run.runner.wake_idlers)
 
 
-def _is_atomic() -> bool:
-    frame: FrameType | None = sys._getframe(2)
+def is_atomic(frame: FrameType | None) -> bool:
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
         if module == step_while_pinned.__module__:

@@ -153,6 +153,11 @@ class Watchdog:
             raise Interrupt
 
 
+def is_being_debugged() -> bool:
+    tracer = sys.gettrace()
+    return str(getattr(tracer, "__module__", type(tracer).__module__)).startswith(_DEBUGGERS)
+
+
 def raise_in(thread_id: int, error: type[BaseException]) -> None:
     """The thread raises it when it next runs Python code."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(error))

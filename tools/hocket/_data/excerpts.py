@@ -17,6 +17,11 @@ import attrs
 _MOST_DEPTH = 50
 _TEXTS: tuple[Any, ...] = (str.__repr__, bytes.__repr__, bytearray.__repr__, array.__repr__)
 _BRACKETS: dict[object, str] = {list.__repr__: "[]", tuple.__repr__: "()", dict.__repr__: "{}"}
+# AnyIO's would show every item and waiter, where Trio's channels say only what they are.
+_STREAMS = {
+    "MemoryObjectSendStream": "<send stream>",
+    "MemoryObjectReceiveStream": "<receive stream>",
+}
 
 # What comes before a part, the part, and what shows it if `repr` does not.
 _Part = tuple[str, object, Callable[[Any], str] | None]
@@ -44,7 +49,9 @@ class _Writer:
 
     def value(self, value: Any) -> None:
         form: Any = type(value).__repr__
-        if form in _TEXTS:
+        if stream := _STREAMS.get(type(value).__qualname__):
+            self._write(stream)
+        elif form in _TEXTS:
             base = form.__objclass__
             if base.__len__(value) > self._length:
                 value = base.__getitem__(value, slice(self._length + 1))

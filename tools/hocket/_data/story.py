@@ -16,10 +16,13 @@ CHILDREN, REPLY = "its child tasks", "a reply"
 A_THREAD, TRIOS_THREAD = "a thread", "Trio's thread"
 
 MISHAPS = ("fault", "split", "latency")
+# Made from accesses when a story is shown: a read and a write of what is shared, and other writes.
+OF_VARIABLES = ("load", "change", "assign")
 
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
     "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split", "latency",
+    "load", "change", "assign",
 ]  # fmt: skip
 
 
@@ -70,6 +73,31 @@ class Event:
     fault: bool = False  # A choice other than the first option.
     to: str | None = None  # For a send or a bounce: the lane that last read the channel.
     reply: bool = False  # The channel came with a request from the task that reads it.
+    caller: int | None = None  # For a send: the place that called the function which made it.
+    channel: int | None = None  # Numbers a message's channel within the story.
+    key: bool = False  # Set when a story is shown, for what the failure turns on.
+
+
+@attrs.define
+class Access:
+    """A read or a write of a variable, an attribute, an item or a whole container."""
+
+    name: str  # As the source has it.
+    value: str  # Empty for one that is missing, or was deleted.
+    before: str | None = None  # None for a read.
+    place: int | None = None
+    holder: int | None = None  # Numbers the cell or object within the story. None for a local.
+    part: str = ""  # Such as ".balance" or "['a']". Empty for the whole.
+    position: int = 0  # How many of the step's events came before it.
+    of_library: bool = False
+
+    @property
+    def is_write(self) -> bool:
+        return self.before is not None
+
+    @property
+    def found(self) -> str:
+        return self.value if self.before is None else self.before
 
 
 @attrs.define
@@ -86,6 +114,7 @@ class Step:
     preempts: bool = False  # The task of the step before could have gone on.
     explored: bool = True
     state: dict[str, list[str]] | None = None  # Given only where it changed.
+    accesses: list[Access] = attrs.Factory(list)
 
     @property
     def mishaps(self) -> list[Event]:
@@ -140,10 +169,11 @@ class Story:
 
     def abridged(self, kept: int) -> "Story":
         """With so many steps from each end, and no more than that in any other list."""
+        lists = ("events", "woke", "withdrew", "accesses")
         ends = [*self.steps[:kept], *self.steps[kept:][-kept:]]
         steps = [
-            attrs.evolve(s, events=s.events[:kept], woke=s.woke[:kept], withdrew=s.withdrew[:kept])
-            for s in ends
+            attrs.evolve(step, **{name: getattr(step, name)[:kept] for name in lists})
+            for step in ends
         ]
         waits = [attrs.evolve(wait, holders=wait.holders[:kept]) for wait in self.waits[:kept]]
         cycle = self.cycle if len(self.cycle) <= kept else []

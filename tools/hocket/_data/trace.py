@@ -201,6 +201,8 @@ def _inconsistency(story: Story) -> str:
     places = {story.end.place, *(wait.place for wait in story.waits)}
     for step in story.steps:
         places.update((step.place, *(event.place for event in step.events)))
+        places.update(event.caller for event in step.events)
+        places.update(access.place for access in step.accesses)
     if named_lanes(story.steps, story.waits, story.cycle) - story.lanes.keys():
         return "it names a task that it does not list"
     if any(place is not None and not 0 <= place < len(story.places) for place in places):

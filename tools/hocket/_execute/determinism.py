@@ -2,7 +2,7 @@
 
 import threading
 
-from hocket._core import Observer, RoundRobin, Run
+from hocket._core import Observer, RoundRobin, Run, Stuck
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
 from hocket._data.story import Step, Story
@@ -31,9 +31,7 @@ def rehearse(harness: Harness) -> None:
     narrator = Narrator()
     recording = run_in_fixed_order(harness, narrator).recording
     try:
-        run, again = narrate(harness, recording)
-        _check_lines(narrator.story, again)
-        _check_ending(recording, run)
+        _repeat(harness, recording, narrator.story)
     except Diverged as difference:
         raise not_deterministic(difference) from None
 
@@ -62,15 +60,17 @@ def check_repeats(harness: Harness, recording: Recording) -> None:
         raise not_deterministic(difference) from None
 
 
-def checked_story(harness: Harness, recording: Recording) -> tuple[Run, Story]:
+def checked_story(
+    harness: Harness, recording: Recording, variables: bool = True
+) -> tuple[Run, Story]:
     """Narrates a run, and checks that a second telling passes through the same source lines."""
     try:
         run, story = narrate(harness, recording)
         _check_ending(recording, run)
-        if story.length <= KEPT_STEPS:
-            second_run, second = narrate(harness, recording)
-            _check_lines(story, second)
-            _check_ending(recording, second_run)
+        if variables and (traced := _traced(harness, recording, story)):
+            story = traced
+        elif story.length <= KEPT_STEPS:
+            _repeat(harness, recording, story)
     except Diverged as difference:
         raise not_deterministic(difference) from None
     if story.end.failed and run.runner.trio_token and threading.active_count() > 1:
@@ -78,6 +78,22 @@ def checked_story(harness: Harness, recording: Recording) -> tuple[Run, Story]:
         harness.control.refused.wait(_SECONDS_FOR_A_LATE_THREAD)
         harness.control.check()
     return run, story
+
+
+def _repeat(harness: Harness, recording: Recording, story: Story, variables: bool = False) -> Story:
+    run, again = narrate(harness, recording, variables=variables)
+    _check_lines(story, again)
+    _check_ending(recording, run)
+    return again
+
+
+def _traced(harness: Harness, recording: Recording, story: Story) -> Story | None:
+    """None for a program that notices a tracer, which is no fault of the program's."""
+    try:
+        return _repeat(harness, recording, story, variables=True)
+    except (Diverged, Stuck):
+        harness.control.refusal = None
+        return None
 
 
 def _check_ending(recording: Recording, run: Run) -> None:

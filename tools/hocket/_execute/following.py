@@ -115,8 +115,11 @@ def follow(
 
 
 def narrate(
-    harness: Harness, recording: Recording, lanes: Mapping[str, Lane] | None = None
+    harness: Harness,
+    recording: Recording,
+    lanes: Mapping[str, Lane] | None = None,
+    variables: bool = False,
 ) -> tuple[Run, Story]:
-    narrator = Narrator()
+    narrator = Narrator(harness.roots if variables else (), steps_in(recording.schedule))
     run = follow(harness, recording, narrator, lanes)
     return run, narrator.story

@@ -32,6 +32,10 @@ class Harness:
     marked: list[slice] = attrs.Factory(list)
     collector: Collector = attrs.Factory(Collector)
 
+    @property
+    def roots(self) -> list[object]:
+        return [self.target.program, *self.target.roots.values()]
+
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
         self.leftovers.undo()
         self.collector.before_run()

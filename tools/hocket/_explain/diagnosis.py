@@ -32,7 +32,8 @@ def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool)
     if thorough:
         check_repeats(harness, recording)
         recording = shrink(harness, recording)
-    run, story = checked_story(harness, recording)
+    # A search that neither shrinks nor saves, such as a sweep's, is after the verdict alone.
+    run, story = checked_story(harness, recording, thorough or harness.settings.out is not None)
     trace = trace_of(harness, recording, story)
     if thorough:
         runs, failures = _try_trio_batches(harness, recording)

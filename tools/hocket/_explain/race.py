@@ -2,30 +2,48 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from enum import IntEnum, auto
 from functools import cached_property
 from itertools import takewhile
 from math import inf
 
 import attrs
 
-from hocket._data.story import Event, Step, Story
+from hocket._data.story import Access, Event, Place, Step, Story
 from hocket._data.text import shorten
 from hocket._data.trace import Nearest
 from hocket._explain.telling import Teller, abridged
+from hocket._explain.variables import checked_at_the_failure, overlap, with_variables
 
 _MOST_OPERATIONS = 100  # On one thing, after the runs part.
+_MOST_ACCESSES = 400  # To all variables, after the runs part.
 
 # Who did it, what it was, and how often they had done the same before. Equal in both runs.
 Identity = tuple[str, str, str, int]
 
 
+class Rank(IntEnum):
+    """How sure it is that the order of a pair matters, the surest first."""
+
+    CHECKED = auto()  # A read finds another value, in what the failing line looks at.
+    SEEN = auto()  # A read finds another value, or an actor does something else.
+    IN_A_LIBRARY = auto()  # The same, within a library.
+    LOCK = auto()
+    FELT = auto()  # The one that comes late has another effect.
+    MESSAGE = auto()
+    TAKEN = auto()  # A task takes another message from a channel that several read.
+    DECLARED = auto()
+    UNSEEN = auto()
+
+
 @attrs.frozen
 class Operation:
-    """A request that reaches an actor, or a task's use of a lock, an event or a declared key."""
+    """A request that reaches an actor, or a task's use of a variable, a lock or a declared key."""
 
     by: str
     step: Step
     event: Event
+    access: Access | None = None
 
     @cached_property
     def outcome(self) -> list[str]:
@@ -41,6 +59,7 @@ class Race:
     late: Operation | None
     passing_first: Operation  # The passing run's `late`.
     passing_second: Operation | None
+    lines: list[Place] = attrs.Factory(list)  # Of the two, as the user would point at them.
 
     @property
     def steps(self) -> list[int]:
@@ -51,9 +70,17 @@ class Race:
         second = self.passing_second
         return [self.passing_first.step.number] + ([second.step.number] if second else [])
 
+    @property
+    def accesses(self) -> list[Access]:
+        return [it.access for it in (self.early, self.late) if it and it.access]
+
+    @property
+    def passing_accesses(self) -> list[Access]:
+        return [it.access for it in (self.passing_first, self.passing_second) if it and it.access]
+
 
 def find_race(story: Story, nearest: Nearest | None) -> Race | None:
-    """Of the swapped pairs, the earliest whose order changes what the receiver does."""
+    """Of the swapped pairs, the earliest whose order changes what a task sees or does."""
     if nearest is None or _spared(story, nearest):
         return None
     failing = _operations(story, nearest.parts_at)
@@ -64,13 +91,29 @@ def find_race(story: Story, nearest: Nearest | None) -> Race | None:
         for thing, operations in failing.items()
         for pair in _swapped(operations, passing.get(thing, {}), ended)
     ]
-    return min(pairs, key=lambda pair: (pair[0], pair[1].early.step.number), default=(0, None))[1]
+    pairs += _swapped_accesses(story, nearest, ended)
+    if not pairs:
+        return None
+    _, race = min(pairs, key=lambda pair: (pair[0], *_preference(pair[1])))
+    return attrs.evolve(race, lines=_racing_lines(race, story, nearest.story))
+
+
+def _preference(race: Race) -> tuple[int, bool]:
+    late = race.passing_first.access
+    return race.early.step.number, late is not None and not late.is_write
+
+
+def told_around(race: Race | None, story: Story, is_passing: bool = False) -> Story:
+    """The story with its variables, and with what bears on the race marked as key."""
+    if race is None:
+        return with_variables(story)
+    accesses = race.passing_accesses if is_passing else race.accesses
+    return with_variables(story, [it for it in accesses if it.name], race.lines)
 
 
 def _swapped(
     failing: dict[Identity, Operation], passing: dict[Identity, Operation], ended: dict[str, int]
-) -> Iterator[tuple[int, Race]]:
-    """Each with its rank: the lower, the surer it is that the order matters."""
+) -> Iterator[tuple[Rank, Race]]:
     done: set[Identity] = set()
     for identity, early in failing.items():
         done.add(identity)
@@ -92,14 +135,89 @@ def _swapped(
             yield _rank(race), race
 
 
-def _rank(race: Race) -> int:
+def _rank(race: Race) -> Rank:
     if race.early.event.kind != "receive":
-        return 0 if race.early.event.kind == "acquire" else 3
+        return Rank.LOCK if race.early.event.kind == "acquire" else Rank.DECLARED
     if race.passing_second and race.passing_second.outcome != race.early.outcome:
-        return 0
+        return Rank.SEEN
     late = race.late
     changed = late and (late.event.kind == "bounce" or late.outcome != race.passing_first.outcome)
-    return 1 if changed else 2
+    return Rank.FELT if changed else Rank.MESSAGE
+
+
+def _swapped_accesses(
+    story: Story, nearest: Nearest, ended: dict[str, int]
+) -> Iterator[tuple[Rank, Race]]:
+    failing, passing = (_accesses(it, nearest.parts_at) for it in (story, nearest.story))
+    checked = checked_at_the_failure(story)
+    overtaken = dict(passing)
+    for identity, early in failing.items():
+        second = passing.get(identity)
+        overtaken.pop(identity, None)
+        for other, first in overtaken.items():
+            if second and first.step.number >= second.step.number:
+                break
+            race = Race(early, failing.get(other), first, second)
+            could_follow = race.late or ended.get(first.by, inf) > early.step.number
+            conflicts = _conflict(race.accesses) or _conflict(race.passing_accesses)
+            if first.by != early.by and could_follow and conflicts:
+                if (rank := _rank_of_accesses(race, checked)) is None:
+                    continue
+                # A lock's order explains a deadlock better than what was read under it.
+                yield max(rank, Rank.FELT) if story.cycle else rank, race
+
+
+def _conflict(pair: list[Access]) -> bool:
+    return len(pair) == 2 and overlap(*pair) and any(it.is_write or not it.name for it in pair)
+
+
+def _rank_of_accesses(race: Race, checked: list[Access]) -> Rank | None:
+    if race.early.event.channel is not None:
+        return Rank.TAKEN if _misled(race) else None
+    if race.passing_second is None:  # It comes of the race, since the passing run never does it.
+        return Rank.UNSEEN
+    is_checked = any(overlap(one, other) for one in race.accesses for other in checked)
+    if not _misled(race):
+        return Rank.FELT if is_checked and race.late else Rank.UNSEEN
+    if any(access.of_library for access in race.accesses):
+        return Rank.IN_A_LIBRARY
+    return Rank.CHECKED if is_checked else Rank.SEEN
+
+
+def _misled(race: Race) -> tuple[Operation, str, str] | None:
+    """The read that finds another value in the failing run, that value, and the passing run's."""
+    for here, there in ((race.early, race.passing_second), (race.late, race.passing_first)):
+        if here and there and here.access and there.access:
+            found, wanted = here.access.found, there.access.found
+            # `items.pop()` is a read in a run in which it finds nothing to take.
+            if found != wanted and not (here.access.is_write and there.access.is_write):
+                return here, found, wanted
+    return None
+
+
+def _accesses(story: Story, since: int) -> dict[Identity, Operation]:
+    found: dict[Identity, Operation] = {}
+    repeats: Counter[tuple[str, ...]] = Counter()
+    for step in story.steps:
+        for event, it in _touched(step):
+            if it.place is not None:
+                what = step.lane, story.places[it.place].short, it.name.partition("[")[0]
+                repeats[what] += 1
+                if step.number >= since and step.explored and len(found) < _MOST_ACCESSES:
+                    found[*what, repeats[what]] = Operation(step.lane, step, event, it)
+    return found
+
+
+def _touched(step: Step) -> Iterator[tuple[Event, Access]]:
+    """The read in `count += 1` is left to its write, as nothing can come between the two."""
+    written = {(it.holder, it.part, it.place) for it in step.accesses if it.is_write}
+    for it in step.accesses:
+        if it.holder and (it.is_write or (it.holder, it.part, it.place) not in written):
+            yield Event("write" if it.is_write else "read", it.name, it.place), it
+    for event in step.events:  # A channel is like a variable that has no name.
+        if event.channel and not event.reply:
+            before = "" if event.kind == "send" else None
+            yield event, Access("", abridged(event), before, event.place, -event.channel)
 
 
 def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]]:
@@ -165,6 +283,15 @@ def _spared(story: Story, nearest: Nearest) -> Event | None:
 def explain(race: Race, story: Story, passing: Story) -> str:
     early, late = race.early, race.passing_first
     first, second = _name(story, early.by), _name(passing, late.by)
+    if early.access and late.access:
+        one, other = _doing(early, race.passing_second), _doing(late, race.late)
+        other = other.replace(f"`{early.event.text}`", "it")
+        text = f"{first} {one}{_at(story, early)} before {second} {other}{_at(passing, late)}"
+        if (misled := _misled(race)) is None:
+            return f"{text}."
+        reader, found, wanted = misled
+        seen = (shorten(value, 40) or "nothing" for value in (found, wanted))
+        return f"{text}, so {_name(story, reader.by)} sees {' instead of '.join(seen)}."
     if early.event.kind != "receive":
         one, other = Teller(story).event(early.event, 60), Teller(passing).event(late.event, 60)
         return f"{first} {one} before {second} {'does' if one == other else other}."
@@ -176,6 +303,31 @@ def explain(race: Race, story: Story, passing: Story) -> str:
     if here and there and here != there:
         return f"{text}, so it answers {here} instead of {there.removeprefix('with ')}."
     return f"{text}."
+
+
+def _doing(operation: Operation, in_the_other_run: Operation | None) -> str:
+    event = operation.event
+    if event.channel is not None:
+        return f"{event.kind}s {_brief(event)}"
+    writes = "write" in (event.kind, in_the_other_run and in_the_other_run.event.kind)
+    return f"{'writes' if writes else 'reads'} `{event.text}`"
+
+
+def _at(story: Story, operation: Operation) -> str:
+    place = operation.event.place
+    return "" if place is None else f" at {story.places[place].short}"
+
+
+def _racing_lines(race: Race, story: Story, passing: Story) -> list[Place]:
+    """For requests that one helper sends for everybody, the lines that call it."""
+    places, callers = [], []
+    for told, operation in ((story, race.early), (passing, race.passing_first)):
+        event = operation.event
+        is_request = event.kind == "receive" and operation.access is None
+        sent = Teller(told).message(event) if is_request else event
+        places += [] if sent.place is None else [told.places[sent.place]]
+        callers += [] if sent.caller is None else [told.places[sent.caller]]
+    return callers if len(callers) == 2 and places[0] == places[1] else places
 
 
 def _answer(story: Story, request: Operation | None) -> str | None:

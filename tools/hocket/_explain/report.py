@@ -2,51 +2,63 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from textwrap import TextWrapper
 
 import attrs
 
 from hocket._data.schedule import EARLY_CLOCK
-from hocket._data.story import CHILDREN, Event, Step, Story, Wait
+from hocket._data.story import CHILDREN, OF_VARIABLES, Event, Place, Step, Story, Wait
 from hocket._data.text import count, shorten
 from hocket._data.trace import Trace
 from hocket._explain.failure import Failure
 from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
-from hocket._explain.race import deciding_choice, explain, find_race
-from hocket._explain.telling import Teller, squeezed, weightiest
+from hocket._explain.race import deciding_choice, explain, find_race, told_around
+from hocket._explain.telling import Teller, squeezed, told_events, weight, weightiest
+from hocket._explain.variables import with_variables
 
 _MOST_STEP_LINES = 20
 _MOST_EVENTS_PER_STEP = 3
 _MOST_WAITS = 8
 _MOST_MISHAPS = 4
 _MOST_SOURCE_LINES = 4
+_ROOM_FOR_A_PLACE = 20
+_UNTOLD_BESIDE_A_KEY = ("load", "change", "close", "release")
+_MINOR = ("assign", "acquire", "send", "spawn", "set")
+_SCREEN, _LEAST_STEP_LINES = 24, 8
+_OTHER_LINES = 9  # The headline, the table's size, three source lines and the gaps.
+_UNPLACED = ("assign", "close")  # Not worth a line of their own.
 WIDTH = 100
 
 
 def every_step_lines(story: Story) -> list[str]:
+    story = with_variables(story)
     return _Table(Teller(story)).lines(story.steps, in_full=True)
 
 
 def failure_lines(
     failure: Failure, every_step: bool = False, width: int = WIDTH, height: int | None = None
 ) -> list[str]:
-    """To fit a `height`, the source lines are left out and the steps are fewer."""
+    """To fit a `height`, only the racing lines are quoted, and the steps are fewer."""
     trace = failure.details
-    story, deciding = trace.story, trace.deciding_step
-    teller, race = Teller(story), find_race(story, trace.nearest)
+    race, deciding = find_race(trace.story, trace.nearest), trace.deciding_step
+    story = told_around(race, trace.story)
+    teller, racing = Teller(story), race.lines if race else []
     table = _Table(teller, deciding, race.steps if race else [], width)
     opening = _opening(failure, teller, width, with_code=height is None)
     closing = mishap_lines(trace)
     if trace.nearest is not None:
         if race is not None:
-            closing.append(f"> The race: {explain(race, story, trace.nearest.story)}")
+            closing.append(f"> The race: {explain(race, trace.story, trace.nearest.story)}")
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
     closing = _wrapped(closing, width) + _trio_line(trace) + replay_line(trace, failure.trace)
     if height is not None:
         opening = _wrapped(opening, width)
-        room = max(6, height - len(opening) - len(closing) - 3)
+        room = max(6, height - len(opening) - len(closing) - len(racing) - 4)
+    elif race is not None and _turns_on_key_events(story):
+        room = max(_LEAST_STEP_LINES, _SCREEN - len(opening) - len(closing) - _OTHER_LINES)
     else:
         room = 8 if failure.kind == "livelock" else max(14, _MOST_STEP_LINES + 2 - len(opening))
     steps = story.steps if every_step else table.steps_that_fit(room)
@@ -55,8 +67,14 @@ def failure_lines(
         size += f", with {count(story.switches, 'forced switch', 'forced switches')}"
         if story.faults:
             size += f" and {count(story.faults, 'fault or choice', 'faults or choices')}"
-    sources = table.sources(steps) if height is None else []
+    sources = table.sources(steps if height is None else [], racing)
     return [*opening, "", f"{size}:", *table.lines(steps, every_step), *sources, "", *closing]
+
+
+def _turns_on_key_events(story: Story) -> bool:
+    """Then those say enough. Notes, where a program has them, need more room."""
+    events = [event for step in story.steps for event in step.events]
+    return any(event.key for event in events) and all(event.kind != "note" for event in events)
 
 
 def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> list[str]:
@@ -65,7 +83,7 @@ def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> l
     if failure.kind in ("deadlock", "livelock"):
         lines += _waits(teller, with_code)
     elif story.end.place is not None:
-        lines.append(f"  at {_source(story, story.end.place, width - 5)}")
+        lines.append(f"  at {_source(story.places[story.end.place], width - 5)}")
     if EARLY_CLOCK in story.lanes and "timers" not in faults and failure.kind != "livelock":
         lines.append("  Time was moved on, as the tasks had not blocked within --max-steps steps.")
     return lines
@@ -115,41 +133,76 @@ class _Table:
         names = {step.lane: squeezed(story.name(step.lane), self.width * 2 // 5) for step in steps}
         name_width = max(map(len, names.values()), default=0)
         number_width = len(str(story.length))
-        places = {step.number: self._where(step) for step in steps}
         room = self.width - name_width - number_width - 6
         rows = []
         for step in steps:
-            where = places[step.number]
-            phrases = self.teller.phrases(step) if in_full else self._key_phrases(step, room)
-            joined = "; ".join(phrases)
-            first, *rest = [joined] if len(joined) + len(where) + 2 <= room else phrases
-            lead = f"{self._mark(step)} {step.number:>{number_width}}  "
-            rows.append((f"{lead}{names[step.lane]:<{name_width}}", first, where))
-            rows += [(" " * (len(lead) + name_width), phrase, "") for phrase in rest]
-        column = room - max(map(len, places.values()), default=0) - 2
+            name = names[step.lane].ljust(name_width)
+            lead = f"{self._mark(step)} {step.number:>{number_width}}  {name}"
+            for phrases, where in self._by_line(step, None if in_full else room):
+                joined = "; ".join(phrases)
+                for text in [joined] if len(joined) + len(where) + 2 <= room else phrases:
+                    rows.append((lead, text, where))
+                    lead, where = " " * len(lead), ""
+        column = room - max((len(where) for _, _, where in rows), default=0) - 2
         column = min(column, max((len(text) for _, text, _ in rows), default=0))
         return [
             f"{lead}  {text:<{column}}  {where if in_full or len(text) <= column else ''}"
             for lead, text, where in rows
         ]
 
-    def _key_phrases(self, step: Step, room: int) -> list[str]:
+    def _by_line(self, step: Step, room: int | None) -> Iterator[tuple[list[str], str]]:
+        """The step's phrases, with their place. A shared variable's are beside its own line."""
+        teller, story = self.teller, self.teller.story
+        place, events = teller.place(step), told_events(step)
+        limit = room and (room if self.width >= WIDTH else 2 * room - 10)
+        endings = teller.ending(step, bool(events))
+        if room is not None:
+            events = self._key_events(step, room)
+            if story.end.kind == "invariant" and step.number == story.end.step and not _notes(step):
+                events, endings = (
+                    [it for it in events if it.key],
+                    [f"finds {story.end.name} broken"],
+                )
+        groups: list[tuple[list[str], int | None]] = []
+        for event in events:
+            own = event.place if event.kind in ("load", "change") else place
+            if not groups or (own != groups[-1][1] and event.kind not in _UNPLACED):
+                groups.append(([], own))
+            groups[-1][0].append(teller.event(event, limit))
+        if not groups or (step.number in teller.never_woke and groups[-1][1] != place):
+            groups.append(([], place))
+        groups[-1][0].extend(endings)
+        for phrases, index in groups:
+            if room is not None and self.width < WIDTH:
+                phrases = _wrapped(phrases, room)  # Rather than cut a name beyond recognition.
+            elif room is not None:
+                phrases = [shorten(phrase, room) for phrase in phrases]
+            yield phrases, "" if index is None else story.places[index].short
+
+    def _key_events(self, step: Step, room: int) -> list[Event]:
         """Notes say what a step's messages and declarations would only hint at."""
-        end, notes = self.teller.story.end, _notes(step)
-        if end.kind == "invariant" and step.number == end.step and not notes:
-            return [f"finds {end.name} broken"]
-        if notes:
+        if notes := _notes(step):
             asked = [
                 event
                 for event in step.events
                 if event.kind == "receive" and not self.teller.message(event).reply
             ]
             kept = weightiest(notes, 1 if asked else _MOST_EVENTS_PER_STEP)
-            step = attrs.evolve(step, events=asked[:1] + kept)
-        if self.width < WIDTH:  # Rather a second line than a name that is cut beyond recognition.
-            return _wrapped(self.teller.phrases(step, 2 * room - 10, _MOST_EVENTS_PER_STEP), room)
-        phrases = self.teller.phrases(step, room, _MOST_EVENTS_PER_STEP)
-        return [shorten(phrase, room) for phrase in phrases]
+            wanted = set(map(id, asked[:1] + kept))
+            events = [event for event in step.events if id(event) in wanted or event.key]
+            return weightiest(events, _MOST_EVENTS_PER_STEP)
+        events = weightiest(told_events(step), _MOST_EVENTS_PER_STEP)
+        if any(event.key for event in events):
+            events = [it for it in events if it.key or it.kind not in _UNTOLD_BESIDE_A_KEY]
+        elif any(event.kind in ("send", "receive", "raise") for event in events):
+            events = [event for event in events if event.kind != "close"]
+        # Beside a key event, little is worth a line of its own.
+        minor = _MINOR if any(event.key for event in events) else ("assign",)
+        for event in sorted((it for it in events if it.kind in minor and not it.key), key=weight):
+            length = sum(len(self.teller.event(it, room)) + 2 for it in events)
+            if len(events) > 1 and length > room - _ROOM_FOR_A_PLACE:
+                events.remove(event)
+        return events
 
     def _mark(self, step: Step) -> str:
         end = self.teller.story.end
@@ -157,19 +210,19 @@ class _Table:
             return "!"
         return "*" if step.number == self.deciding else ">" if step.number in self.racing else " "
 
-    def _where(self, step: Step) -> str:
-        place = self.teller.place(step)
-        return "" if place is None else self.teller.story.places[place].short
-
-    def sources(self, steps: list[Step]) -> list[str]:
+    def sources(self, steps: list[Step], racing: list[Place]) -> list[str]:
         story = self.teller.story
-        places: Counter[int] = Counter()
-        for step in steps:
-            if (place := self.teller.place(step)) is not None and place != story.end.place:
-                places[place] += len(steps) if step.number == self.deciding else 1
-        shown = [place for place, _ in places.most_common(_MOST_SOURCE_LINES)]
-        shown.sort(key=lambda place: (story.places[place].file, story.places[place].line))
-        return [""] * bool(shown) + [f"  {_source(story, p, self.width - 2)}" for p in shown]
+        keys = (it for step in steps for it in step.events if it.key and it.kind in OF_VARIABLES)
+        places = Counter(event.place for event in keys)
+        for step in () if racing and places else steps:
+            places[self.teller.place(step)] += len(steps) if step.number == self.deciding else 1
+        ranked = [*racing, *(story.places[it] for it, _ in places.most_common() if it is not None)]
+        by_line = {(place.file, place.line): place for place in ranked}
+        if story.end.place is not None and story.end.kind != "deadlock":  # The opening has it.
+            failing = story.places[story.end.place]
+            by_line.pop((failing.file, failing.line), None)
+        shown = [by_line[line] for line in sorted(islice(by_line, _MOST_SOURCE_LINES))]
+        return [""] * bool(shown) + [f"  {_source(place, self.width - 2)}" for place in shown]
 
 
 def _notes(step: Step) -> list[Event]:
@@ -178,11 +231,11 @@ def _notes(step: Step) -> list[Event]:
 
 def _only_talks(step: Step) -> bool:
     kinds = {event.kind for event in step.events}
-    return bool(kinds) and kinds <= {"send", "receive", "read", "write", "spawn"}
+    return bool(kinds) and kinds <= {"send", "receive", "read", "write", "spawn", "assign"}
 
 
-def _source(story: Story, place: int, width: int = WIDTH) -> str:
-    return shorten(f"{story.places[place].short}  {story.places[place].code}", width)
+def _source(place: Place, width: int = WIDTH) -> str:
+    return shorten(f"{place.short}  {place.code}", width)
 
 
 def _waits(teller: Teller, with_code: bool) -> list[str]:
@@ -198,8 +251,8 @@ def _waits(teller: Teller, with_code: bool) -> list[str]:
         )
         where = ""
         if wait.place is not None:
-            place = _source(story, wait.place) if with_code else story.places[wait.place].short
-            where = f", at {place}"
+            place = story.places[wait.place]
+            where = f", at {_source(place) if with_code else place.short}"
         lines.append(f"  {story.name(wait.lane)} {doing}{where}")
     if len(story.waits) > _MOST_WAITS:
         lines.append(f"  and {count(len(story.waits) - _MOST_WAITS, 'more task')}")

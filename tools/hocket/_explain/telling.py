@@ -7,7 +7,7 @@ from itertools import pairwise
 import attrs
 
 from hocket._data.schedule import EARLY_CLOCK, is_fault
-from hocket._data.story import CHILDREN, REPLY, Event, Step, Story
+from hocket._data.story import CHILDREN, OF_VARIABLES, REPLY, Event, Step, Story
 from hocket._data.text import shorten
 
 _VERBS = {
@@ -15,7 +15,7 @@ _VERBS = {
     "acquire": "takes", "release": "releases", "set": "sets", "cancel": "cancels",
     "spawn": "starts", "choose": "chooses", "read": "reads", "write": "writes",
     "raise": "raises", "time": "moves time to", "note": "", "fault": "", "split": "",
-    "latency": "",
+    "latency": "", "load": "reads", "change": "", "assign": "",
 }  # fmt: skip
 _ACTIONS = {
     "timer": "fires",
@@ -26,12 +26,13 @@ _ACTIONS = {
 _WEIGHTS = {
     "bounce": 9, "note": 6, "raise": 4, "send": 3, "receive": 3, "acquire": 3, "cancel": 3,
     "release": 2, "set": 2, "write": 2, "read": 2, "choose": 2, "time": 2, "close": 1, "spawn": 1,
+    "change": 3, "load": 2, "assign": 0,
 }  # fmt: skip
-ESSENTIAL = 100
+ESSENTIAL, _KEY = 100, 4
 _LEAST_NAME, _LEAST_VALUE = 12, 24
 
-_REPLY_ADDRESS = re.compile(r"(, )?(\w+=)?<send channel>(?=\)$)")
-_WRAPPED = re.compile(r"\(([^,]+|\([^()]*\)), <send channel>\)")
+_REPLY_ADDRESS = re.compile(r"(, )?(\w+=)?<send (?:channel|stream)>(?=\)$)")
+_WRAPPED = re.compile(r"\(([^,]+|\([^()]*\)), <send (?:channel|stream)>\)")
 _FIRST_KEYWORD = re.compile(r"(?<=\w\()\w+=(?![\d-]|True|False|None)")
 
 
@@ -45,6 +46,7 @@ class Message:
     received: Step | None = None
     to: str | None = None
     reply: bool = False
+    caller: int | None = None  # Where the function that sent it was called.
 
 
 class Teller:
@@ -98,11 +100,12 @@ class Teller:
 
     def ending(self, step: Step, eventful: bool) -> list[str]:
         """How the step stopped, if that is worth saying."""
-        if step.then == "blocks" and (not eventful or step.number in self.never_woke):
+        acted = eventful and any(event.kind not in OF_VARIABLES for event in step.events)
+        if step.then == "blocks" and (not acted or step.number in self.never_woke):
             return [self.waiting(step.waits_for, step.holders)]
         if step.number in self.switched_out:
             return ["is switched out"]
-        if eventful:
+        if acted or (eventful and step.then != "ends"):
             return []
         if is_fault(step.lane) and step.lane != EARLY_CLOCK:
             return ["is injected"]
@@ -120,9 +123,9 @@ class Teller:
         """The source line that says most about the step."""
         if step.number in self.never_woke and step.place is not None:
             return step.place  # Where it is stuck matters more than what it did on the way.
-        placed = [event for event in step.events if event.place is not None]
+        placed = [event for event in step.events if event.place is not None and weight(event)]
         if placed:
-            return max(reversed(placed), key=weight).place
+            return max(reversed(placed), key=_weight_of_its_line).place
         # An actor whose loop is hidden has no line of its own, so show where it was asked.
         asked = (self.message(event).place for event in step.events if event.kind == "receive")
         return next(asked, None) if step.place is None else step.place
@@ -158,7 +161,12 @@ def weightiest(events: Sequence[Event], most: int) -> list[Event]:
 def weight(event: Event) -> int:
     if event.fault:
         return ESSENTIAL
-    return 1 if event.text == "Cancelled" else _WEIGHTS[event.kind]
+    return 1 if event.text == "Cancelled" else _WEIGHTS[event.kind] + _KEY * event.key
+
+
+def _weight_of_its_line(event: Event) -> int:
+    """An actor takes every request at one line, which says less than what it does then."""
+    return _WEIGHTS["receive"] if event.kind == "receive" else weight(event)
 
 
 def _messages(story: Story) -> dict[int, Message]:
@@ -171,6 +179,7 @@ def _messages(story: Story) -> dict[int, Message]:
             message.reply |= event.reply
             if event.kind == "send":
                 message.sent, message.place, message.to = step, event.place, message.to or event.to
+                message.caller = event.caller
             else:
                 message.received, message.to = step, step.lane
     return messages

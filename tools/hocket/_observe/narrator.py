@@ -34,6 +34,8 @@ from hocket._data.story import (
     Wait,
 )
 from hocket._data.text import describe
+from hocket._observe import anyio_on_trio
+from hocket._observe.accesses.tracing import Tracer
 from hocket._observe.traffic import Traffic
 
 # Of a longer run, the story keeps this many steps from each end.
@@ -45,8 +47,11 @@ _MOST_STATE_LINES = 100
 class Narrator(Traffic):
     story: Story
 
-    def __init__(self) -> None:
+    def __init__(self, roots: Sequence[object] = (), steps: int = 0) -> None:
+        """Given the program's `roots`, and about how many `steps` it takes, tells variables too."""
         super().__init__()
+        self._accesses = Tracer(roots, steps, self._place) if roots else None
+        self.tracer = self._accesses.on_call if self._accesses else None
         self._lanes: dict[str, Lane] = {}
         self._names: Counter[str] = Counter()
         self._places: dict[Line, int] = {}
@@ -62,7 +67,9 @@ class Narrator(Traffic):
 
     def run_begins(self, run: Run) -> None:
         self.run = run
-        self._interception = intercept(self.handlers)
+        self._interception = intercept(self.handlers, anyio_on_trio.stream_operations())
+        if self._accesses:
+            self._accesses.run_begins(run)
 
     def step_begins(self, strand: Strand) -> None:
         run, previous = self.run, self._previous_task
@@ -73,9 +80,13 @@ class Narrator(Traffic):
         self._threaded = strand.threaded
         if strand.kind == "task" or strand.threaded:
             step.preempts = previous is not None and previous is not strand
+        if self._accesses:
+            self._accesses.step_begins(run, step)
 
     def step_ends(self, strand: Strand) -> None:
         run, step = self.run, self._step
+        if self._accesses:
+            self._accesses.step_ends()
         parked = run.threads.parked.get(strand) if run.threads else None
         if frames := parked.frames() if parked else strand.task and awaiting(strand.task):
             self._last_place[strand.path] = self._place(user_line(frames))
@@ -159,7 +170,9 @@ class Narrator(Traffic):
             label = getattr(strand, "label", strand.kind)
             return f"{label} of {owner.name}" if owner and not strand.threaded else label
         name = strand.task.name
-        if name.endswith((f".{strand.function}", "<lambda>")):  # Trio's default name.
+        if function := anyio_on_trio.task_function(strand.task):
+            name = function.rpartition("<locals>.")[2]
+        elif name.endswith((f".{strand.function}", "<lambda>")):  # Trio's default name.
             name = strand.function.rpartition("<locals>.")[2]
         return describe(name, 60, str)
 
@@ -173,8 +186,11 @@ class Narrator(Traffic):
     def report(self, event: Event) -> None:
         if len(self._step.events) < _MOST_EVENTS_PER_STEP:
             on_task = self.run.strands.current.kind in ("task", "thread")
-            place = self._place(user_line(current_frames())) if on_task else None
-            self._step.events.append(attrs.evolve(event, place=place))
+            frames = current_frames()
+            place = self._place(user_line(frames)) if on_task else None
+            # `frames` goes on from the frame that was found.
+            caller = self._place(user_line(frames)) if on_task and event.kind == "send" else None
+            self._step.events.append(attrs.evolve(event, place=place, caller=caller))
 
     def raised(self, error: BaseException) -> None:
         cause = first_cause(error)
@@ -208,6 +224,8 @@ class Narrator(Traffic):
 
     def run_ends(self) -> None:
         run = self.run
+        if self._accesses:
+            self._accesses.run_ends()
         with self._interception:
             steps = [*self._head, *self._tail]
             if run.marker.owner is None:

@@ -1,8 +1,9 @@
 """Turns what tasks do with Trio's primitives into the events of a story."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import partial
-from itertools import count
+from itertools import count, islice
+from types import FrameType
 from typing import Any, ClassVar
 
 import trio
@@ -11,8 +12,11 @@ from trio.lowlevel import Task
 from hocket._core import Done, Handler, Observer, Run, Strand, current_frames
 from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
+from hocket._observe import anyio_on_trio
 from hocket._observe.routes import Route, Routes
 from hocket._observe.waiting import Waiting, name_in
+
+_MOST_CANCELLED_RECEIVERS = 100  # That AnyIO passes over, to find one that takes the item.
 
 
 class Probes(Observer):
@@ -37,20 +41,35 @@ class Probes(Observer):
         return self.run.strands.current.task if self.run.observer is self else None
 
     def _send(self, channel: Any, value: object, blocking: bool = False) -> Done | None:
+        receiver = next(iter(channel._state.receive_tasks), None)
+        return self._sending(channel, value, blocking, lambda: receiver)
+
+    def _send_to_stream(self, stream: Any, item: object) -> Done | None:
+        events = islice(stream._state.waiting_receivers, _MOST_CANCELLED_RECEIVERS)
+        waiting = [(event, anyio_on_trio.task_waiting_for(event)) for event in events]
+
+        def receiver() -> Task | None:
+            return next((task for event, task in waiting if event.is_set()), None)
+
+        return self._sending(stream, item, _is_within("send"), receiver)
+
+    def _sending(
+        self, channel: object, value: object, blocking: bool, given_to: Callable[[], Task | None]
+    ) -> Done | None:
         if (task := self._task) is None:
             return None
         number, route = next(self._numbers), self._routes.of(channel)
-        receiver = next(iter(channel._state.receive_tasks), None)
 
         def done(_: object, error: BaseException | None) -> None:
-            if isinstance(error, trio.BrokenResourceError):
+            # By name, since AnyIO has errors of its own.
+            if type(error).__name__ == "BrokenResourceError":
                 self.report(Event("bounce", describe(value), to=_path(route.reader)))
                 return
             if error is not None:
-                if not (blocking and isinstance(error, trio.WouldBlock)):
+                if not (blocking and type(error).__name__ == "WouldBlock"):
                     return
                 self._offered[task] = number
-            elif receiver is not None:
+            elif (receiver := given_to()) is not None:
                 self._handed[receiver] = number
                 route.reader = self.run.runner.tasks.get(receiver)
             else:
@@ -62,11 +81,15 @@ class Probes(Observer):
     def _sent(self, route: Route, value: object, number: int) -> None:
         self._routes.sent(self.run.strands.current, route, value)
         to, reply = _path(route.reader), route.is_reply_for(route.reader)
-        self.report(Event("send", describe(value), message=number, to=to, reply=reply))
+        self._message("send", route, value, message=number, to=to, reply=reply)
 
     def _received(self, channel: object, value: object, number: int | None) -> None:
-        reply = self._routes.of(channel).is_reply_for(self.run.strands.current)
-        self.report(Event("receive", describe(value), message=number, reply=reply))
+        route = self._routes.of(channel)
+        reply = route.is_reply_for(self.run.strands.current)
+        self._message("receive", route, value, message=number, reply=reply)
+
+    def _message(self, kind: EventKind, route: Route, value: object, **details: Any) -> None:
+        self.report(Event(kind, describe(value), channel=route.number, **details))
 
     def _await_message(self, channel: object) -> Done:
         def done(value: object, _: object) -> None:
@@ -76,13 +99,23 @@ class Probes(Observer):
         return done
 
     def _receive(self, channel: Any, blocking: bool = False) -> Done | None:
+        state = channel._state
+        return self._receiving(channel, blocking, state.data, next(iter(state.send_tasks), None))
+
+    def _receive_from_stream(self, stream: Any) -> Done | None:
+        state = stream._state
+        sender = anyio_on_trio.task_waiting_for(next(iter(state.waiting_senders), None))
+        return self._receiving(stream, _is_within("receive"), state.buffer, sender)
+
+    def _receiving(
+        self, channel: object, blocking: bool, buffer: Sized, sender: Task | None
+    ) -> Done | None:
         if (task := self._task) is None:
             return None
-        state, route = channel._state, self._routes.of(channel)
+        route = self._routes.of(channel)
         route.reader, buffered = self.run.strands.current, route.buffered
-        if not state.data:
+        if not buffer:
             buffered.clear()
-        sender = next(iter(state.send_tasks), None)
 
         def done(value: object, error: BaseException | None) -> None:
             if error is not None:
@@ -106,6 +139,15 @@ class Probes(Observer):
 
         return done
 
+    def _park(self, lot: object) -> Done | None:
+        """With `fast_acquire`, AnyIO waits in the lot of Trio's lock, without asking the lock."""
+        caller = next(frame for frame, _ in current_frames() if not _is_own(frame))
+        if not anyio_on_trio.is_anyios(caller):
+            return None
+        return partial(
+            self._acted, "acquire", anyio_on_trio.wrapped_by(anyio_on_trio.own_object(caller))
+        )
+
     def _act(self, primitive: object, *_: object, kind: EventKind, **__: object) -> Done:
         return partial(self._acted, kind, primitive)
 
@@ -120,6 +162,10 @@ class Probes(Observer):
                 holders.append(task)
             elif holders:
                 holders.remove(task if task in holders else holders[0])
+        if called := anyio_on_trio.method_called(current_frames()):
+            primitive, method = called
+            if not anyio_on_trio.noun_of(primitive) or (kind == "set" and method != "set"):
+                return  # A part of how AnyIO works, such as the event that wakes a receiver.
         self.report(Event(kind, name_in(current_frames(), primitive)))
 
     handlers: ClassVar[Mapping[str, Handler]] = {
@@ -128,7 +174,12 @@ class Probes(Observer):
         "receive": _receive,
         "receive or block": partial(_receive, blocking=True),
         "await message": _await_message,
+        "send to stream": _send_to_stream,
+        "receive from stream": _receive_from_stream,
+        "await item": _await_message,
+        "close stream": partial(_act, kind="close"),
         "await lock": _await_lock,
+        "park": _park,
         "close sender": partial(_act, kind="close"),
         "close receiver": partial(_act, kind="close"),
         "set event": partial(_act, kind="set"),
@@ -136,6 +187,17 @@ class Probes(Observer):
         "acquire": partial(_act, kind="acquire"),
         "release": partial(_act, kind="release"),
     }
+
+
+def _is_own(frame: FrameType) -> bool:
+    module: str = frame.f_globals.get("__name__", "")
+    return module.startswith("hocket.")
+
+
+def _is_within(method: str) -> bool:
+    """Whether the operation was called by this method of AnyIO's, which blocks if it must."""
+    caller = next(frame for frame, _ in current_frames() if not _is_own(frame))
+    return anyio_on_trio.is_anyios(caller) and caller.f_code.co_name == method
 
 
 def _path(strand: Strand | None) -> str | None:

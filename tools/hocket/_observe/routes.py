@@ -4,7 +4,7 @@ import gc
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import count, islice
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,6 +12,7 @@ import attrs
 import trio
 
 from hocket._core import Strand
+from hocket._observe.anyio_on_trio import SEND_STREAM
 
 _MOST_DEPTH, _MOST_PARTS = 3, 30
 _CONTAINERS = (list, tuple, dict, deque, set, frozenset)
@@ -23,6 +24,7 @@ class Route:
     """What is known of one channel."""
 
     state: weakref.ref[Any]  # A strong reference would keep the messages in it alive.
+    number: int
     buffered: deque[int] = attrs.Factory(deque)  # The numbers of those messages.
     reader: Strand | None = None  # The last task that tried to receive.
     sends: int = 0
@@ -37,12 +39,13 @@ class Route:
 class Routes:
     def __init__(self) -> None:
         self._routes: dict[int, Route] = {}
+        self._numbers = count(1)
 
     def of(self, channel: Any) -> Route:
         state = channel._state
         route = self._routes.get(id(state))
         if route is None or route.state() is not state:  # The id may have been another channel's.
-            route = self._routes[id(state)] = Route(weakref.ref(state))
+            route = self._routes[id(state)] = Route(weakref.ref(state), next(self._numbers))
         return route
 
     def sent(self, sender: Strand, route: Route, message: object) -> None:
@@ -60,7 +63,7 @@ class Routes:
 
 def _send_channels(value: object, depth: int) -> Iterator[object]:
     """Looks through the collector's eyes, which runs none of the user's code."""
-    if type(value) is trio.MemorySendChannel:
+    if type(value) is trio.MemorySendChannel or type(value).__name__ == SEND_STREAM:
         yield value
     elif depth and not issubclass(type(value), _OPAQUE):
         for part in islice(_parts(value), _MOST_PARTS):

@@ -18,6 +18,7 @@ from hocket._core import (
     user_line,
 )
 from hocket._data.story import A_THREAD, CHILDREN, REPLY, Event, EventKind
+from hocket._observe import anyio_on_trio
 from hocket._observe.routes import Routes
 from hocket._world.network.endpoint import Endpoint
 
@@ -32,9 +33,10 @@ _NOUNS: dict[type, str] = {
     trio.MemoryReceiveChannel: "channel",
     trio.CancelScope: "scope",
 }
-_PREFIXES: dict[type, str] = {
-    trio.MemorySendChannel: "room in ",
-    trio.MemoryReceiveChannel: "a message on ",
+_A_MESSAGE = "a message on "
+_PREFIXES = {
+    **dict.fromkeys(["MemorySendChannel", anyio_on_trio.SEND_STREAM], "room in "),
+    **dict.fromkeys(["MemoryReceiveChannel", anyio_on_trio.RECEIVE_STREAM], _A_MESSAGE),
 }
 _FUNCTIONS = {
     "sleep_until": "its sleep to end",
@@ -57,22 +59,27 @@ class Waiting:
 
     def describe(self, task: Task) -> tuple[str, list[Task]]:
         frames = awaiting(task)
+        if (called := anyio_on_trio.method_called(frames)) and anyio_on_trio.noun_of(called[0]):
+            return self._describe(frames, called[0], _beneath_anyio(frames))
         for frame, _ in _trio_frames(frames):
             awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
             if isinstance(awaited, Endpoint):
                 return awaited.awaited_by(task), []
             if isinstance(awaited, trio.Nursery):
                 return CHILDREN, list(awaited.child_tasks)
-            if type(awaited) is trio.MemoryReceiveChannel:
-                answerer = self._routes.answerer(awaited)
-                if answerer is not None and answerer.task is not None:
-                    return REPLY, [answerer.task]
             if type(awaited) in _NOUNS:
-                what = _PREFIXES.get(type(awaited), "") + name_in(frames, awaited)
-                return what, self._holders(awaited)
+                return self._describe(frames, awaited, awaited)
         functions = {frame.f_code.co_name for frame, _ in _trio_frames(frames)}
         known = (text for function, text in _FUNCTIONS.items() if function in functions)
         return next(known, "another task to wake it"), []
+
+    def _describe(self, frames: Frames, awaited: object, trios: object) -> tuple[str, list[Task]]:
+        prefix = _PREFIXES.get(type(awaited).__name__, "")
+        if prefix == _A_MESSAGE:
+            answerer = self._routes.answerer(awaited)
+            if answerer is not None and answerer.task is not None:
+                return REPLY, [answerer.task]
+        return prefix + name_in(frames, awaited), self._holders(trios)
 
     def describe_parked(self, parked: Parked) -> tuple[str, Strand | None]:
         if isinstance(parked.what, str):
@@ -105,6 +112,11 @@ class Waiting:
         return []
 
 
+def _beneath_anyio(frames: Frames) -> object:
+    innermost = next(frame for frame, _ in frames if anyio_on_trio.is_anyios(frame))
+    return anyio_on_trio.wrapped_by(anyio_on_trio.own_object(innermost))
+
+
 def _as_used(frames: Frames, primitive: object) -> tuple[object, str]:
     """The event, queue or the like that is built on `primitive`, and the method that was called."""
     method = ""
@@ -127,7 +139,7 @@ def _named(frames: Frames, primitive: object) -> str:
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     for frame, line in frames:
         if not frame.f_globals.get("__name__", "").startswith(
-            ("trio.", "hocket._core.", "hocket._world.")
+            ("trio.", "anyio.", "hocket._core.", "hocket._world.")
         ):
             return
         yield frame, line
@@ -135,7 +147,7 @@ def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameTyp
 
 def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = "") -> str:
     """Such as "lock `self.lock`": the primitive's kind, and its name in the user's code."""
-    noun = noun or _NOUNS[type(primitive)]
+    noun = noun or anyio_on_trio.noun_of(primitive) or _NOUNS[type(primitive)]
     found = user_frame(frames)
     name = found and _variable_holding(found[0], primitive)
     return f"{noun} `{name}`" if name else f"{'an' if noun[0] == 'e' else 'a'} {noun}"

@@ -1,17 +1,19 @@
 """`hocket.replay`: run a saved schedule again."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
 
+from hocket._core import Run, Stuck, is_being_debugged
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.story import Story
 from hocket._data.trace import Trace
 from hocket._execute.following import Diverged, narrate
-from hocket._execute.harness import open_harness
+from hocket._execute.harness import Harness, open_harness
 from hocket._execute.loading import is_file
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, resolve
@@ -64,7 +66,7 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
     with open_harness(
         target, Settings(seed=saved.seed, faults=saved.faults, model=saved.model, out=None)
     ) as harness:
-        run, story = narrate(harness, saved.recording, saved.story.lanes)
+        run, story = _told(harness, saved)
     _check_steps(saved.story, story)
     was, end = saved.story.end, story.end
     # Line numbers move when a file is edited, so they are not compared.
@@ -93,6 +95,20 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
         assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
     )
+
+
+def _told(harness: Harness, saved: Trace) -> tuple[Run, Story]:
+    """With its variables, unless that would displace a debugger, or the program notices."""
+    recording, lanes = saved.recording, saved.story.lanes
+    if not is_being_debugged():
+        if any(step.accesses for step in saved.story.steps):  # It was traced before, unharmed.
+            return narrate(harness, recording, lanes, variables=True)
+        with suppress(Diverged, Stuck):
+            run, story = narrate(harness, recording, lanes, variables=True)
+            if story.end.signature == recording.signature:
+                return run, story
+        harness.control.refusal = None
+    return narrate(harness, recording, lanes)
 
 
 def _check_steps(recorded: Story, replayed: Story) -> None:

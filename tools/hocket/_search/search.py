@@ -171,7 +171,7 @@ class Search:
         if wanted or (
             not self.tally.failures and len(passing.schedule) < _MOST_STEPS_CHECKED_BY_LINE
         ):
-            _, story = checked_story(self.harness, passing)
+            _, story = checked_story(self.harness, passing, variables=wanted)
             return save(self.harness, trace_of(self.harness, passing, story)) if wanted else None
         return None
 

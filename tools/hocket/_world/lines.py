@@ -90,14 +90,25 @@ def trace_trios_thread(run: Run) -> None:
     run.defer(partial(_stop, sys.gettrace()))
     # Python 3.12 traces opcodes only if some frame asked for them before tracing began.
     sys._getframe().f_trace_opcodes = True
-    sys.settrace(tracer.on_call)
+    sys.settrace(on_call := _both(tracer.on_call, run.observer and run.observer.tracer))
     for frame, _ in current_frames():
-        frame.f_trace = tracer.on_call(frame, "call", None)
+        frame.f_trace = on_call(frame, "call", None)
 
 
 def trace_this_thread() -> None:
-    if PART.tracer is not None:
-        sys.settrace(PART.tracer.on_call)
+    observer = active.run and active.run.observer
+    if on_call := _both(PART.tracer and PART.tracer.on_call, observer and observer.tracer):
+        sys.settrace(on_call)
+
+
+def _both(first: Any, second: Any) -> Any:
+    """A thread has only one trace function, and an observer may need it too."""
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        frame.f_trace = _both(first(frame, event, argument), second(frame, event, argument))
+        return frame.f_trace
+
+    return trace if first and second else first or second
 
 
 def _stop(before: Any) -> None:

@@ -11,10 +11,12 @@ from hocket._data.text import describe
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.resuming import Resumed
 from hocket._explain.oldest_first import age
+from hocket._explain.variables import with_variables
 from hocket._observe.narrator import Narrator
 from hocket.play.moves import Move
 from hocket.play.variables import Variables, variables_of
 
+_STEPS_IN_A_MOVE = 200  # A guess, by which the tracer shares out its budget.
 _NAMES = {CLOCK: "clock", EARLY_CLOCK: "early clock"}
 
 
@@ -52,12 +54,12 @@ def after(harness: Resumed, move: Move) -> Position:
     """The position to which `move` leads from the harness's prefix."""
     player = _Player(move)
     repeated = steps_in(harness.prefix)
-    watcher = _Watcher(lambda step: move.saw(step, step.number > repeated))
+    watcher = _Watcher(harness, lambda step: move.saw(step, step.number > repeated))
     with harness.begin(player, harness.random_seed, watcher) as run:
         harness.drive(run, player, harness.settings.max_steps)
         if run.ending is None:
             finish_fairly(harness, run, harness.settings.max_steps)
-    story, recording = watcher.story.without_bookkeeping(), run.recording
+    story, recording = with_variables(watcher.story.without_bookkeeping()), run.recording
     if player.asks:
         # The step went on with a made-up answer, so none of it counts.
         whole = max(i for i, entry in enumerate(run.strands.schedule) if isinstance(entry, str))
@@ -105,8 +107,8 @@ class _Player(Scheduler):
 class _Watcher(Narrator):
     question: Question | None = None
 
-    def __init__(self, on_step: Callable[[Step], None]) -> None:
-        super().__init__()
+    def __init__(self, harness: Resumed, on_step: Callable[[Step], None]) -> None:
+        super().__init__(harness.roots, steps_in(harness.prefix) + _STEPS_IN_A_MOVE)
         self._on_step = on_step
 
     def step_ends(self, strand: Strand) -> None:

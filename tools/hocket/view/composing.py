@@ -9,7 +9,7 @@ from hocket._data.schedule import CLOCK, EARLY_CLOCK, MAIN, is_fault, parent_pat
 from hocket._data.story import Step, Story
 from hocket._data.text import count
 from hocket._data.trace import Trace
-from hocket._explain.race import deciding_choice, explain, find_race, instead
+from hocket._explain.race import deciding_choice, explain, find_race, instead, told_around
 from hocket._explain.report import mishap_lines
 from hocket._explain.telling import Teller
 from hocket.view.diagram import Arrow, Banner, Diagram, Item, Label, Lifeline, Mark, Row
@@ -50,9 +50,8 @@ def compose(trace: Trace) -> Composed:
     ending = _ending(story)
     verdict, detail = ending.title, "; ".join(ending.lines)
     if nearest is None:
-        return Composed(
-            title, verdict, detail, " ".join(mishap_lines(trace)), _composition(story, {}), None
-        )
+        run = _composition(told_around(None, story), {})
+        return Composed(title, verdict, detail, " ".join(mishap_lines(trace)), run, None)
 
     race, other = find_race(story, nearest), instead(story, nearest)
     here: Callouts = defaultdict(list)
@@ -69,8 +68,9 @@ def compose(trace: Trace) -> Composed:
         texts = ["Here this comes first", "Here this comes second"]
         for number, text in zip(race.passing_steps, texts, strict=False):
             there[number].append(("race", text))
-    run = _composition(story, here)
-    return Composed(title, verdict, detail, cause, run, _composition(nearest.story, there, run))
+    run = _composition(told_around(race, story), here)
+    passing = told_around(race, nearest.story, is_passing=True)
+    return Composed(title, verdict, detail, cause, run, _composition(passing, there, run))
 
 
 def unmarked(story: Story) -> Diagram:

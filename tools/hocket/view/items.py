@@ -11,7 +11,7 @@ from hocket.view.diagram import Arrow, Item, Label, LabelStyle
 
 _MOST_EVENTS, _MOST_WAITS = 30, 6
 _LABEL_LENGTH = 60
-_INCIDENTAL = ("read", "write", "close", "spawn")
+_INCIDENTAL = ("read", "write", "close", "spawn", "load")
 
 
 def every_item(teller: Teller, step: Step) -> list[Item]:
@@ -40,7 +40,7 @@ def key_items(teller: Teller, step: Step) -> list[Item]:
         # The banner tells of the failure, and a cancellation here is only its echo.
         events = [event for event in events if event.kind not in ("raise", "cancel")]
     if any(event.kind in ("send", "receive", "note") for event in events):
-        events = [event for event in events if event.kind not in _INCIDENTAL]
+        events = [event for event in events if event.kind not in _INCIDENTAL or event.key]
     items = [_item(teller, step, event) for event in events if event.kind != "spawn"]
     items = [item for item in items if item.style != "aside"]
     # Otherwise a message is unread only because the run stops.
@@ -50,9 +50,10 @@ def key_items(teller: Teller, step: Step) -> list[Item]:
         names = {event.text for event in step.events if event.kind == "spawn"}
         started = [lane for lane in step.woke[:_MOST_EVENTS] if story.name(lane) in names]
         items += [Arrow("starts", step.lane, lane, "starts") for lane in started]
-    if not step.events and step.number in teller.switched_out and step.place is not None:
+    quiet = all(event.kind == "assign" for event in step.events)
+    if quiet and step.number in teller.switched_out and step.place is not None:
         items.append(Label("action", step.lane, f"pauses at {story.places[step.place].short}"))
-    elif not step.events and story.lanes[step.lane].kind in ("timer", "thread"):
+    elif quiet and story.lanes[step.lane].kind in ("timer", "thread"):
         items += [Label("action", step.lane, text) for text in teller.ending(step, False)]
     return items
 
@@ -64,7 +65,7 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
     if event.kind in MISHAPS:  # The row's callout tells it.
         return Label("stuck", lane, "crashes" if lane in step.withdrew else f"▲ {event.kind}")
     if event.kind not in ("send", "receive", "bounce"):
-        minor = event.kind in ("close", "spawn") or event.text == "Cancelled"
+        minor = event.kind in ("close", "spawn", "assign") or event.text == "Cancelled"
         return _label("aside" if minor else "action", teller, lane, event)
     message, other = teller.message(event), teller.other_end(event)
     if other is None or other == lane:

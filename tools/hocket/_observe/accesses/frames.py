@@ -1,0 +1,46 @@
+"""Reads the variables of a running frame where the interpreter keeps them.
+
+`f_locals` will not do. It hides the cells, which alone tell whether two tasks share a variable, and
+before Python 3.13 it leaves a copy behind that keeps every value alive.
+"""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from hocket._observe.state.facets import UNSET
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
+_TAG = 0b11  # From Python 3.14, these bits of a reference say who owns it.
+_word_at = ctypes.c_size_t.from_address
+
+
+def _first_slot() -> int | None:
+    """Found by experiment, within a generator's own memory. None if the layout is another."""
+
+    def probe(first: object, second: object) -> Iterator[None]:
+        yield
+
+    marks = [object(), object()]
+    generator: Any = probe(*marks)
+    data = _word_at(id(generator.gi_frame) + _DATA).value
+    end = id(generator) + generator.__sizeof__()
+    if sys.implementation.name != "cpython" or not id(generator) < data < end:
+        return None
+    words = [_word_at(address).value & ~_TAG for address in range(data, end, _WORD)]
+    wanted = list(map(id, marks))
+    return next((_WORD * n for n in range(len(words)) if words[n : n + 2] == wanted), None)
+
+
+_FIRST_SLOT = _first_slot()
+READABLE = _FIRST_SLOT is not None
+
+
+def slot(frame: FrameType, index: int) -> Any:
+    """A local's value, or its cell. The frame must be running."""
+    assert _FIRST_SLOT is not None
+    word = _word_at(_word_at(id(frame) + _DATA).value + _FIRST_SLOT + _WORD * index).value & ~_TAG
+    return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else UNSET

@@ -1,0 +1,235 @@
+"""Follows the program's code an instruction at a time, within a budget for each step."""
+
+import ast
+import linecache
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from inspect import CO_OPTIMIZED
+from types import CodeType, FrameType
+from typing import Any
+
+from hocket._core import Line, Run, is_atomic, is_users
+from hocket._data.story import Step
+from hocket._observe.accesses.frames import READABLE
+from hocket._observe.accesses.glances import glance, is_code
+from hocket._observe.accesses.ledger import CONTAINERS, Ledger, Mention
+from hocket._observe.accesses.operands import Scope, Spot
+from hocket._observe.accesses.sites import Site, Sites, sites_of
+from hocket._observe.state.facets import UNSET
+from hocket._observe.state.owners import Owner, Owners
+
+LAST_STEPS = 2_000  # Of a longer run, only these are followed.
+# Counted, not timed, so that one seed gives one trace. The first two are shared out among steps.
+_ACCESSES, _EVENTS = 40_000, 2_000_000
+_LEAST_ACCESSES, _MOST_ACCESSES, _MOST_EVENTS = 20, 1_000, 300_000
+_MOST_VISITS = 30  # To one line or function, in one step.
+
+
+class Tracer:
+    def __init__(
+        self, roots: Iterable[object], steps: int, place_of: Callable[[Line], int | None]
+    ) -> None:
+        """`steps` is about as many as the run will take."""
+        self._owners = Owners(roots)
+        self._owner: dict[str, Owner] = {}
+        self._first_step = steps - LAST_STEPS
+        followed = max(1, min(steps, LAST_STEPS))
+        self._most_accesses = max(_LEAST_ACCESSES, min(_ACCESSES // followed, _MOST_ACCESSES))
+        self._most_events = min(_EVENTS // followed, _MOST_EVENTS)
+        self.ledger = Ledger(place_of)
+        self._on = self._installed = self._cut_short = False
+        # What is left of this step's budget. The program and its libraries each have accesses.
+        self._events = self._most_events
+        self._left = dict.fromkeys((False, True), self._most_accesses)
+        self._share_spent = 0.0  # Of the run's, which a run that goes on for longer uses up.
+        self._visits: Counter[tuple[int, int]] = Counter()
+        self._wanted: set[str] = set()
+        self._results: dict[str, object] = {}
+        self._stores: list[tuple[Spot, Mention, str]] = []  # About to be made.
+        self._frames: dict[_Frame, None] = {}  # Those that have a container in use.
+
+    def step_begins(self, run: Run, step: Step) -> None:
+        self._run, self.ledger.step = run, step
+        self._on = READABLE and step.number > self._first_step and self._share_spent <= 1
+        self._events, self._cut_short = self._most_events, False
+        self._left = dict.fromkeys((False, True), self._most_accesses)
+        if not self._on:
+            self._give_up()
+        elif not self._installed and not self._switches_threads():
+            self._installed = True
+            sys._getframe().f_trace_opcodes = True  # Python 3.12 must be asked before it begins.
+            sys.settrace(self.on_call)
+
+    def step_ends(self) -> None:
+        accesses = self._most_accesses - min(self._left.values())
+        self._share_spent += max(accesses / _ACCESSES, (self._most_events - self._events) / _EVENTS)
+        self._on = False
+        self._finish_stores()
+        for frame in list(self._frames):
+            self._finish_line(frame)
+        self._visits.clear()
+        self._results.clear()
+        self.ledger.end_step(self._cut_short)
+        self.ledger.let_go()
+
+    def run_begins(self, run: Run) -> None:
+        run.defer(partial(sys.settrace, sys.gettrace()))
+
+    def run_ends(self) -> None:
+        self.step_ends()
+        self.ledger.close()
+
+    def _switches_threads(self) -> bool:
+        """Then another tracer calls this one, and needs every event that it asked for."""
+        return self._run.threads is not None and self._run.threads.tracing
+
+    def on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        if not self._on:
+            return None
+        self._events -= 1
+        if self._events < 0:
+            self._give_up()
+            return None
+        code = frame.f_code
+        if (owner := self._owner.get(code.co_filename)) is None:
+            owner = self._owner[code.co_filename] = self._owner_of(frame)
+        if owner == "machinery" or not code.co_flags & CO_OPTIMIZED or self._is_hot(code, 0):
+            return None  # The flag is missing from the body of a module or a class.
+        if not self._left[owner == "library"] or is_atomic(frame):
+            self._cut_short = True
+            return None
+        sites = sites_of(code, code.co_filename)
+        self._wanted |= sites.results
+        frame.f_trace = _Frame(self, sites, owner == "library").on_event
+        frame.f_trace_opcodes = True
+        return frame.f_trace
+
+    def _owner_of(self, frame: FrameType) -> Owner:
+        """Of a library, only the modules that await are followed: the rest is mostly parsing."""
+        file, names = frame.f_code.co_filename, frame.f_globals
+        if "__tracebackhide__" in names or (file.startswith("<") and not is_users(frame)):
+            return "machinery"
+        owner = self._owners.of_globals(names)
+        if owner == "library" and not any("await " in line for line in linecache.getlines(file)):
+            return "machinery"
+        return owner
+
+    def _is_hot(self, code: CodeType, line: int) -> bool:
+        visits = self._visits[id(code), line] = self._visits[id(code), line] + 1
+        self._cut_short |= visits > _MOST_VISITS
+        return visits > _MOST_VISITS
+
+    def _give_up(self) -> None:
+        """Until the next step."""
+        self._on, self._cut_short = False, True
+        if self._installed and sys.gettrace() == self.on_call:
+            self._installed = False
+            sys.settrace(None)
+
+    def on_event(self, state: "_Frame", frame: FrameType, event: str, result: object) -> None:
+        if not self._on:
+            return
+        if self._stores:
+            self._finish_stores()
+        if state.locals:
+            self._finish_locals(state, frame)
+        if event == "opcode":
+            if (sites := state.sites.by_offset.get(frame.f_lasti)) and not state.hot:
+                for site in sites:
+                    self._visit(state, Scope(frame, state.sites, self._results), site)
+        elif event == "line":
+            self._begin_line(state, frame)
+        elif event == "return":
+            self._finish_line(state)
+            if frame.f_code.co_name in self._wanted:
+                self._results[frame.f_code.co_name] = result
+
+    def _begin_line(self, state: "_Frame", frame: FrameType) -> None:
+        self._events -= 1
+        if self._events < 0:
+            self._give_up()
+        hot = self._is_hot(frame.f_code, frame.f_lineno)
+        if state.containers and not hot:  # Or else the comparison spans the whole loop.
+            self._finish_line(state)
+        if self._results:
+            self._results.clear()
+        if hot != state.hot:
+            state.hot = hot
+            frame.f_trace_opcodes = not hot or self._switches_threads()
+
+    def _visit(self, state: "_Frame", scope: Scope, site: Site) -> None:
+        node, of_library = site.node, state.of_library
+        if not self._left[of_library]:
+            self._cut_short = True
+            return
+        spot, mention = scope.spot(node), Mention(site.text, site.line, of_library)
+        if spot is None and not isinstance(node, ast.Name):
+            if isinstance(node, ast.Subscript):  # Of which item is unknown, so of all.
+                whole = mention._replace(text=ast.unparse(node.value))
+                self._use(state, scope.value(node.value), whole, True)
+            return
+        value = spot.value() if spot else scope.value(node)
+        if spot and spot.kind != "cell" and isinstance(node, ast.Subscript):
+            mention = mention._replace(text=f"{ast.unparse(node.value)}[{glance(spot.key)}]")
+        if site.stores:
+            self._left[of_library] -= 1
+            if spot:
+                self._stores.append((spot, mention, glance(value)))
+            elif not of_library and not site.text.startswith("_"):
+                state.locals.append((self.ledger.step, site, glance(value)))
+            return
+        is_missing_name = value is UNSET and not isinstance(node, ast.Subscript)
+        if spot and not is_missing_name and not is_code(value):
+            self._left[of_library] -= 1
+            self.ledger.read(spot, mention, value)
+        self._use(state, value, mention, not site.only_indexed)
+
+    def _use(self, state: "_Frame", value: object, mention: Mention, is_read: bool) -> None:
+        """Whatever the line passes a container to may change it, such as `heappush`."""
+        if not issubclass(type(value), CONTAINERS):
+            return
+        if known := state.containers.get(id(value)):
+            state.containers[id(value)] = value, known[1], known[2] or is_read
+            return
+        self._left[state.of_library] = max(0, self._left[state.of_library] - 1)
+        self.ledger.look_at(value)
+        state.containers[id(value)], self._frames[state] = (value, mention, is_read), None
+
+    def _finish_stores(self) -> None:
+        stores, self._stores = self._stores, []
+        for store in stores:
+            self.ledger.wrote(*store)
+
+    def _finish_locals(self, state: "_Frame", frame: FrameType) -> None:
+        scope = Scope(frame, state.sites, {})
+        for step, site, before in state.locals:
+            if after := glance(scope.value(site.node)):
+                self.ledger.assigned(step, Mention(site.text, site.line, False), before, after)
+        state.locals.clear()
+
+    def _finish_line(self, state: "_Frame") -> None:
+        for used in state.containers.values():
+            self.ledger.compare(*used)
+        state.containers.clear()
+        self._frames.pop(state, None)
+
+
+class _Frame:
+    """Holds no reference to the frame itself, which would then outlive its call."""
+
+    def __init__(self, tracer: Tracer, sites: Sites, of_library: bool) -> None:
+        self._tracer = tracer
+        self.sites = sites
+        self.of_library = of_library
+        self.hot = False
+        self.locals: list[tuple[Step, Site, str]] = []  # About to be assigned.
+        self.containers: dict[int, tuple[object, Mention, bool]] = {}  # Used in this line.
+
+    def on_event(self, frame: FrameType, event: str, result: object) -> Any:
+        self._tracer.on_event(self, frame, event, result)
+        if event != "return":
+            return self.on_event
+        frame.f_trace = None  # A coroutine is asked about again when it resumes.
+        return None
