@@ -1,7 +1,6 @@
 """Finds, shrinks, replays and explains races in Trio programs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # Importing `typing` would slow the command, which starts twice.
 
 if TYPE_CHECKING:
     from hocket._data.errors import Refused, Violation
@@ -80,6 +79,8 @@ _MODULES = {
 if not TYPE_CHECKING:  # Type checkers would otherwise accept any name.
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         for module, names in _MODULES.items():
             if name in names.split():
                 globals()[name] = getattr(import_module(f"hocket.{module}"), name)

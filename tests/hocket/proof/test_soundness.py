@@ -194,7 +194,7 @@ def test_the_comparison_notices_a_missing_rule(method, monkeypatch):
         for operation in interception.OPERATIONS
         for owner in operation.owners
         for name in operation.names.split()
-        if f"{owner.__name__}.{name}" != method
+        if f"{getattr(owner, '__name__', owner).rpartition(':')[2]}.{name}" != method
     ]
     monkeypatch.setattr(interception, "OPERATIONS", remaining)
     with pytest.raises(AssertionError, match="the reduced search missed"):

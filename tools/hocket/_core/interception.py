@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
+from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
 import trio
@@ -24,8 +25,6 @@ from trio._core._run import _TaskStatus
 from trio._core._thread_cache import ThreadCache, set_os_thread_name
 from trio._util import ConflictDetector, NoPublicConstructor
 from trio.lowlevel import ParkingLot, RunVar, Task, enable_ki_protection
-from trio.testing import Sequencer
-from trio.testing._memory_streams import _UnboundedByteQueue
 
 from hocket._core import ordering, shortcuts, shortcuts_channels, shortcuts_scopes
 from hocket._core.active import active
@@ -176,7 +175,7 @@ def _enclosed(function: Any, name: str) -> Function:
 
 class Operation(NamedTuple):
     kind: str
-    owners: tuple[type, ...]
+    owners: tuple[type | str, ...]  # By name if slow to import: `trio.testing` imports pytest.
     names: str
     how: Literal["call", "await", "get", "set"] = "call"
 
@@ -234,8 +233,12 @@ OPERATIONS = [
     Operation("write variable", (RunVar,), "set reset"),
     Operation("anything", (Event,), "statistics"),
     Operation("guard", (ConflictDetector,), "__enter__ __exit__"),
-    Operation("anything", (_UnboundedByteQueue,), "put close close_and_wipe"),
-    Operation("anything", (Sequencer,), "__call__"),
+    Operation(
+        "anything",
+        ("trio.testing._memory_streams:_UnboundedByteQueue",),
+        "put close close_and_wipe",
+    ),
+    Operation("anything", ("trio.testing:Sequencer",), "__call__"),
 ]
 
 # These do their work by calling the method above, and block if it cannot. Its kind is then told as
@@ -260,7 +263,7 @@ def intercept(kinds: Collection[str], more: Collection[Operation] = ()) -> Patch
     for kind, owners, names, how in (*OPERATIONS, *more):
         if kind in new:
             wrapper = _telling(kind, how == "await", _MAY_BLOCK.get(kind))
-            for owner in owners:
+            for owner in (resolve_name(it) if isinstance(it, str) else it for it in owners):
                 for name in names.split():
                     wrap.get(how, patches.wrap)(owner, name, wrapper)
     return patches

@@ -23,7 +23,8 @@ _MACHINERY = (
     "_pytest",
 )
 _STEP_LOOP = "hocket._core.stepping"
-_INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
+_PATHS = sysconfig.get_paths()
+_INSTALLED = tuple({_PATHS[name] + os.sep for name in ("stdlib", "purelib", "platlib")})
 
 
 Frames = list[tuple[FrameType, int]]  # Each with its line, inside out.

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from importlib.metadata import entry_points
 
 import attrs
 
@@ -40,6 +39,8 @@ class Target:
 
 def scenarios() -> dict[str, Scenario]:
     """The scenarios of every installed package that offers some."""
+    from importlib.metadata import entry_points  # Slow to import.
+
     points = entry_points(group="hocket.scenarios")
     return {scenario.name: scenario for point in points for scenario in point.load()}
 

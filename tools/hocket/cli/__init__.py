@@ -1,77 +1,30 @@
-"""The `hocket` command. A command's module is imported only when it is used."""
+"""The `hocket` command. It may start again at once, so this module imports next to nothing."""
 
+import gc
 import os
-import subprocess
 import sys
-from importlib import import_module
-from importlib.metadata import entry_points, version
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperGroup
-
-from hocket._data.text import unknown
-
-# Each command's module, and its line in `hocket --help`.
-_COMMANDS = {
-    "list": ("listing", "List the scenarios, each with the flaws that it catches."),
-    "run": ("run", "Sample schedules, and explain the first one that fails."),
-    "prove": ("prove", "Cover every schedule."),
-    "sweep": ("sweep", "Run a grid of searches, and get one row for each."),
-    "replay": ("replay", "Run a saved schedule again."),
-    "view": ("view", "Draw a trace as a page or a diagram."),
-    "play": ("play", "Be the scheduler, and try to break the program."),
-    "mark": ("mark", "Run a teacher's checks against a folder of students' files."),
-}
 
 
-class _LazyGroup(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return [*_COMMANDS, *sorted(entry_points(group="hocket.commands").names)]
+def main() -> None:
+    if {"run", "prove", "sweep", "replay", "play"} & set(sys.argv[1:2]):
+        _fix_string_hashes()
+    # Hocket's own modules make no garbage and last to the end, so no collection need look at them.
+    gc.disable()
+    from hocket.cli.commands import COMMANDS, app, module_of
 
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name in _COMMANDS:
-            app = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}").app
-        elif points := entry_points(group="hocket.commands", name=cmd_name):
-            app = points[cmd_name].load()
-        else:
-            ctx.fail(unknown("command", cmd_name, self.list_commands(ctx)))
-        command = typer.main.get_command(app)
-        command.name = cmd_name
-        return command
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        rows = [
-            (name, _COMMANDS[name][1] if name in _COMMANDS else self.get_command(ctx, name).help)
-            for name in self.list_commands(ctx)
-        ]
-        with formatter.section("Commands"):
-            formatter.write_dl(rows)
+    for name in COMMANDS.keys() & sys.argv[1:2]:
+        module_of(name)
+    gc.freeze()
+    gc.enable()
+    app(prog_name="hocket")
 
 
-app = typer.Typer(
-    cls=_LazyGroup,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+def __getattr__(name: str) -> object:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from hocket.cli.commands import app
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"hocket {version('hocket')}")
-        raise typer.Exit
-
-
-@app.callback()
-def hocket(
-    _: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Find, shrink, replay and explain races in Trio programs."""
+    return app
 
 
 def _fix_string_hashes() -> None:
@@ -90,10 +43,6 @@ def _fix_string_hashes() -> None:
     os.environ.setdefault("PYTHONHASHSEED", "0")
     if os.name == "posix":
         os.execv(sys.executable, command)
+    import subprocess
+
     sys.exit(subprocess.call(command))
-
-
-def main() -> None:
-    if {"run", "prove", "sweep", "replay", "play"} & set(sys.argv[1:2]):
-        _fix_string_hashes()
-    app(prog_name="hocket")

@@ -5,12 +5,14 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
-from typing import Any, NoReturn
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from functools import cache
+from typing import Any, NoReturn, TextIO
 
 import attrs
 import typer
 
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count, printable
 from hocket._search.result import Result
@@ -19,6 +21,7 @@ from hocket.cli.options import parse_parameters
 
 _COLOURS = {"passed": "green", "proved": "green", "failed": "red"}
 _WORST_FIRST = (1, 2, 3, 0)
+_SECONDS_WITHOUT_A_BAR = 0.3
 
 
 def search_targets(
@@ -114,9 +117,18 @@ def _print(result: Result, as_json: bool, every_step: bool, brief: bool = False)
 
 @contextmanager
 def progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
+    """It appears only once a search has lasted longer than its library takes to import."""
     if not (wanted and sys.stderr.isatty()):
         yield None
         return
+    due, terminal = real_seconds() + _SECONDS_WITHOUT_A_BAR, sys.stderr
+    with ExitStack() as shown:
+        bar = cache(lambda: shown.enter_context(_bar(target, terminal)))
+        yield lambda now: bar()(now) if real_seconds() >= due else None
+
+
+@contextmanager
+def _bar(target: str, terminal: TextIO) -> Iterator[OnProgress]:
     from rich import progress
     from rich.console import Console
 
@@ -126,7 +138,7 @@ def progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.fields[runs]:,} runs"),
         progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=Console(file=terminal),
         auto_refresh=False,  # A refreshing thread would compete with the search.
         transient=True,
         redirect_stdout=False,
