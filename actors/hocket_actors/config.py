@@ -12,6 +12,8 @@ from hocket_actors.identity import Agent, Version
 
 @attrs.frozen
 class Role:
+    """What an agent is told, and may use. `spawn` picks one by its name in `Settings`."""
+
     prompt: str = ""
     tools: tuple[str, ...] = ()
 
@@ -60,6 +62,8 @@ def least_recently_used(residents: list[Agent]) -> Iterable[Agent]:
 
 @attrs.frozen(kw_only=True)
 class Config:
+    """The limits and policies with which a tree is opened."""
+
     version: Version = attrs.field(default=Version.V2, converter=Version)
     """Of a new tree. A resumed tree keeps its own, and children inherit."""
     capacity: int = attrs.field(default=3, validator=ge(1))

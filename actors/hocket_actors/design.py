@@ -50,6 +50,8 @@ class Perform(Protocol):
 
 @attrs.frozen(kw_only=True, repr=False)
 class Design:
+    """The actors' classes and the protocols' steps. Replace some with `attrs.evolve`."""
+
     registry: type[Registry] = Registry
     residency: type[Residency] = Residency
     thread_manager: type[ThreadManager] = ThreadManager

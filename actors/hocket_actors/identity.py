@@ -30,6 +30,8 @@ class Version(enum.StrEnum):
 
 @attrs.frozen(repr=False)
 class Agent:
+    """One agent's identity, which never changes. Any call takes it as a target."""
+
     thread: ThreadId
     path: AgentPath
     parent: ThreadId | None = None

@@ -15,6 +15,8 @@ MAX_REQUEST_ID_LENGTH = 200
 
 
 class MailKind(enum.StrEnum):
+    """What a mail is, and whether it starts a turn."""
+
     MESSAGE = "message"
     """Queue-only: waits for a turn."""
     TASK = "task"
@@ -27,6 +29,8 @@ class MailKind(enum.StrEnum):
 
 @attrs.frozen(repr=False)
 class Mail:
+    """One message for an agent."""
+
     id: str
     """Unique for its recipient. The Mailbox fills in an empty one."""
     sender: str

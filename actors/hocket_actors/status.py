@@ -6,6 +6,8 @@ import attrs
 
 
 class State(enum.StrEnum):
+    """The kinds of `Status`."""
+
     PENDING_INIT = "pending_init"
     RUNNING = "running"
     INTERRUPTED = "interrupted"
@@ -21,6 +23,8 @@ _EVICTABLE = (State.COMPLETED, State.ERRORED, State.INTERRUPTED)
 
 @attrs.frozen(repr=False)
 class Status:
+    """What an agent is doing, or how its last turn ended."""
+
     state: State
     text: str | None = None
     """A completed turn's answer, or an errored turn's error."""

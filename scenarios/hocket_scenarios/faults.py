@@ -59,6 +59,8 @@ class Faults:
 
 @attrs.frozen
 class FaultInjected(Event):
+    """A fault strikes an operation of a store."""
+
     fault: Mishap
     operation: str
     thread: ThreadId | None

@@ -25,16 +25,20 @@ class Rested(Event):
 
 @attrs.frozen
 class Crashed(Event):
-    pass
+    """The process dies, and leaves only what is on the disk."""
 
 
 @attrs.frozen(eq=False)
 class CallBegan(Event):
+    """One of the scenario's callers calls the runtime."""
+
     caller: str
 
 
 @attrs.frozen
 class CallEnded(Event):
+    """That call has returned or raised."""
+
     caller: str
     error: AgentError | None = attrs.field(repr=lambda error: str(error or "none"))
     seconds: float = attrs.field(repr=False)

@@ -18,6 +18,8 @@ from hocket_actors.thread_manager import ListSessions
 
 @attrs.frozen
 class Snapshot:
+    """What every actor and store holds when the runtime is at rest."""
+
     entries: Mapping[ThreadId, Entry]
     permits: Collection[ThreadId]
     occupancy: Occupancy

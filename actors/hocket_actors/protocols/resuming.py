@@ -34,12 +34,16 @@ logger = logging.getLogger("hocket_actors")
 
 @attrs.frozen
 class Skip:
+    """A thread that a resume left out, and why."""
+
     thread: ThreadId
     reason: str
 
 
 @attrs.frozen
 class Resumed:
+    """What a resume brought back."""
+
     status: Status
     """Of the agent that was asked for."""
     agents: tuple[Agent, ...] = ()

@@ -18,6 +18,8 @@ from hocket_actors.tree import Tree
 
 @attrs.frozen
 class Listing:
+    """One row of `list_agents`."""
+
     agent: Agent
     status: Status
     loaded: bool

@@ -19,6 +19,8 @@ STALL_SECONDS = 10_000.0
 
 
 class Fault(enum.Enum):
+    """How an operation on a `MemoryDisk` can go wrong."""
+
     FAIL = "fail"
     """Nothing is done: a full disk, an unavailable database, an index that lags."""
     TEAR = "tear"

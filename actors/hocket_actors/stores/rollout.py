@@ -119,6 +119,8 @@ class Summary:
 
 @attrs.frozen(repr=False)
 class History:
+    """An agent's rollout, as it was read."""
+
     agent: Agent
     turns: int
     status: Status

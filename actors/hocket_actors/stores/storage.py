@@ -14,6 +14,8 @@ Args = TypeVarTuple("Args")
 
 
 class Operation(enum.Enum):
+    """What the runtime asks of its stores. A fault strikes one of these."""
+
     ROLLOUT_LIST = "rollout", "list"
     ROLLOUT_READ = "rollout", "read"
     ROLLOUT_CREATE = "rollout", "create"

@@ -265,6 +265,7 @@ class Driver(Operator):
 
 @contextlib.asynccontextmanager
 async def open_driver(config: Config, design: Design = DESIGN) -> AsyncIterator[Driver]:
+    """Starts the real actors, behind the model's `apply` and `view`."""
     async with trio.open_nursery() as nursery:
         driver = Driver(nursery, config, design)
         await driver.boot()

@@ -37,6 +37,8 @@ _LOOK = "the tree at rest"
 
 @attrs.frozen
 class Race:
+    """Operations to make at once, for `check_race`."""
+
     config: Config
     before: tuple[op.Operation, ...]
     """Done one at a time, to set the scene."""

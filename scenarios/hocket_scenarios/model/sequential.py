@@ -42,6 +42,8 @@ class Thread:
 
 @attrs.define
 class Model:
+    """The runtime with no tasks and no disk: each operation runs until all is at rest."""
+
     config: Config = attrs.field(factory=Config)
     threads: list[Thread] = attrs.Factory(lambda: [Thread("", "/root", None)])
     registry: dict[str, int] = attrs.Factory(lambda: {"/root": ROOT})

@@ -10,11 +10,13 @@ from hocket._data.trace import Trace
 
 @attrs.frozen
 class Failure:
-    kind: str
-    name: str  # The invariant, or the exception's type.
+    """One distinct failure. `hocket.replay(failure.trace)` runs it again."""
+
+    kind: str  #: "exception", "invariant", "deadlock" or "livelock".
+    name: str  #: The invariant, or the exception's type.
     message: str
-    count: int  # The runs that failed in this way.
-    trace: Path | None  # None if traces are not being saved.
+    count: int  #: The runs that failed in this way.
+    trace: Path | None  #: None if traces are not being saved.
     details: Trace = attrs.field(repr=False)
     error: BaseException | None = attrs.field(default=None, repr=False, eq=False)
 

@@ -19,6 +19,8 @@ EXIT_CODES: dict[Verdict, int] = {
 
 @attrs.frozen(kw_only=True)
 class Result:
+    """What `explore`, `prove` or `replay` found. Check `verdict`, and print `report()`."""
+
     target: str
     verdict: Verdict
     seed: int | None = None

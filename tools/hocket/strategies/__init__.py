@@ -12,7 +12,7 @@ from hocket.strategies.profile import Profile
 from hocket.strategies.surw import SURW
 from hocket.strategies.uniform import Uniform
 
-# Each name is a portfolio: run i uses member i modulo its length.
+#: Each name is a portfolio: run i uses member i modulo its length.
 STRATEGIES: dict[str, Sequence[type[Strategy]]] = {
     "auto": (Hold, SURW, Priorities, Hold, Uniform, Hold, POS, SURW, Hold, PCT),
     "random": (Uniform,),

@@ -36,6 +36,7 @@ class Strategy(Scheduler):
         return ready.pop(self.select(ready) if len(ready) > 1 else 0)
 
     def choose(self, options: int) -> int:
+        """Returns the index of the option that `hocket.choose` gives."""
         return self.rng.randrange(options)
 
     def deviate(self, opportunity: Opportunity) -> int:

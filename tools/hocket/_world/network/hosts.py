@@ -40,12 +40,12 @@ class Host:
     def __init__(
         self, machine: Machine, nursery: trio.Nursery, function: Callable[[], Awaitable[object]]
     ) -> None:
-        self.name = machine.name
-        self.address = machine.address
-        self.durable: dict[Any, Any] = {}  # What a crash leaves alone.
-        self.boots = 0
-        self.running = False
-        self.result: Any = None  # What its function last returned.
+        self.name = machine.name  #: It resolves to `address`.
+        self.address = machine.address  #: Its IPv4 address.
+        self.durable: dict[Any, Any] = {}  #: What a crash leaves alone.
+        self.boots = 0  #: How often its function has been started.
+        self.running = False  #: Whether it is up.
+        self.result: Any = None  #: What its function last returned.
         self._machine = machine
         self._nursery = nursery
         self._function = function
@@ -136,6 +136,7 @@ class Network:
     def start_soon(
         self, name: str, function: Callable[..., Awaitable[object]], *args: object
     ) -> Host:
+        """Boots a host that runs `function(*args)`."""
         machines = self._simulation.machines
         if not (isinstance(name, str) and _NAME.fullmatch(name)) or name.endswith("localhost"):
             self._run.refuse(f"a host needs a lower-case DNS name, not {describe(name, 60)}")
@@ -180,6 +181,7 @@ class Network:
         self._block(self._simulation.partitioned, "partitions", these, those)
 
     def repair(self, these: Names | None = None, those: Names | None = None) -> None:
+        """Ends a partition, or with no names every one."""
         self._unblock(self._simulation.partitioned, "repairs", these, those)
 
     def hold(self, these: Names, those: Names | None = None) -> None:
@@ -187,6 +189,7 @@ class Network:
         self._block(self._simulation.held, "holds", these, those)
 
     def release(self, these: Names | None = None, those: Names | None = None) -> None:
+        """Ends a hold, or with no names every one."""
         self._unblock(self._simulation.held, "releases", these, those)
 
     def stop_faults(self) -> None:
