@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness bench mutants examples site serve
+.PHONY: run test soundness bench mutants examples pictures site serve lowest newest-trio installs
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -22,6 +22,19 @@ test: .venv/installed-dev
 soundness: .venv/installed-dev playground/node_modules/installed
 	$(BIN)/pytest -n auto --dist worksteal -ra -m soundness
 
+# The tests again, each in an environment of its own. pip cannot pick lowest versions, and uv can.
+lowest newest-trio: .venv/installed-uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@ $(RESOLVE_$@) -e '.[dev]'
+	$(AFTER_$@)
+	.venv/$@/bin/pytest -n auto --dist worksteal -ra -m "not soundness"
+
+RESOLVE_lowest := --resolution lowest-direct
+AFTER_newest-trio := $(BIN)/uv pip install --python .venv/newest-trio --upgrade-package trio trio
+
+installs:
+	PYTHON=$(PYTHON) .ci/installs
+
 bench: .venv/installed-bench
 	PYTHONPATH=tools $(BIN)/python -m benchmarks
 
@@ -32,11 +45,16 @@ mutants: .venv/installed-dev
 examples: .venv/installed-dev
 	$(BIN)/python -m manual.examples $(PAGES)
 
+pictures: .venv/installed-dev
+	$(BIN)/python -m manual.diagram
+	PYTHONPATH=playground $(BIN)/python -m manual.pictures
+
 LESSONS ?= docs/lessons
 PORT ?= 8000
 
 site: .venv/installed-site playground/node_modules/installed
 	PYTHONPATH=playground $(BIN)/python -m hocket_playground.building --lessons "$(LESSONS)"
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env -d .venv/doctrees -c docs . site
 
 serve: site
 	$(BIN)/python -m http.server --bind 127.0.0.1 --directory site $(PORT)
@@ -50,6 +68,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -e .
+	touch $@
+
+.venv/installed-uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python

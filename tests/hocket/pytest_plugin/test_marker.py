@@ -176,6 +176,7 @@ def test_every_public_name_loads():
         hocket.exlpore  # noqa: B018
 
 
+@pytest.mark.skipif(pytest.version_tuple < (8, 4), reason="they use pytest.RaisesGroup")
 def test_trios_own_tests_pass_under_its_own_batches(project):
     modules = [f"trio._tests.test_{name}" for name in ("channel", "sync", "timeouts")]
     result = project.pytester.runpytest_subprocess(
