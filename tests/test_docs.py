@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from manual import PAGES, ROOT
@@ -12,12 +10,6 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 def test_examples_print_what_the_page_shows(page):
     text = page.read_text(encoding="utf-8")
     assert refreshed(text) == text, f"Run `make examples PAGES={page.relative_to(ROOT)}`."
-
-
-@each_page
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
 
 
 def session(text):

@@ -1,4 +1,4 @@
-"""What keeps the manual true: its examples' output, its diagram and its links. Not installed."""
+"""What keeps the manual true: the output of its examples, and its pictures. Not installed."""
 
 from pathlib import Path
 

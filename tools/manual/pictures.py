@@ -1,8 +1,4 @@
-"""Redraws each lesson's picture from its own winning moves, and the README's screenshot.
-
-Run `PYTHONPATH=playground python docs/images/draw.py`. The screenshot needs Chromium, Playwright
-and Pillow.
-"""
+"""`make pictures`: draws each lesson's winning moves, and takes the README's screenshot."""
 
 import io
 import shutil
@@ -18,8 +14,9 @@ import hocket
 from hocket._data import trace as traces
 from hocket.view import render
 from hocket_playground.lessons import Lesson, lessons_in
+from manual import ROOT
 
-IMAGES = Path(__file__).parent
+IMAGES = ROOT / "docs/images"
 
 
 def win(lesson: Lesson) -> traces.Trace:

@@ -1,0 +1,103 @@
+"""The manual's links, its API pages, its diagram, and the site that Sphinx makes of it."""
+
+import inspect
+import re
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from xml.etree import ElementTree
+
+import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+from mdit_py_plugins.anchors import anchors_plugin
+
+from manual import PAGES, ROOT, diagram
+
+MODULES = [
+    *("hocket", "hocket.strategies", "hocket_actors"),
+    *("hocket_scenarios", "hocket_scenarios.model"),
+]
+MARKDOWN = MarkdownIt("commonmark").enable("table").use(anchors_plugin, max_level=3)
+
+
+def public_names():
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def bad_links(pages):
+    """Those that lead nowhere, and those that a browser would fetch from another host."""
+    parsed = {}
+
+    def html(path):
+        if path not in parsed:
+            text = path.read_text(encoding="utf-8")
+            text = MARKDOWN.render(text) if path.suffix == ".md" else text
+            soup = BeautifulSoup(text, "html.parser")
+            parsed[path] = soup, {"", *(tag["id"] for tag in soup.select("[id]"))}
+        return parsed[path]
+
+    for page in pages:
+        for tag in html(page)[0].select("[href], [src]"):
+            link = urlsplit(address := unquote(tag.get("href") or tag.get("src") or ""))
+            target = (page.parent / link.path).resolve() if link.path else page
+            if link.scheme or link.netloc:
+                good = tag.name == "a"
+            else:
+                good = target.exists() and (not link.fragment or link.fragment in html(target)[1])
+            if not good:
+                yield f"{page.name}: {address}"
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    assert list(bad_links([*PAGES, ROOT / "CHANGELOG.md"])) == []
+
+
+def test_a_bad_link_is_noticed(tmp_path):
+    bad = ["gone.md", "page.md#gone", "#gone", "https://example.invalid/picture.png"]
+    good = "[a](#a-title) [b](page.md#a-title) [c](https://example.invalid)"
+    (page := tmp_path / "page.md").write_text(
+        f"# A `title`\n\n{good} " + " ".join(f"![x]({link})" for link in bad)
+    )
+    assert list(bad_links([page])) == [f"page.md: {link}" for link in bad]
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text("utf-8")))
+    assert {page.name for page in (ROOT / "docs").glob("*.md")} - listed == {"index.md"}
+
+
+def test_every_public_class_and_function_has_a_docstring():
+    documentable = [
+        (name, it) for name, it in public_names() if inspect.isclass(it) or inspect.isfunction(it)
+    ]
+    assert [name for name, it in documentable if not it.__doc__] == []
+
+
+def test_the_diagram_shows_the_messages_that_the_actors_send():
+    drawn = {
+        tuple(arrow.find("{*}title").text.split("->")): {
+            label.text.strip() for label in arrow.findall("{*}text")
+        }
+        for arrow in ElementTree.parse(diagram.PICTURE).findall(".//{*}g[@class='edge']")
+    }
+    assert drawn == diagram.traffic(), "Run `python -m manual.diagram`."
+    assert "Save" in drawn["Session", "Worker"] - drawn["Worker", "Session"]
+
+
+@pytest.mark.soundness
+def test_the_site_has_every_public_name_and_no_bad_link(tmp_path):
+    sphinx = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning"]
+    subprocess.run([*sphinx, "-c", ROOT / "docs", ROOT, tmp_path], check=True)
+    pages = list(tmp_path.rglob("*.html"))
+    Path(tmp_path, "index.html").touch()  # The playground's.
+    assert list(bad_links(pages)) == []
+    api = "".join(page.read_text(encoding="utf-8") for page in tmp_path.glob("docs/api*.html"))
+    anchors = set(re.findall(r'id="(?:module-)?([\w.]+)"', api))
+    assert not (missing := dict(public_names()).keys() - anchors), missing
+    styles = "".join(sheet.read_text(encoding="utf-8") for sheet in tmp_path.rglob("*.css"))
+    assert not re.search(r"""(url\(|@import) *["']?(https?:)?//""", styles)
