@@ -3,10 +3,11 @@
 import contextlib
 
 from hocket_actors import State, StoreError
+from hocket_actors.actor import Later
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import Peek
 from hocket_actors.protocols import eviction
-from hocket_actors.residency import Claim, Condemn, Residency
+from hocket_actors.residency import Claim, Condemn, Reserve, Residency
 from hocket_actors.session import GetStatus, Save, Stop
 from hocket_actors.thread_manager import Remove, ThreadManager
 from hocket_actors.tree import Tree
@@ -98,4 +99,17 @@ LATE_EVICTION = flaw(
     "late-eviction",
     "A victim that was stuck is evicted in the end, although its load was refused long before",
     residency=NeverReprieves,
+)
+
+
+class GivesUpOnTheCondemned(Residency):
+    def on_reserve(self, message: Reserve) -> Claim | Later | None:
+        self.condemned.clear()
+        return super().on_reserve(message)
+
+
+REFUSED_TOO_LATE = flaw(
+    "refused-too-late",
+    "A load gives up on a victim that is already being stopped, so it evicts and is refused too",
+    residency=GivesUpOnTheCondemned,
 )

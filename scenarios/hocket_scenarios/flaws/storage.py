@@ -242,3 +242,16 @@ class SharesNoCommit(Mailbox):
 COMMIT_PER_POST = flaw(
     "commit-per-post", "Each post has a commit of its own", mailbox=SharesNoCommit
 )
+
+
+async def link_and_leave_the_task(tree: Tree, child: Agent, task: Mail) -> None:
+    assert child.parent is not None
+    await tree.mailbox.ask(Post(task))
+    await tree.graph.upsert(child.parent, child.thread)
+
+
+TASK_LEFT_BEHIND = flaw(
+    "task-left-behind",
+    "A spawn that cannot write its edge leaves its task in the Mailbox for good",
+    link=link_and_leave_the_task,
+)

@@ -2,9 +2,20 @@
 
 import contextlib
 
-from hocket_actors import Agent, AgentError, EdgeCycle, Resumed, Skip, StoreError, ThreadId, events
+from hocket_actors import (
+    Agent,
+    AgentError,
+    EdgeCycle,
+    Mail,
+    Resumed,
+    Skip,
+    StoreError,
+    ThreadId,
+    events,
+)
 from hocket_actors.config import Setup
 from hocket_actors.identity import ROOT_THREAD
+from hocket_actors.mailbox import Post
 from hocket_actors.protocols import closing, loading, resuming
 from hocket_actors.residency import Claim, Pin, Ticket, Unpin
 from hocket_actors.stores.graph_store import AgentGraphStore
@@ -185,4 +196,17 @@ WOKEN_BEFORE_THE_WALK = flaw(
     "woken-before-the-walk",
     "A resumed agent starts on its mail at once, before its descendants are back",
     rebuild=wake_at_once,
+)
+
+
+async def link_then_post(tree: Tree, child: Agent, task: Mail) -> None:
+    assert child.parent is not None
+    await tree.graph.upsert(child.parent, child.thread)
+    await tree.mailbox.ask(Post(task))
+
+
+EDGE_BEFORE_TASK = flaw(
+    "edge-before-task",
+    "A spawn writes its edge before its task, so a restart can find a child with nothing to do",
+    link=link_then_post,
 )

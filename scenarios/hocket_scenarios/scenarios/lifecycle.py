@@ -7,12 +7,15 @@ import trio
 
 import hocket
 from hocket_actors import Agent, AgentPath, Config, Design, Handle, ThreadId, Version, events
+from hocket_actors.status import INTERRUPTED
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import EdgeStatus, Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import FaultInjected, Faults
 from hocket_scenarios.flaws import registry, residency, storage, topology, turns, waiting
 from hocket_scenarios.world import Call, World
+
+ORPHAN = ThreadId("t0-9")
 
 
 @scenario(
@@ -255,7 +258,7 @@ async def _plant_tree(world: World) -> Agent:
         b = await world.spawn_idle("b")
         await root.close(b)
         path, version = AgentPath("/root/orphan"), world.config.version
-        orphan = Agent(ThreadId("t0-9"), path, root.agent.thread, 1, version=version)
+        orphan = Agent(ORPHAN, path, root.agent.thread, 1, version=version)
         await root.tree.store.create(orphan)
     return a
 
@@ -286,6 +289,9 @@ async def tree_resume(design: Design | None) -> object:
     hocket.sometimes("the whole Open tree came back", len(back) == 3)
     hocket.sometimes("a failing graph left only the root", graph_failed and len(back) == 1)
     hocket.sometimes("a damaged child hid its subtree", not graph_failed and len(back) == 1)
+    async with world.boot() as root:
+        # Or else it could never be evicted.
+        world.expect("an orphan that is resumed", (await root.resume(ORPHAN)).status, INTERRUPTED)
     return {"version": version.value, "back": back}
 
 

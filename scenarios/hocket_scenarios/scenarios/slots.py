@@ -6,7 +6,7 @@ from typing import Literal
 import trio
 
 import hocket
-from hocket_actors import Agent, Config, Design, NoSlot, events
+from hocket_actors import Agent, Config, Design, Handle, NoSlot, events
 from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
@@ -181,3 +181,27 @@ async def stuck_eviction(design: Design | None, *, capacity: int = 2, faults: in
         )
         hocket.sometimes("no victim could go", outcome == "NoSlot")
     return outcome
+
+
+@scenario(
+    "wait-during-eviction",
+    "A victim's wait takes a result as it is saved and stopped, and that write may stall",
+    flaws=[eviction.REFUSED_TOO_LATE],
+    isolated=True,
+)
+async def wait_during_eviction(design: Design | None) -> object:
+    world = World(design, Config(capacity=2, idle_mail="parks"))
+    async with world.boot() as root:
+        victim = Handle(root.tree, await world.spawn_idle("a"))
+        await victim.spawn("helper", "help")
+        await world.rest()
+        await root.unload("a/helper")
+        await root.spawn("busy", "block")
+        async with world.explored(Faults({Operation.ROLLOUT_APPEND: (Fault.STALL,)}, horizon=1)):
+            outcomes = await world.race(
+                {"waiter": partial(victim.wait, "helper"), "loader": partial(root.load, "a/helper")}
+            )
+        evicted = world.count(events.ResidentRemoved) > 0
+        hocket.sometimes("the load gave up on its victim", outcomes["loader"] == "NoSlot")
+        hocket.sometimes("it was too late to give up", outcomes["loader"] == "OutcomeUnknown")
+    return {**outcomes, "evicted": evicted}
