@@ -139,7 +139,15 @@ class Worker(Actor):
         await self.tree.mailbox.ask(Post(result, self.rollout.summary.requesters))
 
     async def on_read_mail(self, message: ReadMail) -> tuple[Mail, ...]:
-        return await self.hand_over(wanted=lambda mail: not mail.triggers)
+        senders_of_tasks: set[str] = set()
+
+        def is_next(mail: Mail) -> bool:
+            """M2: what follows a task in its sender's order is left to that task's turn."""
+            if mail.triggers:
+                senders_of_tasks.add(mail.sender)
+            return mail.sender not in senders_of_tasks
+
+        return await self.hand_over(wanted=is_next)
 
     async def on_take_results(self, message: TakeResults) -> None:
         await self.hand_over(wanted=lambda mail: mail.id in message.ids)

@@ -193,3 +193,16 @@ async def test_mail_that_a_crash_left_in_both_places_is_not_unread(bench, autoju
         assert await root.unread(child) == ()
         assert not await bench.acting_as(child).wait_for_mail()
     assert not set(read) & set(bench.disk.mail.unread())
+
+
+async def test_read_mail_leaves_what_follows_a_task_in_its_senders_order(bench, autojump_clock):
+    async with bench.open() as root:
+        child, other = await bench.spawn("a"), await bench.spawn("b")
+        await root.send(child, "before")
+        # The store refuses the turn's start, so the task stays unread.
+        bench.faults[Operation.ROLLOUT_APPEND] = [Fault.FAIL] * 6
+        await root.follow_up(child, "task")
+        await trio.sleep(60)
+        await root.send(child, "after")
+        await bench.acting_as(other).send(child, "another's")
+        assert texts(await bench.acting_as(child).read_mail()) == ["before", "another's"]
