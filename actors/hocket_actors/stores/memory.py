@@ -31,6 +31,8 @@ class Fault(enum.Enum):
     """Like `UNSYNCED`, but the first half of its bytes never reach the disk, and read as zeros."""
     STALL = "stall"
     """The operation succeeds after `STALL_SECONDS`. As on a real disk, a cancelled caller waits."""
+    LATE = "late"
+    """The operation is done at once, and answers after `STALL_SECONDS`: what it read may be old."""
 
     def __repr__(self) -> str:
         return self.value
@@ -228,16 +230,18 @@ class MemoryStorage:
         fault = self._inject(operation, thread)
         if fault is Fault.STALL:
             await self._stall()
-            fault = None
         self._touch(operation, thread)
-        if fault is not None:
+        if fault is not None and fault not in (Fault.STALL, Fault.LATE):
             if fault is Fault.FAIL or operation is not Operation.ROLLOUT_APPEND:
                 raise StoreError(f"{operation.label} failed (injected: {fault.value})")
             self.rollouts.fault = fault
         try:
-            return work(*args)
+            result = work(*args)
         finally:
             self._leave()
+        if fault is Fault.LATE:
+            await self._stall()
+        return result
 
     def abandon(self) -> None:
         for stall in self._stalls:

@@ -1,6 +1,9 @@
 """Flaws in how mail and results reach their recipient."""
 
 import contextlib
+from collections.abc import Sequence
+
+import trio
 
 from hocket_actors import Agent, AgentError, AgentPath, Mail, Stopped, ThreadId, UnknownAgent
 from hocket_actors.mail import result_mail
@@ -9,6 +12,8 @@ from hocket_actors.protocols import delivery, spawning
 from hocket_actors.registry import Lookup, Release
 from hocket_actors.residency import Unpin
 from hocket_actors.session import AwaitFinal, GetStatus, Session, TakeResults, TurnOver, Wake
+from hocket_actors.stores.rollout import Record
+from hocket_actors.stores.thread_store import RolloutWriter
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
 from hocket_actors.worker import Worker
@@ -179,4 +184,17 @@ EARLY_ACKNOWLEDGEMENT = flaw(
     "early-acknowledgement",
     "A send returns once its target is found, and the mail is delivered in the background",
     deliver=deliver_in_the_background,
+)
+
+
+class YieldsAfterWriting(RolloutWriter):
+    async def append(self, records: Sequence[Record], *, sync: bool) -> None:
+        await super().append(records, sync=sync)
+        await trio.lowlevel.checkpoint()
+
+
+HAND_OVER_INTERRUPTED = flaw(
+    "hand-over-interrupted",
+    "An interrupt can come between writing mail to the history and dropping it from the Mailbox",
+    writer=YieldsAfterWriting,
 )

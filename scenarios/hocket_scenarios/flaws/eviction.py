@@ -7,7 +7,7 @@ from hocket_actors.actor import Later
 from hocket_actors.events import Cause
 from hocket_actors.mailbox import Peek
 from hocket_actors.protocols import eviction
-from hocket_actors.residency import Claim, Condemn, Reserve, Residency
+from hocket_actors.residency import Claim, Condemn, Reserve, Residency, Spare
 from hocket_actors.session import GetStatus, Save, Stop
 from hocket_actors.thread_manager import Remove, ThreadManager
 from hocket_actors.tree import Tree
@@ -112,4 +112,20 @@ REFUSED_TOO_LATE = flaw(
     "refused-too-late",
     "A load gives up on a victim that is already being stopped, so it evicts and is refused too",
     residency=GivesUpOnTheCondemned,
+)
+
+
+class TellsNobody(Residency):
+    def on_spare(self, message: Spare) -> None:
+        thread = message.claim.agent.thread
+        waiting = self.unpark(thread)
+        super().on_spare(message)
+        for self.current in waiting:
+            self.park(thread)
+
+
+SPARED_IN_SILENCE = flaw(
+    "spared-in-silence",
+    "An eviction that is called off frees the gate, and does not wake those who wait at it",
+    residency=TellsNobody,
 )

@@ -7,6 +7,8 @@ import trio
 
 from hocket_actors import Agent, CorruptRollout, Mail, Status, ThreadId
 from hocket_actors.actor import Actor, Envelope
+from hocket_actors.identity import unnamed
+from hocket_actors.mail import result_mail
 from hocket_actors.mailbox import Discard, Mailbox, MailWriter, Peek, Post, Put
 from hocket_actors.protocols import closing, loading
 from hocket_actors.protocols.results import Received
@@ -254,4 +256,33 @@ TASK_LEFT_BEHIND = flaw(
     "task-left-behind",
     "A spawn that cannot write its edge leaves its task in the Mailbox for good",
     link=link_and_leave_the_task,
+)
+
+
+async def look_in_the_wrong_order(
+    tree: Tree, agent: Agent, stored: History | Summary, received: Received
+) -> None:
+    if result := result_mail(agent, stored.turns, stored.status):
+        read = (await tree.store.read(result.recipient)).mail
+        if result not in (*read, *await tree.mailbox.ask(Peek(unnamed(result.recipient)))):
+            await tree.mailbox.ask(Post(result))
+
+
+HISTORY_BEFORE_MAILBOX = flaw(
+    "history-before-mailbox",
+    "Recovery looks for a result in the history and then the Mailbox, and misses one that moves",
+    resend_result=look_in_the_wrong_order,
+)
+
+
+class ClaimsAllIsSynced(RolloutWriter):
+    def __init__(self, store: ThreadStore, history: History) -> None:
+        super().__init__(store, history)
+        self.synced = self.next_ordinal
+
+
+SYNC_ASSUMED = flaw(
+    "sync-assumed",
+    "A reload marks all that it read as synced, so zeros from a later power cut pass for damage",
+    writer=ClaimsAllIsSynced,
 )

@@ -17,7 +17,8 @@ from hocket_actors.config import Setup
 from hocket_actors.identity import ROOT_THREAD
 from hocket_actors.mailbox import Post
 from hocket_actors.protocols import closing, loading, resuming
-from hocket_actors.residency import Claim, Pin, Ticket, Unpin
+from hocket_actors.protocols.results import Received
+from hocket_actors.residency import Claim, Pin, Residency, Ticket, Unpin
 from hocket_actors.stores.graph_store import AgentGraphStore
 from hocket_actors.stores.rollout import History
 from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
@@ -209,4 +210,26 @@ EDGE_BEFORE_TASK = flaw(
     "edge-before-task",
     "A spawn writes its edge before its task, so a restart can find a child with nothing to do",
     link=link_then_post,
+)
+
+
+async def revive_and_let_go(
+    tree: Tree, thread: ThreadId, parent: Agent | None, received: Received
+) -> Pin:
+    pin = await resuming.revive(tree, thread, parent, received)
+    tree.residency.tell(Unpin(pin))
+    return pin
+
+
+class UnpinsOnce(Residency):
+    def on_unpin(self, message: Unpin) -> None:
+        if (resident := self.find(message.pin.agent)) and resident.pins:
+            super().on_unpin(message)
+
+
+EDGE_OPENS_UNPINNED = flaw(
+    "edge-opens-unpinned",
+    "A resume drops its pin before it reopens the edge, so a close can come between",
+    revive=revive_and_let_go,
+    residency=UnpinsOnce,
 )

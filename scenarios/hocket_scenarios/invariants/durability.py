@@ -13,7 +13,7 @@ from hocket_actors.mail import epoch_of_mail
 from hocket_actors.stores.rollout import TurnEnd, converter, decode
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.faults import FaultInjected
-from hocket_scenarios.happenings import Booted
+from hocket_scenarios.happenings import Booted, Crashed
 from hocket_scenarios.invariants.base import Invariant, on
 from hocket_scenarios.snapshot import Snapshot
 
@@ -21,9 +21,21 @@ __tracebackhide__ = True  # A report points at the step that broke the rule, not
 
 
 class Durable(Invariant):
-    """What is acknowledged, read, answered or saved would survive a power cut in that very step."""
+    """What is acknowledged, read, answered or saved would survive a power cut in that very step.
+
+    Nor may zeros in what a crash finds unsynced make the rest unreadable.
+    """
 
     name = "durable"
+
+    @on(Crashed)
+    def crashed(self, event: Crashed) -> None:
+        for thread, file in sorted(self.disk.rollouts.files.items()):
+            if file.synced < len(file.data) and self.synced(thread):
+                try:
+                    decode(thread, file.data[: file.synced] + b"\0" + file.data[file.synced + 1 :])
+                except StoreError as error:
+                    self.fail(f"a power cut could lose a synced history: {error}")
 
     @on(events.MailAcknowledged)
     def acknowledged(self, event: events.MailAcknowledged) -> None:

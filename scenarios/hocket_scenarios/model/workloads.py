@@ -25,6 +25,7 @@ TASKS = ("one", op.BLOCK, op.BLOCK, op.BLOCK, "two", op.SETUP, op.FAIL, op.NUMBE
 REQUEST_IDS = (None, None, "r1", "r1", "r2")
 TIMEOUTS: dict[float | None, float] = {None: 30, 0.5: 10, 20: 20, 1e9: 3600}
 """What a wait asks for, and how long it then lasts."""
+POLICIES: tuple[Literal["blocks", "parks"], ...] = ("blocks", "parks")
 SETTINGS = (
     Settings({"critic": Role("Find fault.", ("read",))}),
     Settings({"critic": Role("Be kind."), "default": Role("Help.")}, Policy(cwd="elsewhere")),
@@ -58,11 +59,10 @@ def any_config(choose: Choose, version: Version | None = None) -> Config:
             max_depth=choose((3, 2, 1), "max_depth"),
             settings=SETTINGS[0],
         )
-    policies: tuple[Literal["blocks", "parks"], ...] = ("blocks", "parks")
     return Config(
         capacity=choose((1, 2, 3, 3), "capacity"),
         max_running=choose((None, None, 1, 2), "max_running"),
-        idle_mail=choose(policies, "idle_mail"),
+        idle_mail=choose(POLICIES, "idle_mail"),
         settings=SETTINGS[0],
     )
 

@@ -1,7 +1,7 @@
 """Workloads that the explorer makes up, and that the sequential model checks."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -63,8 +63,8 @@ class Workload:
         self.model = Model(config or workloads.any_config(hocket.choose))
         self.world = World(design, self.model.config, self.behave)
         self.operator = Operator(self.world.disk)
-        self.kinds: Sequence[type] = ()
-        self.tasks: Sequence[str] = ()
+        self.pick: Callable[[], op.Operation]
+        self.steps_last = False
         # Turns may start turns, so something must run out.
         self.nested_calls_left = 0
 
@@ -80,10 +80,13 @@ class Workload:
             await self.act(turn.agent.path, turn)
         if STEPS in turn.text:
             await turn.record(await turn.next_step(), "reply")
-        return await self.operator.behave(turn)
+        answer = await self.operator.behave(turn)
+        if self.steps_last:
+            await turn.record(await turn.next_step(), "reply")
+        return answer
 
     async def act(self, name: str, caller: Handle | None = None) -> None:
-        operation = workloads.any_operation(hocket.choose, self.model, self.kinds, self.tasks)
+        operation = self.pick()
         hocket.note(operation)
         call = partial(self.operator.perform, operation, caller)
         if isinstance(operation, op.NextStep | op.ReadMail):
@@ -162,10 +165,15 @@ class Workload:
             snapshot = await self.world.check()
         await catch_up(self.model, self.operator, snapshot)
 
-    async def race(self, callers: int, calls: int, trouble: Faults, kinds: Sequence[type]) -> None:
-        self.kinds = kinds
-        self.tasks = some_of(("one", ACT, op.BLOCK, STEPS, op.FAIL), "use the task") or ["one"]
-        self.nested_calls_left = calls
+    def any_of(self, kinds: Sequence[type]) -> Callable[[], op.Operation]:
+        tasks = some_of(("one", ACT, op.BLOCK, STEPS, op.FAIL), "use the task") or ["one"]
+        return partial(workloads.any_operation, hocket.choose, self.model, kinds, tasks)
+
+    async def race(
+        self, callers: int, calls: int, trouble: Faults, pick: Callable[[], op.Operation]
+    ) -> None:
+        self.pick, self.nested_calls_left = pick, calls
+        self.steps_last = maybe("turns take a last step")
         cancels = maybe("cancel callers")
 
         async def call_repeatedly(name: str) -> None:
@@ -180,7 +188,7 @@ class Workload:
                 for name in (f"caller {number + 1}" for number in range(callers)):
                     nursery.start_soon(call_repeatedly, name, name=name)
         finally:
-            self.nested_calls_left = 0
+            self.nested_calls_left, self.steps_last = 0, False
 
 
 def _check_no_more(held: Mapping[str, int], needed: Mapping[str, int]) -> None:
@@ -210,7 +218,7 @@ async def generated(
     trouble = Faults(dict.fromkeys(Operation, mishaps), faults, horizon=2 * callers * calls)
     async with workload.boot():
         await workload.follow_model(hocket.choose((2, 4, 6), "calls before the race"))
-        await workload.race(callers, calls, trouble, few_kinds())
+        await workload.race(callers, calls, trouble, workload.any_of(few_kinds()))
         await workload.catch_up()
         await workload.follow_model(2)
         if maybe("shut down cleanly"):
@@ -285,8 +293,10 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
         if restart is None:
             await _grow(workload)
         await workload.follow_model(4, LIFECYCLE)
-        trouble = Faults(dict.fromkeys(Operation, (Fault.STALL, Fault.FAIL)), horizon=16)
-        await workload.race(callers, calls, trouble, [*LIFECYCLE, *few_kinds()])
+        trouble = Faults(
+            dict.fromkeys(Operation, (Fault.STALL, Fault.LATE, Fault.FAIL)), horizon=16
+        )
+        await workload.race(callers, calls, trouble, workload.any_of([*LIFECYCLE, *few_kinds()]))
         await workload.catch_up()
         await workload.follow_model(2, LIFECYCLE)
         for agent in workload.operator.agents[1:]:

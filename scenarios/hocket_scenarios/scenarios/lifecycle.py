@@ -122,9 +122,9 @@ async def subtree_races(design: Design | None, *, rivals: int = 2) -> object:
         if hocket.choose((True, True, False), "the subtree starts closed"):
             await first()
             first = partial(root.resume, top)
-            # Each descendant's row is read just before its gate is taken.
+            # A descendant's row is read just before its gate is taken, or just after.
             at = hocket.choose((Operation.INDEX_READ, Operation.GRAPH_LIST), "what stalls")
-            stall = Faults({at: (Fault.STALL,)}, horizon=5)
+            stall = Faults({at: (Fault.STALL, Fault.LATE)}, horizon=5)
 
         moves: dict[str, list[Call]] = {
             "close the leaves": [partial(root.close, leaf) for leaf in leaves],

@@ -1,7 +1,6 @@
 """Loads and evictions that compete for slots (R1 to R9, M7)."""
 
 from functools import partial
-from typing import Literal
 
 import trio
 
@@ -12,6 +11,7 @@ from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import FaultInjected, Faults
 from hocket_scenarios.flaws import delivery, eviction, residency, waiting
+from hocket_scenarios.model.workloads import POLICIES
 from hocket_scenarios.world import Call, World
 
 
@@ -135,8 +135,7 @@ async def cancelled_caller(design: Design | None, *, others: int = 0) -> object:
     isolated=True,
 )
 async def idle_mail(design: Design | None) -> object:
-    policies: tuple[Literal["blocks", "parks"], ...] = ("blocks", "parks")
-    policy = hocket.choose(policies, "idle_mail")
+    policy = hocket.choose(POLICIES, "idle_mail")
     world = World(design, Config(capacity=1, idle_mail=policy))
     async with world.boot() as root:
         agent = await world.spawn_idle("a")

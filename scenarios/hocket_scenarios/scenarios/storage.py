@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+import attrs
 import trio
 
 import hocket
@@ -26,6 +27,7 @@ from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.faults import CRASH, POWER_CUT, FaultInjected, Faults
 from hocket_scenarios.flaws import storage
+from hocket_scenarios.model.workloads import POLICIES
 from hocket_scenarios.world import World
 
 
@@ -83,7 +85,7 @@ async def crash_recovery(design: Design | None) -> object:
 @scenario(
     "power-cut",
     "The power fails amid a turn's writes, and again after the restart; some may read as zeros",
-    flaws=[storage.END_UNSYNCED, storage.RECOVERY_UNSYNCED],
+    flaws=[storage.END_UNSYNCED, storage.RECOVERY_UNSYNCED, storage.SYNC_ASSUMED],
     isolated=True,
 )
 async def power_cut(design: Design | None) -> object:
@@ -104,6 +106,9 @@ async def power_cut(design: Design | None) -> object:
     hocket.sometimes("only the process died", world.disk.has_unsynced_data)
     async with world.boot() as root:
         await root.load(agent)
+        if hocket.choose((False, True), "the second cut comes in a write"):
+            async with world.explored(attrs.evolve(cut, horizon=1)):
+                await world.call("caller", partial(root.follow_up, agent, "next task"))
         await world.rest()
         world.crash()
     async with world.boot() as root:
@@ -126,8 +131,9 @@ async def long_outage(design: Design | None) -> object:
         "dropping read mail": (Operation.MAIL_DISCARD, 0),
     }
     refused = hocket.choose(list(outages), "what the store refuses")
+    policy = hocket.choose(POLICIES, "idle_mail")
     brief = hocket.choose((False, False, True), "it ends before the last try")
-    world = World(design, Config(capacity=1, max_running=1))
+    world = World(design, Config(capacity=1, max_running=1, idle_mail=policy))
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
         async with world.explored():
@@ -143,6 +149,8 @@ async def long_outage(design: Design | None) -> object:
             if hocket.choose((False, True), "try to evict it"):
                 await world.call("evictor", partial(root.unload, agent))
             await world.call("caller", partial(root.follow_up, agent, "next task"))
+        stored = [mail for mail in world.disk.mail.unread() if mail.recipient == agent.thread]
+        world.expect("its mail in the table, once the store works again", stored, [])
         hocket.sometimes("the turn errored", state is State.ERRORED)
         hocket.sometimes("only its result was late", state is State.COMPLETED)
     return {"refused": refused, "state": state.value}

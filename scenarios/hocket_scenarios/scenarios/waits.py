@@ -6,12 +6,13 @@ import trio
 import trio.testing
 
 import hocket
-from hocket_actors import Config, Design, Handle, Turn, events
+from hocket_actors import Config, Design, Handle, State, Turn, Version, events
 from hocket_actors.status import SHUTDOWN
+from hocket_actors.stores.memory import Fault
 from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
-from hocket_scenarios.faults import CRASH, Faults
-from hocket_scenarios.flaws import delivery, waiting
+from hocket_scenarios.faults import CRASH, FaultInjected, Faults
+from hocket_scenarios.flaws import delivery, storage, waiting
 from hocket_scenarios.world import Call, World
 
 
@@ -26,8 +27,14 @@ async def follow_up_result(design: Design | None) -> object:
     async with world.boot() as root:
         child = await Handle(root.tree, await world.spawn_idle("a")).spawn("b", "first task")
         await root.read_mail()
+
+        async def ask() -> None:
+            await root.follow_up(child, "task")
+            if await root.wait_for_mail():
+                world.expect("who has answered", (await root.status(child)).state, State.COMPLETED)
+
         async with world.explored(Faults({Operation.MAIL_PUT: (CRASH,)}, horizon=2)):
-            await world.call("requester", partial(root.follow_up, child, "task"))
+            await world.call("requester", ask)
     crashed, ended = world.crashed, world.count(events.TurnEnded)
     async with world.boot() as root:
         told = [mail.sender for mail in await root.read_mail()]
@@ -67,7 +74,10 @@ async def wait_for_cause(design: Design | None) -> object:
 
         async def cause() -> None:
             if late:
-                await trio.testing.wait_all_tasks_blocked()  # Never, if the waiter polls.
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(waits[wait], name="waiter who gives up")
+                    await trio.testing.wait_all_tasks_blocked()  # Never, if a waiter polls.
+                    nursery.cancel_scope.cancel()
             if evicted == "meanwhile":
                 await root.unload(agent)
             await (root.close(agent) if closed else root.follow_up(agent, "task"))
@@ -143,3 +153,25 @@ async def wait_beside_turn(design: Design | None) -> object:
         hocket.sometimes("the result came before the turn", first.is_result)
         hocket.sometimes("the turn came first", not first.is_result)
     return first.kind.value
+
+
+@scenario(
+    "result-in-transit",
+    "A resume looks for a child's last result just as the parent reads it",
+    flaws=[storage.HISTORY_BEFORE_MAILBOX],
+    isolated=True,
+)
+async def result_in_transit(design: Design | None) -> object:
+    world = World(design, Config(version=Version.V1))
+    async with world.boot() as root:
+        await root.close(agent := await world.spawn_idle("a"))
+
+        async def read() -> None:
+            await trio.testing.wait_all_tasks_blocked()
+            await root.read_mail()
+
+        slow = Faults({Operation.ROLLOUT_READ: (Fault.LATE, Fault.STALL)}, horizon=4)
+        async with world.explored(slow):
+            await world.race({"resumer": partial(root.resume, agent), "reader": read})
+        hocket.sometimes("the read fell within the resume", world.count(FaultInjected))
+        return len(await root.read_mail())
