@@ -76,7 +76,7 @@ def _shortcuts(*wanted: tuple[Any, str, Wrapper]) -> Iterator[tuple[type, str, o
 
 
 # These skip calls that an observer is told of. So a run that is told or proved uses Trio's own
-# methods, and each repeat of a sampled run compares the two.
+# methods, and no failure is reported unless those fail alike.
 _WHILE_UNOBSERVED = list(
     _shortcuts(
         (trio.open_memory_channel, "__new__", shortcuts_channels.opening),

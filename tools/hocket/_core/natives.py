@@ -14,7 +14,7 @@ from typing import Any
 
 _HEADER, _POINTER = object.__basicsize__, ctypes.sizeof(c_void_p)
 _TP_FLAGS, _TP_VECTORCALL = _HEADER + 19 * _POINTER, _HEADER + 48 * _POINTER
-_IMMUTABLE_TYPE = 1 << 8
+IMMUTABLE_TYPE = 1 << 8
 _METH_NOARGS, _METH_FASTCALL_KEYWORDS = 0x4, 0x82
 
 Undo = Callable[[], None]
@@ -28,6 +28,9 @@ class _Builtin(ctypes.Structure):
     _fields_ = tuple(
         (name, c_void_p) for name in ("definition", "self", "module", "weak", "vectorcall")
     )
+
+
+_KEPT_FROM, _KEPT_TO = _Builtin.module.offset, _Builtin.vectorcall.offset  # Python's to change.
 
 
 def _fields(function: object) -> _Builtin:
@@ -48,8 +51,7 @@ class Redirection:
     """Has every call of a builtin function go to `wrapper(a copy of that function)`."""
 
     def __init__(self, function: Any, wrapper: Callable[[Any], Callable[..., object]]) -> None:
-        self._function, self._fields = function, _fields(function)
-        fields = self._fields
+        self._function, fields = function, _fields(function)
         original = _new_builtin(fields.definition, fields.self, fields.module)
         # Called with this as its `self`, PyObject_Vectorcall is the function's new body. Being a
         # module, it leaves the function's repr and pickle as they were.
@@ -58,21 +60,17 @@ class Redirection:
         old = _MethodDef.from_address(fields.definition)
         body = _address(ctypes.pythonapi.PyObject_Vectorcall)
         self._definition = _MethodDef(old.name, body, _METH_FASTCALL_KEYWORDS, old.doc)
-
-    def apply(self) -> Undo:
-        fields = self._fields
-        before = bytes(fields)
-        changed = _Builtin.from_buffer_copy(before)
+        changed = _Builtin.from_buffer_copy(fields)
         changed.definition, changed.self = ctypes.addressof(self._definition), id(self._body)
         changed.vectorcall = _FASTCALL
-        self._write(bytes(changed))
-        return lambda: self._write(before)
+        self.redirected, self._memory = bytes(changed), memoryview(fields).cast("B")
 
-    def _write(self, content: bytes) -> None:
-        """In one go, since another thread may call the function at any moment."""
-        changed = _Builtin.from_buffer_copy(content)
-        changed.weak = self._fields.weak
-        memoryview(self._fields).cast("B")[:] = bytes(changed)
+    def swap(self, content: bytes) -> bytes:
+        """Returns what it replaces, in one go, as another thread may call at any moment."""
+        memory = self._memory
+        before = memory.tobytes()
+        memory[:] = content[:_KEPT_FROM] + before[_KEPT_FROM:_KEPT_TO] + content[_KEPT_TO:]
+        return before
 
 
 def is_native(function: object) -> bool:
@@ -100,21 +98,23 @@ def _callback(replacement: Callable[..., object], bare: bool) -> Any:
     return ctypes.PYFUNCTYPE(py_object, *arguments)(call)
 
 
-def set_attribute(owner: object, name: str, value: object) -> None:
-    """Also on a builtin type, whose slots Python then brings up to date."""
-    if not (isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE):
-        setattr(owner, name, value)
-        return
+def set_on_builtin(owner: type, name: str, value: object) -> None:
+    """Sets an attribute of a builtin type, whose slots Python then brings up to date."""
+    namespace, flags = _insides(owner)
     # Since Python 3.13, `setattr` updates a static type's slots, but misses its dict.
-    (namespace,) = gc.get_referents(vars(owner))
     old, namespace[name] = namespace.get(name), value  # Caches borrow the old one until told.
-    flags = c_ulong.from_address(id(owner) + _TP_FLAGS)
-    flags.value &= ~_IMMUTABLE_TYPE
+    flags.value &= ~IMMUTABLE_TYPE
     try:
         setattr(owner, name, value)
     finally:
-        flags.value |= _IMMUTABLE_TYPE
+        flags.value |= IMMUTABLE_TYPE
     del old
+
+
+@cache
+def _insides(owner: type) -> tuple[dict[str, object], c_ulong]:
+    (namespace,) = gc.get_referents(vars(owner))
+    return namespace, c_ulong.from_address(id(owner) + _TP_FLAGS)
 
 
 def construct_through_init(cls: type) -> Undo:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
-from hocket._core.natives import Redirection, is_native, set_attribute
+from hocket._core.natives import IMMUTABLE_TYPE, Redirection, is_native, set_on_builtin
 
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
@@ -29,21 +29,24 @@ def wrapped_as(original: Function, wrapper: Wrapper) -> Function:
 class Patches(ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self._replaced: list[tuple[Any, str, object]] = []
+        # Each is a call. There are hundreds, for which `callback` would be slow.
+        self._undoing: list[tuple[Function, tuple[Any, ...]]] = []
+        self.callback(self._undo)
 
     def replace(self, owner: Any, name: str, value: object) -> None:
-        if not self._replaced:
-            self.callback(self._restore)
-        self._replaced.append((owner, name, vars(owner).get(name, _INHERITED)))
-        set_attribute(owner, name, value)
+        builtin = type(owner) is type and owner.__flags__ & IMMUTABLE_TYPE
+        assign: Function = set_on_builtin if builtin else setattr
+        old = owner.__dict__.get(name, _INHERITED)
+        self._undoing.append(
+            (delattr, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
+        )
+        assign(owner, name, value)
 
-    def _restore(self) -> None:
-        while self._replaced:
-            owner, name, value = self._replaced.pop()
-            if value is _INHERITED:
-                delattr(owner, name)
-            else:
-                set_attribute(owner, name, value)
+    def _undo(self) -> None:
+        undoing = self._undoing
+        while undoing:
+            undo, arguments = undoing.pop()
+            undo(*arguments)
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         """Replaces a function with `wrapper(function)`."""
@@ -51,11 +54,11 @@ class Patches(ExitStack):
 
     def redirect(self, function: Function, wrapper: Wrapper) -> None:
         """Wraps a builtin under all of its names. One that a test has replaced is left alone."""
-        if is_native(function):
-            key = id(function), wrapper
-            if key not in _redirections:
-                _redirections[key] = Redirection(function, wrapper)
-            self.callback(_redirections[key].apply())
+        if (found := _redirections.get(key := (id(function), wrapper))) is None:
+            if not is_native(function):
+                return
+            found = _redirections[key] = Redirection(function, wrapper)
+        self._undoing.append((found.swap, (found.swap(found.redirected),)))
 
     def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
         old = vars(owner).get(name) or inspect.getattr_static(owner, name)

@@ -5,7 +5,6 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import takewhile
 from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import NamedTuple
@@ -52,10 +51,12 @@ def user_frame(frames: Iterable[tuple[FrameType, int]]) -> tuple[FrameType, int]
     """
     library = None
     for frame, number in frames:
-        code, names = frame.f_code, frame.f_globals
+        names = frame.f_globals
+        if _is_machinery(names.get("__name__", "")):
+            continue
+        code = frame.f_code
         hidden = "__tracebackhide__" in code.co_varnames or "__tracebackhide__" in names
-        generated = code.co_filename.startswith("<attrs generated")
-        if hidden or generated or _is_machinery(names.get("__name__", "")):
+        if hidden or code.co_filename.startswith("<attrs generated"):
             continue
         if not code.co_filename.startswith(_INSTALLED):
             return frame, number
@@ -80,8 +81,13 @@ def _is_users(file: str, module: str) -> bool:
 
 def current_frames(innermost: FrameType | None = None) -> Iterator[tuple[FrameType, int]]:
     """The frames of the running step, inside out."""
-    stack = walk_stack(innermost or sys._getframe())
-    return takewhile(lambda entry: entry[0].f_globals.get("__name__") != _STEP_LOOP, stack)
+    return _up_to_the_step_loop(innermost or sys._getframe(1))
+
+
+def _up_to_the_step_loop(frame: FrameType | None) -> Iterator[tuple[FrameType, int]]:
+    while frame is not None and frame.f_globals.get("__name__") != _STEP_LOOP:
+        yield frame, frame.f_lineno
+        frame = frame.f_back
 
 
 def awaiting(task: Task) -> list[tuple[FrameType, int]]:

@@ -3,7 +3,7 @@
 import contextvars
 import sys
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import CO_COROUTINE
 from math import inf
 from types import FunctionType, NoneType, SimpleNamespace
@@ -147,16 +147,17 @@ class ControlledRunner(Runner):
         self, async_fn: Any, args: Any, nursery: Any, name: object, **options: Any
     ) -> Task:
         """Does without Trio's checks where they cannot fail, and nobody is to be told."""
+        function = async_fn.func if type(async_fn) is partial else async_fn
         if (
             options
             or name is not None
             or self._run.observer is not None
             or self._run.instrumented
-            or not (type(async_fn) is FunctionType and async_fn.__code__.co_flags & CO_COROUTINE)
+            or not (type(function) is FunctionType and function.__code__.co_flags & CO_COROUTINE)
             or nursery._closed
         ):
             return super().spawn_impl(async_fn, args, nursery, name, **options)
-        coroutine, name = async_fn(*args), f"{async_fn.__module__}.{async_fn.__qualname__}"
+        coroutine, name = async_fn(*args), f"{function.__module__}.{function.__qualname__}"
         context = contextvars.copy_context()
         task: Task = _construct(
             Task, nursery, coroutine, self, name, context, False, coroutine.send

@@ -269,10 +269,10 @@ def _task_ended(run: "Run", strand: Strand, task: Task, result: Outcome[object])
     strand.task = None
     if task is runner.main_task:
         assert runner.main_task_outcome is not None
-        if isinstance(runner.main_task_outcome, Error):
+        if type(runner.main_task_outcome) is Error:
             run.end(Ending.raised(runner.main_task_outcome.error))
         runner.begin_shutdown()
-    elif isinstance(result, Error):
+    elif type(result) is Error:
         nursery: Any = task._parent_nursery
         if nursery._parent_task is runner.init_task and not _only_cancelled(result.error):
             run.end(Ending.raised(result.error))

@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from functools import lru_cache
 from typing import Literal
 
 import attrs
@@ -39,7 +40,7 @@ class Place:
     def at(cls, file: str, line: int, function: str) -> "Place":
         first = max(1, line - _CONTEXT_BEFORE)
         lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
-        context = [printable(shorten(text.rstrip().expandtabs(4), 200)) for text in lines]
+        context = list(map(_shown_line, lines))
         code = context[line - first].strip() if 0 <= line - first < len(context) else ""
         # A trace or a page may be handed on, so it does not tell where the file was.
         shown = file.removeprefix(os.path.join(os.getcwd(), ""))
@@ -218,3 +219,8 @@ def named_lanes(steps: list[Step], waits: list[Wait], cycle: list[str]) -> set[s
     for wait in waits:
         lanes.update((wait.lane, *wait.holders))
     return lanes
+
+
+@lru_cache(maxsize=2_000)  # Places overlap, and each telling has the same ones.
+def _shown_line(text: str) -> str:
+    return printable(shorten(text.rstrip().expandtabs(4), 200))

@@ -1,5 +1,6 @@
 """Turns what tasks do with Trio's primitives into the events of a story."""
 
+import sys
 from collections.abc import Callable, Mapping, Sized
 from functools import partial
 from itertools import count, islice
@@ -162,7 +163,7 @@ class Probes(Observer):
                 holders.append(task)
             elif holders:
                 holders.remove(task if task in holders else holders[0])
-        if called := anyio_on_trio.method_called(current_frames()):
+        if "anyio" in sys.modules and (called := anyio_on_trio.method_called(current_frames())):
             primitive, method = called
             if not anyio_on_trio.noun_of(primitive) or (kind == "set" and method != "set"):
                 return  # A part of how AnyIO works, such as the event that wakes a receiver.
