@@ -120,12 +120,32 @@ def test_a_file_that_a_spreadsheet_saved_keeps_its_form_and_the_users_additions(
     assert lines[7][saved[2].index("rate_high")] == str(wider[4]["rate_high"]).replace(".", ",")
 
 
+async def lookalikes(odds=4):
+    for name in "x > 1", "x < 1", "=Odd;=\n name ", f"only with {odds}":
+        hocket.sometimes(name, hocket.choose(range(odds)) == 1)
+
+
+@pytest.mark.parametrize("restyle", [str.upper, str.title, lambda name: re.sub("[ .]", "_", name)])
+def test_headers_in_another_style_keep_their_names(tmp_path, measured, restyle):
+    file = tmp_path / "r.csv"
+    first = hocket.sweep(lookalikes, **GRID, out=file)
+    header, *rows = csv.reader(io.StringIO(file.read_text("utf-8-sig")))
+    header = [name if "Odd" in name else restyle(name) for name in header]
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([header, *rows])
+    measured.clear()
+    wider = hocket.sweep(lookalikes, **GRID | {"seeds": [*GRID["seeds"], 9]}, out=file)
+    assert [row for row in wider if row["seed"] != 9] == first and len(measured) == 2
+    assert next(csv.reader(io.StringIO(file.read_text("utf-8-sig")))) == header
+
+
 @pytest.mark.parametrize(
     ("old", "new", "options", "message"),
     [
         ("", "", {"runs": 31}, "line 2: it was made with max_runs 30, not 31"),
         (",passed,30,", ",passed,many,", {}, "line 2: runs is 'many'"),
         (",passed,30,0,", ",passed,30,2,", {}, "line 2: its verdict does not fit"),
+        (",sometimes.é lost,", ",lost,", {}, "line 2: it has no value for sometimes.é lost"),
         (",1,cell-", ",2,cell-", {}, "format_version is 2"),
         (",cell\n", ",id\n", {}, "does not hold a sweep's results"),
     ],

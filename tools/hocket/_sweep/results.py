@@ -17,12 +17,14 @@ from hocket._execute.settings import writable_folder
 from hocket._sweep.grid import Cell
 from hocket._sweep.rows import (
     COUNTS,
+    NAMES,
     SOMETIMES,
     VERSION,
     Row,
     identity,
     is_number,
     measurement_of,
+    names_in,
     row_of,
     settings_of,
 )
@@ -173,7 +175,8 @@ def _checked(row: Row) -> Row:
             if not fits or (name in COUNTS and value % 1):
                 raise Unreadable(f"{name} cannot be {describe(value, 40)}")
             row[name] = int(value) if name in COUNTS else float(value)
-    for name in ("runs", "failures", *(["first_failure"] if row["verdict"] == "failed" else [])):
+    needed = ["runs", "failures", *(["first_failure"] if row["verdict"] == "failed" else [])]
+    for name in needed + [one for one in names_in(row.get(NAMES)) if one.startswith(SOMETIMES)]:
         if row.get(name) is None:
             raise Unreadable(f"it has no value for {name}")
     if row["failures"] > row["runs"] or bool(row["failures"]) != (row["verdict"] == "failed"):

@@ -1,8 +1,10 @@
 """A cell and its measurement as one flat row, and back."""
 
+import json
 import math
 import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from statistics import NormalDist
 from typing import Any
 
@@ -17,6 +19,8 @@ Row = dict[str, Any]
 
 VERSION = 1
 PARAMETER, SOMETIMES = "set.", "sometimes."
+NAMES = "column_names"
+"""Lists the row's `set.` and `sometimes.` columns, whose headers a user may restyle or drop."""
 COUNTS = ("runs", "failures", "first_failure", "steps")
 TIMES = ("cpu_seconds", "cpu_seconds_to_failure")
 RATES = ("failure_rate", "rate_low", "rate_high")
@@ -24,9 +28,10 @@ RATES = ("failure_rate", "rate_low", "rate_high")
 _ORDER = (
     "target", "flaw", "strategy", PARAMETER, "seed", "verdict", "runs", "failures", *RATES,
     "first_failure", SOMETIMES, "steps", *TIMES, "message", "assumes", "max_runs", "max_seconds",
-    "faults", "max_steps", "step_seconds", "keep_going", "code", "versions", "command",
+    "faults", "max_steps", "step_seconds", "keep_going", "code", "versions", "command", NAMES,
     "format_version", "cell",
 )  # fmt: skip
+_LONGEST_NAMES = 30_000  # A spreadsheet's cell holds little more.
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -81,7 +86,17 @@ def row_of(cell: Cell, measured: Measurement, made_with: str = "") -> Row:
         "format_version": VERSION,
         "cell": "cell-{}-{}".format(*identity(cell)),
     }
+    names = json.dumps(sorted(name for name in row if name.startswith((PARAMETER, SOMETIMES))))
+    row[NAMES] = names if len(names) <= _LONGEST_NAMES else ""
     return {name: row[name] for name in in_order(row)}
+
+
+def names_in(field: object) -> list[str]:
+    """Empty unless it is as `row_of` wrote it."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(names := json.loads(field), list):  # type: ignore[arg-type]
+            return [name for name in names if isinstance(name, str)]
+    return []
 
 
 def measurement_of(row: Mapping[str, Any]) -> Measurement:

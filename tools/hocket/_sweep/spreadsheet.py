@@ -3,10 +3,11 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from hocket._data.text import describe, printable
-from hocket._sweep.rows import RATES, TIMES, Row, is_number, rank
+from hocket._sweep.rows import NAMES, RATES, TIMES, Row, is_number, names_in, rank
 from hocket._sweep.sheet import Sheet, Unreadable
 
 _DELIMITERS = ",;\t|"
@@ -30,7 +31,9 @@ class Spreadsheet(Sheet):
         if text.strip():
             self._delimiter, self._header = _find_header(text)
             self._lines = list(_fields(text, self._delimiter))
+        self._own_names: dict[str, str] = {}
         self._index_columns()
+        self._recognise_headers()
         if not text.endswith(("\n", "\r")) and self._is_cut_short(targets):
             self._lines.pop()
         rates = (self._field(fields, name) for fields in self._below() for name in (*RATES, *TIMES))
@@ -47,17 +50,18 @@ class Spreadsheet(Sheet):
             if is_number(name):
                 row[name] = self._number(name, text)
             else:
-                row[name] = _GUARD.sub(r"\1", text)
+                row[name] = _unguarded(text)
         return row
 
     def add(self, row: Row) -> str | None:
-        values = {printable(name).strip(): value for name, value in row.items()}
-        new = [name for name in values if name not in self._columns]
-        for name in new:
-            self._add_column(name)
+        new = False
+        for name in row:
+            if self._column_of(name) is None:
+                self._add_column(name)
+                new = True
         fields = [""] * len(self._lines[self._header])
-        for name, value in values.items():
-            fields[self._columns[name]] = self._written(value)
+        for name, value in row.items():
+            fields[self._column_of(name) or 0] = self._written(value)
         self._lines.append(fields)
         return None if new else self._joined([fields])
 
@@ -72,10 +76,30 @@ class Spreadsheet(Sheet):
     def _below(self) -> list[list[str]]:
         return self._lines[self._header + 1 :]
 
+    def _column_of(self, name: str) -> int | None:
+        return self._columns.get(name if name in self._columns else _column_name(as_text(name)))
+
     def _index_columns(self) -> None:
         self._columns: dict[str, int] = {}
         for index, name in enumerate(self._lines[self._header]):
-            self._columns.setdefault(_column_name(name), index)
+            header = _column_name(name)
+            self._columns.setdefault(self._own_names.get(header, header), index)
+
+    def _recognise_headers(self) -> None:
+        """Matches the names that the rows list with headers in another case or spacing."""
+        listings = dict.fromkeys(self._field(fields, NAMES) for fields in self._below())
+        listed = dict.fromkeys(name for one in listings for name in names_in(_unguarded(one)))
+        written = {_column_name(as_text(name)): name for name in listed}
+        self._own_names = {header: written[header] for header in self._columns if header in written}
+        missing, spare = defaultdict(list), defaultdict(list)
+        for header in written.keys() - self._columns.keys():
+            missing[_unstyled(header)].append(written[header])
+        for header in self._columns.keys() - written.keys():
+            spare[_unstyled(header)].append(header)
+        for key, names in missing.items():
+            if len(names) == len(spare[key]) == 1:
+                self._own_names[spare[key][0]] = names[0]
+        self._index_columns()
 
     def _add_column(self, name: str) -> None:
         place = rank(name) or 0
@@ -121,9 +145,17 @@ class Spreadsheet(Sheet):
         return text.getvalue()
 
 
+def _unguarded(text: str) -> str:
+    return _GUARD.sub(r"\1", text)
+
+
+def _unstyled(header: str) -> str:
+    return re.sub(r"[\s_.-]", "", header.casefold())
+
+
 def _column_name(text: str) -> str:
     """Hocket's own part of a name is matched whatever its case and spacing."""
-    kind, dot, name = _GUARD.sub(r"\1", text.strip()).partition(".")
+    kind, dot, name = _unguarded(text.strip()).partition(".")
     return re.sub(r"[\s-]+", "_", kind.lower()) + dot + name
 
 
