@@ -37,13 +37,21 @@ class Place:
     context: list[str]
 
     @classmethod
-    def at(cls, file: str, line: int, function: str) -> "Place":
+    def at(cls, file: str, line: int, function: str, folder: str = "") -> "Place":
+        """The file is named as from `folder`, or else the current one."""
         first = max(1, line - _CONTEXT_BEFORE)
-        lines = linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER]
+        lines = tuple(linecache.getlines(file)[first - 1 : line + _CONTEXT_AFTER])
+        return cls._within(file, line, function, first, lines, folder or os.getcwd())
+
+    @classmethod
+    @lru_cache(maxsize=2_000)  # Each telling of a run has much the same places.
+    def _within(
+        cls, file: str, line: int, function: str, first: int, lines: tuple[str, ...], folder: str
+    ) -> "Place":
         context = list(map(_shown_line, lines))
         code = context[line - first].strip() if 0 <= line - first < len(context) else ""
         # A trace or a page may be handed on, so it does not tell where the file was.
-        shown = file.removeprefix(os.path.join(os.getcwd(), ""))
+        shown = file.removeprefix(os.path.join(folder, ""))
         if os.path.isabs(shown):
             shown = "/".join(shown.split(os.sep)[-2:])
         return cls(printable(shown), line, printable(function), code, first, context)
@@ -63,7 +71,7 @@ class Lane:
     host: str = ""
 
 
-@attrs.frozen
+@attrs.define
 class Event:
     """A "bounce" is a send on a channel whose receiving end was closed."""
 

@@ -4,12 +4,13 @@ import threading
 
 from hocket._core import Observer, RoundRobin, Run, Stuck
 from hocket._data.errors import Refused
-from hocket._data.schedule import Recording
-from hocket._data.story import Step, Story
+from hocket._data.schedule import Recording, steps_in
+from hocket._data.story import Story
 from hocket._data.text import printable, shorten
-from hocket._execute.following import Diverged, follow, narrate
+from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import KEPT_STEPS, Narrator
+from hocket._observe.stops import Stops
 from hocket.strategies.profile import extents_of
 
 _SECONDS_FOR_A_LATE_THREAD = 0.5
@@ -28,12 +29,8 @@ def not_deterministic(difference: object) -> Refused:
 
 def rehearse(harness: Harness) -> None:
     """Runs the fixed order twice and compares the lines, since only a first run fills caches."""
-    narrator = Narrator()
-    recording = run_in_fixed_order(harness, narrator).recording
-    try:
-        _repeat(harness, recording, narrator.story)
-    except Diverged as difference:
-        raise not_deterministic(difference) from None
+    first = Stops()
+    check_stops(harness, run_in_fixed_order(harness, first).recording, first, Stops())
 
 
 def run_in_fixed_order(harness: Harness, observer: Observer | None = None) -> Run:
@@ -53,26 +50,25 @@ def check_rehearsal(harness: Harness) -> None:
         check_repeats(harness, harness.rehearsal)
 
 
-def check_repeats(harness: Harness, recording: Recording) -> None:
+def check_repeats(harness: Harness, recording: Recording, observer: Observer | None = None) -> Run:
     try:
-        _check_ending(recording, follow(harness, recording))
+        _check_ending(recording, run := follow(harness, recording, observer))
     except Diverged as difference:
         raise not_deterministic(difference) from None
+    return run
 
 
 def checked_story(
     harness: Harness, recording: Recording, variables: bool = True
 ) -> tuple[Run, Story]:
-    """Narrates a run, and checks that a second telling passes through the same source lines."""
-    try:
-        run, story = narrate(harness, recording)
-        _check_ending(recording, run)
-        if variables and (traced := _traced(harness, recording, story)):
-            story = traced
-        elif story.length <= KEPT_STEPS:
-            _repeat(harness, recording, story)
-    except Diverged as difference:
-        raise not_deterministic(difference) from None
+    """Narrates a run, and checks that a second one passes through the same source lines."""
+    narrator = Narrator()
+    run = check_repeats(harness, recording, narrator)
+    story = variables and _traced(harness, recording, narrator)
+    if not story:
+        story = narrator.story
+        if story.length <= KEPT_STEPS:
+            check_stops(harness, recording, narrator, Stops())
     if story.end.failed and run.runner.trio_token and threading.active_count() > 1:
         # A thread holding the token may be about to call in, which virtual time did not wait for.
         harness.control.refused.wait(_SECONDS_FOR_A_LATE_THREAD)
@@ -80,20 +76,24 @@ def checked_story(
     return run, story
 
 
-def _repeat(harness: Harness, recording: Recording, story: Story, variables: bool = False) -> Story:
-    run, again = narrate(harness, recording, variables=variables)
-    _check_lines(story, again)
-    _check_ending(recording, run)
-    return again
+def check_stops(harness: Harness, recording: Recording, first: Stops, second: Stops) -> None:
+    """`first` has watched the recorded run, and `second` watches it now."""
+    check_repeats(harness, recording, second)
+    for number, (one, other) in enumerate(zip(first.stops, second.stops, strict=False), 1):
+        if one != other:
+            reason = f"{one.function} {one} in one run, and {other} in the next"
+            raise not_deterministic(Diverged(number, reason))
 
 
-def _traced(harness: Harness, recording: Recording, story: Story) -> Story | None:
+def _traced(harness: Harness, recording: Recording, first: Stops) -> Story | None:
     """None for a program that notices a tracer, which is no fault of the program's."""
+    narrator = Narrator(harness.roots, steps_in(recording.schedule))
     try:
-        return _repeat(harness, recording, story, variables=True)
-    except (Diverged, Stuck):
+        check_stops(harness, recording, first, narrator)
+    except (NotDeterministic, Stuck):
         harness.control.refusal = None
         return None
+    return narrator.story
 
 
 def _check_ending(recording: Recording, run: Run) -> None:
@@ -107,16 +107,3 @@ def _check_ending(recording: Recording, run: Run) -> None:
 def _ended(recording: Recording) -> str:
     verb = "returned" if recording.kind == "returned" else "failed with"
     return f"{verb} {printable(shorten(recording.message, 200))}"
-
-
-def _check_lines(first: Story, second: Story) -> None:
-    for one, other in zip(first.steps, second.steps, strict=True):
-        if (before := _summary(first, one)) != (after := _summary(second, other)):
-            name = first.name(one.lane)
-            raise Diverged(one.number, f"{name} {before} in one run, and {after} in the next")
-
-
-def _summary(story: Story, step: Step) -> str:
-    where = "" if step.place is None else f" at {story.places[step.place].short}"
-    actions = [event.kind for event in step.events if event.kind in ("send", "receive", "spawn")]
-    return f"{step.then}{where}" + (f" after {', '.join(actions)}" if actions else "")

@@ -28,7 +28,8 @@ _TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
 
 
 def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool) -> Failure:
-    check_rehearsal(harness)
+    if recording != harness.rehearsal:  # Or else it is repeated below.
+        check_rehearsal(harness)
     if thorough:
         check_repeats(harness, recording)
         recording = shrink(harness, recording)

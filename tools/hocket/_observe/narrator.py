@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-import attrs
 import trio
 
 from hocket._core import (
@@ -36,6 +35,7 @@ from hocket._data.story import (
 from hocket._data.text import describe
 from hocket._observe import anyio_on_trio
 from hocket._observe.accesses.tracing import Tracer
+from hocket._observe.stops import Stops
 from hocket._observe.traffic import Traffic
 
 # Of a longer run, the story keeps this many steps from each end.
@@ -44,7 +44,7 @@ _MOST_EVENTS_PER_STEP = 1_000
 _MOST_STATE_LINES = 100
 
 
-class Narrator(Traffic):
+class Narrator(Stops, Traffic):
     story: Story
 
     def __init__(self, roots: Sequence[object] = (), steps: int = 0) -> None:
@@ -88,8 +88,9 @@ class Narrator(Traffic):
         if self._accesses:
             self._accesses.step_ends()
         parked = run.threads.parked.get(strand) if run.threads else None
-        if frames := parked.frames() if parked else strand.task and awaiting(strand.task):
-            self._last_place[strand.path] = self._place(user_line(frames))
+        frames, line = self.stop(strand)
+        if frames:
+            self._last_place[strand.path] = self._place(line)
         if parked or strand.task is not None or strand.ready:
             step.then = "yields" if strand.ready and strand.path != EARLY_CLOCK else step.then
             if not strand.ready:
@@ -190,7 +191,8 @@ class Narrator(Traffic):
             place = self._place(user_line(frames)) if on_task else None
             # `frames` goes on from the frame that was found.
             caller = self._place(user_line(frames)) if on_task and event.kind == "send" else None
-            self._step.events.append(attrs.evolve(event, place=place, caller=caller))
+            event.place, event.caller = place, caller
+            self._step.events.append(event)
 
     def raised(self, error: BaseException) -> None:
         cause = first_cause(error)
@@ -233,7 +235,7 @@ class Narrator(Traffic):
                     step.explored = True
             waits = self._waits()
             end = self._end()
-            places = [Place.at(*line) for line in self._places]
+            places = [Place.at(*line, run.control.folder) for line in self._places]
             cycle = _cycle(waits) if end.kind == "deadlock" else []
             self.story = Story(
                 list(run.strands.schedule), end, self._lanes, places, steps, waits, cycle

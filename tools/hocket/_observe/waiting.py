@@ -155,10 +155,11 @@ def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: st
 
 def _variable_holding(frame: FrameType, wanted: object) -> str | None:
     local = frame.f_locals
-    variables = {**frame.f_globals, **local}
+    code, known = frame.f_code, frame.f_globals
+    variables = {name: known[name] for name in code.co_names if name in known} | dict(local)
     if type(local) is dict and local is not frame.f_globals:
         local.clear()  # Before Python 3.13 this is a copy, which would keep its values alive.
-    used = (*frame.f_code.co_varnames, *frame.f_code.co_freevars, *frame.f_code.co_cellvars)
+    used = (*code.co_varnames, *code.co_freevars, *code.co_cellvars)
     names = [name for name in (*used, *frame.f_code.co_names) if name in variables]
     for name in names:
         if variables[name] is wanted:

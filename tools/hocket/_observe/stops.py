@@ -1,0 +1,39 @@
+"""Where each step of a run stops, and whom it wakes: enough to compare two runs, and cheap."""
+
+from typing import NamedTuple
+
+from hocket._core import Frames, Line, Observer, Run, Strand, awaiting, user_line
+
+MOST_STOPS = 20_000
+
+
+class Stop(NamedTuple):
+    function: str
+    line: Line | None
+    woken: list[str]
+
+    def __str__(self) -> str:
+        where = f"stops at {self.line.short}" if self.line else "stops"
+        return f"{where} with {', '.join(self.woken) or 'no task'} made ready"
+
+
+class Stops(Observer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stops: list[Stop] = []
+
+    def run_begins(self, run: Run) -> None:
+        self.run = run
+
+    def step_ends(self, strand: Strand) -> None:
+        self.stop(strand)
+
+    def stop(self, strand: Strand) -> tuple[Frames, Line | None]:
+        run = self.run
+        parked = run.threads.parked.get(strand) if run.threads else None
+        frames = parked.frames() if parked else awaiting(strand.task) if strand.task else []
+        line = user_line(frames)
+        if len(self.stops) < MOST_STOPS:
+            woken = sorted([other.path for other in run.strands.woken])
+            self.stops.append(Stop(strand.function, line, woken))
+        return frames, line
