@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
 
 import pytest
 
@@ -18,6 +19,7 @@ import hocket
 from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
 from benchmarks.programs import speed, twins
+from hocket._search.exploring import Exploration
 
 _RUNS = {"actors": 250, "tiny": 4_000}
 _HEADLINE_SCENARIOS = ("concurrent-resume", "evict-pending-mail")
@@ -40,6 +42,10 @@ async def test_hypothesis(_):
 """
 
 
+_EVERY_RUN = patch.object(Exploration, "stops_early", False)  # `tiny` has only a few schedules.
+
+
+@_EVERY_RUN
 def explore(target: Any, runs: int, **options: Any) -> hocket.Result:
     result = hocket.explore(target, runs=runs, seed=0, out=None, **options)
     if result.interrupted:
@@ -98,6 +104,7 @@ class _Timing:
         return outcome
 
 
+@_EVERY_RUN
 def _rate_in_pytest(test: str, program: str, runs: int) -> float:
     timing = _Timing()
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as output:

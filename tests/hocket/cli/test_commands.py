@@ -66,7 +66,7 @@ def test_several_targets_get_a_line_each_unless_there_is_more_to_know(hocket):
     assert quiet.startswith("passed  three.py:quiet") and dry.startswith("passed  three.py:dry")
     assert unreached == "  NEVER REACHED: it snows"
     assert wrong.startswith("failed") and "exception: AssertionError" in rest
-    assert '2 passed, 1 failed, in 11 runs. 1 "sometimes" NEVER REACHED.' in rest
+    assert '2 passed, 1 failed, in 3 runs. 1 "sometimes" NEVER REACHED.' in rest
     assert brief.exit_code == 1
     assert "it rains" in hocket(*arguments, "--verbose").output
     assert "it rains" in hocket(*arguments[:2]).output

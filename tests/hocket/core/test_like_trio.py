@@ -343,7 +343,7 @@ def test_every_schedule_gives_trios_answer(program):
     expected = under_trio(program)
     result = hocket.explore(program, runs=20, seed=1, out=None)
     assert result.verdict == "passed", result.report()
-    assert result.outcomes == {repr(expected): 20}
+    assert result.outcomes == {repr(expected): result.runs}
 
 
 def test_files_are_read_and_written(tmp_path):

@@ -142,7 +142,7 @@ def test_ctrl_c_stops_a_task_that_never_yields_and_reports_what_was_covered(caug
                 pass
 
     async def program():
-        calls().append(1)
+        calls().append(hocket.choose(range(30)))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.sleep, 1)
             nursery.start_soon(spin if len(calls()) == 20 else checkpoint)

@@ -65,7 +65,7 @@ def test_the_global_random_is_seeded_for_each_run():
     ("varies", "difference"),
     [
         ("steps", "at step 2"),
-        ("value", "one run returned 0, and the next returned 1"),
+        ("value", "one run returned 0, and the next returned"),
         ("line", "in one run, and"),
         ("failure", "one run"),
     ],
@@ -75,6 +75,7 @@ def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference
 
     async def program():
         call = next(calls())
+        hocket.choose(range(30))
         if varies == "steps":
             await pause(call)
         elif varies == "line" and call % 2:
@@ -95,7 +96,7 @@ def test_state_that_builds_up_over_runs_is_not_reported_as_a_race(shrink):
     kept = unwatched([])
 
     async def program():
-        kept().append(1)
+        kept().append(hocket.choose(range(30)))
         assert len(kept()) < 15
 
     assert "behaves differently" in explore(program, shrink=shrink).message

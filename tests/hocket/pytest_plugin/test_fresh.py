@@ -227,7 +227,7 @@ def test_plain_fixtures_behave_as_under_pytest_trio(project):
     project.path.joinpath("wide").unlink()
     result = project.run("--hocket-all", "--hocket-runs=5", "-v")
     result.assert_outcomes(passed=5, skipped=1)
-    assert result.stdout.str().count("passed, 5 runs") == 5
+    assert result.stdout.str().count(": passed, ") == 5
 
 
 def test_a_teardown_checks_every_run_and_follows_a_deadlock(project):

@@ -102,7 +102,7 @@ def test_passes_proofs_and_refusals(project):
         [
             "incomplete  test_incomplete*",
             "*Draw in @given, or use hocket.choose.",
-            "*test_passes: NEVER REACHED in 12 runs: four tasks",
+            "*test_passes: NEVER REACHED in * runs: four tasks",
             "*test_proves*Each of 3 examples was proved.",
         ]
     )

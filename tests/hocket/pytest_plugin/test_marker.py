@@ -25,7 +25,7 @@ def test_a_race_fails_with_its_report_traceback_and_the_output_of_one_run(projec
             "E*failed  test_count[[]False]*seed 1*",
             "E*pytest --hocket-replay=.hocket/tests/*.json",
             "E*Inputs: slow_path=False",
-            "*test_count[[]True]: passed, 50 runs, seed 1.",
+            "*test_count[[]True]: passed, * runs, seed 1. Every schedule was seen*",
         ]
     )
     assert result.outlines.count("one run's output") == 1
@@ -40,16 +40,16 @@ def test_markers_merge_and_the_command_line_wins(project):
             pass
 
         async def test_module():
-            pass
+            await count_up(3)
 
         class TestClass:
             @pytest.mark.hocket(runs=4)
             async def test_method(self):
-                assert isinstance(self, TestClass)
+                assert isinstance(self, TestClass) and await count_up(3)
 
         @pytest.mark.hocket(runs=None, strategy="auto", seconds=0.01)
         async def test_timed():
-            pass
+            await count_up(3)
     """)
     result = project.run("-v")
     result.assert_outcomes(passed=4)
@@ -147,7 +147,7 @@ def test_xdist_carries_failures_and_unreached_properties(project):
     result = project.run("-n1")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(
-        ["*--hocket-replay*", "*test_vacuous: NEVER REACHED in 20 runs: an update was lost"]
+        ["*--hocket-replay*", "*test_vacuous: NEVER REACHED in * runs: an update was lost"]
     )
 
 
@@ -184,7 +184,7 @@ def test_trios_own_tests_pass_under_its_own_batches(project):
         *("--pyargs", *modules),
     )
     assert result.ret == 0
-    assert result.stdout.str().count(": passed, 3 runs") > 50
+    assert result.stdout.str().count(": passed, ") > 50
 
 
 def test_one_test_can_be_exempted_from_its_modules_marker(pytester):

@@ -38,7 +38,7 @@ def test_a_stale_failure_is_noted_but_its_explicit_replay_is_refused(project, tr
     result = project.run("-v")
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(
-        ["*Passed over*damaged.json*not JSON*", "*Passed over*at step*", "*passed, 50 runs*"]
+        ["*Passed over*damaged.json*not JSON*", "*Passed over*at step*", "*: passed, * runs*"]
     )
     result = project.run("--hocket-replay", trace)
     result.assert_outcomes(failed=1, deselected=1)

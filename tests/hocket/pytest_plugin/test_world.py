@@ -107,7 +107,7 @@ def test_pytest_timeout_ends_a_spinning_step_and_a_long_search(project):
 
         @pytest.mark.hocket(runs=10**9)
         async def test_long():
-            await checkpoint()
+            await count_up(5)
     """)
     result = project.pytester.runpytest_subprocess("--timeout=0.7", timeout=120)
     result.assert_outcomes(failed=2)

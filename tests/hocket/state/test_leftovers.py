@@ -197,13 +197,15 @@ def test_a_change_that_later_runs_reverse_is_no_false_alarm(write):
         import hocket
         TABLE = [[False] for _ in range(5_000)]
         async def main():
-            TABLE[77][0] = not TABLE[77][0]
-            return TABLE[77][0]
+            TABLE[77][0] ^= (flips := hocket.choose((False, True)))
+            return TABLE[77][0] == flips
         """
     )
-    for runs in (29, 30):
-        assert explore(subject.main, runs=runs).outcomes == {"True": runs}
-    assert prove(subject.main).outcomes == {"True": 1}
+    assert explore(subject.main).outcomes == {"True": 2}
+    for runs in range(29, 34):  # With these options, the search does not stop early.
+        result = explore(subject.main, runs=runs, strategy="random", keep_going=True)
+        assert result.outcomes == {"True": runs}
+    assert prove(subject.main).outcomes == {"True": 2}
 
 
 def test_what_no_code_mentions_is_not_walked(write):

@@ -14,8 +14,10 @@ import pytest
 import trio
 
 import hocket
-from hocket._search import exploring
+from hocket._search import exploring, seen
 from hocket._search.workers import cluster, local, pickling, pool
+
+MANY = range(10_000)  # Or else the search would see every schedule before it needs a worker.
 
 
 @pytest.fixture
@@ -23,6 +25,7 @@ def eager(monkeypatch):
     """Starts workers straight after the warm-up, however short the search."""
     monkeypatch.setattr(exploring, "SECONDS_ALONE", 0)
     monkeypatch.setattr(exploring, "SECONDS_WORTH_WORKERS", 0)
+    monkeypatch.setattr(seen, "MOST_SCHEDULES", 100)
 
 
 def rare_failure():
@@ -45,6 +48,7 @@ def only_in_a_worker(action):
     parent = os.getpid()
 
     async def program():
+        hocket.choose(MANY)
         if os.getpid() != parent:
             action()
 
@@ -90,6 +94,14 @@ def test_a_closure_gives_the_same_result_with_workers(eager, keep_going):
     assert not live_workers()
 
 
+def test_a_search_that_sees_every_schedule_gives_the_same_result_with_workers(eager):
+    async def program():
+        return hocket.choose(range(50))
+
+    spread = explore(program, workers=2)
+    assert spread.every_schedule and essence(spread) == essence(explore(program))
+
+
 def test_a_short_search_starts_no_worker(monkeypatch):
     monkeypatch.setattr(local, "_start", None)
     assert explore(rare_failure(), runs=12, workers="auto").verdict == "passed"
@@ -127,6 +139,7 @@ SETTING = "as imported"
 
 
 async def return_the_setting():
+    hocket.choose(MANY)
     return SETTING
 
 
@@ -164,8 +177,9 @@ def test_a_bad_number_of_workers_is_refused(workers):
 
 
 STUCK = """
-import multiprocessing, pathlib
+import multiprocessing, pathlib, random
 async def main():
+    random.random()
     if multiprocessing.current_process().name != "MainProcess":
         print("noise", flush=True)
         pathlib.Path("stuck").touch()
@@ -208,6 +222,7 @@ def local_cluster(**options):
 
 
 def test_a_cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(seen, "MOST_SCHEDULES", 100)
     with local_cluster(n_workers=1) as dask:
         address = dask.scheduler_address
         assert essence(explore(rare_failure(), cluster=address)) == essence(explore(rare_failure()))
@@ -215,7 +230,9 @@ def test_a_cluster(tmp_path, monkeypatch):
         # The workers outlive a search, and must not go on running a file as it used to be.
         monkeypatch.syspath_prepend(tmp_path)
         for answer in (1, 22):
-            (tmp_path / "edited.py").write_text(f"async def main(): return {answer}")
+            (tmp_path / "edited.py").write_text(
+                f"import random\nasync def main(): random.random(); return {answer}"
+            )
             result = explore("edited:main", runs=50, cluster=address)
             del sys.modules["edited"]
             assert result.outcomes == {str(answer): 50}
@@ -234,7 +251,7 @@ def test_a_cluster(tmp_path, monkeypatch):
     assert "No Dask scheduler answers" in explore(rare_failure(), cluster=address).message
 
 
-def test_a_cluster_of_threads_in_this_process_is_refused():
+def test_a_cluster_of_threads_in_this_process_is_refused(eager):
     with local_cluster(n_workers=1, processes=False, protocol="tcp://") as dask:
         result = explore(rare_failure(), cluster=dask.scheduler_address)
     assert result.verdict == "refused" and "must be processes" in result.message

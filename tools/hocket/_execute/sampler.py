@@ -1,5 +1,7 @@
 """Samples schedules. Run number i depends only on the seed, i and the profile."""
 
+from collections.abc import Callable
+
 from hocket._core import Run, Scheduler
 from hocket._data.schedule import EARLY_CLOCK
 from hocket._execute.fairness import finish_fairly
@@ -16,6 +18,8 @@ _STEPS_BEFORE_TIME_PASSES = 1_000
 
 
 class Sampler:
+    around: Callable[[Scheduler], Scheduler] | None = None  # Wraps the scheduler of each run.
+
     def __init__(
         self,
         harness: Harness,
@@ -61,6 +65,8 @@ class Sampler:
         scheduler: Scheduler = strategy
         if harness.settings.faults:
             scheduler = WithFaults(scheduler, rng, profile.steps)
+        if self.around is not None:
+            scheduler = self.around(scheduler)
         random_seed = rng.getrandbits(32)
         if self._random_seed is not None:
             random_seed = self._random_seed

@@ -2,9 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
+import attrs
+
+from hocket._core import Run
 from hocket._data.clock import real_seconds
 from hocket._data.text import count
 from hocket._execute.determinism import check_rehearsal, run_in_fixed_order
@@ -21,6 +24,7 @@ from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.sampling import sample
 from hocket._search.search import OnProgress, Search, run_search
+from hocket._search.seen import Seen
 from hocket.strategies import Strategy
 
 # Starting workers takes about a second, so a search begins alone and may well end so.
@@ -51,6 +55,7 @@ def explore(
 ) -> Result:
     """Samples schedules of an async function or a scenario: 1,000, or as the budget allows.
 
+    It stops sooner if it has seen every schedule.
     A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
     and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
     `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
@@ -60,6 +65,8 @@ def explore(
 
 class Exploration(Search):
     small_state = SMALL_FOR_SAMPLING
+    stops_early = True  # Off where the runs themselves are being measured.
+    _seen: Seen | None = None  # Kept for as long as the search may come to see every schedule.
 
     @property
     def _runs(self) -> int:
@@ -75,15 +82,24 @@ class Exploration(Search):
         assert run.ending is not None
         if run.ending.failed and self.settings.strategy == "auto" and not self.settings.keep_going:
             self.tally.count(run)
+        else:  # A change to shared state that is found later has all the runs made again.
+            self.harness.leftovers.confirm()
 
     def search(self) -> Verdict:
         sampler = Sampler(self.harness)
+        compares_strategies = self.settings.keep_going and self.settings.strategy != "auto"
+        if self.stops_early and not compares_strategies:
+            self._seen = Seen(self.settings)
+            sampler.around = self._seen.around
         if self.settings.parallel:
             verdict = self._search_with_workers(sampler)
         else:
             self._begin(sampler)
-            self._sample(sampler, self._runs, self.deadline)
+            self._sample(sampler, self._runs)
             verdict = "passed"
+        if self._seen is not None and self._has_seen_everything:
+            self.every_schedule = True
+            self.notes.append(f"Every schedule was seen: {self._seen.schedules:,} in all.")
         if self.tally.cut_off:
             self.notes.append(
                 f"{count(self.tally.cut_off, 'run')} had not finished after "
@@ -94,9 +110,13 @@ class Exploration(Search):
         return verdict
 
     def _begin(self, sampler: Sampler) -> None:
-        self._sample(sampler, _RUNS_BEFORE_THE_REPEAT, self.deadline)
-        if not (self.tally.failures or self.tally.cut_off):
+        self._sample(sampler, _RUNS_BEFORE_THE_REPEAT)
+        if not (self.tally.failures or self.tally.cut_off or self._repeated_the_rehearsal()):
             check_rehearsal(self.harness)
+
+    def _repeated_the_rehearsal(self) -> bool:
+        first, last = self.harness.rehearsal, self.tally.passing()
+        return bool(first and last and attrs.evolve(last, random_seed=first.random_seed) == first)
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
@@ -106,12 +126,14 @@ class Exploration(Search):
         pool, tally = open_pool(self.harness), self.tally
         began = real_seconds()
         self._begin(sampler)
+        # Each of these runs depends on all before it.
+        self._sample(sampler, self._runs, until=lambda: self._seen is None)
         if self.settings.cluster is None:
-            self._sample(sampler, self._runs, real_seconds() + SECONDS_ALONE)
+            self._sample(sampler, self._runs, lambda: real_seconds() >= began + SECONDS_ALONE)
         seconds_per_run = (real_seconds() - began) / max(tally.runs, 1)
         needed = min((self._runs - tally.runs) * seconds_per_run, self.deadline - real_seconds())
         if self.settings.cluster is None and (self._finished or needed < SECONDS_WORTH_WORKERS):
-            self._sample(sampler, self._runs, self.deadline)
+            self._sample(sampler, self._runs)
             return "passed"
         with pool:
             try:
@@ -129,17 +151,37 @@ class Exploration(Search):
             )
         return "passed"
 
-    def _sample(self, sampler: Sampler, runs: int, deadline: float) -> None:
+    def _sample(self, sampler: Sampler, runs: int, until: Callable[[], bool] = bool) -> None:
         """Samples in this process until there are `runs` in all."""
-        if not self._finished:
-            numbers = range(self.tally.runs, min(runs, self._runs))
-            sample(sampler, numbers, self.tally, min(deadline, self.deadline), self.progress)
+
+        def is_last(run: Run) -> bool:
+            if self._seen is not None:
+                self._seen.add(run)
+                if self._seen.given_up:
+                    self._seen = sampler.around = None
+            self.sampled(run)
+            return self._finished or until()
+
+        if not (self._finished or until()):
+            sample(sampler, range(self.tally.runs, min(runs, self._runs)), self.tally, is_last)
+
+    def sampled(self, run: Run) -> None:
+        """Called after each run that this process makes."""
+        self.progress()
+
+    def is_spent(self) -> bool:
+        return real_seconds() >= self.deadline
+
+    @property
+    def _has_seen_everything(self) -> bool:
+        """With a failure, only `keep_going` gets this far, and it wants the failure's rate."""
+        return self._seen is not None and self._seen.everything and not self.tally.failures
 
     @property
     def _finished(self) -> bool:
-        if self.tally.stops(self.settings):
+        if self.tally.stops(self.settings) or self._has_seen_everything:
             return True
-        return self.tally.runs > 0 and real_seconds() >= self.deadline
+        return self.tally.runs > 0 and self.is_spent()
 
     def out_of_time(self) -> Verdict:
         return "passed" if self.tally.runs else super().out_of_time()

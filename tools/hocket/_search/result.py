@@ -34,6 +34,7 @@ class Result:
     sometimes: dict[str, int] = attrs.Factory(dict)
     failures: list[Failure] = attrs.Factory(list)
     message: str = ""  # Why it was refused, or what was covered.
+    every_schedule: bool = False  # Whether sampling stopped because it had seen them all.
     assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
     passing_trace: Path | None = None
     interrupted: bool = False

@@ -25,6 +25,7 @@ from hocket._explain.plans import Plan, Trials
 from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
+from hocket._search.stops import check_stops
 from hocket._search.tally import Found, Tally
 
 _SECONDS_TO_FINISH_A_RUN = 1.0
@@ -50,6 +51,7 @@ class Search:
 
     small_state = SMALL_FOR_A_PROOF
     seconds_lost = 0.0
+    every_schedule = False
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
         self.harness = harness
@@ -159,6 +161,7 @@ class Search:
             sometimes=dict.fromkeys(harness.target.sometimes, 0) | dict(tally.sometimes),
             failures=failures,
             message=" ".join(self.notes),
+            every_schedule=self.every_schedule and verdict == "passed",
             assumes=assumes,
             passing_trace=passing_trace,
             interrupted=interrupted,
@@ -168,11 +171,11 @@ class Search:
         passing, wanted = self.tally.passing(), self.settings.save_passing
         if passing is None:
             return None
-        if wanted or (
-            not self.tally.failures and len(passing.schedule) < _MOST_STEPS_CHECKED_BY_LINE
-        ):
-            _, story = checked_story(self.harness, passing, variables=wanted)
-            return save(self.harness, trace_of(self.harness, passing, story)) if wanted else None
+        if wanted:
+            _, story = checked_story(self.harness, passing)
+            return save(self.harness, trace_of(self.harness, passing, story))
+        if not self.tally.failures and len(passing.schedule) < _MOST_STEPS_CHECKED_BY_LINE:
+            check_stops(self.harness, passing)
         return None
 
     def _check_the_clock(self) -> None:

@@ -6,7 +6,6 @@ Each job is a range of run numbers, and their tallies are added in order.
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from math import inf
 
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
@@ -64,6 +63,6 @@ class Spreader:
 def _sample(harness: Harness, job: tuple[Profile, range]) -> tuple[Tally, float]:
     profile, numbers = job
     tally, started = Tally(), real_seconds()
-    sample(Sampler(harness, profile=profile), numbers, tally, inf, lambda: None)
+    sample(Sampler(harness, profile=profile), numbers, tally, lambda _: False)
     tally.passing()
     return tally, real_seconds() - started

@@ -44,6 +44,7 @@ def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
     def search(harness: Harness, on_progress: OnProgress | None) -> Exploration:
         nonlocal tally  # A search may start again.
         exploration = Exploration(harness, on_progress)
+        exploration.stops_early = False  # Strategies are compared on their own runs.
         tally = exploration.tally = _Counting()
         return exploration
 

@@ -137,7 +137,7 @@ class Leftovers:
             self.be_thorough()
         else:
             self._always += [alone(saved) for saved in reversed(found)]
-        if runs > 1:
+        if self.skipped:  # Earlier runs may have made this change too, and reversed it.
             self._restarts += 1
             if self._restarts >= _MOST_RESTARTS:
                 self.be_thorough()

@@ -1,0 +1,145 @@
+"""Keeps the schedules that sampling has seen, so that a small program's search can end.
+
+They form a tree with a node for each decision. A branch is closed once every schedule below it has
+been run, and the search is over when the root closes. Drawing at random until then would repeat the
+likely schedules many times over, so a run that is about to enter a closed branch is steered into an
+open one: this is sampling without replacement. Up to that point it is the strategy's own run.
+
+Giving the tree up is always safe, as the search then samples on. It is given up as soon as it is
+known to be too large, or a run depends on anything but its schedule.
+"""
+
+from collections.abc import Collection, Hashable
+from typing import TypeVar
+
+from hocket._core import Opportunity, Run, Scheduler, Strand, Strands
+from hocket._execute.settings import Settings
+from hocket._world.chance import PrivateRandom
+
+MOST_SCHEDULES = 1_000
+_MOST_REPEATS_IN_A_ROW = 50  # A strategy that is not steered may never reach some schedules.
+
+T = TypeVar("T", bound=Hashable)
+
+
+class _Node:
+    __slots__ = ("below", "closed", "options")
+
+    def __init__(self) -> None:
+        self.options: frozenset[Hashable] = frozenset()  # It has none at the end of a schedule.
+        self.below: dict[Hashable, _Node] = {}
+        self.closed = False
+
+    def is_open(self, option: Hashable) -> bool:
+        return option not in self.below or not self.below[option].closed
+
+
+class Seen(Scheduler):
+    """Stands between each run and its strategy."""
+
+    def __init__(self, settings: Settings) -> None:
+        # A strategy that was named may leave out schedules on purpose, and rates must be its own.
+        self._steers = settings.strategy == "auto" and not settings.keep_going
+        self._rng = PrivateRandom(settings.seed % 2**64)
+        self._most_steps = settings.max_steps // 4  # Another scheduler finishes a longer run.
+        self._has_faults = bool(settings.faults)
+        self._root = _Node()
+        self._branches = 1  # Each holds at least one schedule.
+        self._repeats_in_a_row = 0
+        self.schedules = 0
+        self.given_up = False
+
+    @property
+    def everything(self) -> bool:
+        return self._root.closed
+
+    def around(self, strategy: Scheduler) -> Scheduler:
+        """The scheduler of the next run, which must then be given to `add`."""
+        self._strategy = strategy
+        self._path = [self._root]
+        self._steered = False  # A strategy cannot go on from a step that it did not pick.
+        return self
+
+    def add(self, run: Run) -> None:
+        *decisions, end = self._path
+        self._repeats_in_a_row = self._repeats_in_a_row + 1 if end.closed else 0
+        self.given_up |= (
+            bool(end.options)
+            or run.steps >= self._most_steps
+            or run.recording.kind == "abandoned"
+            or follows_its_seed(run)
+            or self._repeats_in_a_row > _MOST_REPEATS_IN_A_ROW
+        )
+        if not (self.given_up or end.closed):
+            self.schedules += 1
+            end.closed = True
+            for node in reversed(decisions):
+                if any(map(node.is_open, node.options)):
+                    break
+                node.closed = True
+
+    def start(self, strands: Strands) -> None:
+        self.strands = strands
+        self._ready: dict[str, Strand] = {}
+        self._strategy.start(strands)
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        self.given_up |= self.strands.pinned is not None
+        if self.given_up and not self._steered:
+            return self._strategy.pick(woken)
+        ready = self._ready = {it.path: it for it in (*self._ready.values(), *woken) if it.ready}
+        if self.given_up:
+            self._steered = False
+            self._strategy.start(self.strands)
+            return self._strategy.pick(list(ready.values()))
+        able: dict[str | None, Strand | None] = {None: None}  # The clock.
+        if ready:
+            able = dict(ready.items())
+        if self._has_faults:
+            able.update((fault.path, fault) for fault in self.strands.faults())
+        if self._steered:
+            wanted = self._rng.choice(list(able))
+        elif (strand := self._strategy.pick(woken)) and not strand.ready:
+            return strand  # It is skipped, and `pick` is called again.
+        else:
+            wanted = strand.path if strand else None
+            if wanted not in able:
+                self.given_up = True
+                return strand
+        path = self._decide(able, wanted)
+        self._steered |= path != wanted
+        ready.pop(path or "", None)
+        return able[path]
+
+    def choose(self, options: int) -> int:
+        return self._decide(range(options), self._strategy.choose(options))
+
+    def deviate(self, opportunity: Opportunity) -> int:
+        return self._decide(range(opportunity.options), self._strategy.deviate(opportunity))
+
+    def overtime(self) -> Scheduler | None:
+        return self._strategy.overtime()
+
+    def _decide(self, options: Collection[T], wanted: T) -> T:
+        if self.given_up or len(options) == 1:
+            return wanted
+        node = self._path[-1]
+        if not (node.options or node.closed):
+            self._branches += len(options) - 1
+            if self._branches <= MOST_SCHEDULES:
+                node.options = frozenset(options)
+        # They also differ if the program does, under one schedule.
+        if len(node.options) != len(options) or not node.options.issuperset(options):
+            self.given_up = True
+            return wanted
+        if self._steers and not node.is_open(wanted):
+            wanted = self._rng.choice(list(filter(node.is_open, options)))
+        self._path.append(node.below.setdefault(wanted, _Node()))
+        return wanted
+
+
+def follows_its_seed(run: Run) -> bool:
+    """Whether the program has met chance, the order of a set, threads or the CPU's clock."""
+    standings = (assumption.standing for assumption in run.control.assumes.values())
+    has_threads = run.threads is not None and run.threads.started
+    return has_threads or any(standing != "assumed" for standing in standings)
