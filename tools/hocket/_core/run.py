@@ -29,6 +29,8 @@ from hocket._data.schedule import Recording
 
 Program = Callable[[], Awaitable[object]]
 
+_NOBODY = Scheduler()
+
 
 class Run:
     """Use as a context manager, and `drive` it inside until `ending` is set."""
@@ -142,6 +144,8 @@ class Run:
         if self.threads is not None:
             self.threads.end_all()
         self.closed = True
+        # The run is in cycles, which would keep all that its schedulers noted until a collection.
+        self._chooser, self.driving = _NOBODY, []
         active.run = self.control.watchdog.run = None
         os.chdir(self.control.folder)  # The program may have moved.
         GLOBAL_RUN_CONTEXT.__dict__.clear()

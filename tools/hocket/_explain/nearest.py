@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hocket._data.schedule import Recording
+from hocket._data.schedule import Recording, is_fault
 from hocket._execute.harness import Harness
-from hocket._explain.plans import MOST_ALTERNATIVES, Guide, Move, Plan, Trials
+from hocket._explain.plans import MOST_ALTERNATIVES, Guide, Move, Plan, Trials, path_of
 
 _STEPS, _SECONDS = 300_000, 5.0
 
@@ -13,7 +13,7 @@ def nearest_passing(harness: Harness, failing: Recording, last_step: int) -> Rec
     if failing.kind == "livelock":
         return None
     trials = Trials(harness, failing, _STEPS, _SECONDS)
-    guide, _ = trials.run(Plan.of(failing.schedule))
+    guide, _ = trials.run(Plan.of(failing.schedule), notes_others=True)
     for plan in _variations(guide, last_step):
         if trials.exhausted:
             break
@@ -40,7 +40,7 @@ def _variations(guide: Guide, last_step: int) -> Iterator[Plan]:
         position, others = picks.get(step, (0, []))
         for other in others:
             replaced = done.order[position]
-            skipped = (other, replaced) if replaced.is_fault else (other,)
+            skipped = (other, replaced) if is_fault(path_of(replaced)) else (other,)
             rest = [move for move in done.order[position:] if move not in skipped]
             order = [*done.order[:position], other, *rest]
             yield Plan(order, [*done.pauses, replaced], done.choices)

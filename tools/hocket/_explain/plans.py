@@ -1,10 +1,12 @@
 """A schedule in a form that still makes sense after it has been edited."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count, islice
 from math import inf
-from typing import NamedTuple, Self
+from operator import itemgetter
+from typing import Self
 
 import attrs
 
@@ -15,16 +17,10 @@ from hocket._execute.harness import Harness
 
 MOST_ALTERNATIVES = 8
 
-
-class Move(NamedTuple):
-    """The n-th step, or the n-th choice, of the strand at `path`."""
-
-    path: str
-    n: int
-
-    @property
-    def is_fault(self) -> bool:
-        return is_fault(self.path)
+# The n-th step, or the n-th choice, of the strand at a path. A trial makes several for each step,
+# and a plain tuple is both quick to make and dropped from the collector's lists.
+Move = tuple[str, int]
+path_of: Callable[[Move], str] = itemgetter(0)
 
 
 @attrs.frozen
@@ -43,23 +39,28 @@ class Plan:
         chosen: Counter[str] = Counter()
         for entry in schedule:
             if isinstance(entry, str):
-                order.append(Move(entry, steps[entry]))
+                order.append((entry, steps[entry]))
                 steps[entry] += 1
             else:
-                path = order[-1].path
-                choices[Move(path, chosen[path])] = entry
+                path = order[-1][0]
+                choices[path, chosen[path]] = entry
                 chosen[path] += 1
         return cls(order, order, choices)
+
+    @property
+    def faults(self) -> list[Move]:
+        paths = set(filter(is_fault, set(map(path_of, self.order))))
+        return [move for move in self.order if move[0] in paths] if paths else []
 
 
 class Guide(Scheduler):
     """Follows a plan as closely as the program allows, and notes what really happened."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._ranks = {move: rank for rank, move in enumerate(plan.order)}
+    def __init__(self, plan: Plan, notes_others: bool = False) -> None:
+        self._plan, self._notes_others = plan, notes_others
+        self._ranks = dict(zip(plan.order, count()))
         self._pauses = set(plan.pauses)
-        self._faults = [move for move in plan.order if move.is_fault]
+        self._faults = plan.faults
         self._chosen: Counter[str] = Counter()
         self._entries = count()
         self.done = Plan([], [], {})
@@ -81,15 +82,24 @@ class Guide(Scheduler):
         for strand in woken:
             if strand.ready and strand not in ready:
                 entry = ready[strand] = next(self._entries)
-                heappush(self._heap, (self._rank(strand), entry, strand))
+                rank = self._ranks.get((strand.path, strand.steps), inf)
+                heappush(self._heap, (rank, entry, strand))
         last = self._current
         current = last if last in ready and last and self.strands.can_step(last) else None
-        if current is not None and _next_move(current) not in self._pauses:
+        if current is not None and (current.path, current.steps) not in self._pauses:
             strand = current
         else:
             strand = self._first_in_order()
         ready.pop(strand, None)
-        self._note(strand, current)
+        if self._notes_others:
+            self._note_others(strand)
+        self.done.order.append((strand.path, strand.steps))
+        if current is not None and strand is not current:
+            self.done.pauses.append(_next_move(current))
+        if strand is not last and (strand.kind == "task" or strand.threaded):
+            self.preemptions += current is not None
+            self.switches += 1
+            self._current = strand
         return None if strand.path == CLOCK else strand
 
     def _rank(self, strand: Strand) -> float:
@@ -109,9 +119,9 @@ class Guide(Scheduler):
             heappop(heap)
         if self._faults and (possible := {s.path: s for s in self.strands.faults()}):
             for move in self._faults:
-                if move.path in possible and self._ranks[move] < self._rank(first):
+                if path_of(move) in possible and self._ranks[move] < self._rank(first):
                     self._faults.remove(move)
-                    return possible[move.path]
+                    return possible[path_of(move)]
         return first
 
     def _others(self) -> list[Move]:
@@ -124,23 +134,16 @@ class Guide(Scheduler):
             for strand in withdrawn:
                 del self._ready[strand]
 
-    def _note(self, strand: Strand, current: Strand | None) -> None:
+    def _note_others(self, strand: Strand) -> None:
         others = self._others()
         if is_fault(strand.path) and not others:
             others = [_next_move(self.strands.clock)]
         if others:
             self.other_picks.append((self.strands.steps + 1, len(self.done.order), others))
-        self.done.order.append(_next_move(strand))
-        if current is not None and strand is not current:
-            self.done.pauses.append(_next_move(current))
-        if strand.kind == "task" or strand.threaded:
-            self.preemptions += current is not None and strand is not current
-            self.switches += strand is not self._current
-            self._current = strand
 
     def choose(self, options: int) -> int:
         path = self.strands.current.path
-        move = Move(path, self._chosen[path])
+        move = path, self._chosen[path]
         self._chosen[path] += 1
         index = self._plan.choices.get(move, 0) % options
         if index:
@@ -157,13 +160,13 @@ class Guide(Scheduler):
 
     @property
     def cost(self) -> tuple[int, ...]:
-        faults = sum(move.is_fault for move in self.done.order) + len(self.done.choices)
+        faults = len(self.done.faults) + len(self.done.choices)
         size = sum(self.done.choices.values())
         return faults, self.preemptions, size, self.switches, len(self.done.order)
 
 
 def _next_move(strand: Strand) -> Move:
-    return Move(strand.path, strand.steps)
+    return strand.path, strand.steps
 
 
 class Trials:
@@ -184,8 +187,8 @@ class Trials:
     def exhausted(self) -> bool:
         return self._steps_left <= 0 or real_seconds() > self._deadline
 
-    def run(self, plan: Plan) -> tuple[Guide, Recording]:
-        guide = Guide(plan)
+    def run(self, plan: Plan, notes_others: bool = False) -> tuple[Guide, Recording]:
+        guide = Guide(plan, notes_others)
         with self._harness.begin(guide, self._random_seed) as run:
             self._harness.drive(run, guide, self._most_steps)
         self._steps_left -= run.steps + 20

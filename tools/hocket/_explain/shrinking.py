@@ -12,7 +12,7 @@ import attrs
 
 from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
-from hocket._explain.plans import Move, Plan, Trials
+from hocket._explain.plans import Move, Plan, Trials, path_of
 
 _STEPS, _SECONDS = 200_000, 5.0
 _SHIFTS, _MOST_MERGED = (1, 2, 3, -1), 32
@@ -51,7 +51,7 @@ class _Shrinker:
             self.attempt(Plan([], [], self.plan.choices))
             self._drop(lambda: list(self.plan.choices), self._without_choices)
             self._drop_and_renumber()
-            self._drop(lambda: [m for m in self.plan.order if m.is_fault], self._without_faults)
+            self._drop(lambda: self.plan.faults, self._without_faults)
             self._drop(lambda: self.plan.pauses, self._without_pauses)
             self._lower_choices()
             self._join_turns(preempted_only=True)
@@ -85,7 +85,7 @@ class _Shrinker:
     def _merge_choices(self) -> None:
         """Two splits in a row may do no more than one in another place."""
         for move in reversed(list(self.plan.choices)):
-            first = Move(move.path, move.n - 1)
+            first = _shifted(move, -1)
             for index in range(1, _MOST_MERGED):
                 if first in self.plan.choices and move in self.plan.choices:
                     plan = self._renumbered(move, 1, everywhere=False)
@@ -94,10 +94,10 @@ class _Shrinker:
     def _renumbered(self, dropped: Move, shift: int, everywhere: bool) -> Plan:
         choices, passed = {}, False
         for move, index in self.plan.choices.items():
-            moved = passed and (everywhere or move.path == dropped.path)
+            moved = passed and (everywhere or path_of(move) == path_of(dropped))
             passed |= move == dropped
             if move != dropped:
-                choices[Move(move.path, move.n - shift * moved)] = index
+                choices[_shifted(move, -shift * moved)] = index
         return attrs.evolve(self.plan, choices=choices)
 
     def _without_faults(self, moves: set[Move]) -> Plan:
@@ -118,11 +118,10 @@ class _Shrinker:
         """Moves a task's turn next to its following one, or the other way round."""
         position = 0
         while not self._trials.exhausted:
-            turns = [list(turn) for _, turn in groupby(self.plan.order, lambda move: move.path)]
+            turns = [list(turn) for _, turn in groupby(self.plan.order, path_of)]
             pauses = set(self.plan.pauses)
             for index in range(position, len(turns)):
-                last = turns[index][-1]
-                following = Move(last.path, last.n + 1)
+                following = _shifted(turns[index][-1], 1)
                 if (following in pauses or not preempted_only) and self._join(
                     turns, index, following
                 ):
@@ -143,3 +142,8 @@ class _Shrinker:
             if order != self.plan.order and self.attempt(Plan(order, pauses, self.plan.choices)):
                 return True
         return False
+
+
+def _shifted(move: Move, by: int) -> Move:
+    path, number = move
+    return path, number + by
