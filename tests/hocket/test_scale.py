@@ -181,6 +181,7 @@ def test_large_runs_do_not_pile_up_as_garbage(monkeypatch):
     clock = iter(range(100))
     monkeypatch.setattr(garbage, "cpu_seconds", clock.__next__)
     collector, left = garbage.Collector(), leave_a_cycle()
-    assert left() is not None
-    collector.before_run()
+    for _ in range(3):
+        assert left() is not None
+        collector.before_run()
     assert left() is None

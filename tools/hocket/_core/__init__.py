@@ -1,6 +1,7 @@
 """Runs a Trio program one chosen step at a time, in place of Trio's own loop."""
 
 from hocket._core.active import active, uncontrolled
+from hocket._core.baton import Baton
 from hocket._core.control import Control, take_control
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
@@ -37,7 +38,7 @@ from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, S
 from hocket._core.shortcuts import is_cancelled, pause, suspend
 from hocket._core.stepping import ASYNCIO, drive
 from hocket._core.strand import Strand
-from hocket._core.threads import Baton, Parked, Threads, ThreadStrand, is_atomic
+from hocket._core.threads import Parked, Threads, ThreadStrand, is_atomic, new_baton
 from hocket._core.timers import TICK, Alarm, Timers
 from hocket._core.watchdog import Interrupt, OutOfTime, Stuck, is_being_debugged
 from hocket._core.watches import Watch

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
 from hocket._core.active import active, uncontrolled
+from hocket._core.baton import RETURNED, Baton
 from hocket._core.callbacks import CallOrder
 from hocket._core.places import Frames, current_frames
 from hocket._core.stepping import step_while_pinned
@@ -28,12 +29,9 @@ from hocket._data.schedule import CLOCK
 if TYPE_CHECKING:
     from hocket._core.run import Run
 
-_acquire, _release = _thread.LockType.acquire, _thread.LockType.release
-
 # A sampled run offers a switch at one point in so many, by its seed: most races need only one or
 # two (Musuvathi and Qadeer, PLDI 2007), and each costs two changes of thread. A proof's seed is 0.
 _SPACINGS = (1, 1, 1, 2, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16)
-_SECONDS_TO_UNWIND = 0.25
 # A strand that synchronises more often than this without ever blocking may be polling for what a
 # timer brings. Each further time then takes about as long as it really would.
 _POLLS_THAT_TAKE_NO_TIME, _SECONDS_PER_POLL, _MOST_POLLS_PER_STEP = 100, 2.0**-18, 1_000
@@ -45,26 +43,13 @@ _ATOMIC = (
     "traceback", "_strptime", "hocket._observe", "hocket._data", "hocket._core.control",
     "hocket._core.ending", "hocket._core.watches", "hocket._world.sets",
 )  # fmt: skip
+_WHERE_STEPS_BEGIN = (step_while_pinned.__module__, "hocket._world.thread_kinds")
 
 
-def _taken_lock() -> _thread.LockType:
-    lock = _thread.allocate_lock()
-    _acquire(lock)
-    return lock
-
-
-class Baton:
-    """Passes control between the step loop and one real thread."""
-
-    __slots__ = ("given", "returned")
-
-    def __init__(self) -> None:
-        if sys.platform == "emscripten" and active.run is not None:
-            active.run.refuse("it starts a thread, and a browser has none")
-        self.given, self.returned = _taken_lock(), _taken_lock()
-
-    def await_turn(self) -> None:
-        _acquire(self.given)
+def new_baton(run: "Run") -> Baton:
+    if sys.platform == "emscripten":
+        run.refuse("it starts a thread, and a browser has none")
+    return Baton()
 
 
 class ThreadStrand(Strand):
@@ -111,7 +96,7 @@ class ThreadStrand(Strand):
         finally:
             active.run = active.thread = None
             self.threaded = False
-            _release(self.baton.returned)
+            self.baton.give_back()
 
 
 class Parked(NamedTuple):
@@ -301,8 +286,8 @@ class Threads:
         else:
             self._wake(strand)
         if isinstance(thread, ThreadStrand):
-            _release(thread.baton.returned)
-            _acquire(thread.baton.given)
+            thread.baton.give_back()
+            thread.baton.await_turn()
             del self.parked[strand]
             if thread.interrupts and not parked.condition():
                 self._interrupt(thread)
@@ -320,16 +305,17 @@ class Threads:
         thread.interrupts += 1
         if thread.interrupts > _MOST_INTERRUPTS:  # It catches everything, so it can only be left.
             thread.lost = True
-            _release(thread.baton.returned)
-            _acquire(_taken_lock())
+            never = Baton()
+            thread.baton.give_back()
+            never.await_turn()
         raise Interrupt
 
     def step(self, strand: ThreadStrand) -> None:
         watchdog = self._run.control.watchdog
         driver, watchdog.stepping = watchdog.stepping, strand.ident
-        _release(strand.baton.given)
         try:
-            while not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND):
+            strand.baton.give()
+            while strand.baton.await_return(True) != RETURNED:
                 pass  # Off the main thread, an interruption arrives only between two waits.
         except BaseException as cause:  # From the watchdog, while the thread has control.
             watchdog.patient = True
@@ -345,13 +331,13 @@ class Threads:
                 strand.ended()
 
     def _take_back(self, strand: ThreadStrand) -> None:
-        if _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND):
+        if strand.baton.await_return(False) == RETURNED:
             return
         strand.interrupts += 1
         if self._run.control.watchdog.spinning:  # Left pending, it hangs tracing in Python 3.11.
             raise_in(strand.ident, Interrupt)
         strand.unblock()
-        strand.lost = not _acquire(strand.baton.returned, True, _SECONDS_TO_UNWIND)
+        strand.lost = strand.baton.await_return(False) != RETURNED
         if strand.lost:  # Should it come back, it must not act for a run that is over.
             strand.membership.update(run=None, thread=None)
 
@@ -407,15 +393,15 @@ class Threads:
 
 def is_atomic(frame: FrameType | None) -> bool:
     while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if module == step_while_pinned.__module__:
-            break
-        if _is_atomic_module(module):
-            return True
+        if (answer := _answer_of(frame.f_globals.get("__name__", ""))) is not None:
+            return answer
         frame = frame.f_back
     return False
 
 
 @cache
-def _is_atomic_module(name: str) -> bool:
-    return any(name == atomic or name.startswith(f"{atomic}.") for atomic in _ATOMIC)
+def _answer_of(module: str) -> bool | None:
+    """None if it is for the frames further out to say."""
+    if module in _WHERE_STEPS_BEGIN:
+        return False
+    return any(module == atomic or module.startswith(f"{atomic}.") for atomic in _ATOMIC) or None

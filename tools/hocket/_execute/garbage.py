@@ -9,6 +9,7 @@ import gc
 from hocket._data.clock import cpu_seconds
 
 _SECONDS_OF_A_LARGE_RUN = 0.01
+_FEWEST_LARGE_RUNS = 3  # One or two may only have waited for an import, or for Python's collector.
 _SECONDS_BEFORE_THE_FIRST = 0.25  # Most searches are over by then.
 _SHARE_OF_TIME = 0.1
 
@@ -18,10 +19,13 @@ class Collector:
         self._last_run = cpu_seconds()
         self._due = self._last_run + _SECONDS_BEFORE_THE_FIRST
         self._interval = 0.0
+        self._large_runs = 0  # Since the last collection.
 
     def before_run(self) -> None:
         now = cpu_seconds()
-        if now - self._last_run > _SECONDS_OF_A_LARGE_RUN and now >= self._due and gc.isenabled():
+        self._large_runs += now - self._last_run > _SECONDS_OF_A_LARGE_RUN
+        if self._large_runs >= _FEWEST_LARGE_RUNS and now >= self._due and gc.isenabled():
+            self._large_runs = 0
             gc.collect()
             # Only the looking is extra work, which a collection that frees nothing shows.
             self._interval = self._interval or _seconds_to_collect() / _SHARE_OF_TIME

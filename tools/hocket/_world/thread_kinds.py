@@ -24,6 +24,7 @@ from hocket._core import (
     frames_of_thread,
     free_slot,
     name_thread,
+    new_baton,
     start_worker,
     uncontrolled,
 )
@@ -44,8 +45,8 @@ class Workers:
         self._runs = self._modules = self._entries = 0
         self._tables: list[dict[object, object]] = []
 
-    def take(self) -> "_Worker":
-        return self.idle.pop() if self.idle else _Worker()
+    def take(self, run: Run) -> "_Worker":
+        return self.idle.pop() if self.idle else _Worker(new_baton(run))
 
     def run_ends(self) -> None:
         self._runs += 1
@@ -64,7 +65,7 @@ class Workers:
 
     def retire(self) -> None:
         for worker in self.idle:
-            worker.baton.given.release()
+            worker.baton.give()
         while self.idle:
             self.idle.pop().thread.join()
 
@@ -137,7 +138,12 @@ class OwnThread(_Threaded):
 
     @classmethod
     def start(cls, run: Run, thread: Any, really_start: Function) -> None:
-        started, baton, own_run, daemon = started_in(run), Baton(), thread.run, thread._daemonic
+        started, baton, own_run, daemon = (
+            started_in(run),
+            new_baton(run),
+            thread.run,
+            thread._daemonic,
+        )
 
         def serve() -> None:
             baton.await_turn()
@@ -179,8 +185,8 @@ class _Worker:
     thread: threading.Thread
     shown_as = ""  # By the operating system.
 
-    def __init__(self) -> None:
-        self.baton = Baton()
+    def __init__(self, baton: Baton) -> None:
+        self.baton = baton
         self.job: Job | None = None
         with uncontrolled():
             start_worker(self._work)
@@ -213,7 +219,7 @@ class Job(_Threaded):
         name: str | None,
         for_the_loop: bool,
     ) -> None:
-        self._worker = started_in(run).workers.take()
+        self._worker = started_in(run).workers.take(run)
         super().__init__(run, function, None, self._worker.baton)
         self._worker.job = self
         self._jobs, self._deliver, self._results = [job], deliver, list[object]()
