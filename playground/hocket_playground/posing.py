@@ -39,12 +39,13 @@ def pose_as_linux() -> None:
 
 def _correct_the_library_paths() -> None:
     """They begin with "//" and miss the archive, so libraries would pass for the user's code."""
-    get_path, archive = sysconfig.get_path, os.path.dirname(socket.__file__)
+    get_paths, archive = sysconfig.get_paths, os.path.dirname(socket.__file__)
 
-    def corrected(name: str, *args: Any, **kwargs: Any) -> str:
-        return archive if name == "stdlib" else "/" + get_path(name, *args, **kwargs).lstrip("/")
+    def corrected(*args: Any, **kwargs: Any) -> dict[str, str]:
+        paths = get_paths(*args, **kwargs).items()
+        return {name: "/" + path.lstrip("/") for name, path in paths} | {"stdlib": archive}
 
-    vars(sysconfig)["get_path"] = corrected
+    vars(sysconfig)["get_paths"] = corrected  # `get_path` calls it.
 
 
 def _import_trio() -> None:

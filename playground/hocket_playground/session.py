@@ -1,6 +1,7 @@
 """Answers the page's requests, with the engine and the game that the command uses."""
 
 import ast
+import gc
 import json
 import linecache
 import signal
@@ -45,6 +46,7 @@ class Session:
     def __init__(self, on_progress: Callable[[int, float], None]) -> None:
         self._on_progress = on_progress
         self._open = ExitStack()
+        gc.freeze()  # Or a collection, which looks at every module, would hold up some moves.
 
     def answer(self, name: str, arguments: str) -> str:
         try:
@@ -136,8 +138,9 @@ class Session:
                 del sys.modules[name]
         file.write_text(program["code"], encoding="utf-8")
         linecache.clearcache()
-        if "hocket_scenarios" in program["code"]:
+        if "hocket_scenarios" in program["code"] and "hocket_scenarios" not in sys.modules:
             import_module("hocket_scenarios")  # Not on the program's time.
+            gc.freeze()
         deadline = real_seconds() + DEFAULT_STEP_SECONDS
 
         def look(*_: object) -> None:

@@ -24,6 +24,19 @@ ROOT = Path(__file__).parents[2]
 LESSONS = lessons_in(ROOT / "docs/lessons")
 PATIENCE_MS = 180_000
 MAIN = "import trio\n\nasync def main():\n"
+RACING = f"""{MAIN}    count = 0
+
+    async def add():
+        nonlocal count
+        seen = count
+        await trio.sleep(0)
+        count = seen + 1
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(add)
+        nursery.start_soon(add)
+    assert count == 2
+"""
 
 
 @contextmanager
@@ -147,6 +160,10 @@ def test_both_parts_of_every_lesson_are_won_by_clicking(arrive, width, tmp_path)
 def test_hints_and_the_keyboard_alone_win_lesson_6_after_a_loss(arrive):
     student = arrive()
     student.opens(LESSONS[5])
+    student.moves("follow evictor until Peek")
+    expect(student.page.locator("#ready .value")).to_have_count(0)  # None of the runtime's own.
+    expect(student.page.locator("#state")).to_be_in_viewport()
+    student.clicks("Restart")
     student.moves("follow sender")
     for _ in range(2 + len(LESSONS[5].moves)):
         if "You win" not in student.status.text_content():
@@ -159,6 +176,15 @@ def test_hints_and_the_keyboard_alone_win_lesson_6_after_a_loss(arrive):
     expect(student.page.frame_locator("#frame iframe").locator("h1")).to_contain_text(
         "Invariant broken"
     )
+
+
+def test_a_report_and_the_diagram_tell_the_students_variables(arrive):
+    student = arrive()
+    student.writes(RACING)
+    student.clicks("Find a race")
+    student.reads("reads `count` at counter.py:8 before")
+    student.clicks("Show on the board")
+    expect(student.page.locator("#diagram")).to_contain_text("count: 1 → 1")
 
 
 def test_a_seed_gives_the_schedule_that_the_command_does(arrive, tmp_path):

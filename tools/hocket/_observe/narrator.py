@@ -81,7 +81,10 @@ class Narrator(Stops, Traffic):
         if strand.kind == "task" or strand.threaded:
             step.preempts = previous is not None and previous is not strand
         if self._accesses:
-            self._accesses.step_begins(run, step)
+            self._accesses.step_begins(run, step, self._wants_variables(step))
+
+    def _wants_variables(self, step: Step) -> bool:
+        return True
 
     def step_ends(self, strand: Strand) -> None:
         run, step = self.run, self._step

@@ -82,7 +82,8 @@ class Follow(Move):
                 self._arrived = True
             if is_new and (event.kind == "note" or (event.kind == "send" and not event.reply)):
                 text = abridged(event)
-                if found := _MILESTONE.match(text, 2 * text.startswith("('")):
+                found = _MILESTONE.match(text, 2 * text.startswith("('"))
+                if found and text != "None":  # A bare signal, which names nothing.
                     self.milestones.setdefault(found[0].strip(), step.number)
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:

@@ -1,6 +1,6 @@
 """Makes one move: repeats the schedule so far, lets the move pick, and stops at the next choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 
@@ -53,8 +53,7 @@ class Position:
 def after(harness: Resumed, move: Move) -> Position:
     """The position to which `move` leads from the harness's prefix."""
     player = _Player(move)
-    repeated = steps_in(harness.prefix)
-    watcher = _Watcher(harness, lambda step: move.saw(step, step.number > repeated))
+    watcher = _Watcher(harness, move)
     with harness.begin(player, harness.random_seed, watcher) as run:
         harness.drive(run, player, harness.settings.max_steps)
         if run.ending is None:
@@ -107,17 +106,26 @@ class _Player(Scheduler):
 class _Watcher(Narrator):
     question: Question | None = None
 
-    def __init__(self, harness: Resumed, on_step: Callable[[Step], None]) -> None:
-        super().__init__(harness.roots, steps_in(harness.prefix) + _STEPS_IN_A_MOVE)
-        self._on_step = on_step
+    def __init__(self, harness: Resumed, move: Move) -> None:
+        self._harness, self._move, self._repeated = harness, move, steps_in(harness.prefix)
+        super().__init__(harness.roots, self._repeated + _STEPS_IN_A_MOVE)
+
+    # Each move repeats all the steps before it, so little is done for those that are not shown.
+
+    def _wants_variables(self, step: Step) -> bool:
+        return step.explored or not self._harness.focused
+
+    def _note_state(self) -> None:
+        if self._step.number >= self._repeated - 1:  # A question takes back the last step.
+            super()._note_state()
 
     def step_ends(self, strand: Strand) -> None:
         super().step_ends(strand)
-        self._on_step(self._step)
+        self._move.saw(self._step, self._step.number > self._repeated)
 
     def run_ends(self) -> None:
         super().run_ends()
-        self.variables = variables_of(self.run)
+        self.variables = variables_of(self.run, self._harness.roots)
 
     def chose(self, name: str, options: Sequence[object], index: int) -> None:
         super().chose(name, options, index)

@@ -1,26 +1,27 @@
 """The variables of the player's own code, as they stand where a run was stopped."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
-from types import ModuleType
 
-from hocket._core import Run, awaiting, is_users
-from hocket._data.text import describe
+from hocket._core import Run, awaiting
+from hocket._observe.accesses.glances import glance
+from hocket._observe.state.owners import Owners
 
-_MOST_TASKS, _MOST_VARIABLES, _LENGTH = 50, 20, 80
+_MOST_TASKS, _MOST_VARIABLES = 50, 20
 
 Variables = dict[str, dict[str, str]]
 GLOBALS = ""
 
 
-def variables_of(run: Run) -> Variables:
+def variables_of(run: Run, roots: Iterable[object]) -> Variables:
     """By each task's path, and under `GLOBALS`."""
     found: Variables = {GLOBALS: {}}
+    owners = Owners(roots)
     for task, strand in islice(run.runner.tasks.items(), _MOST_TASKS):
         for frame, _ in reversed(awaiting(task)):
-            if is_users(frame):
+            if owners.of_globals(names := frame.f_globals) == "program":
                 found.setdefault(strand.path, {}).update(_data(frame.f_locals))
-                used = {name: frame.f_globals.get(name, id) for name in frame.f_code.co_names}
+                used = {name: names[name] for name in frame.f_code.co_names if name in names}
                 found[GLOBALS].update(_data(used))
     return found
 
@@ -28,9 +29,9 @@ def variables_of(run: Run) -> Variables:
 def _data(names: Mapping[str, object]) -> dict[str, str]:
     """Without code, and objects such as nurseries whose text says only what they are."""
     values = (
-        (name, describe(value, _LENGTH))
+        (name, glance(value))
         for name, value in names.items()
-        if not (name.startswith("__") or callable(value) or isinstance(value, ModuleType))
+        if not (name == "_" or name.startswith("__") or callable(value))
     )
-    told = ((name, text) for name, text in values if not text.startswith(("<", "_TaskStatus")))
+    told = ((name, text) for name, text in values if not text.startswith("<"))
     return dict(islice(told, _MOST_VARIABLES))

@@ -50,9 +50,9 @@ class Tracer:
         self._stores: list[tuple[Spot, Mention, str]] = []  # About to be made.
         self._frames: dict[_Frame, None] = {}  # Those that have a container in use.
 
-    def step_begins(self, run: Run, step: Step) -> None:
+    def step_begins(self, run: Run, step: Step, wanted: bool) -> None:
         self._run, self.ledger.step = run, step
-        self._on = READABLE and step.number > self._first_step and self._share_spent <= 1
+        self._on = wanted and READABLE and step.number > self._first_step and self._share_spent <= 1
         self._events, self._cut_short = self._most_events, False
         self._left = dict.fromkeys((False, True), self._most_accesses)
         if not self._on:
