@@ -1,7 +1,6 @@
 """`hocket mark`."""
 
 import csv
-import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -39,6 +38,9 @@ def mark(
     ] = Path("marks"),
 ) -> None:
     """Run a teacher's checks against a folder of students' files. This runs their code, as you."""
+    # Imported here, so that the other commands do not wait for its libraries.
+    from hocket._search.workers.local import workers_wanted
+
     try:
         settings = Settings(
             runs=runs, faults=faults or (), seconds=seconds, workers=workers, out=out
@@ -48,8 +50,8 @@ def mark(
         command = ["prove" if prove else "run", f"--seed={seed}"]
         command += [f"--faults={kind}" for kind in settings.faults]
         command += [f"--runs={runs or 1_000}"] if runs or not prove else []
-        size = (os.cpu_count() or 1) if settings.workers == "auto" else int(settings.workers)
-        marks = Marker(path, names, command, seconds, memory, out).marks(files, size)
+        marker = Marker(path, names, command, seconds, memory, out)
+        marks = marker.marks(files, workers_wanted(settings))
         _write(marks, out / "marks.csv")
     except Refused as refusal:
         typer.echo(f"refused  {printable(str(refusal))}", err=True)

@@ -10,17 +10,21 @@ from typing import Any, Self
 import loky
 import psutil
 
+from hocket._execute.settings import Settings
 from hocket._search.workers.pool import Pool
 
 _SECONDS_BETWEEN_LOOKS_AT_THE_PARENT = 0.5
+
+
+def workers_wanted(settings: Settings) -> int:
+    return int(loky.cpu_count() if settings.workers == "auto" else settings.workers)
 
 
 class LocalPool(Pool):
     executor: Any
 
     def __enter__(self) -> Self:
-        wanted = self.settings.workers
-        self.size = loky.cpu_count() if wanted == "auto" else int(wanted)
+        self.size = workers_wanted(self.settings)
         self.executor = _start(self.size)
         return self
 
