@@ -76,6 +76,12 @@ def checked_story(
     return run, story
 
 
+def check_twice(harness: Harness, recording: Recording) -> None:
+    """As `checked_story` does, without the cost of narrating."""
+    check_repeats(harness, recording, first := Stops())
+    check_stops(harness, recording, first, Stops())
+
+
 def check_stops(harness: Harness, recording: Recording, first: Stops, second: Stops) -> None:
     """`first` has watched the recorded run, and `second` watches it now."""
     check_repeats(harness, recording, second)

@@ -13,7 +13,7 @@ from hocket._core import OutOfTime, Stuck
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count
-from hocket._execute.determinism import checked_story, rehearse
+from hocket._execute.determinism import check_twice, checked_story, rehearse
 from hocket._execute.following import Diverged, follow
 from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness, open_harness
@@ -25,7 +25,6 @@ from hocket._explain.plans import Plan, Trials
 from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
-from hocket._search.stops import check_stops
 from hocket._search.tally import Found, Tally
 
 _SECONDS_TO_FINISH_A_RUN = 1.0
@@ -175,7 +174,7 @@ class Search:
             _, story = checked_story(self.harness, passing)
             return save(self.harness, trace_of(self.harness, passing, story))
         if not self.tally.failures and len(passing.schedule) < _MOST_STEPS_CHECKED_BY_LINE:
-            check_stops(self.harness, passing)
+            check_twice(self.harness, passing)
         return None
 
     def _check_the_clock(self) -> None:
