@@ -62,6 +62,8 @@ MAX_TIMERS = 1_000
 
 # The key of the event log and of whether the runtime is alive. Publishing and store operations
 # only *read* it, so that they commute with each other, and not with a crash or a count.
+__tracebackhide__ = True  # A report points at the scenario or the runtime, not at their checker.
+
 _WORLD = "world"
 
 
@@ -347,7 +349,6 @@ class World:
         )
 
     def publish(self, event: Event) -> None:
-        __tracebackhide__ = True
         # After a crash, tasks still unwind; what they do then never happened.
         if self._live:
             self.events.append(event)
@@ -356,7 +357,6 @@ class World:
 
     def _tell_monitors(self, event: Event, *, even_if_down: bool = False) -> None:
         """By itself, for bookkeeping that would only clutter a report."""
-        __tracebackhide__ = True
         hocket.reads(_WORLD)
         if self._live or even_if_down:
             for position, method in self._routes[type(event)]:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import heapq
+import re
 import sys
 import weakref
 from functools import partial
@@ -13,6 +14,7 @@ from trio.lowlevel import checkpoint
 
 import hocket
 from hocket._data import trace as traces
+from hocket._data.text import columns
 from hocket._observe.accesses.glances import glance
 from hocket.view import render
 
@@ -187,6 +189,16 @@ def test_a_report_shows_the_racing_lines_and_values_on_one_screen(program, name,
 
 def test_the_race_says_what_was_seen_and_what_should_have_been():
     assert race_in(explore(in_a_cell).report()).endswith("so bob sees 0 instead of 1.")
+
+
+def test_wide_names_keep_the_columns_of_a_report():
+    async def program():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(in_c_code, name="山田太郎")
+
+    report = explore(program).report(every_step=True)
+    rows = [row for row in report.splitlines() if re.match(r". +\d+  ", row)]
+    assert len({columns(row.partition("test_variables.py")[0]) for row in rows}) == 1
 
 
 def test_pictures_tell_what_the_report_does():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from unicodedata import east_asian_width
 
 from hocket._data.excerpts import excerpt
 
@@ -14,6 +15,19 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def is_wide(char: str) -> bool:
+    """Whether it takes two columns, as in Japanese."""
+    return east_asian_width(char) in "WF"
+
+
+def columns(text: str) -> int:
+    return len(text) if text.isascii() else len(text) + sum(map(is_wide, text))
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - columns(text))
 
 
 def shorten(text: str, limit: int) -> str:

@@ -13,7 +13,12 @@ from hocket._data.story import Access, Event, Place, Step, Story
 from hocket._data.text import shorten
 from hocket._data.trace import Nearest
 from hocket._explain.telling import Teller, abridged
-from hocket._explain.variables import checked_at_the_failure, overlap, with_variables
+from hocket._explain.variables import (
+    checked_at_the_failure,
+    overlap,
+    with_variables,
+    without_updates_reads,
+)
 
 _MOST_OPERATIONS = 100  # On one thing, after the runs part.
 _MOST_ACCESSES = 400  # To all variables, after the runs part.
@@ -209,10 +214,8 @@ def _accesses(story: Story, since: int) -> dict[Identity, Operation]:
 
 
 def _touched(step: Step) -> Iterator[tuple[Event, Access]]:
-    """The read in `count += 1` is left to its write, as nothing can come between the two."""
-    written = {(it.holder, it.part, it.place) for it in step.accesses if it.is_write}
-    for it in step.accesses:
-        if it.holder and (it.is_write or (it.holder, it.part, it.place) not in written):
+    for it in without_updates_reads(step):
+        if it.holder:
             yield Event("write" if it.is_write else "read", it.name, it.place), it
     for event in step.events:  # A channel is like a variable that has no name.
         if event.channel and not event.reply:

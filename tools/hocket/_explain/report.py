@@ -11,7 +11,7 @@ import attrs
 
 from hocket._data.schedule import EARLY_CLOCK
 from hocket._data.story import CHILDREN, OF_VARIABLES, Event, Place, Step, Story, Wait
-from hocket._data.text import count, shorten
+from hocket._data.text import columns, count, padded, shorten
 from hocket._data.trace import Trace
 from hocket._explain.failure import Failure
 from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
@@ -41,7 +41,7 @@ def every_step_lines(story: Story) -> list[str]:
 def failure_lines(
     failure: Failure, every_step: bool = False, width: int = WIDTH, height: int | None = None
 ) -> list[str]:
-    """To fit a `height`, only the racing lines are quoted, and the steps are fewer."""
+    """To fit a `height`, there are fewer steps, and only a race on a variable is quoted."""
     trace = failure.details
     race, deciding = find_race(trace.story, trace.nearest), trace.deciding_step
     story = told_around(race, trace.story)
@@ -55,8 +55,9 @@ def failure_lines(
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
     closing = _wrapped(closing, width) + _trio_line(trace) + replay_line(trace, failure.trace)
     if height is not None:
+        racing = racing if race and race.accesses else []  # A request's step says enough.
         opening = _wrapped(opening, width)
-        room = max(6, height - len(opening) - len(closing) - len(racing) - 4)
+        room = max(6, height - len(opening) - len(closing) - len(racing) - bool(racing) - 3)
     elif race is not None and _turns_on_key_events(story):
         room = max(_LEAST_STEP_LINES, _SCREEN - len(opening) - len(closing) - _OTHER_LINES)
     else:
@@ -122,31 +123,32 @@ class _Table:
         if sum(bool(_notes(step)) for step in ranked) >= ENOUGH_NOTES:
             kept = {*essential, self.teller.story.end.step, *self.teller.never_woke}
             ranked = [step for step in ranked if step.number in kept or not _only_talks(step)]
+        least = max(2, len({*essential, self.teller.story.end.step}))
         while True:
             steps = sorted(ranked, key=lambda step: step.number)
-            if len(ranked) <= 2 or len(self.lines(steps, False)) <= room:
+            if len(ranked) <= least or len(self.lines(steps, False)) <= room:
                 return steps
             ranked.pop()
 
     def lines(self, steps: list[Step], in_full: bool) -> list[str]:
         story = self.teller.story
         names = {step.lane: squeezed(story.name(step.lane), self.width * 2 // 5) for step in steps}
-        name_width = max(map(len, names.values()), default=0)
+        name_width = max(map(columns, names.values()), default=0)
         number_width = len(str(story.length))
         room = self.width - name_width - number_width - 6
         rows = []
         for step in steps:
-            name = names[step.lane].ljust(name_width)
+            name = padded(names[step.lane], name_width)
             lead = f"{self._mark(step)} {step.number:>{number_width}}  {name}"
             for phrases, where in self._by_line(step, None if in_full else room):
                 joined = "; ".join(phrases)
                 for text in [joined] if len(joined) + len(where) + 2 <= room else phrases:
                     rows.append((lead, text, where))
-                    lead, where = " " * len(lead), ""
+                    lead, where = " " * columns(lead), ""
         column = room - max((len(where) for _, _, where in rows), default=0) - 2
-        column = min(column, max((len(text) for _, text, _ in rows), default=0))
+        column = min(column, max((columns(text) for _, text, _ in rows), default=0))
         return [
-            f"{lead}  {text:<{column}}  {where if in_full or len(text) <= column else ''}"
+            f"{lead}  {padded(text, column)}  {where if in_full or len(text) <= column else ''}"
             for lead, text, where in rows
         ]
 

@@ -28,7 +28,7 @@ _WEIGHTS = {
     "release": 2, "set": 2, "write": 2, "read": 2, "choose": 2, "time": 2, "close": 1, "spawn": 1,
     "change": 3, "load": 2, "assign": 0,
 }  # fmt: skip
-ESSENTIAL, _KEY = 100, 4
+ESSENTIAL, _KEY = 100, 5
 _LEAST_NAME, _LEAST_VALUE = 12, 24
 
 _REPLY_ADDRESS = re.compile(r"(, )?(\w+=)?<send (?:channel|stream)>(?=\)$)")

@@ -1,7 +1,7 @@
 """Picks the reads and writes that are worth telling, and puts them among a story's events."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 import attrs
@@ -78,7 +78,7 @@ class _Weaver:
             if event.kind not in ("read", "write") or event.text not in names
         ]
         asked = any(event.key for _, event in own)
-        accesses = _without_rereading(step.accesses)
+        accesses = _without_rereading(without_updates_reads(step))
         told = [(it.position, event) for it in accesses if (event := self._event(it, step, asked))]
         ranked = sorted(told, key=lambda entry: (not entry[1].key, entry[1].kind == "assign"))
         kept = set(map(id, ranked[:_MOST_PER_STEP]))
@@ -103,7 +103,15 @@ class _Weaver:
         return Event(kind, _phrase(access), access.place, key=key) if is_told else None
 
 
-def _without_rereading(accesses: list[Access]) -> Iterator[Access]:
+def without_updates_reads(step: Step) -> Iterator[Access]:
+    """The read in `count += 1` is left to its write, as nothing can come between the two."""
+    written = {(it.holder, it.part, it.place) for it in step.accesses if it.is_write}
+    return (
+        it for it in step.accesses if it.is_write or (it.holder, it.part, it.place) not in written
+    )
+
+
+def _without_rereading(accesses: Iterable[Access]) -> Iterator[Access]:
     """Of one step. A read says nothing new of what the step has just read or written."""
     known = set()
     for access in accesses:

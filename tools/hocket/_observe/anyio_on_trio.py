@@ -58,7 +58,7 @@ def noun_of(primitive: object) -> str | None:
 def method_called(frames: Iterable[tuple[FrameType, int]]) -> tuple[Any, str] | None:
     """The object and method of AnyIO's through which the program came to these frames."""
     found = None
-    for frame, _ in frames if "anyio" in sys.modules else ():
+    for frame, _ in frames:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("anyio."):
             if frame.f_code.co_varnames[:1] == ("self",) and (it := own_object(frame)) is not None:

@@ -142,12 +142,10 @@ class Probes(Observer):
 
     def _park(self, lot: object) -> Done | None:
         """With `fast_acquire`, AnyIO waits in the lot of Trio's lock, without asking the lock."""
-        caller = next(frame for frame, _ in current_frames() if not _is_own(frame))
-        if not anyio_on_trio.is_anyios(caller):
+        if not anyio_on_trio.is_anyios(caller := _caller()):
             return None
-        return partial(
-            self._acted, "acquire", anyio_on_trio.wrapped_by(anyio_on_trio.own_object(caller))
-        )
+        lock = anyio_on_trio.wrapped_by(anyio_on_trio.own_object(caller))
+        return partial(self._acted, "acquire", lock)
 
     def _act(self, primitive: object, *_: object, kind: EventKind, **__: object) -> Done:
         return partial(self._acted, kind, primitive)
@@ -163,6 +161,8 @@ class Probes(Observer):
                 holders.append(task)
             elif holders:
                 holders.remove(task if task in holders else holders[0])
+        if kind == "set" and _caller().f_globals.get("__name__") == "trio._threads":
+            return  # Trio's own count of its threads.
         if "anyio" in sys.modules and (called := anyio_on_trio.method_called(current_frames())):
             primitive, method = called
             if not anyio_on_trio.noun_of(primitive) or (kind == "set" and method != "set"):
@@ -190,14 +190,17 @@ class Probes(Observer):
     }
 
 
-def _is_own(frame: FrameType) -> bool:
-    module: str = frame.f_globals.get("__name__", "")
-    return module.startswith("hocket.")
+def _caller() -> FrameType:
+    """Of the operation that is being told."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("hocket."):
+        frame = frame.f_back
+    return frame
 
 
 def _is_within(method: str) -> bool:
     """Whether the operation was called by this method of AnyIO's, which blocks if it must."""
-    caller = next(frame for frame, _ in current_frames() if not _is_own(frame))
+    caller = _caller()
     return anyio_on_trio.is_anyios(caller) and caller.f_code.co_name == method
 
 

@@ -2,7 +2,7 @@
 
 from hocket._data.schedule import CLOCK, EARLY_CLOCK
 from hocket._data.story import CHILDREN, Step, Story, Wait
-from hocket._data.text import count, shorten
+from hocket._data.text import columns, count, padded, shorten
 from hocket._explain.highlights import steps_that_matter
 from hocket._explain.telling import Teller, abridged, squeezed
 from hocket.play.game import Game
@@ -77,10 +77,10 @@ def _steps(teller: Teller, new: list[Step], room: int, width: int) -> list[str]:
         numbers = list(dict.fromkeys(step.number for step in [new[-1], *ranked, *reversed(new)]))
         shown = [step for step in new if step.number in numbers[: max(room, 0)]]
     names = [squeezed(teller.story.name(step.lane), _NAME_WIDTH) for step in shown]
-    pad, digits = max(map(len, names), default=0), len(str(new[-1].number))
+    pad, digits = max(map(columns, names), default=0), len(str(new[-1].number))
     lines = ["What happened" + (f" ({len(shown)} of {len(new):,} steps)" * (shown != new))]
     for step, name in zip(shown, names, strict=True):
-        lead = f"  {step.number:>{digits}} {name:<{pad}}  "
+        lead = f"  {step.number:>{digits}} {padded(name, pad)}  "
         for most in (3, 2, 1):
             told = "; ".join(teller.phrases(step, width - len(lead) - 1, most))
             if len(lead + told) < width:
@@ -118,9 +118,9 @@ def _menu(position: Position, teller: Teller) -> list[str]:
     if position.over:
         return [f"Nothing broke: the program returned {position.story.end.message}."]
     names = [squeezed(position.name(path), _NAME_WIDTH) for path in position.options]
-    pad, doing = max(map(len, names)), next_actions(position, teller)
+    pad, doing = max(map(columns, names)), next_actions(position, teller)
     return ["Who goes next?"] + [
-        f" {number:>2} {name:<{pad}}  {doing.get(path, '')}".rstrip()
+        f" {number:>2} {padded(name, pad)}  {doing.get(path, '')}".rstrip()
         for number, (path, name) in enumerate(zip(position.options, names, strict=True), 1)
     ]
 

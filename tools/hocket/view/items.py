@@ -5,7 +5,7 @@ an actor acts on. A reply is drawn where it is sent, so it sits right under its 
 """
 
 from hocket._data.schedule import MAIN, is_fault, parent_path
-from hocket._data.story import CHILDREN, MISHAPS, Event, Step, Story, Wait
+from hocket._data.story import CHILDREN, MISHAPS, OF_VARIABLES, Event, Step, Story, Wait
 from hocket._explain.telling import Teller, abridged, told_events
 from hocket.view.diagram import Arrow, Item, Label, LabelStyle
 
@@ -41,6 +41,8 @@ def key_items(teller: Teller, step: Step) -> list[Item]:
         events = [event for event in events if event.kind not in ("raise", "cancel")]
     if any(event.kind in ("send", "receive", "note") for event in events):
         events = [event for event in events if event.kind not in _INCIDENTAL or event.key]
+    if any(event.key for event in events):
+        events = [event for event in events if event.key or event.kind not in OF_VARIABLES]
     items = [_item(teller, step, event) for event in events if event.kind != "spawn"]
     items = [item for item in items if item.style != "aside"]
     # Otherwise a message is unread only because the run stops.
@@ -66,7 +68,7 @@ def _item(teller: Teller, step: Step, event: Event) -> Item:
         return Label("stuck", lane, "crashes" if lane in step.withdrew else f"▲ {event.kind}")
     if event.kind not in ("send", "receive", "bounce"):
         minor = event.kind in ("close", "spawn", "assign") or event.text == "Cancelled"
-        return _label("aside" if minor else "action", teller, lane, event)
+        return _label("aside" if minor and not event.key else "action", teller, lane, event)
     message, other = teller.message(event), teller.other_end(event)
     if other is None or other == lane:
         return _label("stuck" if event.kind == "bounce" else "action", teller, lane, event)

@@ -2,9 +2,8 @@
 
 from textwrap import wrap
 from typing import NamedTuple
-from unicodedata import east_asian_width
 
-from hocket._data.text import printable, shorten
+from hocket._data.text import columns, is_wide, printable, shorten
 
 # Text is monospaced, so its width is known without a browser. These match diagram.css.
 CHARACTER = 8.45
@@ -48,7 +47,7 @@ def whole(text: str, *shown: str) -> str:
 def _widened(text: str) -> str:
     if text.isascii():
         return text
-    return "".join(char + _SECOND_HALF * (east_asian_width(char) in "WF") for char in text)
+    return "".join(char + _SECOND_HALF * is_wide(char) for char in text)
 
 
 def _narrowed(text: str) -> str:
@@ -56,7 +55,7 @@ def _narrowed(text: str) -> str:
 
 
 def width_of(text: str) -> int:
-    return round(len(_widened(text)) * CHARACTER)
+    return round(columns(text) * CHARACTER)
 
 
 def box(style: str, x: int, y: int, width: int, height: int) -> Path:
