@@ -46,12 +46,23 @@ class Tags(set):
 OLD = {Thing(name) for name in "xyz"}
 
 
+def extended(names):
+    listed = []
+    listed += names
+    with pytest.raises(TypeError):
+        listed + names
+    return listed
+
+
 async def orders():
     names, things = {"al", "bob", "cathy"}, [Thing(name) for name in "abc"]
     return [
         [name for name in names],  # noqa: C416
         list(names),
         list(frozenset(names)),
+        [*names],
+        (0, *frozenset(names), *{*things}),
+        extended(names),
         "".join(names),
         list(dict.fromkeys(names)),
         sorted(names, key=bool),
@@ -93,6 +104,34 @@ def test_a_failure_in_either_order_is_never_proved(closed, tmp_path):
     for isolated in (False, True):
         failure = prove(program, isolated=isolated, out=tmp_path).failure
         assert hocket.replay(failure.trace, program).verdict == "failed"
+
+
+def starred(names):
+    try:
+        raise KeyError
+    except KeyError:
+        return next(iter([[*names, *"z"] for _ in range(2)]))
+
+
+@pytest.mark.parametrize("faults", [(), "lines"])
+@pytest.mark.parametrize("first", "ab")
+def test_a_starred_set_is_in_the_runs_order_whatever_traces_it(first, faults, tmp_path):
+    async def program():
+        assert (await trio.to_thread.run_sync(starred, {"a", "b"}))[0] == first
+
+    failure = explore(program, faults=faults, out=tmp_path).failure
+    assert hocket.replay(failure.trace, program).verdict == "failed"
+    assert prove(program).verdict == "failed"
+
+
+def test_a_starred_set_is_neither_kept_nor_freed():
+    async def program():
+        names = {"a", "b"}
+        before = sys.getrefcount(names)
+        starred(names)
+        return sys.getrefcount(names) - before
+
+    assert list(explore(program).outcomes) == ["0"]
 
 
 def test_a_broadcast_passes_and_its_proof_names_the_set():

@@ -6,6 +6,7 @@ So the function object itself is changed, through the layout that CPython has ke
 
 import ctypes
 import gc
+import sys
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_ssize_t, c_ulong, c_void_p, py_object
 from functools import cache
@@ -106,6 +107,17 @@ def set_on_builtin(owner: type, name: str, value: object) -> None:
     flags.value &= ~IMMUTABLE_TYPE
     try:
         setattr(owner, name, value)
+    finally:
+        flags.value |= IMMUTABLE_TYPE
+    del old
+
+
+def delete_on_builtin(owner: type, name: str) -> None:
+    namespace, flags = _insides(owner)
+    old = namespace.pop(name) if sys.version_info >= (3, 13) else None
+    flags.value &= ~IMMUTABLE_TYPE
+    try:
+        delattr(owner, name)
     finally:
         flags.value |= IMMUTABLE_TYPE
     del old

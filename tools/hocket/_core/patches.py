@@ -6,7 +6,13 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
-from hocket._core.natives import IMMUTABLE_TYPE, Redirection, is_native, set_on_builtin
+from hocket._core.natives import (
+    IMMUTABLE_TYPE,
+    Redirection,
+    delete_on_builtin,
+    is_native,
+    set_on_builtin,
+)
 
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
@@ -36,9 +42,10 @@ class Patches(ExitStack):
     def replace(self, owner: Any, name: str, value: object) -> None:
         builtin = type(owner) is type and owner.__flags__ & IMMUTABLE_TYPE
         assign: Function = set_on_builtin if builtin else setattr
+        delete: Function = delete_on_builtin if builtin else delattr
         old = owner.__dict__.get(name, _INHERITED)
         self._undoing.append(
-            (delattr, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
+            (delete, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
         )
         assign(owner, name, value)
 

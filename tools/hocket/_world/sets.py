@@ -5,6 +5,7 @@ in order by their text, and objects by their age, which the collector's list of 
 since nothing is collected during a run. The run's seed then shuffles that order, unless it is zero.
 """
 
+import dis
 import gc
 import sys
 import weakref
@@ -28,11 +29,14 @@ from hocket._core import (
     construct_through_init,
     is_importing,
 )
+from hocket._data.errors import Refused
 from hocket._data.text import render
+from hocket._world.stars import unpack_sets_through
 
 _SAME_HASH_EVERYWHERE = frozenset({int, bool, float, complex, range})
 _INTS_HASH: object = int.__hash__
 _SETS = (set, frozenset)
+_ADD_IN_PLACE = bytes([dis.opmap["BINARY_OP"], 13])  # NB_INPLACE_ADD.
 _LONG_DRAIN = 64  # A larger set is not sorted again for each `pop`.
 _ITERATORS: dict[type, Function] = {set: set.__iter__, frozenset: frozenset.__iter__}
 
@@ -126,6 +130,9 @@ class Sets(Part):
                 patches.wrap(list, method, _extending)
             for kind in _SETS:
                 patches.wrap(kind, "__repr__", _showing)
+                patches.replace(kind, "__radd__", _added_to_a_list)
+            if not unpack_sets_through(_in_order):
+                raise Refused("Hocket needs two free tool ids of sys.monitoring, to order sets.")
             patches.callback(construct_through_init(list))
 
 
@@ -224,6 +231,16 @@ def _extending(original: Function) -> Function:
         return original(target, _in_order(source) if issubclass(type(source), _SETS) else source)
 
     return extend
+
+
+def _added_to_a_list(source: Any, target: Any) -> Any:
+    """For `+=`, Python asks the set before it extends the list. A plain `+` must still fail."""
+    caller = sys._getframe(1)
+    instruction = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+    if type(target) is not list or instruction != _ADD_IN_PLACE:
+        return NotImplemented
+    target.extend(_in_order(source) if type(source) in _SETS else iter(source))
+    return target
 
 
 def _showing(original: Function) -> Function:

@@ -7,7 +7,7 @@ from enum import Enum
 from types import CellType, FrameType, MemberDescriptorType, ModuleType
 from typing import Any, Literal, NamedTuple
 
-from hocket._observe.accesses.frames import slot
+from hocket._core.frames import slot
 from hocket._observe.accesses.sites import Sites, result_name
 from hocket._observe.state.facets import UNSET
 from hocket._observe.state.shapes import SCALARS
@@ -67,7 +67,7 @@ class Scope(NamedTuple):
             return spot.value()
         match node:
             case ast.Name(name):
-                return slot(self.frame, self.sites.slots[name])
+                return slot(self.frame, self.sites.slots[name], UNSET)
             case ast.Constant(constant):
                 return constant
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):

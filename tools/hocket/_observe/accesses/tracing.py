@@ -11,8 +11,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from hocket._core import Line, Run, is_atomic, is_users
+from hocket._core.frames import READABLE
 from hocket._data.story import Step
-from hocket._observe.accesses.frames import READABLE
 from hocket._observe.accesses.glances import glance, is_code
 from hocket._observe.accesses.ledger import CONTAINERS, Ledger, Mention
 from hocket._observe.accesses.operands import Scope, Spot

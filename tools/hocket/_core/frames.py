@@ -1,4 +1,4 @@
-"""Reads the variables of a running frame where the interpreter keeps them.
+"""The variables and the value stack of a running frame, where the interpreter keeps them.
 
 `f_locals` will not do. It hides the cells, which alone tell whether two tasks share a variable, and
 before Python 3.13 it leaves a copy behind that keeps every value alive.
@@ -9,8 +9,6 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
-
-from hocket._observe.state.facets import UNSET
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
@@ -39,8 +37,21 @@ _FIRST_SLOT = _first_slot()
 READABLE = _FIRST_SLOT is not None
 
 
-def slot(frame: FrameType, index: int) -> Any:
-    """A local's value, or its cell. The frame must be running."""
+def slot(frame: FrameType, index: int, unbound: object = None) -> Any:
+    """A local's value or its cell; after those, a value on the stack. The frame must be running."""
+    word = _reference(frame, index).value & ~_TAG
+    return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else unbound
+
+
+def set_slot(frame: FrameType, index: int, value: object) -> None:
+    """The slot must hold an object."""
+    reference = _reference(frame, index)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    old, reference.value = reference.value, id(value)
+    if not old & _TAG:
+        ctypes.pythonapi.Py_DecRef(ctypes.c_void_p(old))
+
+
+def _reference(frame: FrameType, index: int) -> ctypes.c_size_t:
     assert _FIRST_SLOT is not None
-    word = _word_at(_word_at(id(frame) + _DATA).value + _FIRST_SLOT + _WORD * index).value & ~_TAG
-    return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else UNSET
+    return _word_at(_word_at(id(frame) + _DATA).value + _FIRST_SLOT + _WORD * index)
