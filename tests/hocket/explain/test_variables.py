@@ -187,6 +187,33 @@ def test_a_report_shows_the_racing_lines_and_values_on_one_screen(program, name,
         assert len(report.splitlines()) <= 24
 
 
+def test_the_stale_read_is_shown_among_many_others():
+    async def program():
+        total = 0
+
+        async def add(pause):
+            nonlocal total
+            seen = total
+            await trio.sleep(pause)
+            total = seen + 1
+
+        async def look():
+            for _ in range(30):
+                await trio.sleep(1)
+                assert total < 2
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(look)
+            await trio.sleep(40)
+            nursery.start_soon(add, 0, name="alice")
+            nursery.start_soon(add, 0, name="bob")
+        assert total == 2
+
+    report = explore(program).report()
+    assert len(re.findall(r"(alice|bob) +reads total = 0", report)) == 2
+    assert len(report.splitlines()) <= 24
+
+
 def test_the_race_says_what_was_seen_and_what_should_have_been():
     assert race_in(explore(in_a_cell).report()).endswith("so bob sees 0 instead of 1.")
 
@@ -241,6 +268,17 @@ def test_only_what_a_line_got_as_far_as_counts_as_read():
     assert "account.calls" not in names
 
 
+def test_a_generator_is_followed():
+    def spend(account):
+        yield
+        account.balance = -1
+
+    async def program():
+        raise OSError(list(spend(Account())))
+
+    assert ("account.balance", "0", "-1") in accesses_of(explore(program))
+
+
 def test_a_loop_is_told_from_its_first_value_to_its_last():
     async def program():
         account, total = Account(), 0
@@ -278,6 +316,23 @@ def test_telling_variables_runs_none_of_the_programs_code():
     result = explore(program)
     assert ("touchy.value", "", "1") in accesses_of(result)
     assert result.failure.message == "OSError: ['hash', 'missing', 'hash']"
+
+
+def test_an_object_that_cannot_be_looked_at_fails_no_replay():
+    class Secretive:
+        @property
+        def __dict__(self):
+            raise RuntimeError
+
+    async def program():
+        secret = Secretive()
+        await checkpoint()
+        count = 1
+        raise OSError(secret, count)
+
+    result = hocket.replay(explore(program).failure.details, program)
+    assert result.failure.name == "OSError"
+    assert ("count", "", "1") in accesses_of(result)
 
 
 def test_telling_variables_keeps_no_object_alive():

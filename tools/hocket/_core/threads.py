@@ -391,9 +391,10 @@ class Threads:
             self._idle = strands.enqueue(f"{CLOCK}.i{run.steps}", CLOCK, run.runner.wake_idlers)
 
 
-def is_atomic(frame: FrameType | None) -> bool:
+def is_atomic(frame: FrameType | None, ignored: str = "") -> bool:
     while frame is not None:
-        if (answer := _answer_of(frame.f_globals.get("__name__", ""))) is not None:
+        module = frame.f_globals.get("__name__", "")
+        if (answer := _answer_of(module)) is not None and module != ignored:
             return answer
         frame = frame.f_back
     return False

@@ -25,6 +25,9 @@ def steps_that_matter(
     steps = [step for step in teller.story.steps if step.number <= end.step or not end.failed]
     subjects = _subjects(teller.story, end.message if end.failed else failure or "")
     weights = {step.number: _weight(teller, step, subjects) for step in steps}
+    racers = {step.lane for step in steps if step.number in essential}
+    for step in steps:  # Such as the read that a racing write relies on, however long before.
+        weights[step.number] += 2 * (step.lane in racers and any(e.key for e in step.events))
     weights.update(dict.fromkeys(essential, 2 * ESSENTIAL))
     if end.failed:
         weights[end.step] = 3 * ESSENTIAL

@@ -178,7 +178,7 @@ def _conflict(pair: list[Access]) -> bool:
 
 def _rank_of_accesses(race: Race, checked: list[Access]) -> Rank | None:
     if race.early.event.channel is not None:
-        return Rank.TAKEN if _misled(race) else None
+        return Rank.TAKEN if race.early.event.kind == "receive" and _misled(race) else None
     if race.passing_second is None:  # It comes of the race, since the passing run never does it.
         return Rank.UNSEEN
     is_checked = any(overlap(one, other) for one in race.accesses for other in checked)
@@ -203,9 +203,12 @@ def _misled(race: Race) -> tuple[Operation, str, str] | None:
 def _accesses(story: Story, since: int) -> dict[Identity, Operation]:
     found: dict[Identity, Operation] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
+    first_met: dict[int | None, Step] = {}
     for step in story.steps:
         for event, it in _touched(step):
-            if it.place is not None:
+            is_new = first_met.setdefault(it.holder, step) is step
+            builds = is_new and it.before == "" and it.part.startswith(".")  # As `__init__` does.
+            if it.place is not None and not builds:
                 what = step.lane, story.places[it.place].short, it.name.partition("[")[0]
                 repeats[what] += 1
                 if step.number >= since and step.explored and len(found) < _MOST_ACCESSES:

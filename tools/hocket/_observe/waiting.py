@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Iterator
+from itertools import tee
 from types import FrameType, MemberDescriptorType
 
 import trio
@@ -147,9 +148,13 @@ def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameTyp
 
 def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = "") -> str:
     """Such as "lock `self.lock`": the primitive's kind, and its name in the user's code."""
-    noun = noun or anyio_on_trio.noun_of(primitive) or _NOUNS[type(primitive)]
+    frames, again = tee(frames)
     found = user_frame(frames)
     name = found and _variable_holding(found[0], primitive)
+    if not (name or noun):  # It may be a library's.
+        innermost = next((entry for entry in again if user_frame([entry])), None)
+        name = innermost and _variable_holding(innermost[0], primitive)
+    noun = noun or anyio_on_trio.noun_of(primitive) or _NOUNS[type(primitive)]
     return f"{noun} `{name}`" if name else f"{'an' if noun[0] == 'e' else 'a'} {noun}"
 
 

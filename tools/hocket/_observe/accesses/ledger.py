@@ -100,8 +100,6 @@ class Ledger:
             self._enter(container, part, mention._replace(text=mention.text + part), new, old)
 
     def end_step(self, was_cut_short: bool) -> None:
-        if was_cut_short:
-            self._catch_up()
         # A loop's variable is no news, and a sum's last value may have been missed.
         self.step.accesses[:] = [
             it
@@ -111,7 +109,8 @@ class Ledger:
         self._entries, self._written, self._changed, self._seen = {}, {}, {}, {}
         self._repeated_locals.clear()
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """With what the step went on to write, after it was no longer followed."""
         for container, mention in list(self._changed.values()):
             self.compare(container, mention, is_read=False)
         for spot, access in self._written.values():

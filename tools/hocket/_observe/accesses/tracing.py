@@ -5,6 +5,7 @@ import linecache
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType
@@ -25,6 +26,7 @@ LAST_STEPS = 2_000  # Of a longer run, only these are followed.
 _ACCESSES, _EVENTS = 40_000, 2_000_000
 _LEAST_ACCESSES, _MOST_ACCESSES, _MOST_EVENTS = 20, 1_000, 300_000
 _MOST_VISITS = 30  # To one line or function, in one step.
+_SETS = "hocket._world.sets"  # It stands between `list` and a generator of the program's.
 
 
 class Tracer:
@@ -39,7 +41,7 @@ class Tracer:
         self._most_accesses = max(_LEAST_ACCESSES, min(_ACCESSES // followed, _MOST_ACCESSES))
         self._most_events = min(_EVENTS // followed, _MOST_EVENTS)
         self.ledger = Ledger(place_of)
-        self._on = self._installed = self._cut_short = False
+        self._on = self._cut_short = False
         # What is left of this step's budget. The program and its libraries each have accesses.
         self._events = self._most_events
         self._left = dict.fromkeys((False, True), self._most_accesses)
@@ -56,9 +58,8 @@ class Tracer:
         self._events, self._cut_short = self._most_events, False
         self._left = dict.fromkeys((False, True), self._most_accesses)
         if not self._on:
-            self._give_up()
-        elif not self._installed and not self._switches_threads():
-            self._installed = True
+            self.give_up()
+        elif sys.gettrace() in (None, self._displaced) and not self._switches_threads():
             sys._getframe().f_trace_opcodes = True  # Python 3.12 must be asked before it begins.
             sys.settrace(self.on_call)
 
@@ -66,16 +67,21 @@ class Tracer:
         accesses = self._most_accesses - min(self._left.values())
         self._share_spent += max(accesses / _ACCESSES, (self._most_events - self._events) / _EVENTS)
         self._on = False
-        self._finish_stores()
-        for frame in list(self._frames):
-            self._finish_line(frame)
+        with suppress(Exception):  # As in `_Frame.on_event`.
+            self._finish_stores()
+            for frame in list(self._frames):
+                self._finish_line(frame)
+            if self._cut_short:
+                self.ledger.catch_up()
+        self._frames.clear()
         self._visits.clear()
         self._results.clear()
         self.ledger.end_step(self._cut_short)
         self.ledger.let_go()
 
     def run_begins(self, run: Run) -> None:
-        run.defer(partial(sys.settrace, sys.gettrace()))
+        self._displaced = sys.gettrace()  # Such as coverage's. A later `breakpoint()` is let be.
+        run.defer(partial(sys.settrace, self._displaced))
 
     def run_ends(self) -> None:
         self.step_ends()
@@ -90,14 +96,14 @@ class Tracer:
             return None
         self._events -= 1
         if self._events < 0:
-            self._give_up()
+            self.give_up()
             return None
         code = frame.f_code
         if (owner := self._owner.get(code.co_filename)) is None:
             owner = self._owner[code.co_filename] = self._owner_of(frame)
         if owner == "machinery" or not code.co_flags & CO_OPTIMIZED or self._is_hot(code, 0):
             return None  # The flag is missing from the body of a module or a class.
-        if not self._left[owner == "library"] or is_atomic(frame):
+        if not self._left[owner == "library"] or is_atomic(frame, ignored=_SETS):
             self._cut_short = True
             return None
         sites = sites_of(code, code.co_filename)
@@ -121,11 +127,10 @@ class Tracer:
         self._cut_short |= visits > _MOST_VISITS
         return visits > _MOST_VISITS
 
-    def _give_up(self) -> None:
+    def give_up(self) -> None:
         """Until the next step."""
         self._on, self._cut_short = False, True
-        if self._installed and sys.gettrace() == self.on_call:
-            self._installed = False
+        if sys.gettrace() == self.on_call:
             sys.settrace(None)
 
     def on_event(self, state: "_Frame", frame: FrameType, event: str, result: object) -> None:
@@ -149,7 +154,7 @@ class Tracer:
     def _begin_line(self, state: "_Frame", frame: FrameType) -> None:
         self._events -= 1
         if self._events < 0:
-            self._give_up()
+            self.give_up()
         hot = self._is_hot(frame.f_code, frame.f_lineno)
         if state.containers and not hot:  # Or else the comparison spans the whole loop.
             self._finish_line(state)
@@ -228,7 +233,10 @@ class _Frame:
         self.containers: dict[int, tuple[object, Mention, bool]] = {}  # Used in this line.
 
     def on_event(self, frame: FrameType, event: str, result: object) -> Any:
-        self._tracer.on_event(self, frame, event, result)
+        try:
+            self._tracer.on_event(self, frame, event, result)
+        except Exception:  # Such as a `__dict__` that raises. The program must not be thrown it.
+            self._tracer.give_up()
         if event != "return":
             return self.on_event
         frame.f_trace = None  # A coroutine is asked about again when it resumes.
