@@ -1,27 +1,25 @@
-"""Shows progress and results, and turns verdicts into the exit code."""
+"""Searches each target, prints the results, and turns their verdicts into the exit code."""
 
 import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
-from functools import cache
-from typing import Any, NoReturn, TextIO
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from typing import Any, NoReturn
 
 import attrs
 import typer
 
-from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.text import count, printable
+from hocket._data.text import count
 from hocket._search.result import Result
-from hocket._search.search import OnProgress, Progress
+from hocket._search.search import OnProgress
 from hocket.cli.options import parse_parameters
+from hocket.cli.progress import progress_bar
 
 _COLOURS = {"passed": "green", "proved": "green", "failed": "red"}
 _WORST_FIRST = (1, 2, 3, 0)
-_SECONDS_WITHOUT_A_BAR = 0.3
 
 
 def search_targets(
@@ -113,40 +111,3 @@ def _print(result: Result, as_json: bool, every_step: bool, brief: bool = False)
     verdict, rest = result.report(every_step).split(" ", 1)
     styled = typer.style(verdict, fg=_COLOURS.get(verdict, "yellow"), bold=True)
     typer.echo(f"{styled} {rest}", err=result.verdict == "refused")
-
-
-@contextmanager
-def progress_bar(target: str, wanted: bool) -> Iterator[OnProgress | None]:
-    """It appears only once a search has lasted longer than its library takes to import."""
-    if not (wanted and sys.stderr.isatty()):
-        yield None
-        return
-    due, terminal = real_seconds() + _SECONDS_WITHOUT_A_BAR, sys.stderr
-    with ExitStack() as shown:
-        bar = cache(lambda: shown.enter_context(_bar(target, terminal)))
-        yield lambda now: bar()(now) if real_seconds() >= due else None
-
-
-@contextmanager
-def _bar(target: str, terminal: TextIO) -> Iterator[OnProgress]:
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("{task.fields[runs]:,} runs"),
-        progress.TimeRemainingColumn(),
-        console=Console(file=terminal),
-        auto_refresh=False,  # A refreshing thread would compete with the search.
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as bar:
-        task = bar.add_task(printable(target), total=1, runs=0)
-
-        def update(now: Progress) -> None:
-            bar.update(task, completed=now.fraction, runs=now.runs, refresh=True)
-
-        yield update

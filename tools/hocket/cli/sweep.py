@@ -19,7 +19,7 @@ from hocket._sweep.pooling import estimate, grouped, varying
 from hocket._sweep.rows import PARAMETER, Row
 from hocket._sweep.sweeping import Sweep
 from hocket.cli import options
-from hocket.cli.output import progress_bar
+from hocket.cli.progress import progress_bar
 from hocket.cli.ranges import expanded, listed
 
 app = options.command_app()
