@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.core import TyperCommand
 
-from hocket.cli import app, output
+from hocket.cli import app, progress
 from hocket.cli.commands import COMMANDS
 
 
@@ -59,7 +59,7 @@ def test_only_a_long_search_has_a_progress_bar(monkeypatch, seconds, shown):
     terminal.isatty = lambda: True
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(output, "_SECONDS_WITHOUT_A_BAR", seconds)
-    with output.progress_bar("target", wanted=True) as update:
-        update(output.Progress(1_234, 0.5))
+    monkeypatch.setattr(progress, "_SECONDS_WITHOUT_A_BAR", seconds)
+    with progress.progress_bar("target", wanted=True) as update:
+        update(progress.Progress(1_234, 0.5))
     assert ("1,234 runs" in terminal.getvalue()) == shown
