@@ -81,8 +81,7 @@ def take_control(control: Control) -> Iterator[None]:
         control.watchdog.start(patches)
         for sent in _STOPPING if threading.current_thread() is threading.main_thread() else ():
             if callable(handler := signal.getsignal(sent)):
-                signal.signal(sent, partial(control._on_signal, handler))
-                patches.callback(signal.signal, sent, handler)
+                patches.handle(sent, partial(control._on_signal, handler))
         stand_in_for_trio(patches)
         for part in control.world:
             part.install(patches)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 from hocket._core.natives import (
@@ -18,6 +19,8 @@ Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
 
 _INHERITED = object()
+# `signal.signal` tries to make an enum of each handler, by raising and catching errors.
+_set_handler: Function = import_module("_signal").signal
 _redirections: dict[tuple[int, Wrapper], Redirection] = {}
 
 
@@ -66,6 +69,9 @@ class Patches(ExitStack):
                 return
             found = _redirections[key] = Redirection(function, wrapper)
         self._undoing.append((found.swap, (found.swap(found.redirected),)))
+
+    def handle(self, signal: int, handler: Function) -> None:
+        self.callback(_set_handler, signal, _set_handler(signal, handler))
 
     def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
         old = vars(owner).get(name) or inspect.getattr_static(owner, name)

@@ -54,8 +54,9 @@ class Strands:
         return ready
 
     def can_step(self, strand: Strand) -> bool:
-        unpinned = strand.threaded or strand.kind == "wire"
-        return strand.ready and (self.pinned in (None, strand) or unpinned)
+        if self.pinned is None or self.pinned is strand:
+            return strand.ready
+        return strand.ready and (strand.threaded or strand.kind == "wire")
 
     def wires(self) -> list[Strand]:
         """Those of the network that have something to deliver."""

@@ -65,7 +65,7 @@ class Watchdog:
             return
         if _SIGNAL is not None and threading.current_thread() is threading.main_thread():
             self._signals = True
-            patches.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, self._on_signal))
+            patches.handle(_SIGNAL, self._on_signal)
         self._stop.acquire()
         patches.callback(self._stop.release)
         _thread.start_new_thread(self._watch, ())
@@ -91,7 +91,7 @@ class Watchdog:
                     raise Interrupt
 
         assert _SIGNAL is not None
-        patches.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, look))
+        patches.handle(_SIGNAL, look)
 
     def _looks(self) -> Iterator[bool]:
         """For each look, whether the step must be interrupted."""

@@ -48,7 +48,7 @@ def is_fault(path: str) -> bool:
 
 
 def steps_in(schedule: Schedule) -> int:
-    return sum(isinstance(entry, str) for entry in schedule)
+    return list(map(type, schedule)).count(str)
 
 
 @attrs.frozen

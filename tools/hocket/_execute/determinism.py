@@ -62,10 +62,12 @@ def checked_story(
     harness: Harness, recording: Recording, variables: bool = True
 ) -> tuple[Run, Story]:
     """Narrates a run, and checks that a second one passes through the same source lines."""
-    narrator = Narrator()
-    run = check_repeats(harness, recording, narrator)
-    story = variables and _traced(harness, recording, narrator)
-    if not story:
+    story, first = None, Stops()
+    if variables:
+        run = check_repeats(harness, recording, first)
+        story = _traced(harness, recording, first)
+    if story is None:
+        run = check_repeats(harness, recording, narrator := Narrator())
         story = narrator.story
         if story.length <= KEPT_STEPS:
             check_stops(harness, recording, narrator, Stops())

@@ -45,10 +45,10 @@ class Follower(Scheduler):
             if strands.busy():
                 return strands.find(path)
             self._diverge(strands.steps + 1, "a timer should fire early, but none can")
-        elif problem := self._problem(path):
+        elif problem := self._problem(path, strand := strands.named.get(path)):
             self._diverge(strands.steps + 1, f"{self._name(path)} should step, but {problem}")
         else:
-            return strands.find(path)
+            return strand
         return None
 
     def choose(self, options: int) -> int:
@@ -67,8 +67,8 @@ class Follower(Scheduler):
     def overtime(self) -> Scheduler | None:
         return self._then
 
-    def _problem(self, path: str) -> str | None:
-        strand, lane = self.strands.find(path), self._lanes.get(path)
+    def _problem(self, path: str, strand: Strand | None) -> str | None:
+        lane = self._lanes.get(path)
         if strand is None:
             return "it does not exist"
         if lane is not None and lane.function != strand.function:

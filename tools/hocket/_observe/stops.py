@@ -34,6 +34,7 @@ class Stops(Observer):
         frames = parked.frames() if parked else awaiting(strand.task) if strand.task else []
         line = user_line(frames)
         if len(self.stops) < MOST_STOPS:
-            woken = sorted([other.path for other in run.strands.woken])
+            woken = [other.path for other in run.strands.woken]
+            woken.sort()  # During a search, `sorted` is wrapped.
             self.stops.append(Stop(strand.function, line, woken))
         return frames, line

@@ -9,8 +9,8 @@ Giving the tree up is always safe, as the search then samples on. It is given up
 known to be too large, or a run depends on anything but its schedule.
 """
 
-from collections.abc import Collection, Hashable
-from typing import TypeVar
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, TypeVar
 
 from hocket._core import Opportunity, Run, Scheduler, Strand, Strands
 from hocket._execute.settings import Settings
@@ -18,6 +18,7 @@ from hocket._world.chance import PrivateRandom
 
 MOST_SCHEDULES = 1_000
 _MOST_REPEATS_IN_A_ROW = 50  # A strategy that is not steered may never reach some schedules.
+_ONLY_THE_CLOCK = {None: None}
 
 T = TypeVar("T", bound=Hashable)
 
@@ -66,7 +67,7 @@ class Seen(Scheduler):
         self.given_up |= (
             bool(end.options)
             or run.steps >= self._most_steps
-            or run.recording.kind == "abandoned"
+            or (run.ending is not None and run.ending.kind == "abandoned")
             or follows_its_seed(run)
             or self._repeats_in_a_row > _MOST_REPEATS_IN_A_ROW
         )
@@ -92,11 +93,9 @@ class Seen(Scheduler):
             self._steered = False
             self._strategy.start(self.strands)
             return self._strategy.pick(list(ready.values()))
-        able: dict[str | None, Strand | None] = {None: None}  # The clock.
-        if ready:
-            able = dict(ready.items())
+        able: Mapping[Any, Strand | None] = ready or _ONLY_THE_CLOCK
         if self._has_faults:
-            able.update((fault.path, fault) for fault in self.strands.faults())
+            able = {**able, **{fault.path: fault for fault in self.strands.faults()}}
         if self._steered:
             wanted = self._rng.choice(list(able))
         elif (strand := self._strategy.pick(woken)) and not strand.ready:
@@ -106,10 +105,11 @@ class Seen(Scheduler):
             if wanted not in able:
                 self.given_up = True
                 return strand
-        path = self._decide(able, wanted)
-        self._steered |= path != wanted
-        ready.pop(path or "", None)
-        return able[path]
+        if len(able) > 1 and (path := self._decide(able, wanted)) != wanted:
+            self._steered, wanted = True, path
+        strand = able[wanted]
+        ready.pop(wanted, None)
+        return strand
 
     def choose(self, options: int) -> int:
         return self._decide(range(options), self._strategy.choose(options))
@@ -134,7 +134,9 @@ class Seen(Scheduler):
             return wanted
         if self._steers and not node.is_open(wanted):
             wanted = self._rng.choice(list(filter(node.is_open, options)))
-        self._path.append(node.below.setdefault(wanted, _Node()))
+        if wanted not in node.below:
+            node.below[wanted] = _Node()
+        self._path.append(node.below[wanted])
         return wanted
 
 
