@@ -650,3 +650,36 @@ def test_only_what_is_marked_is_explored_although_it_is_all_one_step():
         return "".join(log)
 
     assert prove(program).outcomes.keys() == {"'abcd'", "'abdc'"}
+
+
+@pytest.mark.parametrize(
+    ("error", "hooked", "verdict"),
+    [
+        (AssertionError, False, "failed"),
+        (AssertionError, True, "failed"),
+        (KeyError, False, "failed"),
+        (KeyError, True, "proved"),
+        (SystemExit, False, "proved"),
+    ],
+)
+def test_an_exception_that_nobody_handles_in_a_thread_fails_the_run(
+    error, hooked, verdict, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(threading, "excepthook", id if hooked else threading.__excepthook__)
+
+    async def program():
+        ready = threading.Event()
+
+        def work():
+            if not ready.is_set():
+                raise error
+
+        (thread := threading.Thread(target=work)).start()
+        ready.set()
+        thread.join()
+
+    result = hocket.prove(program, seed=1, out=tmp_path)
+    assert result.verdict == verdict
+    if result.failure:
+        assert result.failure.name == error.__name__
+        assert hocket.replay(result.failure.trace, program).verdict == "failed"

@@ -16,6 +16,7 @@ import outcome
 
 from hocket._core import (
     Baton,
+    Ending,
     Function,
     Interrupt,
     Run,
@@ -170,13 +171,21 @@ class OwnThread(_Threaded):
             self._own_run()
         except Interrupt:
             raise
-        except BaseException:
-            if self.run.ending is None:
+        except BaseException as error:
+            if _is_a_failure(error):
+                self.run.end(Ending.raised(error))
+            elif self.run.ending is None:
                 self.thread._invoke_excepthook(self.thread)
 
     def ended(self) -> None:
         with uncontrolled():
             threading.Thread.join(self.thread)
+
+
+def _is_a_failure(error: BaseException) -> bool:
+    """Python would print it and go on, so that a program with a broken assert would be proved."""
+    unhandled = threading.excepthook is threading.__excepthook__
+    return isinstance(error, AssertionError) or (unhandled and not isinstance(error, SystemExit))
 
 
 class _Worker:
