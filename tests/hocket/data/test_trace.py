@@ -107,3 +107,19 @@ def test_a_damaged_trace_gets_a_verdict_and_never_a_crash(sample, rng, junk):
         return
     result = hocket.replay(trace, f"{FIXTURES / 'programs.py'}:{sample.stem}")
     assert result.report().replace("\n", "").isprintable()
+
+
+WITH_VARIABLES = FIXTURES.with_name("trace-variables") / "v2.json"
+
+
+def test_a_stored_trace_keeps_its_variables():
+    stored = json.loads(WITH_VARIABLES.read_text())
+    assert traces.to_data(traces.read(WITH_VARIABLES)) == stored
+    assert "account['balance']: 1 → 1" in hocket.replay(WITH_VARIABLES).report()
+
+
+def test_an_access_at_a_line_that_is_not_listed_is_damage():
+    stored = json.loads(WITH_VARIABLES.read_text())
+    stored["story"]["steps"][0]["accesses"][0]["place"] = 999
+    with pytest.raises(hocket.Refused, match="a source line that it does not list"):
+        traces.from_data(stored, "it")
