@@ -73,7 +73,7 @@ class NoEmptyTurn(Invariant):
 
 
 class NoStaleStep(Invariant):
-    """A reply enters the history only while its own step is the current one."""
+    """Steps count up from 1, and a reply enters the history only during its own."""
 
     name = "no-stale-step"
 
@@ -84,6 +84,9 @@ class NoStaleStep(Invariant):
     @on(events.StepBegan)
     def began(self, event: events.StepBegan) -> None:
         hocket.writes(("turn", event.agent.thread))
+        last = self.current.get(event.agent.thread, (event.turn, 0))
+        if last != (event.turn, event.step - 1):
+            self.fail(f"{event.agent} began step {event.step} after step {last[1]}")
         self.current[event.agent.thread] = event.turn, event.step
 
     @on(events.TurnEnded)

@@ -20,6 +20,7 @@ class Choose(Protocol):
 
 # Few of each, so that operations meet.
 NAMES = "abc"
+ROLES = ("default", "critic")
 TEXTS = ("one", "two", "three")
 TASKS = ("one", op.BLOCK, op.BLOCK, op.BLOCK, "two", op.SETUP, op.FAIL, op.NUMBER)
 REQUEST_IDS = (None, None, "r1", "r1", "r2")
@@ -102,7 +103,7 @@ def any_operation(
         case op.Spawn:
             parent = choose([*registry, [*registry][-1]], "parent")
             free = [name for name in NAMES if f"{parent}/{name}" not in registry]
-            name, role = choose([*free[:2], "a"], "name"), choose(("default", "critic"), "role")
+            name, role = choose([*free[:2], "a"], "name"), choose(ROLES, "role")
             return op.Spawn(parent, name, choose(tasks, "task"), role, request_id())
         case op.Send:
             return op.Send(target(), choose(TEXTS, "text"), request_id(), caller())

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable
 from functools import partial
+from unittest.mock import patch
 
 import trio
 
@@ -11,13 +12,18 @@ from hocket_actors.stores.storage import Operation
 from hocket_scenarios.defining import require, scenario
 from hocket_scenarios.flaws import registry, storage
 from hocket_scenarios.invariants.base import timers_fire_early
-from hocket_scenarios.world import World
+from hocket_scenarios.world import Call, World
 
 BURST = 20
 
 
 def _at_most(world: World, subject: str, count: int, most: int) -> None:
     world.expect(f"the count of {subject}", count, min(count, most))
+
+
+async def _let_others_run(rounds: int) -> None:
+    for _ in range(rounds):
+        await trio.lowlevel.checkpoint()
 
 
 @scenario(
@@ -39,23 +45,33 @@ async def store_traffic(design: Design | None, *, siblings: int = 2) -> object:
             await world.rest()
         _at_most(world, f"store operations of {name}", traffic.total(), most)
 
-    async def send_after(steps: int) -> None:
-        for _ in range(steps):
-            await trio.lowlevel.checkpoint()
+    async def send_after(rounds: int) -> None:
+        await _let_others_run(rounds)
         await root.send(root.agent, "note")
+
+    async def watch_the_burst() -> None:
+        """A task that spins would keep the clock, and so every timeout, from ever ending this."""
+        await _let_others_run(5 * BURST)
+        world.expect("the sends that were answered", world.count(events.MailAcknowledged), sent)
 
     async with world.boot() as root:
         for number in range(siblings):
             await world.spawn_idle(f"idle_{number + 1}")
         # In the set-up's order each comes a step after the last. Only the first is alone.
+        senders: dict[str, Call] = {f"sender {n}": partial(send_after, n) for n in range(BURST)}
+        sent = world.count(events.MailAcknowledged) + BURST
         with world.traffic() as burst:
-            await world.race({f"sender {n}": partial(send_after, n) for n in range(BURST)})
+            await world.race({**senders, "watcher": watch_the_burst})
         _at_most(world, f"commits for {BURST} sends", burst[Operation.MAIL_PUT], 2)
         await world.shut_down()
-    with world.traffic() as restart:
+    files = world.disk.rollouts
+    with world.traffic() as restart, patch.object(files, "read", wraps=files.read) as read:
         async with world.boot() as root:
             each = 3 if version is Version.V2 else 5
             _at_most(world, "store operations of a restart", restart.total(), 7 + each * siblings)
+            _at_most(
+                world, "histories read", read.call_count, 2 + (version is Version.V1) * siblings
+            )
             async with world.explored():
                 await costs(7, "a spawn and its turn", root.spawn("a", "task"))
                 agent = (await root.list_agents("a"))[0].agent

@@ -14,6 +14,7 @@ from hocket_actors import (
     Config,
     Design,
     Handle,
+    Settings,
     StoreError,
     Turn,
     Version,
@@ -278,7 +279,7 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
     require(1, callers=callers, calls=calls)
     config = Config(
         version=hocket.choose((Version.V2, Version.V1), "version"),
-        capacity=hocket.choose((4, 2), "capacity"),
+        capacity=hocket.choose((4, 2, 1), "capacity"),
         max_depth=3,
         idle_mail="parks",
         settings=workloads.SETTINGS[0],
@@ -292,6 +293,8 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
     async with workload.life(restart):
         if restart is None:
             await _grow(workload)
+        if maybe("drop a role"):
+            await workload.follow(op.Configure(Settings()))
         await workload.follow_model(4, LIFECYCLE)
         trouble = Faults(
             dict.fromkeys(Operation, (Fault.STALL, Fault.LATE, Fault.FAIL)), horizon=16
@@ -313,7 +316,7 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
 
 async def _grow(workload: Workload) -> None:
     for parent in "/root", "/root/a", "/root/a/a":
-        await workload.follow(op.Spawn(parent, "a", "one"))
+        await workload.follow(op.Spawn(parent, "a", "one", hocket.choose(workloads.ROLES, "role")))
     await workload.follow_model(2, LIFECYCLE)
 
 

@@ -25,6 +25,7 @@ SET_UP = (
 CALLS: dict[op.Operation, int] = {
     op.Spawn("/root", "d", "one", request_id="once"): 9,
     op.FollowUp("/root/a", "one", "once", caller="/root/c"): 8,
+    op.Send("/root/a/a", "two"): 2,
     op.Close("/root/a"): 5,
     op.Resume(1): 16,
     op.ReadMail(): 2,
@@ -62,7 +63,9 @@ async def failed_call(design: Design | None) -> object:
 
     async def lasting() -> object:
         snapshot = await world.check()
-        return snapshot.statuses, snapshot.edges, snapshot.stored_mail
+        # A load is not taken back (F1), but parked mail needs none.
+        order = snapshot.occupancy.residents if isinstance(call, op.Send) else ()
+        return snapshot.statuses, snapshot.edges, snapshot.stored_mail, order
 
     async with workload.boot():
         call, failure = await _set_up(workload, [Fault.FAIL])

@@ -1,6 +1,7 @@
 """Failed writes, crashes and files that lag or come from another release (M2, F3, F4)."""
 
 import codecs
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -198,7 +199,7 @@ async def foreign_rollouts(design: Design | None) -> object:
     world = World(design, Config(capacity=1))
     async with world.boot() as root:
         agent = await world.spawn_idle("a")
-    release = hocket.choose(("newer", "older"), "the release that wrote the rollout")
+    release = hocket.choose(("newer", "older", "older"), "the release that wrote the rollout")
     swapped = hocket.choose((False, False, True), "it is put in place after the restart")
 
     def put_in_place() -> None:
@@ -215,16 +216,17 @@ async def foreign_rollouts(design: Design | None) -> object:
         await world.spawn_idle("b")
         if swapped:
             put_in_place()
-        async with world.explored():
+        failures = hocket.choose((0, 0, 1), "reads that may fail")
+        async with world.explored(Faults({Operation.ROLLOUT_READ: (Fault.FAIL,)}, failures, 3)):
             outcomes = await world.race(
                 {
                     "caller": partial(root.follow_up, agent, "task"),
                     "resumer": partial(root.resume, agent),
                 }
             )
-        if release == "older" and swapped:
+        if release == "older" and swapped and not world.count(FaultInjected):
             world.expect("the follow-up", outcomes["caller"], "NotV2History")
-        elif release == "older":
+        elif release == "older" and not swapped:
             world.expect("the evictions for a V1 agent", world.count(events.VictimClaimed), 0)
         ran = world.count(events.TurnEnded) and (await root.status(agent)).state is State.COMPLETED
         hocket.sometimes("a V1 history was not loaded", outcomes["caller"] == "NotV2History")
@@ -309,7 +311,7 @@ async def edited_rollout(design: Design | None) -> object:
     data = world.disk.rollouts.read(agent.thread)
     fields = [sorted(json.loads(line)) for line in data.splitlines()]
     world.expect("the fields of the lines", fields, [FIELDS, *[sorted([*FIELDS, "synced"])] * 8])
-    _rewrite(world, agent, edit(data))
+    _rewrite(world, agent, edited := edit(data))
     if not isinstance(expected, int):
         world.damaged.add(agent.thread)
     async with world.boot() as root:
@@ -318,9 +320,17 @@ async def edited_rollout(design: Design | None) -> object:
             found = len((await root.history(agent)).records)
         except StoreError as error:
             found = type(error)
+            if line := re.match(r"line (\d+)", str(error)):
+                pairs = enumerate(itertools.zip_longest(data.split(b"\n"), edited.split(b"\n")), 1)
+                first = next(
+                    number for number, (old, new) in pairs if _unmarked(old) != _unmarked(new)
+                )
+                world.expect("the line that the error names", int(line[1]), first)
         world.expect(f"what is read of a rollout that is {name!r}", found, expected)
         async with world.explored():
             outcome = await world.call("caller", partial(root.follow_up, agent, "third task"))
+    blank_lines = world.disk.rollouts.read(agent.thread).count(b"\n\n")
+    world.expect("the blank lines that were written", blank_lines, 0)
     hocket.sometimes("the agent went on", outcome == "ok")
     hocket.sometimes("the agent was skipped", outcome == "UnknownAgent")
     return {"edit": name, "caller": outcome}

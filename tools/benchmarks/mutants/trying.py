@@ -132,7 +132,9 @@ def _import_with(file: str, source: str) -> Sequence[Scenario]:
 
 
 def _explore(scenarios: Sequence[Scenario], runs: int, seed: int) -> Fate:
-    likeliest_first = sorted(scenarios, key=lambda one: not one.name.startswith("generated"))
+    likeliest_first = sorted(
+        scenarios, key=lambda one: (one.name != "store-traffic", "generated" not in one.name)
+    )
     budgets = sorted({min(FIRST_PASS, runs), runs})
     fate = Fate("survived")
     for budget, scenario in itertools.product(budgets, likeliest_first):
