@@ -312,6 +312,33 @@ async def introspection():
 
 
 @compared
+async def statistics_count_the_tasks_that_wait_on_sockets():
+    near, far = trio.socket.socketpair()
+    with near, far:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(near.recv, 1)
+            await trio.testing.wait_all_tasks_blocked()
+            statistics = trio.lowlevel.current_statistics().io_statistics
+            await far.send(b"x")
+    return statistics.tasks_waiting_read, statistics.tasks_waiting_write
+
+
+@compared
+async def a_deadline_expires_outside_any_task():
+    seen = []
+
+    def abort(_):
+        seen.append(trio.lowlevel.in_trio_task())
+        return trio.lowlevel.Abort.SUCCEEDED
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(trio.lowlevel.wait_task_rescheduled, abort)
+        await trio.testing.wait_all_tasks_blocked()
+        nursery.cancel_scope.deadline = trio.current_time()
+    return seen
+
+
+@compared
 async def anyio_on_trio():
     send, receive = anyio.create_memory_object_stream(math.inf)
     lock = anyio.Lock()

@@ -49,6 +49,10 @@ class Generators:
             self._foreign -= {id(generator)}
             with suppress(StopIteration):
                 generator.aclose().send(None)
+                raise RuntimeError(
+                    f"Non-Trio async generator {generator.__qualname__!r} awaited something "
+                    "during finalization"
+                )
             return
         if self._run.closed:
             return

@@ -2,7 +2,7 @@
 
 import contextvars
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from inspect import CO_COROUTINE
 from math import inf
@@ -90,6 +90,7 @@ class ControlledRunner(Runner):
     deadlines: Any
     instruments: Any
     _shut_down = False
+    io_waits: Callable[[], list[bool]] = list  # For each task that waits, whether to write.
 
     def __init__(self, run: "Run") -> None:
         self._run = run
@@ -244,14 +245,17 @@ class ControlledRunner(Runner):
 
     def current_statistics(self) -> RunStatistics:
         self._run.act_globally()
-        no_io: Any = SimpleNamespace(
-            backend=_IO_BACKEND, tasks_waiting_read=0, tasks_waiting_write=0
+        waits = self.io_waits()
+        io: Any = SimpleNamespace(
+            backend=_IO_BACKEND,
+            tasks_waiting_read=waits.count(False) + 1,  # Trio's task for `run_sync_soon`.
+            tasks_waiting_write=waits.count(True),
         )
         return RunStatistics(
             tasks_living=len(self._programs_tasks()) + 2,  # Trio has two tasks of its own.
             tasks_runnable=sum(strand.ready for strand in self._programs_tasks()),
             seconds_to_next_deadline=self.deadlines.next_deadline() - self._run.timers.now,
-            io_statistics=no_io,
+            io_statistics=io,
             run_sync_soon_queue_size=self.entry_queue.size(),
         )
 

@@ -12,7 +12,7 @@ from math import inf, nextafter
 from typing import TYPE_CHECKING, cast
 
 import trio
-from trio._core._run import CancelReason
+from trio._core._run import GLOBAL_RUN_CONTEXT, CancelReason
 
 from hocket._core.strand import Strand
 from hocket._data.schedule import CLOCK, EARLY_CLOCK
@@ -306,7 +306,13 @@ class Timers(trio.abc.Clock):
 
 
 def _fire(scope: trio.CancelScope) -> None:
-    scope._cancel(CancelReason(source="deadline"))
+    context = GLOBAL_RUN_CONTEXT.__dict__
+    task = context.pop("task", None)  # Trio expires deadlines outside any task.
+    try:
+        scope._cancel(CancelReason(source="deadline"))
+    finally:
+        if task is not None:
+            context["task"] = task
 
 
 def _only_sleeps(scope: trio.CancelScope | Alarm) -> bool:

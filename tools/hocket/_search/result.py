@@ -38,6 +38,7 @@ class Result:
     assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
     passing_trace: Path | None = None
     interrupted: bool = False
+    stuck: bool = attrs.field(default=False, repr=False)  # Refused for a step that did not end.
     replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
 
     @property
@@ -58,7 +59,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
-        data = attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("replayed"))
+        data = attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("replayed", "stuck"))
         data["seconds"] = round(self.seconds, 6)
         data["passing_trace"] = self.passing_trace and str(self.passing_trace)
         first = failures[0] if failures else None

@@ -112,7 +112,7 @@ class Search:
             self.stop_clock()
             message = f"{stuck}{trace_of_stuck(self.harness, stuck.recording)}"
             if not (stuck.early or self.tally.failures):
-                raise Refused(message) from None
+                raise Stuck(message) from None
             self.notes.append(message)
             verdict = "incomplete"
         watchdog.deadline = inf
@@ -242,4 +242,4 @@ def run_search(
                 left = settings.seconds and max(settings.seconds + began - real_seconds(), 1e-3)
                 settings = attrs.evolve(settings, model=again.args[0], seconds=left)
     except Refused as refusal:
-        return attrs.evolve(refused, message=str(refusal))
+        return attrs.evolve(refused, message=str(refusal), stuck=isinstance(refusal, Stuck))

@@ -5,11 +5,15 @@ Every pytest session loads this module, so it imports the rest of Hocket only on
 
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from hocket.pytest_plugin import summary
+from hocket.pytest_plugin import configuration, summary
+from hocket.pytest_plugin.budget import Budget
+
+if TYPE_CHECKING:
+    from hocket.pytest_plugin.case import Case
 
 __tracebackhide__ = True
 
@@ -19,19 +23,13 @@ _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 _FIXTURES = pytest.StashKey[dict[Any, Any]]()
 # Each function-scoped fixture that pytest has set up for it, with its value or recipe.
 _SET_UP = pytest.StashKey[list[tuple[Any, object]]]()
-# What runs a test that Hocket was asked to explore, and leaves alone.
+# What runs a test that Hocket was asked to explore, and leaves alone. Empty if it is exempt.
 _RUNNER = pytest.StashKey[str]()
+_CASE: "pytest.StashKey[Case]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("hocket", "exploring the schedules of Trio tests").addoption
-    add("--hocket-replay", metavar="TRACE", help="Run only the trace's test, on its schedule.")
-    add("--hocket-seed", type=int, metavar="N", help="Seed every search (default: fresh seeds).")
-    add("--hocket-runs", type=int, metavar="N", help="Sample this many schedules of each test.")
-    add("--hocket-seconds", type=float, metavar="S", help="Sample each test for this long.")
-    add("--hocket-strategy", metavar="NAME", help="Sample with this strategy.")
-    add("--hocket-out", metavar="DIR", help="Keep traces here (default: .hocket in the rootdir).")
-    add("--hocket-all", action="store_true", help="Explore every async test, marked or not.")
+    configuration.declare(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -40,6 +38,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "hocket(runs, seconds, seed, strategy, faults, max_steps, step_seconds, keep_going, "
         "shrink, prove, isolated, bound, off): run this async test under many schedules",
     )
+    configuration.check(config)
+    if configuration.setting(config, "all") or configuration.setting(config, "budget"):
+        config.pluginmanager.register(Budget(config), "hocket-budget")
     if config.getoption("hocket_replay") is not None:
         from hocket.pytest_plugin.replaying import Replaying
 
@@ -48,11 +49,17 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
-    every = session.config.getoption("hocket_all") or session.config.getoption("hocket_replay")
+    config = session.config
+    replaying = config.getoption("hocket_replay")
+    every = replaying or configuration.setting(config, "all")
+    is_exempt = configuration.exemptions(config)
     for item in session.items:
         if isinstance(item, pytest.Function) and _is_explored(item, every):
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
             if not inspect.iscoroutinefunction(function):
+                continue
+            if is_exempt(item.nodeid) and not replaying:
+                item.stash[_RUNNER] = ""
                 continue
             if runner := _other_runner(item):
                 item.stash[_RUNNER] = runner
@@ -63,6 +70,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
                 for overrides in item._fixtureinfo.name2fixturedefs.values()
                 for fixture in overrides
             }
+    if budget := config.pluginmanager.get_plugin("hocket-budget"):
+        budget.expect([item for item in session.items if _may_be_searched(item)])
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -95,16 +104,18 @@ def pytest_fixture_setup(
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if _FUNCTION not in item.stash:
-        if _has_own_marker(item):
+        if item.stash.get(_RUNNER, None) == "":
+            summary.left_alone(item, "exempt")
+        elif _has_own_marker(item):
             pytest.fail("Hocket explores only `async def` pytest tests.", pytrace=False)
-        if _RUNNER in item.stash:
-            summary.note(item, f"Not explored: it ran once, on {item.stash[_RUNNER]}.")
+        elif _RUNNER in item.stash:
+            _note_runner(item, item.stash[_RUNNER])
         return (yield)
     assert isinstance(item, pytest.Function)
     from hocket.pytest_plugin.recipes import backend_of
 
     if (backend := backend_of(item.funcargs.get("anyio_backend"))) != "trio":
-        summary.note(item, f"Not explored: it ran once, on {backend}.")
+        _note_runner(item, backend)
         del item.stash[_FUNCTION]
         return (yield)
     with pytest.MonkeyPatch.context() as patch:
@@ -112,7 +123,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             from hocket.pytest_plugin.given import adjust_settings
 
             adjust_settings(item, patch)
-        return (yield)
+        try:
+            yield
+        finally:
+            case = item.stash.get(_CASE, None)
+            if case is not None:
+                del item.stash[_CASE]  # It holds the test's fixtures.
+    if case is not None and case.unexplored is not None:
+        del item.stash[_FUNCTION]
+        case.run_as_usual()
+    return None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -128,13 +148,26 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 
         kind = GivenCase
     case = kind(Supply(pyfuncitem, pyfuncitem.stash[_SET_UP]), pyfuncitem.stash[_FUNCTION])
+    pyfuncitem.stash[_CASE] = case
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pyfuncitem, "obj", case.run)
         return (yield)
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    summary.write(terminalreporter, verbose=config.get_verbosity() > 0)
+    verbose = config.get_verbosity() > 0
+    summary.write(terminalreporter, verbose, verbose or configuration.setting(config, "all"))
+
+
+def _note_runner(item: pytest.Item, runner: str) -> None:
+    summary.left_alone(item, f"on {runner}")
+    if item.get_closest_marker("hocket") or item.config.get_verbosity() > 0:
+        summary.note(item, f"Not explored: it ran once, on {runner}.")
+
+
+def _may_be_searched(item: pytest.Item) -> bool:
+    backend = getattr(getattr(item, "callspec", None), "params", {}).get("anyio_backend", "trio")
+    return _FUNCTION in item.stash and "asyncio" not in str(backend)
 
 
 def _is_explored(item: pytest.Function, every: bool) -> bool:

@@ -1,4 +1,4 @@
-"""One marked test: its saved failures first, then the search, then pytest's outcome."""
+"""One test to explore: its saved failures first, then the search, then pytest's outcome."""
 
 import hashlib
 import os
@@ -13,36 +13,60 @@ import trio
 
 from hocket._core import first_cause
 from hocket._data import trace as traces
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.text import count, describe, printable
+from hocket._data.text import count, describe, printable, shorten
 from hocket._data.trace import Trace
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import open_harness
-from hocket._execute.settings import DEFAULT_OUT
+from hocket._execute.settings import DEFAULT_OUT, writable_folder
 from hocket._execute.targets import Target
+from hocket._explain.failure import Failure
 from hocket._search.replaying import replay
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
+from hocket.pytest_plugin.budget import Budget
+from hocket.pytest_plugin.configuration import configured
 from hocket.pytest_plugin.options import Options, options_of
 from hocket.pytest_plugin.program import Program
+from hocket.pytest_plugin.strays import holding_strays
 from hocket.pytest_plugin.supply import Supply, Wanted
+from hocket.pytest_plugin.usual import Unexplored, run_as_usual
 
 __tracebackhide__ = True
 
 
+# The limit on an ordinary run of a test that may not end, in units of `step_seconds`.
+_PATIENCE_WITH_A_LONG_RUN, _PATIENCE_WITH_A_FAILURE = 6, 2
+_FEWEST_RUNS_THAT_ALWAYS_FAIL = 5
+_MISHAPS = {"split": "a short read from TCP", "latency": "a slow packet", "fault": "a fault"}
+
+
+class _GiveUp(BaseException):
+    """Ends the search of a test that is to run as usual."""
+
+
 class Case:
     options: Options
+    unexplored: Unexplored | None = None
+    _doubted: Result | None = None  # A failure that stands only if the ordinary run fails too.
 
     def __init__(self, supply: Supply, function: Callable[..., Any]) -> None:
         self.supply = supply
         self.item = item = supply.item
         self.notes: dict[str, None] = {}  # Kept back, as each run clears the item's properties.
         self.function = function
+        self._properties = len(item.user_properties)
         self.arguments: dict[str, object] = {}
         self.parameters: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
         config = item.config
-        out = config.getoption("hocket_out")
-        root = config.invocation_params.dir / out if out else config.rootpath / DEFAULT_OUT
+        # Only a marker is a demand: `--hocket-all` takes what it can.
+        self._may_give_up = not (
+            item.get_closest_marker("hocket") or config.getoption("hocket_replay")
+        )
+        root = config.rootpath / (configured(config, "out") or DEFAULT_OUT)
+        if out := config.getoption("hocket_out"):
+            root = config.invocation_params.dir / out
         self.folder = root / "tests" / hashlib.sha256(ascii(item.nodeid).encode()).hexdigest()[:12]
 
     def run(self, /, **arguments: object) -> None:
@@ -50,24 +74,57 @@ class Case:
         self.arguments = arguments
         try:
             self.options = options_of(self.item)
-            if trio.lowlevel.in_trio_run():
-                raise Refused(
-                    "An async fixture of wider scope keeps Trio running, and cannot be rebuilt "
-                    "for each run. Give it function scope."
-                )
+            writable_folder(self.folder)
         except Refused as refusal:
             fail(f"refused  {self.item.name}\n  {refusal}")
+        began, passed = real_seconds(), False
         try:
-            while True:
-                try:
-                    with self.supply.lent():
-                        return self._replay_or_search()
-                except Wanted as wanted:
-                    asked = wanted
-                self.supply.set_up(asked)
+            with suppress(_GiveUp):
+                self._run_with_its_fixtures()
+                passed = True
         finally:
             for note in self.notes:
                 summary.note(self.item, note)
+            if (share := self.options.share) is not None:
+                budget = self.item.config.pluginmanager.get_plugin("hocket-budget")
+                assert isinstance(budget, Budget)
+                budget.charge(self.item, share, real_seconds() - began, passed)
+
+    def run_as_usual(self) -> None:
+        """Called in place of the test, if `run` has left it `unexplored`."""
+        assert self.unexplored is not None
+        doubted = self._doubted
+        if self.options.share is not None and self.options.share.round:
+            self._forget_traces(doubted)
+            return  # The test has had its turn, and its verdict.
+        del self.item.user_properties[self._properties :]
+        if doubted is None:
+            summary.unexplored(self.item, self.unexplored.cause)
+        try:
+            run_as_usual(self.item, self.unexplored.seconds)
+        except (Exception, BaseExceptionGroup, pytest.fail.Exception):
+            if doubted is None:
+                raise
+        else:
+            if doubted is not None:
+                summary.unexplored(self.item, self.unexplored.cause)
+                self._forget_traces(doubted)
+            return
+        self.raise_failure(doubted)
+
+    def _run_with_its_fixtures(self) -> None:
+        if trio.lowlevel.in_trio_run():
+            self._refuse(
+                "An async fixture of wider scope keeps Trio running, and cannot be rebuilt "
+                "for each run. Give it function scope."
+            )
+        while True:
+            try:
+                with holding_strays(), self.supply.lent():
+                    return self._replay_or_search()
+            except Wanted as wanted:
+                asked = wanted
+            self.supply.set_up(asked)
 
     def _replay_or_search(self) -> None:
         if asked := self.item.config.pluginmanager.get_plugin("hocket-replay"):
@@ -123,18 +180,59 @@ class Case:
                 follow(harness, result.failure.details.recording)
         return result
 
-    def conclude(self, result: Result, preface: str = "") -> None:
+    def conclude(self, result: Result) -> None:
         if result.interrupted:
             raise KeyboardInterrupt(result.report())
         if result.verdict not in ("passed", "proved"):
-            self.raise_failure(result, preface)
+            if self._may_give_up:
+                self._give_up_if_due(result)
+            self.raise_failure(result)
         if changed := self.supply.leftovers.changed_file():
-            fail(f"refused  {self.item.name}\n  {printable(changed)}")
+            self._refuse(printable(changed))
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
-        summary.verdict(self.item, " ".join([effort, *result.message.splitlines()]))
+        text = " ".join([effort, *result.message.splitlines()])
+        summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
         for name in result.unreached:
             never = f"NEVER REACHED in {count(result.runs, 'run')}: {printable(name)}"
             summary.note(self.item, never)
+
+    def _refuse(self, message: str) -> NoReturn:
+        self.conclude(Result(target=self.item.name, verdict="refused", message=message))
+        raise AssertionError("A refusal is raised.")
+
+    def _give_up_if_due(self, result: Result) -> None:
+        """An ordinary run takes over from a search with no verdict, and checks a suspect one.
+
+        A test that fails on each of Trio's own schedules is either broken, or relies on something
+        that the simulated world lacks. Real Trio tells which.
+        """
+        step_seconds, failure = self.options.settings.step_seconds, result.failure
+        if failure is None:
+            is_long = result.stuck or result.verdict == "incomplete"
+            seconds = _PATIENCE_WITH_A_LONG_RUN * step_seconds if is_long else None
+            self.unexplored = Unexplored(result.message.partition("\n")[0], seconds)
+        elif (
+            failure.details.trio_failures
+            == failure.details.trio_runs
+            >= (_FEWEST_RUNS_THAT_ALWAYS_FAIL)
+        ):
+            cause = (
+                "It passes there, but fails on every one of Trio's schedules in the simulated "
+                f"world, so it must rely on the real one: {shorten(failure.message, 100)}"
+            )
+            self.unexplored = Unexplored(cause, _PATIENCE_WITH_A_FAILURE * step_seconds)
+            self._doubted = result
+        else:
+            return
+        raise _GiveUp
+
+    def _forget_traces(self, result: Result | None) -> None:
+        """Nobody has been told of these, and they are of no failure."""
+        for failure in result.failures if result else ():
+            if failure.trace is not None:
+                failure.trace.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.folder.rmdir()
 
     def raise_failure(self, result: Result, preface: str = "") -> NoReturn:
         failures = [
@@ -146,6 +244,8 @@ class Case:
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
         text = "\n".join(filter(None, lines))
+        if failure is not None:
+            summary.failure(self.item, *_reach_of(failure))
         if failure is None or failure.error is None:
             fail(text)
         # The test's own exception, so that tracebacks, --pdb and xfail(raises=) work as ever.
@@ -184,6 +284,16 @@ class Case:
             capture.read_global_capture()
         if logging := plugins.get_plugin("logging-plugin"):
             logging.report_handler.reset()
+
+
+def _reach_of(failure: Failure) -> tuple[summary.Reach, str]:
+    trace = failure.details
+    mishaps = {event.kind for step in trace.story.steps for event in step.mishaps}
+    needs = " and ".join(text for kind, text in _MISHAPS.items() if kind in mishaps)
+    text = shorten(failure.message.partition("\\n ")[0], 80) + (needs and f", after {needs}")
+    if trace.trio_failures:
+        return "hocket_in_batches", f"{text} ({trace.trio_failures} of {trace.trio_runs} runs)"
+    return "hocket_behind" if trace.trio_runs else "hocket_untried", text
 
 
 def fail(text: str) -> NoReturn:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import wraps
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -191,12 +192,14 @@ class GivenCase(Case):
             result = retry(target, known, attrs.evolve(self.options.settings, shrink=False))
             if result.verdict != "passed":
                 return result
-        budget = {}
+        budget: dict[str, Any] = {}
         if not self.options.proving and self.options.settings.seconds is None:
             runs = self.options.settings.runs or RUNS_PER_EXAMPLE
             budget["runs"] = runs * (_EFFORT_WHILE_SHRINKING if self._latest_failure else 1)
+        # While an input shrinks, a search that was cut short would leave it too large.
+        part = inf if self._latest_failure else 1 / getattr(self._unbound, _SETTINGS).max_examples
         result = self.options.search(
-            target, seed=seed, shrink=False, keep_going=False, out=None, **budget
+            target, part, seed=seed, shrink=False, keep_going=False, out=None, **budget
         )
         self._runs += result.runs
         self._seconds += result.seconds

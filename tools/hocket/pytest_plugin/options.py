@@ -1,19 +1,28 @@
-"""A test's options, from its markers and the command line."""
+"""A test's options, from the command line, its markers and the project's defaults."""
 
+import sys
+from functools import partial
+from math import inf
 from typing import Any
 
 import attrs
 import pytest
 
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import unknown
 from hocket._execute.settings import Settings
-from hocket._execute.targets import Target
+from hocket._execute.targets import Target, portfolio
 from hocket._search.exploring import explore
 from hocket._search.proof.proving import prove
 from hocket._search.result import Result
+from hocket._search.search import run_search
+from hocket.pytest_plugin.budget import Budget, Share
+from hocket.pytest_plugin.configuration import configured
+from hocket.pytest_plugin.pacing import Paced
 
-_SHARED = ("runs", "seconds", "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink")
+_LIMITS = ("runs", "seconds")
+_SHARED = (*_LIMITS, "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink")
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
 _NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
 
@@ -23,9 +32,14 @@ class Options:
     proving: bool
     given: dict[str, Any]  # Only what the user set, as the defaults of the two searches differ.
     settings: Settings
+    share: Share | None = None
 
-    def search(self, target: Target, **changes: Any) -> Result:
+    def search(self, target: Target, part: float = 1.0, **changes: Any) -> Result:
+        """It takes this `part` of its share of the suite's budget, or with `inf` ignores that."""
         options = {**self.given, "seed": self.settings.seed, **changes}
+        if self.share is not None and part < inf:
+            until = real_seconds() + part * self.share.seconds
+            return run_search(partial(Paced, self.share, until), target, **options)
         return prove(target, **options) if self.proving else explore(target, **options)
 
     @property
@@ -53,9 +67,29 @@ def options_of(item: pytest.Item) -> Options:
             needs = "does not go with" if proving else "needs"
             raise Refused(f"The hocket marker: {name} {needs} prove=True.")
     # A budget meant for sampling would leave every proof incomplete.
-    names = ("seed",) if proving else ("seed", "runs", "seconds", "strategy")
-    typed = {n: v for n in names if (v := item.config.getoption(f"hocket_{n}")) is not None}
-    if "runs" in typed or "seconds" in typed:
-        given = {name: value for name, value in given.items() if name not in ("runs", "seconds")}
-    given |= typed
-    return Options(proving, given, Settings(**given, out=None))
+    unfit = (*_LIMITS, *_SAMPLING) if proving else ()
+    config, names = item.config, [name for name in (*_SHARED, *_SAMPLING) if name not in unfit]
+    defaults = {name: configured(config, name) for name in names}
+    typed = {name: config.getoption(f"hocket_{name}", None) for name in names}
+    given = _override(_override(_set(defaults), given), _set(typed))
+    settings = Settings(**given, out=None)
+    portfolio(settings.strategy)  # Or the search would be refused, as if the test were at fault.
+    budget: Budget | None = config.pluginmanager.get_plugin("hocket-budget")
+    if budget is None or proving or settings.runs or settings.seconds:
+        return Options(proving, given, settings)
+    if budget.named is not None:
+        given["runs"] = sys.maxsize
+        settings = attrs.evolve(settings, seed=settings.seed + budget.round)
+    elif item.get_closest_marker("hocket"):
+        return Options(proving, given, settings)
+    return Options(proving, given, settings, budget.share(item))
+
+
+def _set(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _override(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+    """Whoever sets one limit sets both."""
+    dropped = _LIMITS if stronger.keys() & _LIMITS else ()
+    return {name: value for name, value in weaker.items() if name not in dropped} | stronger

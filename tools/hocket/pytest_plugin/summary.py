@@ -1,15 +1,33 @@
 """The `hocket` section of pytest's summary. It travels in reports, so that xdist carries it."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import pytest
 
-_VERDICT, _NOTE = "hocket", "hocket_note"
+from hocket._data.text import count, printable
+
+# The names of a report's properties.
+_VERDICT, _NOTE, _EVERY_SCHEDULE = "hocket", "hocket_note", "hocket_every_schedule"
+_UNEXPLORED, _LEFT = "hocket_unexplored", "hocket_left"
+
+Reach = Literal["hocket_in_batches", "hocket_behind", "hocket_untried"]
+_FAILURES: dict[Reach, str] = {
+    "hocket_in_batches": "Failures that Trio's own batches reach:",
+    "hocket_behind": (
+        "Failures that need a task to fall behind. Trio allows that, but was not seen to do it, "
+        "so the test may only assume an order:"
+    ),
+    "hocket_untried": "Failures that were not tried in Trio's own batches:",
+}
 
 
-def verdict(item: pytest.Item, text: str) -> None:
+def verdict(item: pytest.Item, text: str, every_schedule: bool) -> None:
     """Shown with -v."""
     item.user_properties.append((_VERDICT, text))
+    if every_schedule:
+        item.user_properties.append((_EVERY_SCHEDULE, "true"))
 
 
 def note(item: pytest.Item, text: str) -> None:
@@ -17,21 +35,73 @@ def note(item: pytest.Item, text: str) -> None:
     item.user_properties.append((_NOTE, text))
 
 
-def write(reporter: Any, verbose: bool) -> None:
-    shown = (_VERDICT, _NOTE) if verbose else (_NOTE,)
-    calls = [
+def failure(item: pytest.Item, reach: Reach, text: str) -> None:
+    item.user_properties.append((reach, text))
+
+
+def unexplored(item: pytest.Item, cause: str) -> None:
+    item.user_properties.append((_UNEXPLORED, cause))
+
+
+def left_alone(item: pytest.Item, why: str) -> None:
+    """Only counted, as a suite may have thousands."""
+    item.user_properties.append((_LEFT, why))
+
+
+def forget(item: pytest.Item) -> None:
+    item.user_properties[:] = [it for it in item.user_properties if not it[0].startswith(_VERDICT)]
+
+
+def tells_of_a_failure(report: pytest.TestReport) -> bool:
+    return report.when == "call" and any(name in _FAILURES for name, _ in report.user_properties)
+
+
+def add_runs(report: pytest.TestReport, runs: int) -> None:
+    more = f" A second round added {count(runs, 'run')}."
+    report.user_properties = [
+        (name, f"{text}{more}" if name == _VERDICT else text)
+        for name, text in report.user_properties
+    ]
+
+
+def write(reporter: Any, verbose: bool, with_total: bool) -> None:
+    reports = [
         report
         for reports in reporter.stats.values()
         for report in reports
         if isinstance(report, pytest.TestReport) and report.when == "call"
     ]
-    lines = [
-        f"{report.nodeid}: {text}"
-        for report in sorted(calls, key=lambda report: report.nodeid)
-        for name, text in report.user_properties
-        if name in shown
-    ]
+    # A test that fails in a second round has been reported before, as passed.
+    reports.sort(key=lambda report: (report.nodeid, report.failed))
+    calls = list({report.nodeid: report for report in reports if report.user_properties}.values())
+    lines = _lines(calls, (_VERDICT, _NOTE) if verbose else (_NOTE,))
+    lines += _lines(calls, (_UNEXPLORED,), "Not explored: it ran once, as usual. ")
+    for reach, title in _FAILURES.items():
+        if failures := _lines([report for report in calls if report.failed], (reach,)):
+            lines += [title, *(f"  {line}" for line in failures)]
+    if with_total:
+        lines += _total(calls)
     if lines:
         reporter.section("hocket")
     for line in lines:
-        reporter.line(line)
+        reporter.line(printable(line))
+
+
+def _lines(calls: Sequence[pytest.TestReport], names: Sequence[str], before: str = "") -> list[str]:
+    return [
+        f"{report.nodeid}: {before}{text}"
+        for report in calls
+        for name, text in report.user_properties
+        if name in names
+    ]
+
+
+def _total(calls: Sequence[pytest.TestReport]) -> Iterator[str]:
+    tests = Counter(name for report in calls for name in dict(report.user_properties))
+    left = Counter(why for r in calls for name, why in r.user_properties if name == _LEFT)
+    explored = tests[_VERDICT] + sum(tests[reach] for reach in _FAILURES)
+    others = {"beyond Hocket's control": tests[_UNEXPLORED], **left}
+    rest = ", ".join(f"{number:,} {why}" for why, number in others.items() if number)
+    if explored or rest:
+        total = f"{count(explored, 'test')} explored, {tests[_EVERY_SCHEDULE]:,} on every schedule."
+        yield f"{total} Not explored: {rest}." if rest else total

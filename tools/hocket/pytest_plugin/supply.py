@@ -9,6 +9,7 @@ import outcome
 import pytest
 
 from hocket._core import Patches
+from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import Leftovers
 from hocket.pytest_plugin.recipes import Recipe
 
@@ -45,6 +46,7 @@ class Supply:
         with Patches() as patches:
             for name in ("_instance", "_obj", "addfinalizer"):
                 patches.replace(item, name, getattr(item, name))
+            refuse_own_interrupts(patches)
             self.leftovers = Leftovers(item, self._kept(), self._tmp_path(), patches)
             yield
 

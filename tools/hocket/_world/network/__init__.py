@@ -25,6 +25,12 @@ class Network(Part):
                 system_calls.install_for_descriptors(later)
                 later = None
             sockets.forget_after(made)
+            made.run.runner.io_waits = lambda: [
+                writing
+                for descriptor, endpoint in made.files.items()
+                for waited_on, writing in endpoint.waiters
+                if waited_on == descriptor
+            ]
             made.run.assume(
                 "network",
                 "it is simulated; a healthy one delays a run by under 10 ms, and nothing depends "

@@ -1,0 +1,76 @@
+"""The command line's options and the project's, which pytest reads from its configuration file."""
+
+import re
+from collections.abc import Callable
+from math import inf
+from typing import Any, Literal
+
+import pytest
+
+_Type = Literal["string", "bool", "int", "float"]
+
+# Each is `hocket_NAME` in the configuration file.
+_SETTINGS: dict[str, tuple[_Type, str]] = {
+    "all": ("bool", "Explore every async test, marked or not."),
+    "budget": ("float", "Seconds for all the tests that set neither runs nor seconds."),
+    "seed": ("int", "Seed every search (default: fresh seeds)."),
+    "runs": ("int", "Sample at most this many schedules of each test."),
+    "seconds": ("float", "Sample each test for at most this long."),
+    "strategy": ("string", "Sample with this strategy."),
+    "out": ("string", "Keep traces here (default: .hocket in the rootdir)."),
+    "faults": ("string", "Inject these faults, given with commas."),
+    "max_steps": ("int", "Cut a run off after this many steps."),
+    "step_seconds": ("float", "Count a step as stuck after this long."),
+    "keep_going": ("bool", "Count each distinct failure of a test."),
+    "shrink": ("bool", "Shrink and explain each failure (default: true)."),
+}
+_TYPED = {"budget": "S", "seed": "N", "runs": "N", "seconds": "S", "strategy": "NAME", "out": "DIR"}
+_PARSERS: dict[_Type, Callable[[str], object]] = {"int": int, "float": float, "string": str}
+_HAS_NUMBERS = pytest.version_tuple >= (8, 4)
+
+
+def declare(parser: pytest.Parser) -> None:
+    add = parser.getgroup("hocket", "exploring the schedules of Trio tests").addoption
+    add("--hocket-replay", metavar="TRACE", help="Run only the trace's test, on its schedule.")
+    add("--hocket-all", action="store_true", help=_SETTINGS["all"][1])
+    for name, (kind, text) in _SETTINGS.items():
+        if name in _TYPED:
+            add(f"--hocket-{name}", type=_PARSERS[kind], metavar=_TYPED[name], help=text)
+        known = kind if _HAS_NUMBERS or kind == "bool" else "string"
+        parser.addini(f"hocket_{name}", text, known, default=None)
+    parser.addini(
+        "hocket_exempt", "Tests to leave alone: node ids, or patterns with *.", "linelist"
+    )
+
+
+def configured(config: pytest.Config, name: str) -> Any:
+    """The project's setting, or None."""
+    try:
+        value, kind = config.getini(f"hocket_{name}"), _SETTINGS[name][0]
+        return _PARSERS[kind](value) if isinstance(value, str) else value
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"hocket_{name} in pytest's configuration: {error}") from None
+
+
+def setting(config: pytest.Config, name: str) -> Any:
+    """The command line's, or else the project's."""
+    typed = config.getoption(f"hocket_{name}")
+    return configured(config, name) if typed is None or typed is False else typed
+
+
+def check(config: pytest.Config) -> None:
+    for name in _SETTINGS:
+        configured(config, name)
+    if (budget := setting(config, "budget")) is not None and not 0 < budget < inf:
+        raise pytest.UsageError(f"Hocket's budget must be seconds above zero, not {budget}.")
+
+
+def exemptions(config: pytest.Config) -> Callable[[str], object]:
+    """Matches a node id. A folder, file, class or test stands for all that is in it."""
+    patterns = [
+        # Only `*` is special, as a parameter's brackets are part of the id.
+        ".*".join(map(re.escape, line.rstrip("/").split("*")))
+        for line in config.getini("hocket_exempt")
+        if not line.startswith("#")
+    ]
+    return re.compile(f"(?:{'|'.join(patterns) or '(?!)'})(?:$|/|::|\\[)").match

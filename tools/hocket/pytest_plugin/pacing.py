@@ -1,0 +1,55 @@
+"""A search that ends with its share of the suite's budget, or once it shows nothing new."""
+
+from hocket._core import Run
+from hocket._data.clock import real_seconds
+from hocket._execute.harness import Harness
+from hocket._search.exploring import Exploration
+from hocket._search.result import Verdict
+from hocket._search.search import OnProgress
+from hocket.pytest_plugin.budget import Share
+
+_FEWEST_RUNS_WITH_NOTHING_NEW = 50
+_MOST_REMEMBERED = 100_000
+
+
+class Paced(Exploration):
+    """Unlike `seconds`, a share cuts no run short."""
+
+    def __init__(
+        self, share: Share, until: float, harness: Harness, on_progress: OnProgress | None
+    ) -> None:
+        super().__init__(harness, on_progress)
+        self._share, self._until = share, until
+        self._schedules: set[int] = set()
+        self._last_news = 0
+
+    def sampled(self, run: Run) -> None:
+        schedule = hash(tuple(run.strands.schedule))
+        # A new stream of random numbers is as good as a new schedule.
+        if schedule not in self._schedules or "chance" in run.control.assumes:
+            self._last_news = self.tally.runs
+            if len(self._schedules) < _MOST_REMEMBERED:
+                self._schedules.add(schedule)
+
+    @property
+    def _is_stale(self) -> bool:
+        patience = max(self._last_news, _FEWEST_RUNS_WITH_NOTHING_NEW)
+        return self.tally.runs - self._last_news >= patience
+
+    def is_spent(self) -> bool:
+        is_late = self.tally.runs >= self._share.fewest_runs and real_seconds() >= self._until
+        return is_late or self._is_stale
+
+    def search(self) -> Verdict:
+        verdict = super().search()
+        share, runs = self._share, self.tally.runs
+        share.runs += runs
+        share.plain_seconds += (real_seconds() - self.started) / (runs + 1)
+        if self.tally.failures or self.every_schedule:
+            return verdict
+        if self._is_stale:
+            self.notes.append(f"The last {runs - self._last_news:,} showed no new schedule.")
+        elif self.is_spent():
+            share.wanted_more = True
+            self.notes.append("It used its share of the suite's budget.")
+        return verdict
