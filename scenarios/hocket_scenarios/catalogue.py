@@ -30,6 +30,7 @@ RUNTIME_SCENARIOS: tuple[Scenario, ...] = (
     slots.stuck_eviction,
     slots.wait_during_eviction,
     turns.interrupt_completion,
+    turns.interrupted_step,
     turns.mail_order,
     turns.overlapping_retry,
     turns.late_reply,

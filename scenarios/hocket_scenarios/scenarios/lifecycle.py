@@ -247,6 +247,11 @@ async def graph_edits(design: Design | None) -> object:
                 }
             )
         hocket.sometimes("a cycle was refused", "EdgeCycle" in outcomes.values())
+        # A resume and a close go by the edges, which now differ from the paths.
+        top = a if outcomes["b under a"] == "ok" else b
+        for call in root.resume, root.close:
+            await world.check()
+            await world.call("caller", partial(call, top))
     return outcomes
 
 

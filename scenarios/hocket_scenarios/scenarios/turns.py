@@ -49,6 +49,34 @@ async def interrupt_completion(design: Design | None) -> object:
 
 
 @scenario(
+    "interrupted-step",
+    "An interrupt or a close races a turn that takes mail into its history and records a reply",
+    flaws=[delivery.HAND_OVER_INTERRUPTED],
+    isolated=True,
+)
+async def interrupted_step(design: Design | None) -> object:
+    async def step_on(turn: Turn) -> str:
+        if turn.text == "step on":
+            await turn.wait_for_mail()
+            await turn.record(await turn.next_step(), "a reply")
+        return "done"
+
+    world = World(design, Config(), step_on)
+    async with world.boot() as root:
+        agent = await root.spawn("a", "step on")
+        stop = root.close if hocket.choose((False, False, True), "close it") else root.interrupt
+        async with world.explored():
+            await world.call("caller", partial(root.send, agent, "note"))
+            await world.call("caller", partial(stop, agent))
+        read, replied = world.count(events.MailRead), world.count(events.ReplyRecorded)
+        hocket.sometimes("the turn was stopped before it read the mail", not read)
+        hocket.sometimes("it was stopped between the mail and the reply", read and not replied)
+        await root.resume(agent)
+        await root.follow_up(agent, "task")
+    return {"read": read, "replied": replied}
+
+
+@scenario(
     "mail-order",
     "A sender keeps writing while its recipient's turns start and end",
     flaws=[delivery.LOST_WAKE_UP, delivery.TASKS_FIRST, delivery.EVERY_WAKE_STARTS_A_TURN],
