@@ -2,6 +2,7 @@
 
 import http.server
 import select
+import selectors
 import socket
 import ssl
 import threading
@@ -54,6 +55,26 @@ def test_a_thread_serves_a_task():
         return reply
 
     assert outcomes(program) == {b"\nenil"}
+
+
+def test_the_default_selector_gives_what_it_does_for_real_sockets():
+    async def program():
+        near, far = socket.socketpair()
+        with near, far, selectors.DefaultSelector() as selector:
+            selector.register(near, selectors.EVENT_READ, "near")
+            seen = [selector.select(0.01)]
+            sender = threading.Thread(target=far.send, args=[b"x"])
+            sender.start()
+            seen.append(selector.select())
+            sender.join()
+            selector.modify(near, selectors.EVENT_READ | selectors.EVENT_WRITE, "both")
+            seen.append(selector.select())
+            near.close()
+            seen.append(selector.select(0))
+            selector.unregister(near)
+        return tuple(tuple((key.data, events) for key, events in ready) for ready in seen)
+
+    assert outcomes(program) == {trio.run(program)}
 
 
 def test_a_timeout_passes_in_virtual_time():

@@ -4,12 +4,14 @@ import _socket
 import fcntl
 import os
 import select
+import selectors
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hocket._core import Function, Patches, active
+from hocket._core import Function, Patches, active, uncontrolled
 from hocket._world.network import descriptors
 from hocket._world.network.descriptors import endpoint_of, is_simulated, number_of
 from hocket._world.network.endpoint import Endpoint
@@ -35,6 +37,8 @@ _SIMULATED: dict[str, Function] = {
 
 def install(patches: Patches) -> None:
     patches.redirect(select.poll, _polling)
+    if hasattr(select, "epoll"):
+        patches.replace(selectors.EpollSelector, "_selector_cls", staticmethod(_open_epoll))
 
 
 def install_for_descriptors(patches: Patches) -> None:
@@ -148,7 +152,8 @@ class _Poll:
             self._real.unregister(file)
 
     def _ready(self) -> list[tuple[int, int]]:
-        found: list[tuple[int, int]] = self._real.poll(0)
+        with uncontrolled():  # This is the condition of a wait, and must not be a wait itself.
+            found: list[tuple[int, int]] = self._real.poll(0)
         for descriptor, mask in self._masks.items():
             events = select.POLLNVAL
             with suppress(OSError):
@@ -161,6 +166,32 @@ class _Poll:
         if not self._masks:
             return self._real.poll(milliseconds)
         endless = milliseconds is None or milliseconds < 0
+        return self.wait(None if endless else (milliseconds or 0) / 1000)
+
+    def wait(self, seconds: float | None) -> Any:
         files = simulation.files if (simulation := existing()) else {}
         sockets = [files[descriptor] for descriptor in self._masks if descriptor in files]
-        return _once_any(self._ready, None if endless else (milliseconds or 0) / 1000, sockets)
+        return _once_any(self._ready, seconds, sockets)
+
+
+def _open_epoll() -> Any:
+    """For `selectors`, which uses only what epoll has in common with poll. asyncio's stays real."""
+    maker = sys._getframe(2).f_globals.get("__name__", "")
+    is_real = active.run is None or maker.startswith("asyncio.")
+    return select.epoll() if is_real else _Epoll(select.epoll())
+
+
+class _Epoll:
+    def __init__(self, real: Any) -> None:
+        self._real, self._poll = real, _Poll(real)
+        self.close, self.fileno = real.close, real.fileno
+        self.register, self.modify = self._poll.register, self._poll.modify
+        self.unregister = self._poll.unregister
+
+    def poll(self, seconds: float, most: int) -> Any:
+        if not self._poll._masks:
+            return self._real.poll(seconds, most)
+        files = simulation.files if (simulation := existing()) else {}
+        for closed in self._poll._masks.keys() - files.keys():  # epoll forgets these by itself.
+            self.unregister(closed)
+        return self._poll.wait(None if seconds < 0 else seconds)[:most]
