@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import figures, finding, rates, scale, sockets
+from benchmarks import figures, finding, rates, scale, sockets, starting
 from benchmarks.figures import Figure
 from hocket import Refused
 from hocket._execute.targets import portfolio, resolve
@@ -19,6 +19,7 @@ from hocket.strategies import STRATEGIES
 
 class Section(StrEnum):
     rates = auto()
+    commands = auto()
     threads = auto()
     share = auto()
     steps = auto()
@@ -70,6 +71,7 @@ def main(
     own = [finding.Case(name, name) for name in target or ()]
     measure: dict[Section, Callable[[], Iterable[Figure]]] = {
         Section.rates: lambda: rates.rates(rounds),
+        Section.commands: lambda: starting.commands(rounds),
         Section.threads: lambda: rates.threads(rounds),
         Section.share: lambda: rates.shares(rounds),
         Section.steps: lambda: rates.step_costs(rounds),

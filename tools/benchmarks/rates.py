@@ -111,6 +111,7 @@ def _rate_in_pytest(test: str, program: str, runs: int) -> float:
         file = Path(folder, f"test_{program}_{runs}.py")
         file.write_text(_TESTS.format(program=program, runs=runs))
         options = ["--import-mode=importlib", "--rootdir", folder, "-p", "no:cacheprovider"]
+        options += ["-p", "no:asyncio"]
         with peers.trio_shuffling(True):
             code = pytest.main([f"{file}::{test}", *options], plugins=[timing])
     assert code == 0, output.getvalue()

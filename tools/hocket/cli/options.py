@@ -7,6 +7,7 @@ import typer
 
 from hocket._data.errors import Refused
 from hocket._world import FAULT_KINDS
+from hocket.cli.plain import command_app as command_app
 
 TARGET_HELP = "A scenario's name, path/file.py:name or package.module:name."
 
@@ -42,10 +43,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per li
 EveryStep = Annotated[
     bool, typer.Option("--steps", help="Print every step, not only the key ones.")
 ]
-
-
-def command_app() -> typer.Typer:
-    return typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
 def parse_parameters(given: list[str] | None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+import typer
 from typer.core import TyperCommand
 from typer.models import ArgumentInfo, OptionInfo
 
@@ -20,6 +21,10 @@ _FORMS: dict[Callable[[str], object], str] = {
     Path: r"[^\0]+",
 }
 _ONLY_FOR_SHOW = {"default", "param_decls", "help", "metavar"}
+
+
+def command_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
 class _Unusual(Exception):

@@ -9,10 +9,10 @@ from hocket._data import trace as traces
 from hocket._data.errors import Refused
 from hocket._data.text import printable
 from hocket._search.result import EXIT_CODES
-from hocket.cli import options
+from hocket.cli.plain import command_app
 from hocket.view import Format, render
 
-app = options.command_app()
+app = command_app()
 
 _FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".svg": "svg", ".mmd": "mermaid"}
 
