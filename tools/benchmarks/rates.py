@@ -19,9 +19,10 @@ import hocket
 from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
 from benchmarks.programs import speed, twins
+from hocket._execute.settings import DEFAULT_RUNS
 from hocket._search.exploring import Exploration
 
-_RUNS = {"actors": 250, "tiny": 4_000}
+_RUNS = {"actors": DEFAULT_RUNS, "tiny": 4_000}
 _HEADLINE_SCENARIOS = ("concurrent-resume", "evict-pending-mail")
 
 _TESTS = """

@@ -73,8 +73,10 @@ async def mocked_methods():
         await send.send(1)
     with mock.patch.object(receive, "receive_nowait", return_value=2):
         first = await receive.receive()
+    with mock.patch.object(receive, "receive", side_effect=[4, trio.EndOfChannel]):
+        looped = [value async for value in receive]
     with mock.patch.object(trio.MemoryReceiveChannel, "receive_nowait", lambda _: 3):
-        return spy.call_args, first, await receive.receive()
+        return spy.call_args, first, looped, await receive.receive()
 
 
 async def calls_from_a_thread():

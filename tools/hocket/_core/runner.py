@@ -17,6 +17,7 @@ from trio.lowlevel import Abort, Task
 
 from hocket._core.callbacks import Callbacks
 from hocket._core.scheduling import Strands
+from hocket._core.shortcuts import blank
 from hocket._core.strand import Strand
 from hocket._data.schedule import MAIN
 
@@ -35,7 +36,7 @@ _IO_BACKEND = {"linux": "epoll", "win32": "windows"}.get(sys.platform, "kqueue")
 _SLEEP = trio.sleep.__code__
 _ROOT: Any = _root()
 _ROOT.close()
-_construct: Any = type.__call__  # Passes over the guard of a private constructor.
+_fill_task: Any = Task.__init__
 
 
 class _Tasks(dict[Task, Strand]):
@@ -106,7 +107,8 @@ class ControlledRunner(Runner):
         self.tasks = _Tasks()
         self.instruments = instruments = _NoInstruments()
         self.tasks.strands, instruments.run = run.strands, run
-        self.init_task = _construct(Task, None, _ROOT, self, "<init>", self.system_context, True)
+        self.init_task = blank(Task)
+        _fill_task(self.init_task, None, _ROOT, self, "<init>", self.system_context, True)
 
     def open_root_nursery(self) -> trio.Nursery:
         assert self.init_task is not None
@@ -160,9 +162,8 @@ class ControlledRunner(Runner):
             return super().spawn_impl(async_fn, args, nursery, name, **options)
         coroutine, name = async_fn(*args), f"{function.__module__}.{function.__qualname__}"
         context = contextvars.copy_context()
-        task: Task = _construct(
-            Task, nursery, coroutine, self, name, context, False, coroutine.send
-        )
+        task: Task = blank(Task)
+        _fill_task(task, nursery, coroutine, self, name, context, False, coroutine.send)
         strand = self.tasks.add(task)
         nursery._children.add(task)
         task._cancel_status = nursery._cancel_status

@@ -1,7 +1,7 @@
 """Trio's memory channels, with fewer calls. Each leaves the same state as the method it replaces.
 
-A message costs Trio eleven calls and, for a receiver that must wait, an exception. Whatever fails
-is left to the original, so errors stay Trio's own.
+A message costs Trio eleven calls and, for a receiver that must wait, an exception. Mistakes and
+closed ends are left to the original, so their errors stay Trio's own.
 """
 
 from collections import OrderedDict, deque
@@ -16,6 +16,8 @@ from hocket._core.patches import Function
 from hocket._core.shortcuts import Handed, blank, pause, suspend
 
 _RECEIVE_NOWAIT = MemoryReceiveChannel.receive_nowait
+_fill: Function = MemoryChannelState.__init__
+_HAS_A_PEAK = hasattr(MemoryChannelState, "peak_buffer_used")  # Older releases keep none.
 _SUCCEEDED = Abort.SUCCEEDED
 
 
@@ -23,9 +25,8 @@ def opening(original: Function) -> Function:
     def open_channel(cls: type, max_buffer_size: Any) -> Any:
         if not (max_buffer_size is inf or (type(max_buffer_size) is int and max_buffer_size >= 0)):
             return original(cls, max_buffer_size)
-        state: Any = MemoryChannelState(
-            max_buffer_size, deque(), 1, 1, OrderedDict(), OrderedDict()
-        )
+        state = blank(MemoryChannelState)
+        _fill(state, max_buffer_size, deque(), 1, 1, OrderedDict(), OrderedDict())
         sender, receiver = blank(MemorySendChannel), blank(MemoryReceiveChannel)
         sender._state = receiver._state = state
         sender._closed = receiver._closed = False
@@ -38,14 +39,20 @@ def opening(original: Function) -> Function:
 def handing_over(original: Function) -> Function:
     def send_nowait(self: Any, value: object) -> None:
         state = self._state
-        if self._closed or not state.receive_tasks:
+        if self._closed or not state.open_receive_channels:
             original(self, value)
-        else:
+        elif state.receive_tasks:
             task = state.receive_tasks.popitem(False)[0]
             task.custom_sleep_data._tasks.remove(task)
             handed = blank(Handed)
             handed.value = value
             reschedule(task, handed)
+        elif (buffered := len(state.data)) < state.max_buffer_size:
+            state.data.append(value)
+            if _HAS_A_PEAK and buffered >= state.peak_buffer_used:
+                state.peak_buffer_used = buffered + 1
+        else:
+            raise WouldBlock
 
     return send_nowait
 

@@ -84,7 +84,7 @@ def drive(
         except StopIteration as stop:
             message, result = stop.value, _RETURNED
         except BaseException as error:
-            result = _task_raised(run, error)
+            message, result = None, _task_raised(run, error)
         else:
             task._schedule_points += 1
             if message is CancelShieldedCheckpoint and not run.instrumented:
@@ -106,7 +106,7 @@ def drive(
             elif not run.runner.leaves_quietly(task):
                 _task_ended(run, strand, task, Value(message))
             result = None
-        value = message = None  # What the step dropped is finalised within the step.
+        del value, message  # What the step dropped is finalised within the step.
         if run.slow_path:
             _after_step(run, strand, task)
             steps = strands.steps  # Threads may have stepped in the meantime.
