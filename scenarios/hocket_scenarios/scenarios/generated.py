@@ -108,7 +108,10 @@ class Workload:
         world, blocked = self.world, self.operator.blocked
         before, began, in_turns = len(world.events), trio.current_time(), len(blocked)
         held = held_by(self.operator.root) if isinstance(operation, WAITS) else None
+        threads = world.disk.rollouts.threads()
         result = await self.operator.apply(operation)
+        if isinstance(result, type):
+            world.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
             _check_no_more(held_by(self.operator.root), held)
         seconds, expected = round(trio.current_time() - began, 3), 0.0

@@ -219,7 +219,8 @@ async def left_out(design: Design | None) -> object:
             if graph_back and other != "close it":
                 world.expect("the spawn", outcomes["spawner"], "AlreadyRegistered")
             if graph_back and other == "close it":
-                world.expect("the close", outcomes["other"], "ok")
+                is_open = await root.tree.graph.is_open(agent.thread)
+                world.expect("the close and its edge", (outcomes["other"], is_open), ("ok", False))
             hocket.sometimes("a close freed the name", outcomes["spawner"] == "ok")
             hocket.sometimes("it came back without the graph", world.count(events.ResumeSkipped))
     return outcomes
@@ -232,7 +233,8 @@ async def left_out(design: Design | None) -> object:
     isolated=True,
 )
 async def graph_edits(design: Design | None) -> object:
-    world = World(design, Config())
+    version = hocket.choose((Version.V2, Version.V1), "version")
+    world = World(design, Config(version=version, max_depth=2))
     async with world.boot() as root:
         a, b = await world.spawn_idle("a"), await world.spawn_idle("b")
         await root.close(a)

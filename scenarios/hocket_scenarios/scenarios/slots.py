@@ -169,11 +169,14 @@ async def stuck_eviction(design: Design | None, *, capacity: int = 2, faults: in
         for number in range(capacity):
             await world.spawn_idle(f"idle_{number + 1}")
         async with world.explored(trouble):
+            began = trio.current_time()
             outcome = await world.call("spawner", partial(root.spawn, "new", "go"))
+            seconds = round(trio.current_time() - began)
+        stalled = world.count(FaultInjected, fault=Fault.STALL)
         # Each stall costs a third of the caller's patience.
         if (struck := world.count(FaultInjected)) < 3:
             world.expect("the spawn", outcome, "ok" if struck < capacity else "NoSlot")
-        stalled = world.count(FaultInjected, fault=Fault.STALL)
+            world.expect("the time that it took", seconds, stalled * world.config.patience / 3)
         hocket.sometimes("the spawn passed over a stuck victim", stalled and outcome == "ok")
         hocket.sometimes(
             "a victim that could not be saved stayed", world.count(events.VictimSpared)

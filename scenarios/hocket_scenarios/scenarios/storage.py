@@ -180,9 +180,14 @@ async def lagging_index(design: Design | None) -> object:
         async def rebuild() -> None:
             unreadable.extend(await root.tree.store.rebuild_index())
 
-        await root.follow_up(agent, "block")
-        async with world.explored():
-            await world.race({"rebuilder": rebuild, "caller": partial(root.interrupt, agent)})
+        async def work() -> None:
+            await trio.sleep(1)
+            await world.call("caller", partial(root.follow_up, agent, "task"))
+
+        slow = Faults({Operation.ROLLOUT_READ: (Fault.LATE,)}, horizon=4)
+        async with world.explored(slow), trio.open_nursery() as nursery:
+            nursery.start_soon(work, name="caller")
+            await rebuild()
         indexed = sorted(world.disk.index.rows)
         world.expect("what a rebuild could not read", unreadable, [damaged.thread])
         world.expect("what it indexed", indexed, [root.agent.thread, agent.thread])

@@ -279,4 +279,8 @@ async def policy_change(design: Design | None) -> object:
         approval = (await root.status(agent)).text
         hocket.sometimes("the reload took the new policy", approval == "never")
         hocket.sometimes("the reload came first", approval != "never")
+        await root.refresh(agent)
+        await root.follow_up(agent, "task")
+        await world.rest()
+        world.expect("the policy after a refresh", (await root.status(agent)).text, "never")
     return approval
