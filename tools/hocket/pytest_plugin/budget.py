@@ -18,8 +18,10 @@ from _pytest.runner import runtestprotocol
 from hocket._data.clock import real_seconds
 from hocket.pytest_plugin import configuration, summary
 
+__tracebackhide__ = True
+
 # With no budget named: so many times what the suite would take without Hocket.
-_TIMES_THE_PLAIN_TIME, _LEAST_SECONDS = 5, 0.5
+_TIMES_THE_PLAIN_TIME, _LEAST_SECONDS = 4, 0.4
 _LEAST_SHARE, _FEWEST_RUNS = 0.02, 3
 _SHARE_OF_A_TIMEOUT = 0.4
 _SECONDS_WORTH_A_ROUND = 0.05

@@ -105,6 +105,9 @@ class Case:
         except (Exception, BaseExceptionGroup, pytest.fail.Exception):
             if doubted is None:
                 raise
+        except pytest.skip.Exception:
+            self._forget_traces(doubted)
+            raise
         else:
             if doubted is not None:
                 summary.unexplored(self.item, self.unexplored.cause)

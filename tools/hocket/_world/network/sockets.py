@@ -40,7 +40,7 @@ _INTERNET = {
 _FAMILIES = {int(f): f for f in (socket.AF_INET, socket.AF_INET6, socket.AF_UNIX)}
 _KINDS = {int(k): k for k in (socket.SOCK_STREAM, socket.SOCK_DGRAM, socket.SOCK_SEQPACKET)}
 # An event loop in a thread is woken through a pair of its own, which its real epoll must see.
-_LOOPS = ("asyncio.", "trio._core.")
+_LOOPS = ("asyncio.", "trio._core._wakeup_socketpair")
 
 REAL_SOCKET = "it uses a real socket, which was opened outside the run"
 
