@@ -127,9 +127,11 @@ def shares(rounds: int) -> Iterator[Figure]:
         yield Figure.of("Share of a search's CPU time, %", "actors", owner, percents)
 
 
+_YIELDING = ("_real_async_yield", "pause", "suspend")
 _OWNERS = {
     "hocket": "explorer",
     "either": "explorer or Trio",
+    "shortcut": "shortcuts through Trio",
     "trio": "Trio",
     "outcome": "Trio",
     "benchmarks": "program",
@@ -142,9 +144,11 @@ def _sample_owners(work: Callable[[], object]) -> Counter[str]:
     def note(_: int, frame: FrameType | None) -> None:
         while frame is not None:  # The standard library's time is its caller's.
             module = frame.f_globals.get("__name__", "")
-            if frame.f_code.co_name == "_real_async_yield":
+            if frame.f_code.co_name in _YIELDING:
                 # Python takes a signal here whether it came in the step loop or in Trio.
                 module = "either"
+            elif module.startswith("hocket._core.shortcuts"):
+                module = "shortcut"
             if owner := _OWNERS.get(module.partition(".")[0]):
                 counts[owner] += 1
                 return
