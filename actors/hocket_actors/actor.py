@@ -146,6 +146,7 @@ class Actor:
                 answer = error
             if envelope.reply is not None and answer is not Later.LATER:
                 envelope.answer(answer)
+            del self.current  # Or else a proof would tell idle actors apart by their last request.
 
     def park(self, key: Hashable) -> Later:
         """Put the current request aside until `wake(key)`."""

@@ -110,7 +110,7 @@ class Session:
             faults=program["faults"],
             max_steps=_MAX_STEPS,
             out=None,
-            on_progress=lambda now: self._on_progress(*now),
+            on_progress=lambda now: self._on_progress(now.runs, now.fraction),
         )
         checks = (_definition(code, program["function"]) for code in (program["code"], original))
         reply = {

@@ -12,6 +12,7 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
+from typing import Any
 
 import trio
 import trio.testing
@@ -103,19 +104,19 @@ class World:
         self.config = config
         self.behaviour = behaviour
         self.disk = MemoryDisk()
-        self.events: list[Event] = []
+        self.events = hocket.Log[Event]()
         """In an isolated scenario use `count`: equivalent schedules order these differently."""
         self.damaged: set[ThreadId] = set()
         """The threads whose rollouts were broken on purpose."""
         self.crashed = False
         """Whether the latest boot ended in a crash."""
-        classes = tuple(invariants)
-        self._routes = routes_for(classes)  # type: ignore[arg-type]  # Classes are hashable.
-        self._invariants = [invariant(config) for invariant in classes]
+        # The routes are looked up each time, or a proof would compare them in each state.
+        self._classes: Any = tuple(invariants)
+        routes_for(self._classes)  # It refuses what is no invariant.
+        self._invariants: list[Invariant] = [invariant(config) for invariant in self._classes]
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._before_commit: list[Mail] | None = None
-        self._explored_from = 0
         self._saboteur: Saboteur | None = None
         self._unsettled = False
         self._live = False
@@ -191,7 +192,7 @@ class World:
         """The part whose schedules matter. It lasts until rest."""
         await self._settle()
         self._tell_monitors(Rested())
-        self._explored_from = len(self.events)
+        self.events.mark()
         with hocket.explored(), self._sabotaged(faults):
             yield
             await trio.testing.wait_all_tasks_blocked()
@@ -225,7 +226,7 @@ class World:
         """Set-up: a child of root that has finished one turn."""
         agent = await self._root.spawn(name, "first task")
         await self._settle()
-        if any(isinstance(e, TurnEnded) and e.agent == agent for e in reversed(self.events)):
+        if any(ended.agent == agent for ended in self.events.of(TurnEnded)):
             self._tell_monitors(Rested())  # Another agent's wait is left to go on.
         else:
             await self.rest()
@@ -344,8 +345,7 @@ class World:
             raise Refused(f"{kind.__name__} goes only to invariants, and cannot be counted.")
         hocket.writes(_WORLD)
         return sum(
-            isinstance(event, kind) and all(getattr(event, k) == v for k, v in fields.items())
-            for event in self.events[self._explored_from :]
+            all(getattr(event, k) == v for k, v in fields.items()) for event in self.events.of(kind)
         )
 
     def publish(self, event: Event) -> None:
@@ -359,7 +359,7 @@ class World:
         """By itself, for bookkeeping that would only clutter a report."""
         hocket.reads(_WORLD)
         if self._live or even_if_down:
-            for position, method in self._routes[type(event)]:
+            for position, method in routes_for(self._classes)[type(event)]:
                 invariant = self._invariants[position]
                 try:
                     getattr(invariant, method)(event)

@@ -43,7 +43,7 @@ async def main():
 def test_the_exports_are_these():
     assert set(hocket.__all__) == {
         *("Failure", "Flaw", "History", "Refused", "Result", "Scenario", "Violation"),
-        *("Faults", "Host", "Network", "current_host", "open_network"),
+        *("Faults", "Host", "Log", "Network", "current_host", "open_network"),
         *("explore", "prove", "replay", "sweep", "always", "eventually", "sometimes"),
         *("cancellable", "choose", "enabled_faults", "explored", "note", "reads", "show", "writes"),
     }

@@ -50,7 +50,7 @@ def test_a_crash_races_the_events():
 
 def test_two_loads_of_one_agent_repeat_its_ordinals(monkeypatch):
     """The reported symptom, which `one-session` otherwise gets ahead of."""
-    monkeypatch.setattr(concurrent_resume, "World", partial(World, invariants=[SoundRollouts]))
+    monkeypatch.setattr(concurrent_resume, "INVARIANTS", [SoundRollouts])
     program = partial(concurrent_resume.concurrent_resume, DOUBLE_LOAD.change, capacity=2)
     result = hocket.explore(program, seed=1, shrink=False, out=None)
     assert "are numbered" in result.failure.message

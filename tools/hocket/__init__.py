@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from hocket._program.faults import Faults
     from hocket._program.linearizability import History
+    from hocket._program.log import Log
     from hocket._program.scenario import Flaw, Scenario
     from hocket._search.exploring import explore
     from hocket._search.proof.proving import prove
@@ -34,6 +35,7 @@ __all__ = [
     "Flaw",
     "History",
     "Host",
+    "Log",
     "Network",
     "Refused",
     "Result",
@@ -66,6 +68,7 @@ _MODULES = {
     "writes",
     "_program.faults": "Faults",
     "_program.linearizability": "History",
+    "_program.log": "Log",
     "_program.scenario": "Flaw Scenario",
     "_search.exploring": "explore",
     "_search.proof.proving": "prove",

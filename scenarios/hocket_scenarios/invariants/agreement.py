@@ -5,7 +5,7 @@ from collections import Counter
 from hocket_actors import State, ThreadId, Version, events
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_scenarios.happenings import Booted, Compared
-from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
+from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, toggle
 from hocket_scenarios.snapshot import Snapshot
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
@@ -99,7 +99,7 @@ class EventsAgree(Invariant):
     def forget(self, event: Booted) -> None:
         self.registered: set[ThreadId] = set()
         self.lru: dict[ThreadId, None] = {}
-        self.unread = set(self.disk.mail.unread())
+        self.unread = dict.fromkeys(self.disk.mail.unread(), True)
         self.edges = {edge.child: edge.status.value for edge in self.disk.edges.all()}
         self.unfinished: Counter[tuple[str, ThreadId]] = Counter()
 
@@ -109,7 +109,7 @@ class EventsAgree(Invariant):
             case events.Registered(agent) | events.Unregistered(agent):
                 self.registered ^= {agent.thread}
             case events.MailStored(mail) | events.MailRemoved(mail):
-                self.unread ^= {mail}
+                toggle(self.unread, mail)
             case events.EdgeChanged(child, status):
                 self.edges[child] = status
             case events.Pinned(agent):
@@ -130,7 +130,7 @@ class EventsAgree(Invariant):
                 self.lru.pop(agent.thread, None)
 
     def at_rest(self, snapshot: Snapshot) -> None:
-        unread = {mail for held in snapshot.unread.values() for mail in held}
+        unread = [mail for held in snapshot.unread.values() for mail in held]
         for subject, told, found in [
             ("registered agents", sorted(self.registered), sorted(snapshot.entries)),
             ("residents", list(self.lru), [one.thread for one in snapshot.occupancy.residents]),

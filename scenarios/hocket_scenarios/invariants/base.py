@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 import hocket
 from hocket import Refused
-from hocket_actors import Config, MemoryDisk
+from hocket_actors import Config, Mail, MemoryDisk
 from hocket_actors.events import Event
 from hocket_scenarios.snapshot import Snapshot
 
@@ -28,6 +28,12 @@ def on(*kinds: type[Event]) -> Callable[[Method], Method]:
 def timers_fire_early() -> bool:
     """With `--faults timers` time passes while tasks could run, so a timeout proves nothing."""
     return "timers" in hocket.enabled_faults()
+
+
+def toggle(unread: dict[Mail, bool], mail: Mail) -> None:
+    """It is no set, because iterating a set of objects would stop a proof from merging states."""
+    if not unread.pop(mail, False):
+        unread[mail] = True
 
 
 class Invariant:

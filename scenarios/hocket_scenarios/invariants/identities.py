@@ -50,7 +50,7 @@ class KnownAgents(Invariant):
         self.names: set[str] = set()
         self.ever: set[str] = set()
         self.valid_throughout: dict[CallBegan, set[str]] = {}
-        self.acknowledged: list[Mail] = []
+        self.acknowledged = hocket.Log[Mail]()
 
     @on(events.Registered)
     def registered(self, event: events.Registered) -> None:
@@ -84,6 +84,6 @@ class KnownAgents(Invariant):
         self.acknowledged.append(event.mail)
 
     def at_rest(self, snapshot: Snapshot) -> None:
-        for mail in self.acknowledged:
+        for mail in self.acknowledged.of(Mail):
             if mail.recipient not in self.ever:
                 self.fail(f"{mail} was acknowledged for {mail.recipient}, which never existed")

@@ -24,7 +24,7 @@ class NoLostMail(Invariant):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.acknowledged: list[Mail] = []
+        self.acknowledged = hocket.Log[Mail]()
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -56,7 +56,7 @@ class NoLostMail(Invariant):
             if thread in snapshot.entries
             for mail in _results_in(history, snapshot.entries[thread].agent)
         ]
-        for mail in [*self.acknowledged, *self.results, *recorded]:
+        for mail in [*self.acknowledged.of(Mail), *self.results, *recorded]:
             if (mail.recipient, mail.id) not in kept and mail.recipient not in snapshot.damaged:
                 self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
 

@@ -179,7 +179,10 @@ class SafeEviction(Invariant):
     @on(events.MailRemoved)
     def removed(self, event: events.MailRemoved) -> None:
         hocket.writes(("unread", event.mail.recipient))
-        self.blocking.get(event.mail.recipient, {}).pop(event.mail.id, None)
+        thread = event.mail.recipient
+        self.blocking.get(thread, {}).pop(event.mail.id, None)
+        if unread := self.when_claimed.get(thread):
+            self.when_claimed[thread] = tuple(one for one in unread if one != event.mail.id)
 
     @on(events.VictimClaimed)
     def claimed(self, event: events.VictimClaimed) -> None:
@@ -260,7 +263,7 @@ class NoNeedlessSparing(Invariant):
     def rested(self, event: Rested) -> None:
         if not (self.store_failed or timers_fire_early()):
             self.suspects |= self.spared
-        for thread in self.disturbed:
+        for thread in sorted(self.disturbed):
             self.suspects.pop(thread, None)
         self.spared, self.disturbed, self.store_failed = {}, set(), False
 

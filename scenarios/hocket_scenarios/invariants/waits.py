@@ -5,7 +5,7 @@ import trio
 from hocket_actors import Config, OutcomeUnknown, ThreadId, events
 from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
-from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early
+from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, toggle
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
@@ -52,7 +52,7 @@ class NoMissedWakeUp(Invariant):
     @on(Booted)
     def forget(self, event: Booted) -> None:
         self.threads: dict[str, ThreadId] = {}
-        self.unread = set(self.disk.mail.unread())
+        self.unread = dict.fromkeys(self.disk.mail.unread(), True)
         self.changed: dict[str, float] = {}
         self.aborted: set[ThreadId] = set()
         self.store_failed = False
@@ -77,7 +77,7 @@ class NoMissedWakeUp(Invariant):
     @on(events.MailStored, events.MailRemoved)
     def mail(self, event: events.MailStored | events.MailRemoved) -> None:
         self.changed[event.mail.recipient] = trio.current_time()
-        self.unread ^= {event.mail}
+        toggle(self.unread, event.mail)
 
     @on(events.TurnAborted)
     def abort(self, event: events.TurnAborted) -> None:

@@ -6,11 +6,30 @@ import hocket
 from hocket_actors import Config, Design, events
 from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
+from hocket_scenarios.invariants import INVARIANTS, Invariant, on
 from hocket_scenarios.world import World
 
 OVERLAPPED = "two loads overlapped"
 FOUND_LOADED = "a later caller found the agent loaded"
 SHARED_TURN = "one turn read the mail of several callers"
+
+
+class Arrivals(Invariant):
+    """Says how each caller finds the agent. A count of waits would keep a proof's states apart."""
+
+    name = "arrivals"
+
+    expected = 0  # The callers that load, or wait for a load, and have no pin yet.
+
+    @on(events.LoadBegan, events.CallerWaited)
+    def arrived(self, event: events.AgentEvent) -> None:
+        hocket.sometimes(OVERLAPPED, isinstance(event, events.CallerWaited))
+        self.expected += 1
+
+    @on(events.Pinned)
+    def pinned(self, event: events.Pinned) -> None:
+        hocket.sometimes(FOUND_LOADED, not self.expected)
+        self.expected = max(0, self.expected - 1)
 
 
 async def concurrent_resume(
@@ -19,7 +38,7 @@ async def concurrent_resume(
     """`idle` other agents are loaded first, so that the load may have to evict one."""
     require(1, callers=callers, capacity=capacity)
     require(0, idle=idle)
-    world = World(design, Config(capacity=capacity))
+    world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)
         for number in range(idle):
@@ -32,9 +51,6 @@ async def concurrent_resume(
                 }
             )
         turns = world.count(events.TurnStarted)
-        waited = world.count(events.CallerWaited, behind="load")
-        hocket.sometimes(OVERLAPPED, waited > 0)
-        hocket.sometimes(FOUND_LOADED, waited < callers - 1)
         hocket.sometimes(SHARED_TURN, turns < callers)
     return {**outcomes, "turns": turns}
 

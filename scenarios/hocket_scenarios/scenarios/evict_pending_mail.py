@@ -6,6 +6,7 @@ import hocket
 from hocket_actors import Config, Design, events
 from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import UNPINNED_EVICTION
+from hocket_scenarios.invariants import INVARIANTS, Invariant, on
 from hocket_scenarios.world import Call, World
 
 DURING_EVICTION = "mail arrived during an eviction"
@@ -13,12 +14,22 @@ HELD_OFF = "the mail kept its recipient in memory"
 EVICTED = "the recipient was evicted"
 
 
+class Arrivals(Invariant):
+    """Says so as it happens. A count of waits would keep a proof's states apart."""
+
+    name = "arrivals"
+
+    @on(events.CallerWaited)
+    def waited(self, event: events.CallerWaited) -> None:
+        hocket.sometimes(DURING_EVICTION, event.behind == "eviction")
+
+
 async def evict_pending_mail(
     design: Design | None, *, senders: int = 1, capacity: int = 1
 ) -> object:
     """Every slot is taken and `a` is the oldest resident, when a rival wakes the cold `b`."""
     require(1, senders=senders, capacity=capacity)
-    world = World(design, Config(capacity=capacity))
+    world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
     async with world.boot() as root:
         cold = await world.spawn_idle("b", cold=True)
         victim = await world.spawn_idle("a")
@@ -30,8 +41,6 @@ async def evict_pending_mail(
         async with world.explored():
             outcomes = await world.race(calls)
         evicted = world.count(events.ResidentRemoved, agent=victim) > 0
-        waited = world.count(events.CallerWaited, agent=victim, behind="eviction")
-        hocket.sometimes(DURING_EVICTION, waited > 0)
         hocket.sometimes(HELD_OFF, not evicted)
         hocket.sometimes(EVICTED, evicted)
     return {**outcomes, "evicted": evicted}

@@ -107,11 +107,10 @@ def test_a_failure_has_a_trace_that_replays(tmp_path):
 
 
 @pytest.mark.parametrize("isolated", [False, True])
-def test_a_poller_is_incomplete(isolated, monkeypatch):
-    monkeypatch.setattr(proving, "_STEPS_AFTER_A_CUT_OFF", 5_000)
+def test_a_poller_is_proved(isolated):
     result = prove(races.poller, isolated=isolated, max_steps=500)
-    assert result.verdict == "incomplete"
-    assert "cut off at 500 steps" in result.message
+    assert result.verdict == "proved"
+    assert not any(text.startswith("isolation") for text in result.assumes)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +213,7 @@ def test_keep_going_counts_every_failing_behaviour(little_sampling):
 def test_progress_estimates_what_is_left(monkeypatch, little_sampling):
     monkeypatch.setattr("hocket._search.search._SECONDS_BETWEEN_PROGRESS", 0)
     seen = {}
-    prove(counts.senders_5, isolated=True, on_progress=lambda now: seen.update([now]))
+    prove(counts.senders_5, isolated=True, on_progress=lambda now: seen.update([now[:2]]))
     assert seen[10] < seen[60] < seen[110] < seen[120] == 1
     assert 0.3 < seen[60] < 0.8
 

@@ -7,6 +7,7 @@ import os
 import queue
 import socket
 import sqlite3
+import sys
 import threading
 import time
 import warnings
@@ -617,7 +618,7 @@ def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch
         __import__("service").inbox.put(1)
 
     result = hocket.explore(program, out=None)
-    __import__("service").inbox.put(1)
+    sys.modules.pop("service").inbox.put(1)
     assert (result.verdict, "'service'" in result.message) == ("refused", True)
 
 

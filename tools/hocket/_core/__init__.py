@@ -5,7 +5,9 @@ from hocket._core.baton import Baton
 from hocket._core.control import Control, take_control
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
+from hocket._core.holdings import ONE_IN_A_RUN, CancelReason, MemoryChannelState, holdings, time_of
 from hocket._core.interception import (
+    NAMED_ON_CREATION,
     Operation,
     direct_delivery,
     free_slot,
@@ -34,10 +36,11 @@ from hocket._core.places import (
     user_line,
 )
 from hocket._core.run import Program, Run
+from hocket._core.runner import RESUME
 from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
-from hocket._core.shortcuts import is_cancelled, pause, suspend
+from hocket._core.shortcuts import Handed, is_cancelled, pause, suspend
 from hocket._core.stepping import ASYNCIO, drive
-from hocket._core.strand import Strand
+from hocket._core.strand import Strand, by_name, by_place
 from hocket._core.threads import Parked, Threads, ThreadStrand, is_atomic, new_baton
 from hocket._core.timers import TICK, Alarm, Timers
 from hocket._core.watchdog import Interrupt, OutOfTime, Stuck, is_being_debugged

@@ -42,6 +42,7 @@ class Control:
         self.stopped: BaseException | None = None  # What came from outside to end the search.
         self.folder = os.getcwd()
         self.runs = 0
+        self.looked_at: set[str] = set()  # Details that count in a state only once some run has.
         self.clock_stood_still = False  # Whether a program read the same time twice.
 
     def refuse(self, what: str) -> Refused:

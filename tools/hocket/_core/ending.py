@@ -68,6 +68,14 @@ class Ending:
         )
 
     @classmethod
+    def loop(cls, prefix: int, steps: int) -> "Ending":
+        return cls(
+            "livelock",
+            f"steps {prefix + 1:,} to {steps:,} return to the state after step {prefix:,}, and "
+            "every task that is ready takes one of them, so they can repeat for ever",
+        )
+
+    @classmethod
     def broken(cls, name: str, detail: str) -> "Ending":
         message = render(f"{name}: {detail}" if detail else name, str)
         return cls("invariant", printable(shorten(message, MESSAGE_LIMIT)), printable(name))

@@ -43,6 +43,12 @@ def slot(frame: FrameType, index: int, unbound: object = None) -> Any:
     return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else unbound
 
 
+def are_bound(frame: FrameType, count: int) -> Iterator[bool]:
+    """For each of the first so many locals, of a frame that is running or suspended."""
+    first = _word_at(id(frame) + _DATA).value + (_FIRST_SLOT or 0)
+    return map(_TAG.__lt__, (ctypes.c_size_t * count).from_address(first)[:])
+
+
 def set_slot(frame: FrameType, index: int, value: object) -> None:
     """The slot must hold an object."""
     reference = _reference(frame, index)

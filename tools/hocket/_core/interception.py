@@ -180,13 +180,13 @@ class Operation(NamedTuple):
     how: Literal["call", "await", "get", "set"] = "call"
 
 
+NAMED_ON_CREATION = (MemoryChannelState, ParkingLot, CancelScope, Event, ConflictDetector)
 _LOCKS = (trio.Lock, trio.StrictFIFOLock)
 _ACQUIRED = (*_LOCKS, trio.Semaphore, CapacityLimiter)
 
 # An observer gets the kind, and the method's arguments, of which the first is the primitive.
 OPERATIONS = [
-    Operation("create", (MemoryChannelState, ParkingLot, CancelScope, Event), "__init__"),
-    Operation("create", (ConflictDetector,), "__init__"),
+    Operation("create", NAMED_ON_CREATION, "__init__"),
     Operation("send", (MemorySendChannel,), "send_nowait"),
     Operation("clone sender", (MemorySendChannel,), "clone"),
     Operation("close sender", (MemorySendChannel,), "close"),

@@ -22,6 +22,8 @@ class Observer:
     handlers: ClassVar[Mapping[str, Handler]] = {}
     tracer: Callable[..., Any] | None = None  # For `sys.settrace`, in each thread of the run.
 
+    tells = True  # Whether it makes a report, for which it may look at anything.
+
     def run_begins(self, run: "Run") -> None: ...
 
     def run_ends(self) -> None:

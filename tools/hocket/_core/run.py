@@ -36,6 +36,7 @@ class Run:
     """Use as a context manager, and `drive` it inside until `ending` is set."""
 
     closed = False
+    hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
     afterwards: Callable[[], object] | None = None  # What would follow `trio.run`.
     _deferred: tuple[Callable[[], object], ...] = ()
     after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.

@@ -60,7 +60,7 @@ class Timers(trio.abc.Clock):
     rounded_moves = 0
     _leap = _FIRST_LEAP
     _last_reading = -inf
-    _readings = _reading_step = _readings_in_step = 0
+    readings = _reading_step = _readings_in_step = 0
 
     def __init__(self, run: "Run") -> None:
         self._run = run
@@ -106,7 +106,7 @@ class Timers(trio.abc.Clock):
     def read(self) -> float:
         """The program asks for the time. A loop that does nothing else must see it pass."""
         run = self._run
-        self._readings += 1
+        self.readings += 1
         run.assume("clock", "time is virtual, and a step takes none")
         if self.now == self._last_reading and self.adopted is None:
             run.control.clock_stood_still = not self.exact
@@ -164,9 +164,9 @@ class Timers(trio.abc.Clock):
 
     def is_polled(self, steps: Callable[[], object]) -> bool:
         """Whether the program reads a clock during `steps()`."""
-        before = self._readings
+        before = self.readings
         steps()
-        return self._readings > before
+        return self.readings > before
 
     def add(self, deadline: float, scope: trio.CancelScope) -> None:
         run = self._run

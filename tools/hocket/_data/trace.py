@@ -115,18 +115,26 @@ def _as_text(trace: Trace) -> str:
     return text
 
 
+def file_stem(target: str, flaw: str | None) -> str:
+    label = "-".join(filter(None, (re.sub(r"^[^:\[]*/", "", target), flaw)))
+    return re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")[-80:].lstrip("-") or "trace"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        whole = Path(scratch, "whole")
+        whole.write_bytes(content)
+        whole.replace(path)
+
+
 def save(trace: Trace, folder: Path) -> Path:
     """Writes the trace under a name that follows from its content."""
-    label = "-".join(filter(None, (re.sub(r"^[^:\[]*/", "", trace.target), trace.flaw)))
-    stem = re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")[-80:].lstrip("-") or "trace"
+    stem = file_stem(trace.target, trace.flaw)
     try:
         text = _as_text(trace)
         path = folder / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            whole = Path(scratch, "trace")
-            whole.write_text(text + "\n", encoding="utf-8")
-            whole.replace(path)
+        write_whole(path, f"{text}\n".encode())
     except OSError as error:
         found = trace.story.end
         lost = f" The run to save failed with {found.message}." if found.failed else ""

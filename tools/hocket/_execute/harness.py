@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -15,6 +16,9 @@ from hocket._execute.targets import Target
 from hocket._observe.state.leftovers import Leftovers, Stale
 from hocket._world import WORLD
 from hocket.strategies.profile import Extents
+
+if TYPE_CHECKING:
+    from hocket._execute.states import States
 
 
 @attrs.define
@@ -31,6 +35,15 @@ class Harness:
     # The stretches of the latest run's schedule that lay inside a marker.
     marked: list[slice] = attrs.Factory(list)
     collector: Collector = attrs.Factory(Collector)
+    _states: "States | None" = None
+
+    @property
+    def states(self) -> "States":
+        """Made on first use, as naming all that is older than the run takes some time."""
+        from hocket._execute.states import States
+
+        self._states = self._states or States(self.leftovers, self.control.looked_at)
+        return self._states
 
     @property
     def roots(self) -> list[object]:

@@ -20,6 +20,7 @@ from hocket.strategies import Strategy
 DEFAULT_RUNS = 1_000
 DEFAULT_MAX_STEPS = 100_000
 MOST_MAX_STEPS = 5_000_000
+DEFAULT_MAX_STATES = 1_000_000
 DEFAULT_STEP_SECONDS = 5.0
 DEFAULT_OUT = ".hocket"
 MOST_WORKERS = 256
@@ -114,6 +115,8 @@ class Settings:
     save_passing: bool = False
     isolated: bool = False
     bound: int | None = attrs.field(default=None, validator=_whole_number(0))
+    max_states: int = attrs.field(default=DEFAULT_MAX_STATES, validator=_whole_number(1))
+    resume: bool = False
     out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=writable_folder)
     workers: int | str = attrs.field(default=1, converter=_workers)
     cluster: str | None = attrs.field(default=None, validator=_check_cluster)

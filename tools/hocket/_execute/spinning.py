@@ -9,10 +9,9 @@ from math import inf
 
 from hocket._core import RoundRobin, Run, Scheduler, Strand, drive
 from hocket._execute.harness import Harness
-from hocket._observe.state.fingerprint import fingerprint
 
 _MOST_ROUNDS, _MOST_ROUNDS_IN_AN_INSTANT, _FEWEST_ROUNDS = 3_000, 60, 12
-_MOST_REFERENCES, _LARGEST_STATE = 200_000, 2_000_000
+_MOST_REFERENCES = 200_000
 _SECONDS_OF_EVERY_WAIT = 1e8  # No program polls the clock for longer than three years.
 
 
@@ -30,7 +29,7 @@ def spins(harness: Harness, run: Run, time_passes: bool) -> bool:
         digest, size = _state(harness, run)
         references += size
         if digest is None:
-            if size > _LARGEST_STATE:
+            if size > _MOST_REFERENCES:
                 break
         elif (digest, clock) not in seen:
             seen[digest, clock] = run.timers.now
@@ -68,12 +67,5 @@ def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
         is_deadline = value in deadlines or (now - 1e-6 < value <= now)
         return round(value - now, 6) + 0.0 if is_deadline and value < inf else value.hex()
 
-    roots = [
-        *run.runner.tasks,
-        [strand.task or strand.kind for strand in run.strands.ready()],
-        list(run.runner._locals.values()),  # noqa: SLF001
-        [watch.name for watch in run.watches],
-        hash(random.getstate()),
-    ]
-    found = fingerprint(roots, harness.leftovers, _LARGEST_STATE, normalise)
-    return found.digest, found.size
+    more = [run.strands.ready(), hash(random.getstate())]
+    return harness.states.of(run, more, normalise)[:2]

@@ -42,6 +42,8 @@ class Wait(NamedTuple):
 class Footprints(Observer):
     """After each step, `on_step` can read its footprint here. Steps are numbered by `position`."""
 
+    tells = False
+
     def __init__(self, on_step: Callable[[], None], inspected: frozenset[str]) -> None:
         self.inspected = inspected  # The channels whose statistics some run has read.
         self.position = -1  # Stays -1 outside the explored part.
@@ -53,8 +55,8 @@ class Footprints(Observer):
         self.records: dict[Key, object] = {}  # What the rules remember about each object.
         self._on_step = on_step
         self._woken_by: dict[Strand, int] = {}
-        self._names: dict[int, str] = {}
-        self._created: Counter[str] = Counter()
+        self.names: dict[int, str] = {}
+        self.made: Counter[str] = Counter()
         self._unknown_wait = Wait(self._resumed_from_an_unknown_wait, self.acted_globally)
         self._watched: set[Key] = set()
         self._watching_all = False
@@ -65,14 +67,14 @@ class Footprints(Observer):
     def created(self, thing: object) -> None:
         """Names `thing` after its creator, so that it has the same name in every run."""
         path = self.run.strands.current.path
-        self._created[path] += 1
-        self._names[id(thing)] = f"{path}#{self._created[path]}"
+        self.made[path] += 1
+        self.names[id(thing)] = f"{path}#{self.made[path]}"
 
     def name(self, thing: object) -> str:
-        return self._names.get(id(thing), "older than the run")
+        return self.names.get(id(thing), "older than the run")
 
     def is_new(self, thing: object) -> bool:
-        return id(thing) in self._names
+        return id(thing) in self.names
 
     def begin_wait(self, wait: Wait) -> None:
         self.waits[trio.lowlevel.current_task()] = wait
@@ -100,11 +102,14 @@ class Footprints(Observer):
                 self._woken_by[woken] = self.position
                 if woken.task is not None and self.waits.get(woken.task) is self._unknown_wait:
                     self.everything = True
-        if run.instrumented or run.ending is not None:
+        if run.instrumented or self.cuts_others_short():
             self.everything = True
         if self._watched and not self._watched.isdisjoint(self.writes):
             self.writes.add("watched state")
         self._on_step()
+
+    def cuts_others_short(self) -> bool:
+        return self.run.ending is not None
 
     def _resumed_from_an_unknown_wait(self) -> Sequence[int]:
         self.everything = True

@@ -41,14 +41,13 @@ def parks(step: Footprints, lot: ParkingLot) -> None:
 
 
 def reparks(step: Footprints, lot: ParkingLot, new_lot: object, **_: object) -> None:
-    keys = (step.name(lot), step.name(new_lot))
-    step.writes.update(keys)
+    step.writes.update(map(step.name, (lot, new_lot)))
     for task in lot._parked:
         earlier = step.waits[task].interrupt
 
         def interrupt(earlier: Callable[[], object] = earlier) -> None:
             earlier()
-            step.writes.update(keys)
+            step.writes.update(map(step.name, (lot, new_lot)))
 
         step.waits[task] = Wait(interrupt=interrupt)
 

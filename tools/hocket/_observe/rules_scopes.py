@@ -71,7 +71,10 @@ def _keeps_open(task: trio.lowlevel.Task | None, nursery: trio.Nursery) -> bool:
     while task is not None and task._parent_nursery is not None:
         if task._parent_nursery is nursery:
             return True
-        task = task._parent_nursery._parent_task
+        inner, task = task._parent_nursery, task._parent_nursery._parent_task
+        opened = task._child_nurseries  # It leaves the later ones first.
+        if nursery in opened and inner in opened[opened.index(nursery) :]:
+            return True
     return False
 
 

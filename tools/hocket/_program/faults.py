@@ -39,6 +39,14 @@ class Faults:
         self._passed = 0  # Opportunities since the last fault.
         self._aim(run)
 
+    def _compared(self, _: object) -> Sequence[object]:
+        """What counts of it in a proof's states. The number of the run does not."""
+        if not self._run_number:
+            return (self._most, self._horizon)
+        is_spent = self._budget.spent >= self._most
+        passed = self._horizon and not is_spent and min(self._passed, self._horizon)
+        return (self._most, self._horizon, self._budget.spent, passed)
+
     def strike(self, faults: Sequence[T], where: str = "") -> T | None:
         """An opportunity. Returns the fault that strikes here, or far more often None."""
         run = active.run

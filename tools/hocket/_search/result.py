@@ -27,6 +27,7 @@ class Result:
     flaw: str | None = None
     runs: int = 0
     repeats: int = 0  # Of those, the runs in which `prove` only repeated itself.
+    states: int = 0  # Those that `prove` told apart, if it merged equal ones.
     steps: int = 0
     seconds: float = 0.0
     extra_runs: int = 0  # Made to shrink, explain and cross-check.
@@ -91,6 +92,8 @@ def _headline(result: Result) -> str:
 
 def _rates(result: Result) -> list[str]:
     def rate(runs: int) -> str:
+        if result.states:  # Most runs stop at a state that is known, so they give no rate.
+            return "Reached"
         distinct = result.runs - result.repeats
         return f"{runs:,} of {count(distinct, 'run')} ({runs / distinct:.1%})"
 

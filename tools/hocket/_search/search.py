@@ -36,6 +36,7 @@ _SECONDS_BETWEEN_PROGRESS = 0.1
 class Progress(NamedTuple):
     runs: int
     fraction: float  # Of the whole search. For `prove` it is an estimate.
+    states: int = 0
 
 
 OnProgress = Callable[[Progress], None]
@@ -50,6 +51,7 @@ class Search:
 
     small_state = SMALL_FOR_A_PROOF
     seconds_lost = 0.0
+    states = 0
     every_schedule = False
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
@@ -57,6 +59,7 @@ class Search:
         self.settings = harness.settings
         self.tally = Tally()
         self.notes: list[str] = []
+        self.last_notes: list[str] = []
         self.started = self._next_progress = real_seconds()
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
@@ -82,7 +85,7 @@ class Search:
     def progress(self) -> None:
         if self._on_progress is not None and (now := real_seconds()) >= self._next_progress:
             self._next_progress = now + _SECONDS_BETWEEN_PROGRESS
-            self._on_progress(Progress(self.tally.runs, self.fraction()))
+            self._on_progress(Progress(self.tally.runs, self.fraction(), self.states))
 
     def stop_clock(self) -> None:
         if self.seconds is None:
@@ -153,13 +156,14 @@ class Search:
             flaw=harness.target.flaw,
             runs=tally.runs,
             repeats=tally.repeats,
+            states=self.states,
             steps=tally.steps,
             seconds=self.seconds or 0.0,
             extra_runs=max(0, harness.executions - tally.runs),
             outcomes=dict(tally.outcomes),
             sometimes=dict.fromkeys(harness.target.sometimes, 0) | dict(tally.sometimes),
             failures=failures,
-            message=" ".join(self.notes),
+            message=" ".join([*self.notes, *self.last_notes]),
             every_schedule=self.every_schedule and verdict == "passed",
             assumes=assumes,
             passing_trace=passing_trace,

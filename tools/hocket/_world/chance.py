@@ -34,7 +34,7 @@ class _Streams:
     """The generators that one run has touched."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run, run.hidden = run, "the program draws random numbers"
         self.by_chance: dict[int, bool] = {}  # False for one that the program seeded itself.
         self._restore: list[Function] = []
         self._made: Counter[str] = Counter()

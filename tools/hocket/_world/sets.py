@@ -33,6 +33,9 @@ from hocket._data.errors import Refused
 from hocket._data.text import render
 from hocket._world.stars import unpack_sets_through
 
+# What the order of a set shows of the past, which two states that look equal may not share.
+SET_LAYOUTS, AGES = "the layouts of sets", "the ages of objects"
+
 _SAME_HASH_EVERYWHERE = frozenset({int, bool, float, complex, range})
 _INTS_HASH: object = int.__hash__
 _SETS = (set, frozenset)
@@ -93,6 +96,7 @@ class _Order:
         return self._names[id(element)][0]
 
     def _name_by_age(self, unnamed: dict[int, object]) -> None:
+        self._run.control.looked_at.add(AGES)
         young = list(map(id, gc.get_objects(0)))
         with suppress(ValueError):  # The program may have collected, and made the task old.
             del young[: young.index(id(self._run.runner.main_task))]
@@ -147,7 +151,10 @@ def _order_for(source: Any, depth: int) -> _Order | None:
         return None
     if caller.startswith("hocket.") and not telling and caller != "hocket._world.threads":
         return None
-    if run.control.model.original or _has_one_order(_elements(source)) or is_importing():
+    if run.control.model.original or is_importing():
+        return None
+    if _has_one_order(_elements(source)):
+        run.control.looked_at.add(SET_LAYOUTS)
         return None
     if telling:  # Only some runs are told, so that must leave no mark on this one's order.
         return _Telling(run)

@@ -34,7 +34,7 @@ def _bar(target: str, terminal: TextIO) -> Iterator[OnProgress]:
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
-        progress.TextColumn("{task.fields[runs]:,} runs"),
+        progress.TextColumn("{task.fields[effort]}"),
         progress.TimeRemainingColumn(),
         console=Console(file=terminal),
         auto_refresh=False,  # A refreshing thread would compete with the search.
@@ -42,9 +42,10 @@ def _bar(target: str, terminal: TextIO) -> Iterator[OnProgress]:
         redirect_stdout=False,
         redirect_stderr=False,
     ) as bar:
-        task = bar.add_task(printable(target), total=1, runs=0)
+        task = bar.add_task(printable(target), total=1, effort="")
 
         def update(now: Progress) -> None:
-            bar.update(task, completed=now.fraction, runs=now.runs, refresh=True)
+            effort = f"{now.runs:,} runs" + (f", {now.states:,} states" if now.states else "")
+            bar.update(task, completed=now.fraction, effort=effort, refresh=True)
 
         yield update

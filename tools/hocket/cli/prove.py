@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hocket._execute.settings import DEFAULT_OUT, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS
 from hocket._search.proof import proving
 from hocket.cli import options
 from hocket.cli.output import search_targets
@@ -35,6 +35,12 @@ def prove(
     max_steps: Annotated[
         int, typer.Option(help="Cut a run off after this many steps.")
     ] = proving.DEFAULT_CUT_OFF,
+    max_states: Annotated[
+        int, typer.Option(help="Stop at this many states. Each takes about a kilobyte.")
+    ] = DEFAULT_MAX_STATES,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the proof that was stopped.")
+    ] = False,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,

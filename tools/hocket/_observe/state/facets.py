@@ -40,6 +40,7 @@ from hocket._data.text import describe
 Contents = tuple[Any, ...]
 
 UNSET: Any = object()
+_POINTER = ctypes.sizeof(ctypes.c_void_p)
 
 
 def _unlabelled(contents: Contents) -> Iterable[str]:
@@ -220,6 +221,14 @@ def _struct(it: object) -> tuple[int, int]:
 def _read_struct(it: object) -> Contents:
     """An iterator's position can be neither asked for nor set, so its memory is read."""
     return (ctypes.string_at(*_struct(it)), *gc.get_referents(it))
+
+
+def without_addresses(contents: Contents) -> Contents:
+    """An iterator's memory holds the addresses of the objects that follow it here."""
+    memory, *held = contents
+    for it in held if type(memory) is bytes else ():
+        memory = memory.replace(id(it).to_bytes(_POINTER, sys.byteorder), b"*" * _POINTER)
+    return (memory, *held)
 
 
 def _write_struct(it: object, contents: Contents) -> None:

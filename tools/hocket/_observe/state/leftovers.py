@@ -99,6 +99,14 @@ class Leftovers:
         self._promoted = set(map(id, self._seldom))
         self._seldom, self._seldom_cost, self.skipped = [], 0, False
 
+    def hidden_in(self, run: Run) -> str:
+        """What state the latest run has had outside Python's objects."""
+        if run.threads is not None:
+            return "the program uses threads"
+        if self._journal.touched:
+            return "the program changes files or the environment"
+        return run.hidden
+
     def changed(self) -> list[Saved]:
         """What the run in progress has changed so far."""
         return changes([*self._always, *self._seldom])

@@ -108,6 +108,13 @@ class Reach:
                     return Line(code.co_filename, it.positions.lineno, code.co_name)
         return None
 
+    def passes_over(self, it: object) -> bool:
+        """Whether this is a module or a class of the machinery, which is not entered."""
+        if type(it) is ModuleType:
+            return self._owners.of_globals(vars(it)) == "machinery"
+        is_class = issubclass(type(it), type) and can_change(it)  # type: ignore[arg-type]
+        return is_class and self._owner_of(it) == "machinery"
+
     def _walk(self) -> None:
         while self._next or self._new_names:
             while self._next:
@@ -132,8 +139,7 @@ class Reach:
             for it in objects:
                 self._class(it) if issubclass(kind, type) else self._module(it)
         elif shape.kind in ("open", "opaque"):
-            is_seen = shape.kind == "open" or any(it.measured for it in shape.facets)
-            if not (is_seen or self._in_libraries or hasattr(kind, "__get__")):
+            if not (shape.is_seen or self._in_libraries or hasattr(kind, "__get__")):
                 self.unseen.add(kind.__name__)
             if kind is FunctionType:
                 objects = [it for it in objects if self._function(it)]

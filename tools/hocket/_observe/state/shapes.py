@@ -36,6 +36,11 @@ class Shape(NamedTuple):
     kind: Kind
     facets: tuple[Facet, ...] = ()
 
+    @property
+    def is_seen(self) -> bool:
+        """Whether a change to such an object shows, as one to an opaque buffer does."""
+        return self.kind == "open" or any(facet.measured for facet in self.facets)
+
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -115,6 +120,16 @@ def can_change(kind: type) -> bool:
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
+def slots_of(kind: type) -> list[types.MemberDescriptorType]:
+    return [it for base in kind.__mro__ for it in _slots(base)]
+
+
+def is_plain(kind: type) -> bool:
+    """Whether its instances hold only slots and a dict, as those of a class in Python do."""
+    bases = kind.__mro__[:-1]
+    return not any(base in facets.BUILT_IN or _has_state_in_c(base) for base in bases)
+
+
 def _slots(kind: type) -> list[types.MemberDescriptorType]:
     names = vars(kind)
     return [
@@ -139,7 +154,7 @@ def _has_state_in_c(kind: type) -> bool:
 
 
 def _added_in_python(kind: type) -> tuple[Facet, ...]:
-    slots = [it for base in kind.__mro__ for it in _slots(base)]
+    slots = slots_of(kind)
     if kind is trio.lowlevel.Task:
         slots = [it for it in slots if it.__name__ not in _STATISTICS]
     # A type written in C, such as one of cffi's, may keep a dict to itself.

@@ -27,6 +27,14 @@ class Algorithm(Protocol):
     @property
     def finished(self) -> bool: ...
 
+    @property
+    def least_seconds(self) -> float:
+        """That a job must last to be worth sending."""
+
+    @property
+    def must_look(self) -> bool:
+        """Whether the next `run_next` must be made on the whole, and not on a piece."""
+
     def interception(self) -> AbstractContextManager[object]:
         """Must be entered around `run_next`."""
 
@@ -35,4 +43,17 @@ class Algorithm(Protocol):
     def fraction(self) -> float:
         """An estimate of how much is done."""
 
+    def lighten(self) -> None:
+        """A worker is about to send this piece back, so it drops what `give_back` does not need."""
+
     def split(self) -> Split[Self]: ...
+
+
+class Stateless:
+    """The parts of `Algorithm` that one which keeps only its stack has no use for."""
+
+    __slots__ = ()
+    least_seconds = 0.0
+    must_look = False
+
+    def lighten(self) -> None: ...

@@ -1,22 +1,27 @@
 """What an exhaustive search has covered, and what it could not."""
 
+from collections.abc import Callable
+
 import attrs
 
-from hocket._core import Observer, Opportunity, Run, Scheduler, active
+from hocket._core import Observer, Opportunity, Run, Scheduler
+from hocket._data.schedule import Recording
 from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
 RANDOM_SEED = 0
+_MOST_SPECIMENS = 200
 
 
 class ProofScheduler(Scheduler):
+    run: Run
     repeat = False  # Whether this run only repeats what the search has already covered.
 
     def deviate(self, opportunity: Opportunity) -> int:
-        if opportunity.proved < opportunity.options and active.run is not None:
+        if opportunity.proved < opportunity.options:
             text = "only the likeliest few in a run are covered, and more are sampled"
             text = text if opportunity.proved else "it is only sampled"
-            active.run.assume(opportunity.budget, text, "sampled")
+            self.run.assume(opportunity.budget, text, "sampled")
         return opportunity.proved and self.choose(opportunity.proved)
 
 
@@ -28,20 +33,45 @@ class Coverage:
     cut_off: int = 0
     stranded: int = 0  # The tasks of those runs, which had to be cancelled.
     bounded: bool = False
+    effort: int = 0  # Spent on comparing states, in steps.
+    hidden: str = ""  # What some run has had that no digest of a state would show.
+    specimens: list[Recording] = attrs.Factory(list)  # Of a reduced search, the unusual first.
+    lengths_seen: set[tuple[str, int]] = attrs.Factory(set)
 
     def run(
-        self, harness: Harness, scheduler: ProofScheduler, observer: Observer | None = None
+        self,
+        harness: Harness,
+        scheduler: ProofScheduler,
+        observer: Observer | None = None,
+        then: Callable[[Run], object] | None = None,
+        steps: int | None = None,
     ) -> Run:
-        with harness.begin(scheduler, RANDOM_SEED, observer) as run:
-            harness.drive(run, scheduler, harness.settings.max_steps)
+        """`then` is called before it is torn down. A limit of its own in `steps` is no cut-off."""
+        scheduler.run = harness.begin(scheduler, RANDOM_SEED, observer)
+        with scheduler.run as run:
+            harness.drive(run, scheduler, harness.settings.max_steps if steps is None else steps)
             unfinished = run.ending is None or run.ending.kind == "abandoned"
-            if unfinished and run.steps >= harness.settings.max_steps:
+            if unfinished and steps is None and run.steps >= harness.settings.max_steps:
                 self.cut_off += 1
                 self.stranded += len(run.runner.tasks)
+            if then is not None:
+                then(run)
+        self.hidden = self.hidden or harness.leftovers.hidden_in(run)
+        if observer is not None and len(self.specimens) < _MOST_SPECIMENS:
+            self._keep(run)
         self.tally.count(run, scheduler.repeat)
         if self.unseen and run.ending is not None and run.ending.kind == "returned":
             self.unseen.discard(run.ending.message)
         return run
+
+    def _keep(self, run: Run) -> None:
+        """All of the first runs, and then those in which some task takes a new number of steps."""
+        lengths = {(strand.path, strand.steps) for strand in run.strands.named.values()}
+        if len(self.specimens) < _MOST_SPECIMENS // 2 or not lengths <= self.lengths_seen:
+            self.specimens.insert(
+                len(self.specimens) if lengths <= self.lengths_seen else 0, run.recording
+            )
+        self.lengths_seen |= lengths
 
     def add(self, later: "Coverage") -> None:
         self.tally.add(later.tally)
@@ -49,3 +79,8 @@ class Coverage:
         self.cut_off += later.cut_off
         self.stranded += later.stranded
         self.bounded |= later.bounded
+        self.effort += later.effort
+        if not later.lengths_seen <= self.lengths_seen:
+            self.specimens = [*later.specimens[:1], *self.specimens][:_MOST_SPECIMENS]
+            self.lengths_seen |= later.lengths_seen
+        self.hidden = self.hidden or later.hidden

@@ -14,6 +14,7 @@ from hocket._data.schedule import CLOCK
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._observe.rules import RuledFootprints
+from hocket._search.proof.algorithm import Stateless
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 from hocket._search.proof.dpor_split import Forks
 from hocket._search.proof.events import Event, HappensBefore
@@ -26,7 +27,7 @@ _OUTSIDE = "outside"
 _shared_event = lru_cache(maxsize=50_000)(Event)
 
 
-class Dpor(Stack):
+class Dpor(Stack, Stateless):
     def split(self) -> Forks["Dpor"]:
         return Forks(self)
 

@@ -58,6 +58,9 @@ class HappensBefore:
         self._last_write: dict[Hashable, int] = {}
         self._reads_since: defaultdict[Hashable, list[int]] = defaultdict(list)
 
+    def precedes(self, earlier: int, later: int) -> bool:
+        return bool(self._pasts[later] >> earlier & 1)
+
     def raise_floor(self) -> None:
         """No later event could have come before any so far."""
         self._floor = (1 << len(self.events)) - 1

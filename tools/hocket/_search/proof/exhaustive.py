@@ -14,6 +14,7 @@ import attrs
 from hocket._core import Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
+from hocket._search.proof.algorithm import Stateless
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 
 # The option taken at each decision that departs, by the decision's number.
@@ -84,7 +85,7 @@ class Frame:
 
 
 @attrs.define
-class Exhaustive:
+class Exhaustive(Stateless):
     """Covers the schedules with at most `bound` departures."""
 
     bound: float = inf

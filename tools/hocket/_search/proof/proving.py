@@ -1,35 +1,41 @@
 """`hocket.prove`: cover every schedule, and say exactly what was covered."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from math import inf
+from pathlib import Path
 
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Standing
+from hocket._data.schedule import Recording
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
-from hocket._execute.settings import DEFAULT_OUT, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
+from hocket._search.proof import checkpoints
 from hocket._search.proof.algorithm import Algorithm
+from hocket._search.proof.checkpoints import Checkpoint
+from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import RANDOM_SEED, Coverage
-from hocket._search.proof.dpor import Dpor
-from hocket._search.proof.exhaustive import Exhaustive
+from hocket._search.proof.isolation import Sharing, find_sharing
 from hocket._search.proof.spreading import Spreader
 from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
-from hocket._search.tally import Tally
+from hocket._search.tally import MOST_OUTCOMES, Tally
 from hocket._search.workers import JobLost, Pool, open_pool
 
 DEFAULT_CUT_OFF = 10_000
 
+_DECLARE = "Declare what they share with hocket.reads and hocket.writes, or leave out --isolated."
 _SECONDS_BEFORE_WORKERS = 1.0  # Starting them takes about as long.
-_FIRST_BOUNDS = (1, 2, 3)
 _RUNS_BEFORE_SAMPLING = 200
-_SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 500_000
+_SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 30_000
 # Once a run is cut off no proof can follow, so a search with no budget goes on only this long.
 _STEPS_AFTER_A_CUT_OFF = 1_000_000
 _STEPS_TO_CANCEL_A_TASK = 10  # What it costs, roughly.
@@ -47,6 +53,8 @@ def prove(
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
     max_steps: int = DEFAULT_CUT_OFF,
+    max_states: int = DEFAULT_MAX_STATES,
+    resume: bool = False,
     step_seconds: float = DEFAULT_STEP_SECONDS,
     keep_going: bool = False,
     shrink: bool = True,
@@ -67,110 +75,235 @@ def prove(
 class Proof(Search):
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
         super().__init__(harness, on_progress)
-        self.coverage = Coverage(self.tally)
-        self._algorithm: Algorithm = Exhaustive()
-        self._covered_bound: float = -1
+        settings = self.settings
+        self._isolated = settings.isolated or harness.target.isolated
+        # Reduction under a bound would lose schedules that lie inside the bound.
+        self._may_reduce = (
+            self._isolated and settings.bound is None and "timers" not in settings.faults
+        )
+        self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
+        self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
+        self._audited: dict[int, Recording] = {}
         self._sampling_cut_short = False
         self._step_budget = inf
         self._estimate: Callable[[], float] = lambda: 0.0
         self._pool: Pool | None = None
         self._cleanup = ExitStack()
+        self._is_whole = True  # False in the middle of a run, when `course` is half changed.
+        self._interrupted = False
+
+    @property
+    def coverage(self) -> Coverage:
+        return self.course.coverage
+
+    @property
+    def states(self) -> int:  # type: ignore[override]
+        return self.course.merging.states if self.course.merging else 0
 
     def search(self) -> Verdict:
-        settings = self.settings
-        isolated = settings.isolated or self.harness.target.isolated
-        # Reduction under a bound would lose schedules that lie inside the bound.
-        reduced = isolated and settings.bound is None and "timers" not in settings.faults
-        if reduced:
-            text = "isolation: tasks share only Trio's primitives and the keys that they declare"
-            self.harness.control.assumes["isolation"] = Assumption(text, "assumed")
-        elif isolated:
+        path, control = checkpoints.path_of(self.harness), self.harness.control
+        if self.settings.resume:
+            self.course, assumes = checkpoints.load(self.harness, path)
+            control.assumes |= assumes
+            self.tally.add(self.coverage.tally)
+            self.coverage.tally, self._runs_before = self.tally, self.tally.runs
+        if self._isolated and not self._may_reduce:
             self.notes.append("No reduction was used, because of --bound or --faults timers.")
         try:
             with self._cleanup:
-                finished = self._search_reduced() if reduced else self._search_unreduced()
+                verdict = self._verdict_of_the_search()
         except JobLost as reason:
             self.notes += [f"Part of the search was lost: {reason}.", self.covered()]
             return "incomplete"
+        except KeyboardInterrupt:
+            control.stopped = None
+            self._keep(path)
+            raise
+        finally:
+            self._list_assumptions()
+        if verdict == "incomplete" and (
+            self.course.finished_by is None or self._sampling_cut_short
+        ):
+            self._keep(path)
+        elif path is not None:
+            path.unlink(missing_ok=True)
+        return verdict
+
+    def _verdict_of_the_search(self) -> Verdict:
+        settings, course = self.settings, self.course
+        if course.reduced:
+            self._continue(lambda: self.tally.runs - self._runs_before >= _RUNS_BEFORE_SAMPLING)
+            if (course.finished_by and not self.tally.failures) or not self._must_stop():
+                self._check_isolation(claimed_complete=course.finished_by is not None)
+        self._continue()
+        if course.merged and not (self._may_reduce or self.tally.failures):
+            self._check_the_merging()
+        finished = course.finished_by is not None
         if finished and self._assumed("sampled") and not self.tally.failures:
             self._sample(Sampler(self.harness))
         if self.tally.failures and not (finished and settings.keep_going):
             return "failed"
         if gaps := self._gaps(finished):
-            self.notes += [*gaps, self.covered()]
+            self.notes += [*gaps, self.covered(), *self._obstacle()]
             return "incomplete"
-        if reduced:
+        if course.reduced:
+            self._check_for_sharing()
             self._check_that_all_outcomes_were_seen()
-        self.notes.append(self._claim(reduced))
+        self.notes += [self._claim(), *self._obstacle()]
         return "proved"
 
-    def _search_unreduced(self) -> bool:
-        limit = inf if self.settings.bound is None else self.settings.bound
-        for bound in [*(bound for bound in _FIRST_BOUNDS if bound < limit), limit]:
-            self.coverage.bounded = False
-            self._algorithm = Exhaustive(bound, already_covered=self._covered_bound)
-            if not self._continue():
-                return False
-            self._covered_bound = bound
-            if not self.coverage.bounded:
-                break
-        return True
-
-    def _search_reduced(self) -> bool:
-        self._algorithm = Dpor()
-        finished = self._continue_here(lambda: self.tally.runs >= _RUNS_BEFORE_SAMPLING)
-        if (finished and not self.tally.failures) or not self._must_stop():
-            self._check_isolation(claimed_complete=finished)
-        return finished or self._continue()
-
-    def _continue(self) -> bool:
-        """Returns whether the search was finished."""
-        settings = self.settings
-        if settings.workers == 1 and settings.cluster is None:
-            return self._continue_here(lambda: False)
+    def _continue(self, pause: Callable[[], bool] = bool) -> None:
+        course, settings = self.course, self.settings
         alone_until = self.started + (0 if settings.cluster else _SECONDS_BEFORE_WORKERS)
-        if self._continue_here(lambda: real_seconds() >= alone_until) or self._must_stop():
-            return self._algorithm.finished
-        self._pool = self._pool or self._cleanup.enter_context(open_pool(self.harness))
-        spread = Spreader(self._pool, self._algorithm)
-        self._estimate = spread.fraction
-        return spread.finish(self.coverage, self._must_stop, self.progress)
+        if not settings.parallel or pause is not bool:
+            alone_until = inf
 
-    def _continue_here(self, pause: Callable[[], bool]) -> bool:
-        algorithm = self._algorithm
-        self._estimate = algorithm.fraction
+        def has_to_stop() -> bool:
+            return pause() or self._must_stop() or self._interrupted
+
+        with self._finishing_the_run_on_ctrl_c():
+            while course.finished_by is None and not has_to_stop():
+                algorithm = course.current()
+                self._estimate = algorithm.fraction
+
+                def is_over(algorithm: Algorithm = algorithm) -> bool:
+                    return course.current() is not algorithm or has_to_stop()
+
+                is_split = algorithm is course.stateless and course.split is not None
+                if is_split or (real_seconds() >= alone_until and not algorithm.must_look):
+                    finished = self._spread(algorithm, is_over)
+                else:
+                    finished = self._run_here(algorithm, is_over, alone_until)
+                # The last run may have shown that this algorithm will not do.
+                course.current()
+                if finished and (algorithm is course.stateless or algorithm is course.merging):
+                    course.conclude(algorithm)
+
+    def _run_here(self, algorithm: Algorithm, is_over: Callable[[], bool], until: float) -> bool:
         with algorithm.interception():
-            while not (algorithm.finished or pause() or self._must_stop()):
+            while not algorithm.finished:
+                self._is_whole = False
                 algorithm.run_next(self.harness, self.coverage)
+                self._is_whole = True
                 self.progress()
+                if is_over() or real_seconds() >= until:
+                    break
         return algorithm.finished
 
+    def _spread(self, algorithm: Algorithm, is_over: Callable[[], bool]) -> bool:
+        course = self.course
+        self._pool = self._pool or self._cleanup.enter_context(open_pool(self.harness))
+        is_stateless = algorithm is course.stateless
+        split = (course.split if is_stateless else None) or algorithm.split()
+        course.split = split if is_stateless else course.split
+        self._estimate, self._is_whole = split.fraction, False
+        spreader = Spreader(self._pool, algorithm, split)
+        is_empty = spreader.work(self.coverage, is_over, self.progress, self.deadline)
+        self._is_whole = True
+        return is_empty if is_stateless else algorithm.finished
+
+    @contextmanager
+    def _finishing_the_run_on_ctrl_c(self) -> Iterator[None]:
+        """So that the proof can be kept. A second Ctrl-C does not wait."""
+
+        def note(*_: object) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, handler)
+
+        handler = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            yield
+            return
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        if self._interrupted:
+            self._interrupted = False
+            handler(signal.SIGINT, None)
+
+    def _keep(self, path: Path | None) -> None:
+        if path is None or not self._is_whole or self.coverage.cut_off:
+            return
+        try:
+            checkpoints.save(
+                self.harness, path, Checkpoint(self.course, self.harness.control.assumes)
+            )
+        except OSError as error:
+            self.last_notes.append(f"It could not be kept in {path.parent}: {error.strerror}.")
+        else:
+            self.last_notes.append("To go on from here, add --resume.")
+
     def _must_stop(self) -> bool:
-        settings, tally = self.settings, self.tally
-        if self.coverage.cut_off and not (settings.runs or settings.seconds):
+        settings, tally, coverage = self.settings, self.tally, self.coverage
+        effort = tally.steps + coverage.effort + _STEPS_TO_CANCEL_A_TASK * coverage.stranded
+        if not coverage.cut_off:
+            self._step_budget = inf
+        elif not (settings.runs or settings.seconds):
             self._step_budget = min(self._step_budget, tally.steps + _STEPS_AFTER_A_CUT_OFF)
         return (
             (bool(tally.failures) and not settings.keep_going)
             or tally.runs >= (settings.runs or inf)
-            or tally.steps + _STEPS_TO_CANCEL_A_TASK * self.coverage.stranded >= self._step_budget
+            or self.states >= settings.max_states
+            or effort >= self._step_budget
             or real_seconds() >= self.deadline
         )
+
+    def _list_assumptions(self) -> None:
+        assumes = self.harness.control.assumes
+        if self.course.reduced:
+            text = "isolation: tasks share only Trio's primitives and the keys that they declare"
+            assumes["isolation"] = Assumption(text, "assumed")
+        if self.course.merged:
+            text = (
+                "merging: no setting that Python or Trio keeps for the whole process steers the "
+                "program, nor whether two equal strings, numbers or tuples are one object"
+            )
+            assumes["merging"] = Assumption(text, "assumed")
+
+    def _check_the_merging(self) -> None:
+        """An outcome that only sampling has seen shows state that no digest does."""
+        course = self.course
+        assert course.merging is not None
+        if course.stateless is None:  # A sampled run that polls may have time moved on for it.
+            return
+        sampled = self._sample(Sampler(self.harness, random_seed=RANDOM_SEED), _FEWEST_SAMPLED_RUNS)
+        if self._unseen_in(sampled):
+            course.give_up_merging("a sampled run showed state that Hocket cannot see")
+            self._continue()
+
+    def _unseen_in(self, sampled: Tally) -> set[str]:
+        if len(self.tally.outcomes) >= MOST_OUTCOMES:
+            return set()
+        return sampled.outcomes.keys() - self.tally.outcomes.keys()
 
     def _check_isolation(self, claimed_complete: bool) -> None:
         """Unreduced schedules find shallow bugs early, and expose a false claim of isolation."""
         known = len(self.tally.failures)
         sampled = self._sample(Sampler(self.harness, random_seed=RANDOM_SEED))
         if claimed_complete and len(self.tally.failures) > known:
-            self.notes.append(_NOT_ISOLATED + " Only sampling found this failure.")
+            sharing = find_sharing(self.harness, self.coverage.specimens)
+            self.notes.append(f"{_not_isolated(sharing)} Only sampling found this failure.")
+        elif not (claimed_complete or self.tally.failures):
+            self._check_for_sharing()  # Now too, so that no time is spent on a false promise.
         self._sampled = sampled.runs
-        self.coverage.unseen = sampled.outcomes.keys() - self.tally.outcomes.keys()
+        self.coverage.unseen = self._unseen_in(sampled)
 
-    def _sample(self, sampler: Sampler) -> Tally:
+    def _check_for_sharing(self) -> None:
+        began, specimens = real_seconds(), self.coverage.specimens
+        new = [it for it in specimens if id(it) not in self._audited]
+        self._audited |= {id(it): it for it in new}
+        if not self.tally.failures and (sharing := find_sharing(self.harness, new)):
+            raise Refused(f"{_not_isolated(sharing)} {_DECLARE}")
+        self.seconds_apart += real_seconds() - began
+
+    def _sample(self, sampler: Sampler, most: float = inf) -> Tally:
         began, sampled = real_seconds(), Tally()
         if self.coverage.cut_off:
             return sampled
-        while sampled.runs < _SAMPLED_RUNS and (
+        while sampled.runs < min(most, _SAMPLED_RUNS) and (
             sampled.runs < _FEWEST_SAMPLED_RUNS or sampled.steps < _SAMPLED_STEPS
         ):
             if real_seconds() >= self.deadline:
@@ -181,7 +314,7 @@ class Proof(Search):
             ending = run.ending
             assert ending is not None
             if ending.kind in ("livelock", "abandoned"):
-                self.coverage.cut_off += 1
+                self.coverage.cut_off += not self.course.merged
                 break
             if ending.failed and ending.signature not in self.tally.failures:
                 self.tally.count(run)
@@ -195,9 +328,8 @@ class Proof(Search):
         if self.coverage.unseen and not self.tally.failures:
             outcome = printable(shorten(min(self.coverage.unseen), 200))
             raise Refused(
-                f"{_NOT_ISOLATED} A sampled schedule returned {outcome}, which the reduced search "
-                "never saw. Declare what they share with hocket.reads and hocket.writes, "
-                "or prove without --isolated."
+                f"{_not_isolated(None)} A sampled schedule returned {outcome}, which the reduced "
+                f"search never saw. {_DECLARE}"
             )
 
     def _gaps(self, finished: bool) -> list[str]:
@@ -205,12 +337,16 @@ class Proof(Search):
         if coverage.cut_off:
             gaps.append(
                 f"{count(coverage.cut_off, 'run')} cut off at {self.settings.max_steps:,} steps: "
-                "raise --max-steps, unless a task polls, which makes the schedules endless."
+                "raise --max-steps, unless a loop keeps changing the state, if only in a counter."
             )
+        elif not finished and self.states >= self.settings.max_states:
+            gaps.append(f"Stopped at {count(self.states, 'state')}: raise --max-states.")
         elif not finished:
             gaps.append("Stopped at the budget.")
         elif self._sampling_cut_short:
             gaps.append("Time ran out while sampling to check what the proof assumes.")
+        elif self.course.merged and self.course.merging and self.course.merging.gap:
+            gaps.append(self.course.merging.gap)
         elif coverage.bounded:
             gaps.append("Stopped at the bound.")
         return gaps + [f"This is no proof, because of {text}." for text in self._assumed("gap")]
@@ -223,20 +359,35 @@ class Proof(Search):
         text = f"{count(self.tally.runs, 'run')} made"
         if self.coverage.cut_off:
             return f"{text}."
-        if 0 <= self._covered_bound < inf:
-            most = count(int(self._covered_bound), "departure")
+        if (merging := self.course.merging) is not None:
+            left = count(merging.graph.left, "move")
+            return f"{text}, meeting {count(self.states, 'state')}, with {left} still to try."
+        if 0 <= self.course.covered_bound < inf:
+            most = count(int(self.course.covered_bound), "departure")
             return f"{text}, covering every schedule with at most {most} from the plain one."
         if self.fraction() < 1:
             return f"{text}, roughly {self.fraction():.0%} of the search."
         return f"{text}."
 
-    def _claim(self, reduced: bool) -> str:
+    def _obstacle(self) -> list[str]:
+        course = self.course
+        if course.merging is not None and course.merging.obstacle:
+            return [f"Some states were not merged, as {course.merging.obstacle}."]
+        is_large = self.tally.runs > _RUNS_BEFORE_SAMPLING or self.coverage.cut_off
+        return [f"No states were merged, as {course.no_merging}."] * bool(
+            course.no_merging and is_large
+        )
+
+    def _claim(self) -> str:
         faults = f", with --faults {','.join(self.settings.faults)}" if self.settings.faults else ""
-        if not reduced:
-            schedules = self.tally.runs - self.tally.repeats
+        if self.course.merged and not self.course.reduced:
+            return f"Every schedule was covered{faults}, through {count(self.states, 'state')}."
+        if not self.course.reduced:
+            schedules = self.tally.runs - self.tally.repeats - self.course.merging_runs
             return f"Every schedule was covered{faults}: {schedules:,} in all."
+        through = f", through {count(self.states, 'state')}" if self.course.merged else ""
         return (
-            f"Every behaviour was covered{faults}, assuming that the program is isolated: "
+            f"Every behaviour was covered{faults}{through}, assuming that the program is isolated: "
             "its tasks affect each other only through Trio's primitives and declared keys. "
             f"{count(self._sampled, 'unreduced run')} agreed."
         )
@@ -245,4 +396,8 @@ class Proof(Search):
         return self._estimate()
 
 
-_NOT_ISOLATED = "The program is not isolated: its tasks share state that they do not declare."
+def _not_isolated(sharing: Sharing | None) -> str:
+    what = f"{sharing}, and no key or primitive orders the two" if sharing else None
+    return (
+        f"The program is not isolated: {what or 'its tasks share state that they do not declare'}."
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
-from hocket._search.proof.algorithm import Algorithm
+from hocket._search.proof.algorithm import Algorithm, Split
 from hocket._search.proof.coverage import Coverage
 from hocket._search.workers import Pool
 
@@ -23,28 +23,32 @@ class _Job(NamedTuple):
 
 
 class Spreader:
-    def __init__(self, pool: Pool, piece: Algorithm) -> None:
-        self._pool = pool
-        self._split = piece.split()
+    def __init__(self, pool: Pool, whole: Algorithm, split: Split[Algorithm]) -> None:
+        self._pool, self._whole, self._split = pool, whole, split
         self._jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
-        self.fraction = self._split.fraction
 
-    def finish(
-        self, coverage: Coverage, must_stop: Callable[[], bool], progress: Callable[[], None]
+    def work(
+        self,
+        coverage: Coverage,
+        pause: Callable[[], bool],
+        progress: Callable[[], None],
+        deadline: float,
     ) -> bool:
-        """Returns whether the search was finished."""
-        while not must_stop():
-            self._submit_jobs(coverage)
+        """Returns whether no piece is left. After a pause, it waits for the jobs that are out."""
+        while True:
+            if not (paused := pause()):
+                self._submit_jobs(coverage, deadline - real_seconds())
             if not self._jobs:
-                return True
+                return not paused
             for future in wait(self._jobs, _SECONDS_BETWEEN_PROGRESS, FIRST_COMPLETED).done:
                 worked, covered = future.result()
                 coverage.add(covered)
                 self._split.give_back(self._jobs.pop(future).piece, worked)
+            if coverage.tally.failures and not self._pool.settings.keep_going:
+                return False
             progress()
-        return not self._jobs and self._split.take(spare=False) is None
 
-    def _submit_jobs(self, coverage: Coverage) -> None:
+    def _submit_jobs(self, coverage: Coverage, seconds_left: float) -> None:
         pool, jobs = self._pool, self._jobs
         capacity = pool.size + 1  # One waits, so that no worker does.
         while len(jobs) < capacity:
@@ -56,6 +60,7 @@ class Spreader:
                 return
             short = len(jobs) + 1 < pool.size
             seconds = _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK if short else _SECONDS_PER_JOB
+            seconds = min(max(seconds, self._whole.least_seconds), seconds_left)
             job = _Job(piece, coverage.unseen, runs, seconds)
             jobs[pool.submit(_work, job)] = job
 
@@ -70,4 +75,5 @@ def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:
             if stop or piece.finished or tally.runs >= job.runs or real_seconds() > deadline:
                 break
     tally.passing()
+    piece.lighten()
     return piece, coverage

@@ -1,0 +1,124 @@
+"""Keeps a stopped proof in a file, so that `--resume` can go on from it.
+
+Half of a proof of one program and half of a proof of another prove nothing. So the file names the
+question, the versions and a digest of every source file that was loaded, and all must be the same.
+"""
+
+import hashlib
+import json
+import pickle
+import platform
+import sys
+import sysconfig
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import trio
+
+from hocket._data.errors import Refused
+from hocket._data.model import Assumption
+from hocket._data.text import describe, printable
+from hocket._data.trace import file_stem, write_whole
+from hocket._execute.harness import Harness
+from hocket._search.proof.course import Course
+
+VERSION = 1
+
+_AGAIN = "Leave out --resume to start again."
+_PLAIN_CLASSES = {("builtins", name) for name in ("set", "frozenset", "dict", "int")} | {
+    ("collections", "Counter"),
+    ("collections", "defaultdict"),
+}
+_OWN_CLASSES = ("hocket._search.proof.", "hocket._search.tally", "hocket._data.")
+
+
+class Checkpoint(NamedTuple):
+    course: Course
+    assumes: dict[str, Assumption]
+
+
+def path_of(harness: Harness) -> Path | None:
+    folder, target = harness.settings.out, harness.target
+    digest = hashlib.sha256(ascii(_question(harness)).encode()).hexdigest()[:8]
+    return folder and folder / f"{file_stem(target.name, target.flaw)}-{digest}.proof"
+
+
+def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> None:
+    checkpoint.course.coverage.tally.passing()
+    files = [
+        vars(it).get("__file__") for it in list(sys.modules.values()) if type(it) is ModuleType
+    ]
+    standard = sysconfig.get_path("stdlib")
+    header = {
+        "version": VERSION,
+        "python": _python(),
+        "start": harness.states.names.digest.hex(),
+        "sources": {
+            file: _digest_of(file)
+            for file in files
+            if isinstance(file, str) and ("site-packages" in file or not file.startswith(standard))
+        },
+    }
+    body = pickle.dumps(checkpoint, pickle.HIGHEST_PROTOCOL)
+    header["body"] = hashlib.sha256(body).hexdigest()
+    write_whole(path, b"%s\n%s" % (json.dumps(header).encode(), body))
+
+
+def load(harness: Harness, path: Path | None) -> Checkpoint:
+    if path is None or not path.is_file():
+        where = f" in {printable(str(path.parent))}" if path else ""
+        raise Refused(f"No proof of this target with these options was stopped{where}. {_AGAIN}")
+    try:
+        with path.open("rb") as file:
+            header = json.loads(file.readline())
+            if problem := _difference(harness, header):
+                raise Refused(f"The proof cannot be continued, as {problem}. {_AGAIN}")
+            start = file.tell()
+            if hashlib.file_digest(file, "sha256").hexdigest() != header["body"]:
+                raise ValueError
+            file.seek(start)
+            return Checkpoint(*_Unpickler(file).load())
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, pickle.UnpicklingError):
+        raise Refused(f"{printable(str(path))} is damaged, or cannot be read. {_AGAIN}") from None
+
+
+def _question(harness: Harness) -> tuple[object, ...]:
+    target, settings = harness.target, harness.settings
+    asked = (target.name, target.flaw, sorted(target.parameters.items()), settings.faults)
+    return (*asked, settings.isolated, settings.bound, settings.max_steps, settings.keep_going)
+
+
+def _difference(harness: Harness, header: dict[str, Any]) -> str:
+    if header["version"] != VERSION:
+        return f"its file is of version {describe(header['version'], 20)}, not {VERSION}"
+    if header["python"] != _python():
+        return f"it was begun with {describe(header['python'], 60, str)}"
+    for file, digest in header["sources"].items():
+        if _digest_of(file) != digest:
+            return f"{printable(file)} has changed"
+    if header["start"] != harness.states.names.digest.hex():
+        return "the program's globals or arguments are not what they were"
+    return ""
+
+
+def _python() -> str:
+    return f"Python {platform.python_version()} and Trio {trio.__version__}"
+
+
+def _digest_of(file: str) -> str | None:
+    path = Path(file)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else None
+
+
+class _Unpickler(pickle.Unpickler):
+    """Builds only a proof's own records, whatever the file holds."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) in _PLAIN_CLASSES or (
+            module.startswith(_OWN_CLASSES) and "." not in name
+        ):
+            found = super().find_class(module, name)
+            if isinstance(found, type) and found.__module__ == module:
+                return found
+        raise pickle.UnpicklingError(name)

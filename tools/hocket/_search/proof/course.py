@@ -1,0 +1,122 @@
+"""Decides which algorithm a proof runs next. It is all that a stopped proof needs to go on.
+
+Each search begins without merging, which is quickest on a small program and finds shallow bugs
+first. Merging takes over once there is reason to think that schedules meet in the same states.
+"""
+
+from math import inf
+
+import attrs
+
+from hocket._search.proof.algorithm import Algorithm, Split
+from hocket._search.proof.contention import Contention
+from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.dpor import Dpor
+from hocket._search.proof.exhaustive import Exhaustive
+from hocket._search.proof.merging import Merging
+
+_FIRST_BOUNDS = (1, 2, 3)
+_RUNS_BEFORE_MERGING, _REDUCED_RUNS_BEFORE_MERGING = 100, 30
+_RUNS_FOR_EACH_OUTCOME = 3
+_RUNS_TO_SHOW_ITS_WORTH, _FEWEST_MERGES = 300, 0.02  # The second is a share of the moves.
+_FEWEST_RUNS_IN_A_TURN = 200
+
+
+@attrs.define
+class Course:
+    coverage: Coverage
+    reduced: bool
+    limit: float  # On departures.
+    stateless: Dpor | Exhaustive | None
+    split: Split[Algorithm] | None = None  # Of `stateless`, once workers have a share of it.
+    merging: Merging | None = None
+    may_merge: bool = True
+    no_merging: str = ""  # What stopped it.
+    covered_bound: float = -1
+    finished_by: Algorithm | None = None
+    merging_runs: int = 0
+    _counted: int = 0
+    _turn_ends: float = 0
+    _current: Algorithm | None = None
+
+    @classmethod
+    def new(cls, coverage: Coverage, reduced: bool, bound: int | None) -> "Course":
+        limit = inf if bound is None else bound
+        first = Dpor() if reduced else Exhaustive(min(limit, _FIRST_BOUNDS[0]))
+        return cls(coverage, reduced, limit, first, may_merge=bound is None)
+
+    @property
+    def merged(self) -> bool:
+        return self.finished_by is not None and self.finished_by is self.merging
+
+    def current(self) -> Algorithm:
+        """The algorithm whose turn it is. Ask again after each run, or each round of jobs."""
+        runs = self.coverage.tally.runs
+        self.merging_runs += (runs - self._counted) * (self._current is self.merging)
+        self._counted = runs
+        if self.merging is None:
+            self._consider_merging()
+        else:
+            self._review(self.merging)
+        if self.merging is None or self.stateless is None or not self.reduced:
+            self._current = self.merging or self.stateless
+        elif runs >= self._turn_ends:
+            self._take_turns(self.merging)
+        assert self._current is not None
+        return self._current
+
+    def conclude(self, algorithm: Algorithm) -> None:
+        """It has no run left to make."""
+        if isinstance(algorithm, Exhaustive):
+            self.covered_bound = algorithm.bound
+            if self.coverage.bounded and algorithm.bound < self.limit:
+                bound = min(
+                    self.limit, *(it for it in (*_FIRST_BOUNDS, inf) if it > algorithm.bound)
+                )
+                self.stateless, self.split = Exhaustive(bound, algorithm.bound), None
+                self.coverage.bounded = False
+                return
+        elif algorithm is self.merging:
+            self.coverage.bounded = False
+        self.finished_by = algorithm
+
+    def give_up_merging(self, reason: str) -> None:
+        self.merging = self.finished_by = None
+        self.may_merge, self.no_merging = False, reason
+
+    def _consider_merging(self) -> None:
+        coverage, tally = self.coverage, self.coverage.tally
+        if not self.may_merge:
+            return
+        if coverage.hidden:
+            self.give_up_merging(coverage.hidden)
+        elif coverage.cut_off:
+            self._merge_alone()
+        elif not self.reduced and tally.runs >= _RUNS_BEFORE_MERGING:
+            self.merging = Merging()
+        elif self.reduced and tally.runs >= max(
+            _REDUCED_RUNS_BEFORE_MERGING, _RUNS_FOR_EACH_OUTCOME * len(tally.outcomes)
+        ):
+            self.merging = Merging(Contention())
+
+    def _merge_alone(self) -> None:
+        """Some run does not end, so only a search that sees its states recur can."""
+        self.merging, self.stateless, self.split, self.reduced = Merging(), None, None, False
+        self.coverage.cut_off = self.coverage.stranded = 0
+
+    def _review(self, merging: Merging) -> None:
+        is_fruitless = merging.graph.merges < _FEWEST_MERGES * merging.graph.tried
+        if self.reduced and (merging.has_cycles or self.coverage.cut_off):
+            self._merge_alone()
+        elif merging.has_cycles or self.coverage.cut_off:
+            self.stateless = self.split = None
+        elif self.stateless and self.merging_runs >= _RUNS_TO_SHOW_ITS_WORTH and is_fruitless:
+            self.give_up_merging(merging.obstacle)
+
+    def _take_turns(self, merging: Merging) -> None:
+        """Either may be far quicker than the other. Merging is, if most steps are private."""
+        share = 10 if merging.private_steps * 2 > merging.steps else 1
+        runs = max(_FEWEST_RUNS_IN_A_TURN, self._counted // 2)
+        is_mergings = self._current is not merging
+        self._current = merging if is_mergings else self.stateless
+        self._turn_ends = self._counted + (runs if is_mergings else runs // share)

@@ -1,0 +1,119 @@
+"""The states that a merging search has met, and the moves between them.
+
+A state cannot be restored, only reached again, so each keeps the decisions of the run that found
+it. Runs start at the earliest state that has a move left, and go on for as long as they land on
+others that have. So one run tries many moves, and set-up is paid for once for all of them.
+"""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+import attrs
+
+Digest = bytes
+# The place of a strand among those that can step, and then the option of each choice that follows.
+# A choice past its end takes the first option.
+Move = tuple[int, ...]
+Route = list[str | int]  # The path of each strand that is picked, and each option that is chosen.
+
+START: Digest = b""
+EARLY = -1  # In a move, the clock, although some task could step.
+
+
+class Place(NamedTuple):
+    route: Route  # Shared by the states of one run.
+    length: int  # How much of it leads here.
+    steps: int
+    options: int
+    runnable: int  # The first so many options, which a fair schedule must take. Others are faults.
+    timed: bool  # Whether a timer is set.
+    company: frozenset[str] = frozenset()  # The tasks, by the names that the reduction gives them.
+
+
+class Edge(NamedTuple):
+    target: Digest | None  # None if the run ends.
+    # For each runnable strand: its place in the target if it is still waiting to step, or else -1.
+    waiting: tuple[int, ...]
+    read_the_clock: bool
+    sites: frozenset[str]  # Of the steps that were taken as private.
+
+
+class Crossing(NamedTuple):
+    """What one move showed."""
+
+    source: Digest
+    move: Move
+    widths: tuple[int, ...]  # Of the choices past its end.
+    edge: Edge
+    place: Place | None  # Of the target, if it is new.
+
+
+@attrs.define
+class Graph:
+    untried: dict[Digest, tuple[Move, ...]] = attrs.Factory(dict)  # Has every state.
+    places: dict[Digest, Place] = attrs.Factory(dict)
+    edges: dict[Digest, dict[Move, Edge]] = attrs.Factory(dict)
+    queue: list[tuple[int, int, Digest]] = attrs.Factory(list)
+    tried: int = 0
+    left: int = 0
+    merges: int = 0
+    _queued: int = 0
+
+    @classmethod
+    def new(cls) -> "Graph":
+        graph = cls()
+        graph.add_state(START, Place([], 0, 0, 1, 0, False))
+        return graph
+
+    def add_state(self, state: Digest, place: Place) -> None:
+        self.places[state], self.untried[state] = place, ()
+        self.add_moves(state, [(option,) for option in range(place.options)])
+
+    def add_moves(self, state: Digest, moves: Iterable[Move]) -> None:
+        before = self.untried[state]
+        self.untried[state] = (*before, *moves)
+        self.left += len(self.untried[state]) - len(before)
+        if not before and state in self.places:
+            self.enqueue(state)
+
+    def enqueue(self, state: Digest) -> None:
+        self._queued += 1
+        heappush(self.queue, (self.places[state].steps, self._queued, state))
+
+    def earliest(self) -> Digest | None:
+        """Of the states that have a move left."""
+        queue = self.queue
+        while queue and not self.untried[queue[0][2]]:
+            heappop(queue)
+        return queue[0][2] if queue else None
+
+    def add(self, crossing: Crossing) -> None:
+        """Another worker may have found the target, or made the move, in the meantime."""
+        source, move, widths, edge, place = crossing
+        if place is not None and edge.target is not None and edge.target not in self.untried:
+            self.add_state(edge.target, place)
+        elif edge.target is not None:
+            self.merges += 1
+        if move not in (moves := self.untried.get(source, ())):
+            return
+        others = [
+            (*move, *[0] * position, option)
+            for position, width in enumerate(widths)
+            for option in range(1, width)
+        ]
+        self.untried[source] = (*(it for it in moves if it != move), *others)
+        self.edges.setdefault(source, {})[move] = edge
+        self.tried += 1
+        self.left += len(others) - 1
+
+    def forget(self, sites: set[str]) -> None:
+        """The moves that went past these sites must be made again."""
+        for state, edges in self.edges.items():
+            options = {move[0] for move, edge in edges.items() if not edge.sites.isdisjoint(sites)}
+            if options:
+                self.edges[state] = {m: edge for m, edge in edges.items() if m[0] not in options}
+                moves = self.untried[state]
+                self.untried[state] = tuple(move for move in moves if move[0] not in options)
+                self.left -= len(moves) - len(self.untried[state])
+                self.add_moves(state, [(option,) for option in sorted(options)])

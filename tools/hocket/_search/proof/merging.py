@@ -1,0 +1,246 @@
+"""Every state instead of every schedule, as SPIN and TLC search. `graph` says in what order."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import islice
+
+import attrs
+
+from hocket._core import Ending, Run, intercept
+from hocket._execute.determinism import not_deterministic
+from hocket._execute.fairness import finish_fairly
+from hocket._execute.harness import Harness
+from hocket._execute.settings import MOST_MAX_STEPS
+from hocket._search.proof import cycles
+from hocket._search.proof.contention import Contention, StateFootprints, Step
+from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.graph import EARLY, Crossing, Digest, Graph, Move
+from hocket._search.proof.walking import Guide, Walk
+
+_FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
+_STEPS_TO_CONFIRM_A_LOOP = 200
+_REFERENCES_IN_A_STEP = 20  # As many take as long to compare.
+_SECONDS_TO_SEND_A_STATE = 2e-6
+_SHARE_OF_TIME_SENDING = 0.05
+_MOST_STARTS = 2_000  # In one job.
+
+
+@attrs.define
+class Merging:
+    contention: Contention | None = None  # None for a search with no reduction.
+    graph: Graph = attrs.Factory(Graph.new)
+    details: frozenset[str] = frozenset()  # Those that its digests take in.
+    obstacle: str = ""  # Why some state could not be compared.
+    gap: str = ""  # Why it can be no proof.
+    has_cycles: bool = False
+    private_steps: int = 0
+    steps: int = 0
+    # A worker's piece lists what it finds, and leaves the conclusions to the whole.
+    news: list[Crossing] | None = None
+    new_steps: set[Step] = attrs.Factory(set)
+    _next_look: int = _FIRST_LOOK_FOR_CYCLES
+    _settled: int = 0  # So many states were looked at with all of their moves.
+    _probes: int = 0
+
+    @property
+    def states(self) -> int:
+        return len(self.graph.untried) - 1
+
+    @property
+    def finished(self) -> bool:
+        looked_at_all = self.news is not None or self._settled == len(self.graph.untried)
+        return looked_at_all and self.graph.earliest() is None
+
+    @property
+    def least_seconds(self) -> float:
+        return self.states * _SECONDS_TO_SEND_A_STATE / _SHARE_OF_TIME_SENDING
+
+    def interception(self) -> AbstractContextManager[object]:
+        return intercept(StateFootprints.handlers) if self.contention else nullcontext()
+
+    def fraction(self) -> float:
+        return self.graph.tried / (self.graph.tried + self.graph.left)
+
+    def lighten(self) -> None:
+        self.graph = Graph()  # Its news is all that the whole needs.
+
+    def split(self) -> "_Shares":
+        return _Shares(self)
+
+    def run_next(self, harness: Harness, coverage: Coverage) -> None:
+        details = harness.states.details
+        details |= self.details
+        if not self.graph.tried and self.news is None:
+            self.details = frozenset(details)
+        if not self.must_look and (state := self.graph.earliest()) is not None:
+            move = self.graph.untried[state][0]
+            walk = self._walk(harness, coverage, state, move, self._next_move)
+            self.steps += len(walk.steps)
+            self.private_steps += walk.private
+            self.learn(set(walk.steps), frozenset(details))
+        elif self.must_look:
+            self._look_for_cycles(harness, coverage)
+
+    @property
+    def must_look(self) -> bool:
+        graph = self.graph
+        is_due = graph.tried >= self._next_look or not graph.left
+        return self.news is None and is_due and self._settled < len(graph.untried)
+
+    def learn(self, steps: set[Step], details: frozenset[str]) -> None:
+        if not details <= self.details:  # States that were taken as one may differ in these.
+            self.details |= details
+            self.graph = Graph.new() if self.news is None else Graph()
+            self._next_look, self._settled = _FIRST_LOOK_FOR_CYCLES, 0
+        if self.news is not None:
+            self.new_steps |= steps
+        elif self.contention and (sites := self.contention.learn(steps)):
+            self.graph.forget(sites)
+            self._settled = 0
+
+    def _next_move(self, crossing: Crossing, last: int) -> Move | None:
+        graph, target = self.graph, crossing.edge.target
+        if target in graph.untried:
+            crossing = crossing._replace(place=None)
+        graph.add(crossing)
+        if self.news is not None:
+            self.news.append(crossing)
+        if target is None or not (moves := graph.untried[target]):
+            return None
+        return next((move for move in moves if move[0] == last), moves[0])
+
+    def _walk(
+        self, harness: Harness, coverage: Coverage, state: Digest, move: Move, guide: Guide
+    ) -> Walk:
+        shared = self.contention.shared if self.contention else None
+        walk = Walk(harness.states, state, self.graph.places[state], move, guide, shared)
+        is_first_cut = not coverage.cut_off
+
+        def at_the_end(run: Run) -> None:
+            walk.finish()
+            if run.ending is None and is_first_cut and not self.contention:
+                finish_fairly(harness, run, harness.settings.max_steps)  # It may be a livelock.
+
+        coverage.run(harness, walk, walk.footprints, at_the_end)
+        if walk.difference:
+            raise not_deterministic(walk.difference)
+        coverage.effort += walk.references // _REFERENCES_IN_A_STEP
+        self.obstacle = self.obstacle or walk.obstacle
+        return walk
+
+    def _look_for_cycles(self, harness: Harness, coverage: Coverage) -> None:
+        graph = self.graph
+        states = list(islice(graph.untried, self._settled, None))
+        self._next_look = 2 * graph.tried
+        if is_complete := not graph.left:
+            self._settled = len(graph.untried)
+        for component in cycles.cyclic_components(graph, states):
+            self.has_cycles = True
+            if self.contention:
+                return
+            start = min(component, key=lambda state: (graph.places[state].length, state))
+            if (lap := cycles.fair_lap(graph, component, start)) is None:
+                continue
+            timed = [state for state in sorted(component) if graph.places[state].timed]
+            polls_the_clock = cycles.reads_the_clock(graph, component)
+            if not (timed or polls_the_clock):
+                self._show_livelock(harness, coverage, start, lap)
+            elif is_complete:
+                self._let_time_pass(harness, coverage, timed or [start], polls_the_clock)
+            if coverage.tally.failures and not harness.settings.keep_going:
+                return
+
+    def _let_time_pass(
+        self, harness: Harness, coverage: Coverage, states: list[Digest], is_polled: bool
+    ) -> None:
+        """A real clock goes on while tasks spin, so this cycle ends, or else starts again."""
+        self._probes += 1
+        if self._probes.bit_count() == 1:  # It is slow, so ever more seldom.
+            self._probe(harness, coverage, states[0])
+        if is_polled:
+            self.gap = "A task polls the clock, so the moments at which it may go on are endless."
+        elif "timers" not in harness.control.faults:
+            for state in states:
+                self.graph.add_moves(state, [(EARLY,)])
+
+    def _probe(self, harness: Harness, coverage: Coverage, state: Digest) -> None:
+        place = self.graph.places[state]
+        walk = Walk(harness.states, state, place, (0,), lambda *_: None)
+        finish = partial(finish_fairly, harness, steps=harness.settings.max_steps)
+        coverage.run(harness, walk, then=finish, steps=place.steps)
+
+    def _show_livelock(
+        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap
+    ) -> None:
+        if any(found.first.kind == "livelock" for found in coverage.tally.failures.values()):
+            return
+        laps = 1 + _STEPS_TO_CONFIRM_A_LOOP // len(lap)
+        if not self._go_round(harness, Coverage(), start, lap * laps):
+            self.gap = "Some states seemed to form a loop, but the program did not keep to it."
+        else:
+            self._go_round(harness, coverage, start, lap)
+
+    def _go_round(
+        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap
+    ) -> bool:
+        """Returns whether the program kept to these moves, in which case it is a livelock."""
+        moves: Iterator[tuple[Move, Digest]] = iter(lap)
+        first, expected = next(moves)
+        place = self.graph.places[start]
+
+        def guide(crossing: Crossing, _: int) -> Move | None:
+            nonlocal expected
+            if crossing.edge.target != expected:
+                return None
+            move, expected = next(moves, ((), b""))
+            if not move:
+                walk.run.end(Ending.loop(place.steps, walk.run.steps))
+            return move
+
+        walk = Walk(harness.states, start, place, first, guide)
+        ending = coverage.run(harness, walk, steps=MOST_MAX_STEPS).ending
+        return ending is not None and ending.kind == "livelock"
+
+
+class _Shares:
+    """Each piece knows every state and its moves, but starts its runs only at its own states."""
+
+    def __init__(self, whole: Merging) -> None:
+        self.whole = whole
+        self._out: dict[int, list[Digest]] = {}
+
+    def take(self, spare: bool) -> Merging | None:
+        whole, graph = self.whole, self.whole.graph
+        if whole.must_look:
+            return None
+        taken = {state for states in self._out.values() for state in states}
+        free = [state for *_, state in sorted(graph.queue) if graph.untried[state]]
+        free = [state for state in dict.fromkeys(free) if state not in taken]
+        if not (own := free[: _MOST_STARTS * 2 : 2] if spare else free[:_MOST_STARTS]):
+            return None
+        part = Graph(graph.untried | dict.fromkeys(taken, ()), {it: graph.places[it] for it in own})
+        for state in own:
+            part.enqueue(state)
+        contention = whole.contention and Contention(set(whole.contention.shared))
+        piece = Merging(contention, part, whole.details, news=[])
+        self._out[id(piece)] = own
+        return piece
+
+    def give_back(self, taken: Merging, worked: Merging) -> None:
+        whole = self.whole
+        del self._out[id(taken)]
+        whole.obstacle = whole.obstacle or worked.obstacle
+        whole.steps += worked.steps
+        whole.private_steps += worked.private_steps
+        whole.learn(worked.new_steps, worked.details)
+        shared = whole.contention.shared if whole.contention else set()
+        for crossing in worked.news or () if taken.details == whole.details else ():
+            if crossing.edge.sites.isdisjoint(shared):
+                whole.graph.add(crossing)
+            elif crossing.edge.target not in whole.graph.untried and crossing.place:
+                assert crossing.edge.target is not None  # Later moves of the piece may end there.
+                whole.graph.add_state(crossing.edge.target, crossing.place)
+
+    def fraction(self) -> float:
+        return self.whole.fraction()
