@@ -35,8 +35,17 @@ def code_name(code: CodeType) -> bytes:
     if (known := _codes.get(id(code))) is None:
         if len(_codes) > _MOST_CODES:
             _codes.clear()
-        known = _codes[id(code)] = digest_of(code), code
+        known = _codes[id(code)] = digest_of(_marshallable(code)), code
     return known[0]
+
+
+def _marshallable(constant: Any) -> object:
+    """From Python 3.14 a constant may be a slice, which version 2 refuses. None is a list."""
+    if type(constant) is CodeType:
+        return [constant.replace(co_consts=()), _marshallable(constant.co_consts)]
+    if type(constant) is slice:
+        return [constant.start, constant.stop, constant.step]
+    return tuple(map(_marshallable, constant)) if type(constant) is tuple else constant
 
 
 def class_name(kind: type) -> str | None:
