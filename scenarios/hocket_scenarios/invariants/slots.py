@@ -15,7 +15,7 @@ __tracebackhide__ = True  # A report points at the step that broke the rule, not
 
 
 class OneSession(Invariant):
-    """A thread never has two Sessions."""
+    """A thread never has two Sessions, and stays registered until its Session has stopped."""
 
     name = "one-session"
 
@@ -34,6 +34,12 @@ class OneSession(Invariant):
     def stopped(self, event: events.SessionStopped) -> None:
         hocket.writes(("session", event.agent.thread))
         self.live.discard(event.agent.thread)
+
+    @on(events.Unregistered)
+    def unregistered(self, event: events.Unregistered) -> None:
+        hocket.reads(("session", event.agent.thread))
+        if event.agent.thread in self.live:
+            self.fail(f"{event.agent} gave up its name and its place while its Session was live")
 
 
 class SlotLedger(Invariant):

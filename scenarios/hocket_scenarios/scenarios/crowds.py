@@ -15,7 +15,8 @@ from hocket_scenarios.faults import Faults
 from hocket_scenarios.flaws import delivery, eviction, residency, topology
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
-from hocket_scenarios.scenarios.generated import Workload, maybe
+from hocket_scenarios.scenarios.generated import Workload, check_no_more, maybe
+from hocket_scenarios.snapshot import held_by
 
 # The agent is thread 1, and its child is thread 2.
 AGENT, CHILD = "/root/a", "/root/a/a"
@@ -30,7 +31,7 @@ async def _crowd(
     set_up: Sequence[op.Operation],
     *calls: op.Operation,
 ) -> None:
-    """The invariants judge the race, and the model what follows."""
+    """The invariants judge the race, and the model what follows. A repeat must leave no more."""
     require(1, callers=callers)
     config = Config(
         version=hocket.choose(versions, "version"),
@@ -49,8 +50,13 @@ async def _crowd(
         await workload.race(callers, 2, trouble, partial(hocket.choose, calls, "call"))
         hocket.sometimes("a caller waited at a gate", world.count(events.CallerWaited))
         await workload.catch_up()
-        for operation in op.ReadMail(), FOLLOW_UP:
-            await workload.follow(operation)
+        held = []
+        for _ in range(2):
+            for operation in FOLLOW_UP, op.ReadMail():
+                await workload.follow(operation)
+            held.append(held_by(workload.operator.root))
+        if not workload.operator.blocked:
+            check_no_more(held[1], held[0])
 
 
 @scenario(

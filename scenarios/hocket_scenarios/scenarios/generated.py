@@ -113,7 +113,7 @@ class Workload:
         if isinstance(result, type):
             world.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
-            _check_no_more(held_by(self.operator.root), held)
+            check_no_more(held_by(self.operator.root), held)
         seconds, expected = round(trio.current_time() - began, 3), 0.0
         if isinstance(operation, WAITS) and not result:
             expected = workloads.TIMEOUTS[operation.timeout]
@@ -195,7 +195,7 @@ class Workload:
             self.nested_calls_left, self.steps_last = 0, False
 
 
-def _check_no_more(held: Mapping[str, int], needed: Mapping[str, int]) -> None:
+def check_no_more(held: Mapping[str, int], needed: Mapping[str, int]) -> None:
     for name, size in held.items():
         hocket.always(NoLeak.name, size <= needed.get(name, 0), f"{name} has entries left over")
 
@@ -313,7 +313,7 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
         "a caller waited for a close", world.count(events.CallerWaited, behind="close")
     )
     async with workload.boot():
-        _check_no_more(held, await workload.weigh_idle())
+        check_no_more(held, await workload.weigh_idle())
     return None
 
 

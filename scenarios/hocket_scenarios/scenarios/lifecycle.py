@@ -7,7 +7,7 @@ import trio
 
 import hocket
 from hocket_actors import Agent, AgentPath, Config, Design, Handle, ThreadId, Version, events
-from hocket_actors.status import INTERRUPTED
+from hocket_actors.status import INTERRUPTED, SHUTDOWN
 from hocket_actors.stores.memory import STALL_SECONDS, Fault
 from hocket_actors.stores.storage import EdgeStatus, Operation
 from hocket_scenarios.defining import require, scenario
@@ -20,12 +20,12 @@ ORPHAN = ThreadId("t0-9")
 
 @scenario(
     "close-resume",
-    "A running V1 agent is closed and resumed at once",
+    "A running agent is closed and resumed at once",
     flaws=[residency.DYING_SESSION, turns.STOP_WITHOUT_DRAINING, storage.CLOSE_DELETES_HISTORY],
     isolated=True,
 )
 async def close_resume(design: Design | None) -> object:
-    world = World(design, Config(version=Version.V1))
+    world = World(design, Config(version=hocket.choose((Version.V1, Version.V2), "version")))
     async with world.boot() as root:
         agent = await root.spawn("a", "block")
         waits = hocket.choose((False, True), "the resumer waits until it sees the agent stop")
@@ -33,7 +33,8 @@ async def close_resume(design: Design | None) -> object:
         async def resume() -> None:
             if waits:
                 await root.wait(agent)
-            await root.resume(agent)
+            if (resumed := await root.resume(agent)).status == SHUTDOWN:
+                world.expect("who came back, if it has been shut down", resumed.agents, (agent,))
 
         async with world.explored():
             outcomes = await world.race({"closer": partial(root.close, agent), "resumer": resume})

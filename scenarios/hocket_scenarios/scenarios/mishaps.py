@@ -74,7 +74,8 @@ async def failed_call(design: Design | None) -> object:
             result = await workload.operator.call(call)
         if refused := isinstance(result, type):
             world.expect(f"the tree after {result.__name__}", await lasting(), before)
-        await _try_again(workload, call)
+        leaves = hocket.choose((False, True), "shut down instead of trying again")
+        await (world.shut_down() if leaves else _try_again(workload, call))
     hocket.sometimes("the call was refused", result is StoreError)
     hocket.sometimes("it outlasted the failure", world.count(FaultInjected) and not refused)
     return None

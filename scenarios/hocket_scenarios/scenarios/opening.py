@@ -17,7 +17,7 @@ from hocket_scenarios.world import World, answer
 
 @scenario(
     "slow-opening",
-    "Each of a resume's listings stalls, for less than the patience or for more",
+    "Each of a resume's listings of one store stalls, for less than the patience or for more",
     flaws=[waiting.SILENT_RESUME],
     isolated=True,
 )
@@ -28,9 +28,10 @@ async def slow_opening(design: Design | None) -> object:
             await world.spawn_idle(name)
     patient = hocket.choose((True, False), "the patience outlasts a stall")
     world.config = Config(patience=STALL_SECONDS * (3.5 if patient else 0.5), max_depth=2)
-    back = 0
+    listing = hocket.choose((Operation.GRAPH_LIST, Operation.MAIL_LIST), "what stalls")
+    back, began = 0, trio.current_time()
     with hocket.explored(), contextlib.suppress(OutcomeUnknown), contextlib.ExitStack() as slow:
-        slow.enter_context(world.outage(Operation.GRAPH_LIST, Fault.STALL))
+        slow.enter_context(world.outage(listing, Fault.STALL))
         async with world.open() as root:
             # The limit is on the resume alone, whatever is registered later.
             slow.close()
@@ -38,6 +39,9 @@ async def slow_opening(design: Design | None) -> object:
             await trio.sleep(2 * world.config.patience)
             back = len(await root.list_agents())
     world.expect("the number of agents", back, 5 if patient else 0)
+    if not patient:
+        seconds = round(trio.current_time() - began)
+        world.expect("the time until it gave up", seconds, world.config.patience)
     hocket.sometimes("a slow resume was let finish", back)
     hocket.sometimes("a stuck resume was given up", not back)
     return back
@@ -106,7 +110,8 @@ async def leaving(design: Design | None) -> object:
     waited = world.config.patience if stuck is Operation.ROLLOUT_SYNC else 0
     world.expect("whether the error came out", raised, raises)
     world.expect("the time that leaving took", round(trio.current_time() - began), waited)
-    world.expect("a later call", await world.call("user", partial(root.status, "a")), "Stopped")
+    for call in root.status, root.close:
+        world.expect("a later call", await world.call("user", partial(call, "a")), "Stopped")
     world.expect("the turns that were ended", world.count(events.TurnEnded), 1)
     saved = 0 if stuck is Operation.ROLLOUT_SYNC else 2
     world.expect("the rollouts that were saved", world.count(events.RolloutSaved), saved)

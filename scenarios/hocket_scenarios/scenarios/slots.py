@@ -182,6 +182,8 @@ async def stuck_eviction(design: Design | None, *, capacity: int = 2, faults: in
             "a victim that could not be saved stayed", world.count(events.VictimSpared)
         )
         hocket.sometimes("no victim could go", outcome == "NoSlot")
+        await world.rest()
+        world.expect("why the first victim stays now", await root.unload("idle_1"), None)
     return outcome
 
 

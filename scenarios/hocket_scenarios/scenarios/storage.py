@@ -222,7 +222,7 @@ async def foreign_rollouts(design: Design | None) -> object:
         if swapped:
             put_in_place()
         failures = hocket.choose((0, 0, 1), "reads that may fail")
-        async with world.explored(Faults({Operation.ROLLOUT_READ: (Fault.FAIL,)}, failures, 5)):
+        async with world.explored(Faults({Operation.ROLLOUT_READ: (Fault.FAIL,)}, failures, 8)):
             outcomes = await world.race(
                 {
                     "caller": partial(root.follow_up, agent, "task"),
