@@ -309,3 +309,11 @@ def test_a_crash_frees_the_threads_of_the_default_limiter():
             return await trio.to_thread.run_sync(int), limiter.borrowed_tokens
 
     assert outcomes(program) == {(0, 0)}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sampling_reaches_every_moment_within_a_horizon(seed):
+    async def mostly_short():
+        return await strikes(1, hocket.choose((1, 1, 1, 6)), horizon=6)()
+
+    assert len(hocket.explore(mostly_short, runs=400, seed=seed, out=None).outcomes) == 1 + 6

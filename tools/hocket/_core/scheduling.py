@@ -104,6 +104,7 @@ class Opportunity(NamedTuple):
     kinds: Kinds  # The other options, in order: each kind, and its number of variants.
     options: int
     proved: int  # How many of the options a proof tries. With none, it is no decision of a proof's.
+    horizon: int = 0  # The most moments from one event to the next, if the program has said.
 
 
 class Scheduler:

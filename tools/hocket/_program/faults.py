@@ -35,7 +35,9 @@ class Faults:
     def _begin(self, run: Run) -> None:
         _made[run] = _made.get(run, 0) + 1
         self._run_number = run.number
-        self._budget = Budget(f"faults {_made[run]}", self._most, in_set_up=True)
+        self._budget = Budget(
+            f"faults {_made[run]}", self._most, in_set_up=True, horizon=self._horizon or 0
+        )
         self._passed = 0  # Opportunities since the last fault.
         self._aim(run)
 

@@ -21,12 +21,19 @@ _opportunity = lru_cache(maxsize=1_000)(Opportunity)  # Finding one is quicker t
 
 class Budget:
     def __init__(
-        self, name: str, most: float, provable: float = inf, *, in_set_up: bool = False
+        self,
+        name: str,
+        most: float,
+        provable: float = inf,
+        *,
+        in_set_up: bool = False,
+        horizon: int = 0,
     ) -> None:
         self.name = name
         self.most = most
         self.provable = provable  # A proof covers so many in a run, and only samples more.
         self.spent = 0
+        self._horizon = horizon
         self._in_set_up = in_set_up  # Whether it strikes outside `hocket.explored()` too.
 
     def draw(self, run: Run, kinds: Kinds, options: int, proved: int | None = None) -> int:
@@ -36,7 +43,9 @@ class Budget:
         proved = min(proved or options, options)
         if self.spent >= self.provable:
             proved = 1 if self.provable or not self.most else 0
-        index = run.deviate(_opportunity(self.name, self.most, kinds, options, proved))
+        index = run.deviate(
+            _opportunity(self.name, self.most, kinds, options, proved, self._horizon)
+        )
         self.spent += index > 0
         return index
 

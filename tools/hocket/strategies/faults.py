@@ -35,8 +35,8 @@ class Planner:
         self._plans: dict[str, _Plan] = {}
 
     def deviate(self, opportunity: Opportunity) -> int:
-        budget, most, kinds, options, proved = opportunity
-        plan = self._plans.get(budget) or self._make_plan(budget, most)
+        budget, most, kinds, options, proved, declared = opportunity
+        plan = self._plans.get(budget) or self._make_plan(budget, most, declared)
         seen, moments, first, index = plan.seen, plan.moments, 1, 0
         for kind, variants in kinds:
             if kind not in moments:  # None of the first runs came this far.
@@ -48,7 +48,7 @@ class Planner:
             first += variants
         return index if index < (proved if self._as_proved else options) else 0
 
-    def _make_plan(self, budget: str, most: float) -> _Plan:
+    def _make_plan(self, budget: str, most: float, declared: int) -> _Plan:
         rng, known = self._rng, self._known.get(budget, {})
         plan = self._plans[budget] = _Plan()
         plan.moments = {kind: set() for kind in known}
@@ -56,6 +56,9 @@ class Planner:
         for earlier in range(self._how_many(most) if kinds else 0):
             kind = rng.choice(kinds)
             horizon = ceil(_SLACK * rng.choice(known[kind])) + earlier // 2
+            # The first runs may have been short, or have stopped counting at an early fault.
+            if declared and rng.random() < 0.5:
+                horizon = declared * (earlier + 1)
             plan.moments[kind].add(int(rng.random() * horizon))
         return plan
 
