@@ -314,6 +314,7 @@ def test_a_crash_frees_the_threads_of_the_default_limiter():
 @pytest.mark.parametrize("seed", range(5))
 def test_sampling_reaches_every_moment_within_a_horizon(seed):
     async def mostly_short():
+        hocket.choose(range(10**6))  # Too many schedules to run them all.
         return await strikes(1, hocket.choose((1, 1, 1, 6)), horizon=6)()
 
     assert len(hocket.explore(mostly_short, runs=400, seed=seed, out=None).outcomes) == 1 + 6
