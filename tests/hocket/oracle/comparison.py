@@ -22,9 +22,11 @@ from hocket._execute.sampler import Sampler
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._program import calls
+from hocket._search.proof.contention import Contention
 from hocket._search.proof.coverage import Coverage
 from hocket._search.proof.dpor import Dpor
 from hocket._search.proof.exhaustive import Exhaustive
+from hocket._search.proof.merging import Merging
 from tests.hocket.oracle.programs import generate, interpret, uses
 
 SEEDS = 16
@@ -56,10 +58,10 @@ def failure(error):
     return {repr(leaf) for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)}
 
 
-def under_trio(program, threads):
+def under_trio(program, threads, interpret=interpret, seeds=SEEDS):
     """Each ending is a set of texts, of which Hocket must show one."""
     endings = set()
-    for seed in range(SEEDS):
+    for seed in range(seeds):
         trio._core._run._r.seed(seed)
         calls._unexplored.seed(seed)
         rescuer = Rescuer()
@@ -80,8 +82,8 @@ class Unseen(Coverage):
         super().__init__()
         self.endings = set(endings)
 
-    def run(self, *args):
-        return self.note(super().run(*args))
+    def run(self, *args, **options):
+        return self.note(super().run(*args, **options))
 
     def note(self, run):
         ending = run.ending
@@ -110,7 +112,7 @@ def search(harness, algorithms, endings, most_runs):
 
 
 def compare(program, threads=False, most_runs=1_500, model=None):
-    """Returns how the plain search and the isolated one fared."""
+    """Returns how each kind of search fared."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         shuffling = vars(trio._core._run)  # Hypothesis turns this on, if it is imported.
@@ -126,11 +128,16 @@ def compare(program, threads=False, most_runs=1_500, model=None):
         )
         bounded = [Exhaustive(bound) for bound in (1, 2, 3, inf)]
         results = [search(harness, bounded, endings, most_runs)]
+        if not threads:
+            results.append("merging: " + search(harness, [Merging()], endings, most_runs))
         # In a program with threads, tasks share `peek` and `poke` without declaring it.
         if not uses(
             program, "append", "count", "peek", "poke", "call_back", "poke_soon", "start_task"
         ):
             results.append("isolated: " + search(harness, [Dpor()], endings, most_runs))
+            if not threads:
+                both = [Merging(Contention())]
+                results.append("isolated, merging: " + search(harness, both, endings, most_runs))
     return results
 
 

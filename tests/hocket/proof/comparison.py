@@ -1,4 +1,4 @@
-"""Compares the reduced search with the unreduced one.
+"""Compares the searches that reduce, merge, or do both, with the one that does neither.
 
 `python -m tests.hocket.proof.comparison 20000` does so for that many generated programs.
 """
@@ -15,9 +15,11 @@ from hocket._execute.harness import open_harness
 from hocket._execute.sampler import Sampler
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
+from hocket._search.proof.contention import Contention
 from hocket._search.proof.coverage import Coverage
 from hocket._search.proof.dpor import Dpor
 from hocket._search.proof.exhaustive import Exhaustive
+from hocket._search.proof.merging import Merging
 from tests.hocket.proof.generation import programs
 from tests.hocket.proof.interpreter import interpret
 
@@ -29,8 +31,8 @@ class Endings(Coverage):
         super().__init__()
         self.endings = set()
 
-    def run(self, *args):
-        run = super().run(*args)
+    def run(self, *args, **options):
+        run = super().run(*args, **options)
         self.note(run.ending)
         return run
 
@@ -45,22 +47,30 @@ class Endings(Coverage):
         return walk.finished
 
 
-def compare(program, most_runs=1_500, reduce=None):
+SEARCHES = {"reduced": Dpor, "merging": Merging, "reduced merging": lambda: Merging(Contention())}
+
+
+def compare(program, most_runs=1_500, reduce=None, searches=tuple(SEARCHES)):
     """Returns "equal", or "subset" if the unreduced search was too long to finish."""
     target = Target("generated", partial(interpret, program))
-    reduced, unreduced = Endings(), Endings()
+    found, unreduced = {}, Endings()
     with open_harness(target, Settings(seed=1, faults="cancel", out=None)) as harness:
         rehearse(harness)
-        with Dpor().interception():
-            if not (reduce or Endings.walk)(reduced, Dpor(), harness, most_runs):
-                return "too large"
+        for name in searches:
+            search, endings = SEARCHES[name](), Endings()
+            with search.interception():
+                if (reduce or Endings.walk)(endings, search, harness, most_runs):
+                    found[name] = endings.endings
+        if not found:
+            return "too large"
         finished = unreduced.walk(Exhaustive(), harness, most_runs)
         sampler = Sampler(harness)
         for number in range(0 if finished else most_runs // 3):
             unreduced.note(sampler.run(number).ending)
-    missed = unreduced.endings - reduced.endings
-    assert not missed, f"{program}: the reduced search missed {min(missed)}"
-    assert not finished or reduced.endings == unreduced.endings, f"{program}: one was made up"
+    for name, endings in found.items():
+        missed = unreduced.endings.union(*found.values()) - endings
+        assert not missed, f"{program}: the {name} search missed {min(missed)}"
+        assert not finished or endings == unreduced.endings, f"{program}: one was made up"
     return "equal" if finished else "subset"
 
 

@@ -75,6 +75,12 @@ class Ending:
             "every task that is ready takes one of them, so they can repeat for ever",
         )
 
+    @staticmethod
+    def prefix_of(message: str) -> int | None:
+        """The steps before the loop, if this is the message of one."""
+        found = re.search(r"return to the state after step ([\d,]+)", message)
+        return int(found[1].replace(",", "")) if found else None
+
     @classmethod
     def broken(cls, name: str, detail: str) -> "Ending":
         message = render(f"{name}: {detail}" if detail else name, str)

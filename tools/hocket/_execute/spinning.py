@@ -7,7 +7,9 @@ the rounds in between could repeat for ever, and be fair to every task.
 import random
 from math import inf
 
-from hocket._core import RoundRobin, Run, Scheduler, Strand, drive
+from hocket._core import Ending, RoundRobin, Run, Scheduler, Strand, drive, time_of
+from hocket._data.schedule import Recording, steps_in
+from hocket._execute.following import Diverged, Follower
 from hocket._execute.harness import Harness
 
 _MOST_ROUNDS, _MOST_ROUNDS_IN_AN_INSTANT, _FEWEST_ROUNDS = 3_000, 60, 12
@@ -18,10 +20,12 @@ _SECONDS_OF_EVERY_WAIT = 1e8  # No program polls the clock for longer than three
 def spins(harness: Harness, run: Run, time_passes: bool) -> bool:
     """Takes more steps to find out. Unless `time_passes`, timers wait while any task is busy."""
     seen: dict[tuple[bytes, float], float] = {}  # With the time at which each was seen.
-    references, clock = 0, 0.0
+    references, clock, polled = 0, 0.0, False
     for rounds in range(_MOST_ROUNDS if time_passes else _MOST_ROUNDS_IN_AN_INSTANT):
         if run.ending is not None or (references > _MOST_REFERENCES and rounds > _FEWEST_ROUNDS):
             break
+        if polled and run.timers.elapsed < _SECONDS_OF_EVERY_WAIT:
+            clock = run.timers.now
         if any(strand.kind == "thread" for strand in run.strands.ready()):
             seen.clear()  # Its frames cannot be seen, so its step may be progress.
             _round(run)
@@ -33,15 +37,17 @@ def spins(harness: Harness, run: Run, time_passes: bool) -> bool:
                 break
         elif (digest, clock) not in seen:
             seen[digest, clock] = run.timers.now
-        elif time_passes and seen[digest, clock] == run.timers.now and run.timers.can_move_early():
+        elif time_passes and seen[digest, clock] == run.timers.now and _waits_for_time(run, polled):
             drive(run, _EarlyClock(run), run.steps + 1)  # A fair cycle lets the timers fire too.
             continue
         else:
             return True
         polled = run.timers.is_polled(lambda: _round(run))
-        if polled and run.timers.elapsed < _SECONDS_OF_EVERY_WAIT:
-            clock = run.timers.now
     return False
+
+
+def _waits_for_time(run: Run, polled: bool) -> bool:
+    return run.timers.can_move_early() or (polled and run.timers.elapsed < _SECONDS_OF_EVERY_WAIT)
 
 
 def _round(run: Run) -> None:
@@ -69,3 +75,18 @@ def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
 
     more = [run.strands.ready(), hash(random.getstate())]
     return harness.states.of(run, more, normalise)[:2]
+
+
+def check_loop(harness: Harness, recording: Recording) -> None:
+    """Raises `Diverged` if a proof's loop no longer ends where it began, as one that counts."""
+    if (prefix := Ending.prefix_of(recording.message)) is None:
+        return
+    follower, digests = Follower(recording.schedule, {}), []
+    with harness.begin(follower, recording.random_seed) as run:
+        for until in (prefix, steps_in(recording.schedule)):
+            while run.ending is None and run.steps < until:
+                drive(run, follower, until)
+            harness.states.of(run, ())  # A first look may find that more details count.
+            digests.append(harness.states.of(run, time_of(run)).digest)
+    if digests[0] != digests[1]:
+        raise Diverged(run.steps, f"the steps no longer return to the state after step {prefix:,}")

@@ -16,6 +16,7 @@ from hocket._execute.following import Diverged, narrate
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.loading import is_file
 from hocket._execute.settings import Settings
+from hocket._execute.spinning import check_loop
 from hocket._execute.targets import Target, TargetLike, resolve
 from hocket._explain.failure import Failure
 from hocket._search.result import Result
@@ -67,6 +68,8 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
         target, Settings(seed=saved.seed, faults=saved.faults, model=saved.model, out=None)
     ) as harness:
         run, story = _told(harness, saved)
+        if run.recording.kind == "livelock":
+            check_loop(harness, saved.recording)
     _check_steps(saved.story, story)
     was, end = saved.story.end, story.end
     # Line numbers move when a file is edited, so they are not compared.

@@ -1,6 +1,5 @@
 """Every state instead of every schedule, as SPIN and TLC search. `graph` says in what order."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
@@ -175,30 +174,37 @@ class Merging:
     ) -> None:
         if any(found.first.kind == "livelock" for found in coverage.tally.failures.values()):
             return
-        laps = 1 + _STEPS_TO_CONFIRM_A_LOOP // len(lap)
-        if not self._go_round(harness, Coverage(), start, lap * laps):
-            self.gap = "Some states seemed to form a loop, but the program did not keep to it."
+        laps = 2 + _STEPS_TO_CONFIRM_A_LOOP // len(lap)
+        if self._go_round(harness, Coverage(), start, lap, laps):
+            self._go_round(harness, coverage, start, lap, 1)
         else:
-            self._go_round(harness, coverage, start, lap)
+            self.gap = "Some states seemed to form a loop, but the program did not keep to it."
 
     def _go_round(
-        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap
+        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap, laps: int
     ) -> bool:
-        """Returns whether the program kept to these moves, in which case it is a livelock."""
-        moves: Iterator[tuple[Move, Digest]] = iter(lap)
-        first, expected = next(moves)
-        place = self.graph.places[start]
+        """Returns whether the program kept to these moves, in which case it is a livelock.
+
+        A worker's digests may not be this process's, so each lap is compared with the others.
+        """
+        graph, moves, ends = self.graph, iter(lap * laps), set[Digest | None]()
+        source, (move, target) = start, next(moves)
 
         def guide(crossing: Crossing, _: int) -> Move | None:
-            nonlocal expected
-            if crossing.edge.target != expected:
+            nonlocal source, move, target
+            if (
+                crossing.place is None
+                or crossing.place.options != graph.places[target].options
+                or crossing.edge.waiting != graph.edges[source][move].waiting
+            ):
                 return None
-            move, expected = next(moves, ((), b""))
-            if not move:
-                walk.run.end(Ending.loop(place.steps, walk.run.steps))
+            ends.update([crossing.edge.target] if target == start else ())
+            source, (move, target) = target, next(moves, ((), start))
+            if not move and len(ends) == 1:
+                walk.run.end(Ending.loop(graph.places[start].steps, walk.run.steps))
             return move
 
-        walk = Walk(harness.states, start, place, first, guide)
+        walk = Walk(harness.states, start, graph.places[start], move, guide)
         ending = coverage.run(harness, walk, steps=MOST_MAX_STEPS).ending
         return ending is not None and ending.kind == "livelock"
 
