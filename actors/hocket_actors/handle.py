@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import trio
 
-from hocket_actors.errors import InvalidRequest, Stopped, StoreError
+from hocket_actors.errors import InvalidRequest, OutcomeUnknown, Stopped, StoreError
 from hocket_actors.events import WaitBegan, WaitTimedOut
 from hocket_actors.identity import (
     ROOT_PATH,
@@ -96,7 +96,10 @@ class Handle:
             tree.publish(WaitTimedOut(self.agent, tuple(names.values())))
         if ids := tuple(status.result_id for status in final.values() if status.result_id):
             # The answer stands even if the store fails or is stuck. The result then stays unread.
-            with trio.move_on_at(deadline), contextlib.suppress(StoreError, Stopped):
+            with (
+                trio.move_on_at(deadline),
+                contextlib.suppress(StoreError, Stopped, OutcomeUnknown),
+            ):
                 await self._take_results(TakeResults(ids))
         return {target: final[name] for target, name in names.items() if name in final}
 

@@ -86,9 +86,13 @@ class Turn(Handle):
             await self._writing.wait()
 
     async def _take_results(self, message: TakeResults) -> None:
-        try:
+        async def take() -> None:
             async with self._rollout(for_wait=True):
                 await self._worker.on_take_results(message)
+
+        try:
+            # M7: a write that has begun cannot be cancelled, so the waiter must not make it.
+            await self._perform(f"take results of {self.agent}", take)
         except StaleStep:
             await super()._take_results(message)
 

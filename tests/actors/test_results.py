@@ -206,3 +206,19 @@ async def test_read_mail_leaves_what_follows_a_task_in_its_senders_order(bench, 
         await root.send(child, "after")
         await bench.acting_as(other).send(child, "another's")
         assert texts(await bench.acting_as(child).read_mail()) == ["before", "another's"]
+
+
+async def test_a_turns_wait_ends_in_time_although_its_write_is_stuck(bench, autojump_clock):
+    async def delegate(turn):
+        if turn.text == "delegate":
+            helper = await turn.spawn("helper", "help")
+            await trio.sleep(1)
+            bench.fail(Operation.ROLLOUT_APPEND, Fault.STALL)
+            began = trio.current_time()
+            waits.append((list(await turn.wait(helper, timeout=10)), trio.current_time() - began))
+
+    waits = []
+    async with bench.open(delegate) as root:
+        await root.spawn("job", "delegate")
+        await trio.sleep(20)
+        assert waits == [([(await root.list_agents("job/helper"))[0].agent], 10)]
