@@ -1,8 +1,11 @@
 """Invariants about how long a caller waits, and why it stops (M3, M7)."""
 
+import contextlib
+
 import trio
 
-from hocket_actors import Config, OutcomeUnknown, ThreadId, events
+from hocket_actors import Config, OutcomeUnknown, StoreError, ThreadId, events
+from hocket_actors.stores.rollout import decode
 from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
 from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, toggle
@@ -45,12 +48,14 @@ class NoMissedWakeUp(Invariant):
 
     name = "no-missed-wake-up"
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        self.finished: set[ThreadId] = set()
-
     @on(Booted)
     def forget(self, event: Booted) -> None:
+        # From the disk, as a crash can come between a write and its event.
+        self.finished: set[ThreadId] = set()
+        for thread, file in self.disk.rollouts.files.items():
+            with contextlib.suppress(StoreError):
+                if decode(thread, file.data).status.is_final:
+                    self.finished.add(thread)
         self.threads: dict[str, ThreadId] = {}
         self.unread = dict.fromkeys(self.disk.mail.unread(), True)
         self.changed: dict[str, float] = {}
