@@ -114,8 +114,8 @@ class Course:
             self.give_up_merging(merging.obstacle)
 
     def _take_turns(self, merging: Merging) -> None:
-        """Either may be far quicker than the other. Merging is, if most steps are private."""
-        share = 10 if merging.private_steps * 2 > merging.steps else 1
+        """Either may be far quicker than the other. Merging is, if many steps are private."""
+        share = 10 if merging.private_steps * 4 > merging.steps else 1
         runs = max(_FEWEST_RUNS_IN_A_TURN, self._counted // 2)
         is_mergings = self._current is not merging
         self._current = merging if is_mergings else self.stateless

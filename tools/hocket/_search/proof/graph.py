@@ -6,10 +6,13 @@ others that have. So one run tries many moves, and set-up is paid for once for a
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
+
+from hocket._search.proof.events import Event
 
 Digest = bytes
 # The place of a strand among those that can step, and then the option of each choice that follows.
@@ -19,6 +22,10 @@ Route = list[str | int]  # The path of each strand that is picked, and each opti
 
 START: Digest = b""
 EARLY = -1  # In a move, the clock, although some task could step.
+
+
+# Edges outlive their runs, so equal parts of them share one object.
+one_of: Any = lru_cache(maxsize=50_000)(lambda it: it)
 
 
 class Place(NamedTuple):
@@ -37,6 +44,9 @@ class Edge(NamedTuple):
     waiting: tuple[int, ...]
     read_the_clock: bool
     sites: frozenset[str]  # Of the steps that were taken as private.
+    # What its steps touch, and how many they are. None unless it could commute with another move.
+    footprint: Event | None = None
+    steps: int = 0
 
 
 class Crossing(NamedTuple):
@@ -55,6 +65,8 @@ class Graph:
     places: dict[Digest, Place] = attrs.Factory(dict)
     edges: dict[Digest, dict[Move, Edge]] = attrs.Factory(dict)
     queue: list[tuple[int, int, Digest]] = attrs.Factory(list)
+    # For each state, the moves with a footprint that lead to it.
+    sources: dict[Digest, list[tuple[Digest, int]]] = attrs.Factory(dict)
     tried: int = 0
     left: int = 0
     merges: int = 0
@@ -104,8 +116,51 @@ class Graph:
         ]
         self.untried[source] = (*(it for it in moves if it != move), *others)
         self.edges.setdefault(source, {})[move] = edge
+        if edge.footprint is not None and edge.target is not None:
+            self.sources.setdefault(edge.target, []).append((source, move[0]))
         self.tried += 1
         self.left += len(others) - 1
+
+    def deduce(self, state: Digest) -> list[Crossing]:
+        """Adds the moves from here that need no run, as three sides of their square are known.
+
+        If `a` and `b` commute at some state, then `b` after `a` leads where `a` after `b` does.
+        """
+        deduced = []
+        for source, a in self.sources.get(state, ()):
+            edges = self.edges[source]
+            if (
+                (first := edges.get((a,))) is None
+                or first.target != state
+                or a >= len(first.waiting)
+            ):
+                continue
+            for b, place in enumerate(first.waiting):
+                if (place,) in self.untried[state] and (
+                    edge := self._fourth_side(
+                        first, a, edges.get((b,)), self.places[state].runnable
+                    )
+                ):
+                    deduced.append(Crossing(state, (place,), (), edge, None))
+                    self.add(deduced[-1])
+        return deduced
+
+    def _fourth_side(self, first: Edge, a: int, other: Edge | None, runnable: int) -> Edge | None:
+        if not (other and other.target and other.footprint and first.footprint):
+            return None
+        last = self.edges.get(other.target, {}).get((other.waiting[a],))
+        if not (last and last.footprint) or first.footprint.conflicts(other.footprint):
+            return None
+        waiting = [-1] * runnable  # Of those that `a` made ready, the places are not known.
+        for here, there in zip(first.waiting, other.waiting, strict=True):
+            if here >= 0 and there >= 0:
+                waiting[here] = last.waiting[there]
+        # More steps may follow the two together than follow either alone.
+        footprint = other.footprint if last.steps == first.steps else None
+        sites = first.sites | other.sites | last.sites
+        return Edge(
+            last.target, one_of(tuple(waiting)), False, one_of(sites), footprint, other.steps
+        )
 
     def forget(self, sites: set[str]) -> None:
         """The moves that went past these sites must be made again."""

@@ -72,7 +72,7 @@ class Merging:
         details |= self.details
         if not self.graph.tried and self.news is None:
             self.details = frozenset(details)
-        if not self.must_look and (state := self.graph.earliest()) is not None:
+        if not self.must_look and (state := self._next_start()) is not None:
             move = self.graph.untried[state][0]
             walk = self._walk(harness, coverage, state, move, self._next_move)
             self.steps += len(walk.steps)
@@ -98,6 +98,18 @@ class Merging:
             self.graph.forget(sites)
             self._settled = 0
 
+    def _next_start(self) -> Digest | None:
+        while (state := self.graph.earliest()) is not None and not self._moves_to_run(state):
+            pass
+        return state
+
+    def _moves_to_run(self, state: Digest) -> tuple[Move, ...]:
+        if state in self.graph.places:
+            deduced = self.graph.deduce(state)
+            if self.news is not None:
+                self.news += deduced
+        return self.graph.untried[state]
+
     def _next_move(self, crossing: Crossing, last: int) -> Move | None:
         graph, target = self.graph, crossing.edge.target
         if target in graph.untried:
@@ -105,7 +117,7 @@ class Merging:
         graph.add(crossing)
         if self.news is not None:
             self.news.append(crossing)
-        if target is None or not (moves := graph.untried[target]):
+        if target is None or not (moves := self._moves_to_run(target)):
             return None
         return next((move for move in moves if move[0] == last), moves[0])
 
@@ -218,6 +230,8 @@ class _Shares:
 
     def take(self, spare: bool) -> Merging | None:
         whole, graph = self.whole, self.whole.graph
+        for *_, state in sorted(graph.queue):
+            graph.deduce(state)
         if whole.must_look:
             return None
         taken = {state for states in self._out.values() for state in states}

@@ -2,8 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
 
 from hocket._core import Strand, Strands, by_name, by_place, time_of
 from hocket._data.schedule import CLOCK
@@ -11,13 +9,21 @@ from hocket._execute.states import States
 from hocket._observe.state.naming import digest_of
 from hocket._search.proof.contention import StateFootprints, Step, site_of
 from hocket._search.proof.coverage import ProofScheduler
-from hocket._search.proof.graph import EARLY, START, Crossing, Digest, Edge, Move, Place, Route
+from hocket._search.proof.events import Event
+from hocket._search.proof.graph import (
+    EARLY,
+    START,
+    Crossing,
+    Digest,
+    Edge,
+    Move,
+    Place,
+    Route,
+    one_of,
+)
 
 # Where only one strand can step there is nothing to branch on, but a loop must still be noticed.
 _MOST_STEPS_UNCOMPARED = 16
-
-# Edges outlive their runs, so equal parts of them share one object.
-_shared: Any = lru_cache(maxsize=50_000)(lambda it: it)
 
 # Told each move as it ends, and the place of the strand that stepped last. Gives the next move.
 Guide = Callable[[Crossing, int], Move | None]
@@ -42,11 +48,11 @@ class Walk(ProofScheduler):
         self._position = 0
         self._expected: int | None = None if source == START else place.options
         self._source, self._move, self._company = source, move, place.company
+        self.steps: list[Step] = []
         self._begin_move([])
         self.difference = ""
         self.obstacle = ""  # Why some state could not be compared.
         self.references = self.private = 0
-        self.steps: list[Step] = []
         self.footprints = None
         if shared is not None:
             self.footprints = StateFootprints(self._step_ended, states.details)
@@ -167,7 +173,7 @@ class Walk(ProofScheduler):
             options.index(strand) if strand.steps == steps and strand in options else -1
             for strand, steps in self._runnable
         ]
-        company = _shared(self.footprints.company) if self.footprints else frozenset()
+        company = one_of(self.footprints.company) if self.footprints else frozenset()
         timed = self.run.timers.can_move()
         place = Place(
             self._route, self._position, self.run.steps, len(options), runnable, timed, company
@@ -199,7 +205,7 @@ class Walk(ProofScheduler):
 
     def _begin_move(self, ready: list[Strand]) -> None:
         self._runnable = [(strand, strand.steps) for strand in ready]
-        self._began = self._position
+        self._began, self._first_step = self._position, len(self.steps)
         self._widths: list[int] = []
         self._private: set[str] = set()
         self._chosen = self._uncompared = self._readings = 0
@@ -208,7 +214,14 @@ class Walk(ProofScheduler):
         self, target: Digest | None, waiting: Sequence[int], place: Place | None
     ) -> Crossing:
         read = self.run.timers.readings > self._readings
-        edge = Edge(target, _shared(tuple(waiting)), read, _shared(frozenset(self._private)))
+        edge = Edge(target, one_of(tuple(waiting)), read, one_of(frozenset(self._private)))
+        steps = self.steps[self._first_step :]
+        # A choice, or a step of the clock, adds to the route and not to these.
+        is_plain = len(steps) == self._position - self._began and target is not None
+        if is_plain and steps and not any(step.everything or step.disables for step in steps):
+            reads = frozenset().union(*[step.reads for step in steps])
+            writes = frozenset().union(*[(*step.writes, step.who) for step in steps])
+            edge = edge._replace(footprint=one_of(Event("", (), reads, writes)), steps=len(steps))
         return Crossing(self._source, self._move, tuple(self._widths), edge, place)
 
     def _step_ended(self) -> None:
