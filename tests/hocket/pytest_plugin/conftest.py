@@ -48,7 +48,7 @@ def project(pytester, monkeypatch):
     import anyio._backends._trio  # noqa: F401
 
     monkeypatch.setattr("sys.dont_write_bytecode", True)
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio -p no:detangle")
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.delenv("CI", raising=False)  # There pytest prints each failure twice.
     return Project(pytester)

@@ -83,3 +83,20 @@ def test_a_share_stays_within_a_tests_timeout(run):
         patch.setattr(budget, "_SHARE_OF_A_TIMEOUT", 0.000_03)
         result, _ = run("--hocket-all", "-k", "limited", more=limited)
     assert runs_of("test_limited", result) == 29
+
+
+def test_a_test_that_time_left_few_runs_is_not_counted_as_explored(run):
+    result, _ = run("--hocket-all", "--hocket-budget=0.03", "-k", "rich or single")
+    result.stdout.fnmatch_lines(
+        [
+            "Barely explored, as their time ran out*",
+            "  test_it.py::test_rich: * run*",
+            "10 tests explored, 10 on every schedule. Barely explored: 1, with under 50 runs each.",
+        ]
+    )
+
+
+@pytest.mark.parametrize("limit", ["--hocket-runs=3", "--hocket-budget=0.15"])
+def test_runs_that_were_asked_for_or_made_up_in_a_second_round_are_enough(run, limit):
+    result, _ = run("--hocket-all", limit, "-k", "rich or single")
+    result.stdout.fnmatch_lines(["11 tests explored, 10 on every schedule."])

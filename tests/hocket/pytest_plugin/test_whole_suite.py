@@ -144,6 +144,56 @@ def test_real_trio_decides_on_a_test_that_fails_on_every_schedule(project):
     assert len(project.traces()) == 1
 
 
+def test_a_lucky_run_on_real_trio_does_not_excuse_a_race(project):
+    project.write("""
+        async def test_wins_by_the_time_that_its_work_takes():
+            ready = []
+
+            async def start():
+                await trio.sleep(0.1)
+                await count_up(1)
+                ready.append(True)
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(start)
+                await count_up(1)
+                sum(range(200_000))
+                await trio.sleep(0.1)
+                assert ready
+    """)
+    result = project.run(*ALL)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["E*Replay: pytest*", "1 test explored*"])
+    result.stdout.no_fnmatch_line("*Not explored*")
+
+
+@pytest.mark.parametrize("shield", [False, True])
+@pytest.mark.parametrize("runner", ["trio", "anyio"])
+def test_a_deadlock_on_real_trio_leaves_nothing_behind_for_later_tests(project, runner, shield):
+    project.write(f"""
+        @pytest.fixture
+        def anyio_backend():
+            return "trio"
+
+        @pytest.mark.{runner}
+        async def test_deadlock():
+            with trio.CancelScope(shield={shield}):
+                await trio.Event().wait()
+
+        @pytest.mark.{runner}
+        async def test_next():
+            assert await count_up(1) == 1
+
+        def test_last():
+            import gc
+            gc.collect()
+            assert trio.run(count_up, 1) == 1
+    """)
+    result = project.run("--hocket-all", "-o", "hocket_step_seconds=0.1", "-Werror")
+    result.assert_outcomes(failed=1, passed=2)
+    result.stdout.fnmatch_lines(["deadlock: every task*", "2 tests explored, 1 on every schedule."])
+
+
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
 def test_the_summary_sorts_failures_by_whether_trios_batches_reach_them(project, workers):
     project.write("""
@@ -171,7 +221,7 @@ def test_the_summary_sorts_failures_by_whether_trios_batches_reach_them(project,
     result.stdout.fnmatch_lines(
         [
             "Failures that Trio's own batches reach:",
-            "  test_it.py::test_flaky: AssertionError*(* of 200 runs)",
+            "  test_it.py::test_flaky: AssertionError*(20 of * runs)",
             "Failures that need a task to fall behind*",
             "  test_it.py::test_assumes_an_order: AssertionError*",
             "2 tests explored*",

@@ -28,13 +28,14 @@ SUITES = tomllib.loads((HERE / "suites.toml").read_text())
 # The column of a test, by its outcome and by what Hocket told of it.
 _COLUMNS = {
     "Every schedule": ("passed", "hocket_every_schedule"),
+    "Barely sampled": ("passed", "hocket_barely"),
     "Sampled": ("passed", "hocket"),
     "Fail in Trio's batches": ("failed", "hocket_in_batches"),
     "Fail if a task falls behind": ("failed", "hocket_behind"),
     "Run as usual": ("passed", "hocket_unexplored"),
 }
 _OTHER = "Refused, hung or other"
-_EXPLORED = list(_COLUMNS)[:4]
+_EXPLORED = [column for column in _COLUMNS if column not in ("Barely sampled", "Run as usual")]
 _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_SUITE = 60, 1_800
 
 Outcomes = dict[str, dict[str, Any]]

@@ -9,6 +9,7 @@ from hocket._core.holdings import ONE_IN_A_RUN, CancelReason, MemoryChannelState
 from hocket._core.interception import (
     NAMED_ON_CREATION,
     Operation,
+    cancel_past_shields,
     direct_delivery,
     free_slot,
     intercept,

@@ -145,6 +145,17 @@ def start_worker(body: Callable[[], object]) -> None:
     cache.start_thread_soon(body, retire)
 
 
+def cancel_past_shields() -> None:
+    """Cancels the main task of a plain `trio.run`, and all below it."""
+    root: Any = trio.lowlevel.current_root_task()
+    statuses = [root.child_nurseries[-1].cancel_scope._cancel_status]
+    for status in statuses:
+        statuses += status._children
+    for status in statuses:
+        status._scope.shield = False
+    statuses[0]._scope.cancel()
+
+
 def name_thread(ident: int, name: str) -> None:
     if set_os_thread_name is not None:
         set_os_thread_name(ident, name)

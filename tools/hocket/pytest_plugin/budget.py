@@ -125,4 +125,4 @@ class Budget:
             if report.failed and summary.tells_of_a_failure(report):
                 item.ihook.pytest_runtest_logreport(report=report)
             elif report.when == "call" and report.passed and self._shares[item] is not first:
-                summary.add_runs(self._reports[item.nodeid], self._shares[item].runs)
+                summary.add_runs(self._reports[item.nodeid], self._shares[item].runs, report)

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -39,6 +40,7 @@ __tracebackhide__ = True
 # The limit on an ordinary run of a test that may not end, in units of `step_seconds`.
 _PATIENCE_WITH_A_LONG_RUN, _PATIENCE_WITH_A_FAILURE = 6, 2
 _FEWEST_RUNS_THAT_ALWAYS_FAIL = 5
+_RECOUNT = {"runs": 200, "seconds": 3.0}
 _MISHAPS = {"split": "a short read from TCP", "latency": "a slow packet", "fault": "a fault"}
 
 
@@ -50,6 +52,7 @@ class Case:
     options: Options
     unexplored: Unexplored | None = None
     _doubted: Result | None = None  # A failure that stands only if the ordinary run fails too.
+    _too_few_runs = 0  # Those of its shortest search, if time ran out before it had many.
 
     def __init__(self, supply: Supply, function: Callable[..., Any]) -> None:
         self.supply = supply
@@ -140,7 +143,30 @@ class Case:
 
     def search(self) -> None:
         program, target = self.target({})
-        self.conclude(self.finished(program, target, self.options.search(target, out=self.folder)))
+        result = self.options.search(target, out=self.folder)
+        self.note_depth(result, self.options.settings.runs)
+        if self._may_give_up and program.escaped is None and self._always_fails(target, result):
+            self._doubted = result
+        self.conclude(self.finished(program, target, result))
+
+    def _always_fails(self, target: Target, result: Result) -> bool:
+        """One schedule that passes makes it a race, which no lucky run on real Trio excuses."""
+        if len(result.failures) != 1 or result.outcomes or result.interrupted:
+            return False
+        trace = result.failures[0].details
+        if trace.nearest is not None or trace.trio_failures < trace.trio_runs:
+            return False
+        more = self.options.search(target, inf, keep_going=True, shrink=False, out=None, **_RECOUNT)
+        if more.interrupted:
+            raise KeyboardInterrupt(result.report())
+        return not more.outcomes and more.runs >= _FEWEST_RUNS_THAT_ALWAYS_FAIL
+
+    def note_depth(self, result: Result, asked: int | None) -> None:
+        """Only a limit on time ends a passing search this soon."""
+        if result.verdict == "passed" and not result.every_schedule:
+            enough = min(asked or summary.ENOUGH_RUNS, summary.ENOUGH_RUNS)
+            if result.runs < min(enough, self._too_few_runs or enough):
+                self._too_few_runs = result.runs
 
     def replay(self, path: Path, trace: Trace) -> Result:
         return self.replay_on(*self.target({}), path)
@@ -195,6 +221,8 @@ class Case:
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         text = " ".join([effort, *result.message.splitlines()])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
+        if self._too_few_runs:
+            summary.barely_explored(self.item, self._too_few_runs)
         for name in result.unreached:
             never = f"NEVER REACHED in {count(result.runs, 'run')}: {printable(name)}"
             summary.note(self.item, never)
@@ -206,25 +234,21 @@ class Case:
     def _give_up_if_due(self, result: Result) -> None:
         """An ordinary run takes over from a search with no verdict, and checks a suspect one.
 
-        A test that fails on each of Trio's own schedules is either broken, or relies on something
-        that the simulated world lacks. Real Trio tells which.
+        A test that fails whatever the schedule is either broken, or relies on something that the
+        simulated world lacks. Real Trio tells which.
         """
         step_seconds, failure = self.options.settings.step_seconds, result.failure
         if failure is None:
             is_long = result.stuck or result.verdict == "incomplete"
             seconds = _PATIENCE_WITH_A_LONG_RUN * step_seconds if is_long else None
             self.unexplored = Unexplored(result.message.partition("\n")[0], seconds)
-        elif (
-            failure.details.trio_failures
-            == failure.details.trio_runs
-            >= (_FEWEST_RUNS_THAT_ALWAYS_FAIL)
-        ):
+        elif self._doubted is not None:
             cause = (
-                "It passes there, but fails on every one of Trio's schedules in the simulated "
-                f"world, so it must rely on the real one: {shorten(failure.message, 100)}"
+                "It passed there, but failed on every schedule tried in the simulated world, so it "
+                "relies on the real one, such as on the time that its steps take: "
+                + shorten(failure.message, 100)
             )
             self.unexplored = Unexplored(cause, _PATIENCE_WITH_A_FAILURE * step_seconds)
-            self._doubted = result
         else:
             return
         raise _GiveUp

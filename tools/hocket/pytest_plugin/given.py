@@ -201,6 +201,7 @@ class GivenCase(Case):
         result = self.options.search(
             target, part, seed=seed, shrink=False, keep_going=False, out=None, **budget
         )
+        self.note_depth(result, budget.get("runs"))
         self._runs += result.runs
         self._seconds += result.seconds
         self._sometimes.update(result.sometimes)

@@ -1,13 +1,20 @@
 """Runs a test once as it would be run without Hocket, in place of a search that came to nothing."""
 
+import gc
 import signal
+import sys
 import threading
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import attrs
 import pytest
+import trio
+
+from hocket._core import cancel_past_shields
 
 __tracebackhide__ = True
 
@@ -52,14 +59,23 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
     if seconds is None or _SIGNAL is None or threading.current_thread() is not main:
         yield
         return
-    over = threading.Event()
+    over, alarms, was_in_trio = threading.Event(), 0, trio.lowlevel.in_trio_run()
+    message = (
+        f"Hocket could not finish a run of this test, and run as usual it had not ended "
+        f"after {seconds:g} s. If it is only slow, raise hocket_step_seconds or exempt it."
+    )
 
     def expire(*_: object) -> None:
-        if not over.is_set():
-            pytest.fail(
-                f"Hocket could not finish a run of this test, and run as usual it had not ended "
-                f"after {seconds:g} s. If it is only slow, raise hocket_step_seconds or exempt it."
-            )
+        """An exception in Trio's own loop would leave its run half open, so cancel that first."""
+        nonlocal alarms
+        if over.is_set():
+            return
+        alarms += 1
+        if alarms == 1 and trio.lowlevel.in_trio_run():
+            trio.lowlevel.current_trio_token().run_sync_soon(cancel_past_shields)
+            if trio.lowlevel.currently_ki_protected() or not trio.lowlevel.in_trio_task():
+                return
+        pytest.fail(message)
 
     def watch(patience: float) -> None:
         while not over.wait(patience):  # Again and again, as the test may catch anything.
@@ -71,7 +87,28 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
     watcher.start()
     try:
         yield
+    except BaseException as error:
+        over.set()
+        if not alarms or isinstance(error, KeyboardInterrupt):
+            raise
+        if trio.lowlevel.in_trio_run() and not was_in_trio:
+            _abandon_trios_run(error)
+        else:
+            raise pytest.fail.Exception(message) from error
     finally:
         over.set()
         watcher.join()
         signal.signal(_SIGNAL, before)
+    if alarms:
+        pytest.fail(message)
+
+
+def _abandon_trios_run(error: BaseException) -> None:
+    """It waits for a thread, say. It ends now, so that no later test hears of its remains."""
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        patch.setattr(sys, "unraisablehook", lambda _: None)
+        cause: BaseException | None = error
+        while cause is not None:
+            traceback.clear_frames(cause.__traceback__)
+            cause = cause.__context__
+        gc.collect()
