@@ -1,7 +1,6 @@
 """A command loads only what it needs, and reads its line just as Typer would."""
 
 import io
-import json
 import subprocess
 import sys
 
@@ -21,8 +20,7 @@ def read(command, line, how):
         return type(error), str(error)
     # Typer gives an absent list as an empty one, or as None, according to its version.
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    # An older one makes a path of its text only later.
-    return json.loads(json.dumps(given, default=str))
+    return {name: list(it) if type(it) is tuple else it for name, it in given.items()}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -71,7 +71,7 @@ def test_a_failure_under_every_schedule_has_no_nearest_pass():
 
     trace = explore(program).failure.details
     assert trace.nearest is None
-    assert trace.trio_failures == trace.trio_runs > 0
+    assert trace.trio_failures == trace.trio_runs == 20
 
 
 def test_keep_going_gives_the_rate_of_each_distinct_failure():

@@ -25,6 +25,7 @@ EventKind = Literal[
     "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split", "latency",
     "load", "change", "assign",
 ]  # fmt: skip
+_basename = lru_cache(maxsize=1_000)(os.path.basename)
 
 
 @attrs.frozen
@@ -58,7 +59,7 @@ class Place:
 
     @property
     def short(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return f"{_basename(self.file)}:{self.line}"
 
 
 @attrs.frozen

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ class Trace:
         )
 
 
+@cache  # It compiles a function for each class.
 def _converter() -> cattrs.Converter:
     converter = make_converter(omit_if_default=True)
     for kind in (str, int, bool):

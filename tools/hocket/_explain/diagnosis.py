@@ -25,6 +25,7 @@ from hocket._explain.shrinking import shrink
 from hocket._observe.narrator import Narrator
 
 _TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
+_TRIO_FAILURES = 20  # Enough to tell how common it is.
 
 
 def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool) -> Failure:
@@ -106,4 +107,6 @@ def _try_trio_batches(harness: Harness, failing: Recording) -> tuple[int, int]:
         run = sampler.run(runs)
         runs, steps = runs + 1, steps + run.steps
         failures += run.recording.signature == failing.signature
+        if failures == _TRIO_FAILURES:
+            break
     return runs, failures

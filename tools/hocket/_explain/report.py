@@ -116,6 +116,10 @@ class _Table:
     deciding: int | None = None
     racing: Sequence[int] = ()
     width: int = WIDTH
+    # By step and room. Steps are dropped one at a time until the rest fit.
+    _told: dict[tuple[int, int | None], list[tuple[list[str], str]]] = attrs.field(
+        factory=dict, init=False
+    )
 
     def steps_that_fit(self, room: int) -> list[Step]:
         essential = [*self.racing, *([self.deciding] if self.deciding else [])]
@@ -140,7 +144,9 @@ class _Table:
         for step in steps:
             name = padded(names[step.lane], name_width)
             lead = f"{self._mark(step)} {step.number:>{number_width}}  {name}"
-            for phrases, where in self._by_line(step, None if in_full else room):
+            if (key := (step.number, None if in_full else room)) not in self._told:
+                self._told[key] = list(self._by_line(step, key[1]))
+            for phrases, where in self._told[key]:
                 joined = "; ".join(phrases)
                 for text in [joined] if len(joined) + len(where) + 2 <= room else phrases:
                     rows.append((lead, text, where))

@@ -11,11 +11,15 @@ from itertools import compress
 from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
-from hocket._core.bytecode import JUMPS, NEVER_FALLS_THROUGH
 from hocket._core.frames import are_bound
 
 FRAME_OF = {GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame"}
 
+_NEVER_FALLS_THROUGH = frozenset(
+    {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"}
+    | {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
+)
+_JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs})
 _READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 
 
@@ -71,8 +75,8 @@ def _live_locals(code: CodeType) -> dict[int, frozenset[str]]:
     while changed:
         changed, following = False, frozenset[str]()
         for it in reversed(instructions):
-            names = frozenset[str]() if it.opname in NEVER_FALLS_THROUGH else following
-            if it.opcode in JUMPS:
+            names = frozenset[str]() if it.opname in _NEVER_FALLS_THROUGH else following
+            if it.opcode in _JUMPS:
                 names |= live[it.argval]
             if "FAST" in it.opname:  # Some instructions name two locals. Deleting one reads it.
                 used = [it.argval] if isinstance(it.argval, str) else it.argval
