@@ -45,3 +45,11 @@ def test_a_peer_is_credited_with_a_deadlock_but_not_with_a_race_that_it_misses(p
     cases = {case.name: case for case in finding.programs()}
     assert finding.PEERS[peer](cases["deadlock01"], 0, 20).runs == 1
     assert finding.PEERS[peer](cases["starved"], 0, 20) == finding.MISS
+
+
+def test_a_timed_report_is_the_whole_text(tmp_path):
+    from benchmarks import finding
+
+    (case,) = [case for case in finding.programs() if case.name == "lock_order"]
+    assert "deadlock" in finding.hocket_report(case, 0, 100, None)
+    assert "Replay:" in finding.hocket_report(case, 0, 100, str(tmp_path))

@@ -25,6 +25,7 @@ class Section(StrEnum):
     steps = auto()
     network = auto()
     programs = auto()
+    reports = auto()
     flaws = auto()
     crowds = auto()
     memory = auto()
@@ -77,6 +78,7 @@ def main(
         Section.steps: lambda: rates.step_costs(rounds),
         Section.network: lambda: [*sockets.echo_rates(rounds), *sockets.host_costs(rounds)],
         Section.programs: lambda: find("programs", own or finding.programs(), peers and not own),
+        Section.reports: lambda: finding.reports(list(finding.programs()), seeds, runs),
         Section.flaws: lambda: find("flaws", finding.flaws(), False),
         Section.crowds: lambda: scale.crowds(min(rounds, 5)),
         Section.memory: scale.memory,

@@ -6,17 +6,20 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from math import inf
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.programs import races, sctbench, twins
-from hocket import Refused, sweep
+from hocket import Refused, explore, sweep
 from hocket._execute.targets import scenarios
 
 _LEAST_SEEDS = 3
+_SLOW_SECONDS = 0.3  # A report that always takes longer gets only the least seeds.
 _LONG_RUNS = 200  # The most that are made of a program which takes hundreds of steps.
 _COMPARED = ("auto", "detangle")
 
@@ -32,7 +35,6 @@ class Case(NamedTuple):
 class Trial(NamedTuple):
     runs: float
     seconds: float  # From the call to the end of the first run that failed.
-    seconds_with_report: float
 
 
 class Budget(NamedTuple):
@@ -41,7 +43,7 @@ class Budget(NamedTuple):
     seconds_per_cell: float  # A slow tool gets fewer seeds.
 
 
-MISS = Trial(inf, inf, inf)
+MISS = Trial(inf, inf)
 Tool = Callable[[Case, int, int], Trial]
 Trials = dict[tuple[str, str], list[Trial]]  # By case and tool.
 
@@ -72,7 +74,7 @@ def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
         raise Refused(row["message"])
     if row["first_failure"] is None:
         return MISS
-    return Trial(row["first_failure"], row["cpu_seconds_to_failure"], row["cpu_seconds"])
+    return Trial(row["first_failure"], row["cpu_seconds_to_failure"])
 
 
 def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
@@ -86,7 +88,7 @@ def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
     except detangle.BugFound as found:
         # Its report begins by replaying the failure, which marks the end of its search.
         taken = found.report.runs
-        return Trial(taken, watch.starts[taken] - started, time.process_time() - started)
+        return Trial(taken, watch.starts[taken] - started)
     return MISS
 
 
@@ -100,7 +102,7 @@ def trio_trial(
     if watch.failure is None:
         return MISS
     taken, failed_at = watch.failure
-    return Trial(taken, failed_at - started, time.process_time() - started)
+    return Trial(taken, failed_at - started)
 
 
 PEERS: dict[str, Tool] = {
@@ -147,18 +149,53 @@ def figures(trials: Trials, what: str) -> Iterator[Figure]:
         times = (1000 * trial.seconds for trial in taken)
         yield Figure.of(f"CPU ms to the first failure: {what}", case, tool, times)
     cases = [case for case, tool in trials if tool == "detangle" and (case, "auto") in trials]
-    for case in cases:
-        for tool in ("auto", "detangle"):
-            times = (1000 * trial.seconds_with_report for trial in trials[case, tool])
-            yield Figure.of("CPU ms to an unshrunk report", case, tool, times)
-    for field, until in (("seconds", "the first failure"), ("seconds_with_report", "a report")):
-        wins = [
-            median(getattr(trial, field) for trial in trials[case, "auto"])
-            < median(getattr(trial, field) for trial in trials[case, "detangle"])
-            for case in cases
-        ]
-        if wins:
-            share = [100 * sum(wins) / len(wins)]
-            yield Figure.of(
-                "Programs on which Hocket is sooner than detangle, %", until, "auto", share
-            )
+    seconds = {key: [trial.seconds for trial in taken] for key, taken in trials.items()}
+    yield from _wins("the first failure", cases, seconds)
+
+
+def _wins(
+    until: str, cases: Sequence[str], seconds: Mapping[tuple[str, str], Sequence[float]]
+) -> Iterator[Figure]:
+    wins = [median(seconds[case, "auto"]) < median(seconds[case, "detangle"]) for case in cases]
+    if wins:
+        share = [100 * sum(wins) / len(wins)]
+        yield Figure.of("Programs on which Hocket is sooner than detangle, %", until, "auto", share)
+
+
+def hocket_report(case: Case, seed: int, runs: int, folder: str | None) -> str | None:
+    result = explore(case.target, seed=seed, runs=runs, shrink=folder is not None, out=folder)
+    return result.report() if result.failure else None
+
+
+def detangle_report(case: Case, seed: int, runs: int, folder: str | None) -> str | None:
+    import detangle
+
+    assert case.twin is not None
+    shrink = folder is not None
+    try:
+        detangle.explore(case.twin, seed=seed, runs=runs, shrink=shrink, database=folder or False)
+    except detangle.BugFound as found:
+        return str(found)
+    return None
+
+
+def reports(cases: Sequence[Case], seeds: int, runs: int) -> Iterator[Figure]:
+    """Each tool's public call, up to its text: bare, then shrinking and saving as by default."""
+    tools = {"auto": hocket_report, "detangle": detangle_report}
+    for until, is_full in (("an unshrunk report", False), ("a shrunk and saved report", True)):
+        seconds: dict[tuple[str, str], list[float]] = {}
+        for case, seed, name in product(cases, (0, *range(seeds)), tools):
+            warm, taken = (case.name, name) in seconds, seconds.setdefault((case.name, name), [])
+            if len(taken) == _LEAST_SEEDS and min(taken) > _SLOW_SECONDS:
+                continue
+            with TemporaryDirectory() as folder:  # Or detangle would start from a saved failure.
+                gc.collect(1)
+                started = time.process_time()
+                text = tools[name](
+                    case, seed, min(runs, case.most_runs), folder if is_full else None
+                )
+                if warm:
+                    taken.append(time.process_time() - started if text else inf)
+        for (case_name, name), taken in seconds.items():
+            yield Figure.of(f"CPU ms to {until}", case_name, name, (1000 * it for it in taken))
+        yield from _wins(until, [case.name for case in cases], seconds)
