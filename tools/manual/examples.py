@@ -84,7 +84,8 @@ def _environment() -> dict[str, str]:
         name: os.environ[name] for name in ("HOME", "TMPDIR", "PYTHONPATH") if name in os.environ
     }
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    fixed = {"COLUMNS": "100", "LINES": "24", "PYTHONUTF8": "1", "PYTEST_ADDOPTS": "-p no:asyncio"}
+    plugins = "-p no:asyncio -p no:detangle"  # The benchmarks install the second.
+    fixed = {"COLUMNS": "100", "LINES": "24", "PYTHONUTF8": "1", "PYTEST_ADDOPTS": plugins}
     return kept | fixed | {"PATH": path}
 
 
