@@ -6,9 +6,14 @@ Nothing is logged: two schedules differ only in what the places hold, and the ou
 import array
 import collections
 import contextvars
+import enum
 import hashlib
 import io
+import logging
 import math
+import numbers
+import re
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import trio
@@ -16,6 +21,7 @@ from trio.lowlevel import checkpoint
 
 import hocket
 
+math.patched = 0
 VALUES = (0, 1, 2)
 GLOBAL = 0
 VARIABLE = contextvars.ContextVar("variable")
@@ -142,6 +148,44 @@ def in_a_module():
         math.hidden = value
 
     return put, lambda: math.hidden
+
+
+class Shard(enum.Enum):
+    ONLY = 1
+
+
+def in_a_member_of_an_enum():
+    Shard.ONLY.hits = 0
+    return partial(setattr, Shard.ONLY, "hits"), lambda: Shard.ONLY.hits
+
+
+def in_a_logger():
+    logger = logging.Logger("hiding")
+    logger.hits = 0
+    return partial(setattr, logger, "hits"), lambda: logger.hits
+
+
+def in_a_patched_module():
+    def put(value):
+        vars(math)["patched"] = (0, 1, 2)[value]
+
+    put(0)
+    return put, lambda: math.patched
+
+
+def in_a_log():
+    log = hocket.Log()
+    return log.append, lambda: sum(log.of(numbers.Number)) % 3
+
+
+def in_a_match():
+    held = [re.compile("").match("ab")]
+    return lambda at: held.__setitem__(0, held[0].re.match("ab", at)), lambda: held[0].start()
+
+
+def in_a_cache():
+    cached = lru_cache(abs)
+    return cached, lambda: cached.cache_info().currsize % 3
 
 
 def in_a_bytearray():

@@ -1,5 +1,6 @@
 """A false promise of isolation is named, however rare the schedule that it would hide."""
 
+import functools
 import heapq
 import io
 import itertools
@@ -56,6 +57,15 @@ def add_one(box):
     box.flag += 1
 
 
+def add_and_look(box):
+    box.flag += 1
+    assert box.flag < 3
+
+
+class Box:
+    pass
+
+
 def box():
     return SimpleNamespace(flag=False)
 
@@ -83,7 +93,7 @@ def appending(key):
 FALSE = {
     "a list": (list, lambda log: log.append("a"), lambda log: log.append("b")),
     "a flag": (box, raise_flag, read_flag),
-    "the order of a dict": (dict, lambda it: it.update(a=1), lambda it: it.update(b=1)),
+    "a sum that is looked at": (box, add_and_look, add_and_look),
     "a heap": (lambda: [1, 2], heapq.heappop, heapq.heappop),
     "a counter in C": (itertools.count, next, next),
     "a generator": (lambda: (n for n in range(9)), next, next),
@@ -97,6 +107,10 @@ TRUE = {
     "a sum": (box, add_one, add_one),
     "two items": (lambda: [0, 0], lambda it: it.__setitem__(0, 1), lambda it: it.__setitem__(1, 2)),
     "two keys of a dict": (dict, declaring("a"), declaring("b")),
+    "two attributes": (Box, lambda it: setattr(it, "a", 1), lambda it: setattr(it, "b", 1)),
+    "a cache": (lambda: functools.lru_cache(abs), lambda it: it(1), lambda it: it(2)),
+    "addresses": (box, lambda _: (id([]), repr(Box())), lambda _: id({})),
+    "not a number": (box, lambda _: float("nan"), read_flag),
     "one key": (list, appending("a"), appending("a")),
     "a log": (hocket.Log, lambda log: log.append("a"), lambda log: log.append("b")),
 }
@@ -119,6 +133,34 @@ def test_the_refusal_names_the_object_and_both_lines():
     assert "box.flag is used at" in message
     assert "(`box.flag = True`)" in message
     assert "(`return box.flag`)" in message
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_new_keys_are_sharing_only_if_their_order_is_read(in_order):
+    async def program():
+        results = {}
+
+        async def work(name):
+            results[name] = name.upper()
+
+        await together(partial(work, "a"), partial(work, "b"))
+        if in_order:
+            return len("".join(results))
+        return sorted(results.items())
+
+    assert prove(program).verdict == ("refused" if in_order else "proved")
+
+
+def test_async_generators_of_their_own_are_no_sharing():
+    async def numbers():
+        for number in range(2):
+            await pause(1)
+            yield number
+
+    async def add_up():
+        return sum([number async for number in numbers()])
+
+    assert prove(partial(together, add_up, add_up)).verdict == "proved"
 
 
 def test_what_a_message_orders_is_no_sharing():

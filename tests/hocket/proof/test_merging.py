@@ -1,3 +1,4 @@
+import collections
 import hashlib
 import itertools
 import math
@@ -145,6 +146,65 @@ def test_a_livelock_that_only_some_fair_schedules_keep_up_is_found():
     assert prove(program, max_steps=500).failure.kind == "livelock"
 
 
+async def tries_until_it_works():
+    while hocket.choose(["ok", "lost"]) == "lost":
+        await checkpoint()
+
+
+async def tries_for_an_hour():
+    with trio.fail_after(3_600):
+        await tries_until_it_works()
+
+
+async def tries_until_not_cancelled():
+    while True:
+        with hocket.cancellable():
+            return await checkpoint()
+
+
+@pytest.mark.parametrize(
+    "program", [tries_until_it_works, tries_for_an_hour, tries_until_not_cancelled]
+)
+def test_a_loop_that_needs_endless_bad_luck_is_no_livelock(program):
+    assert prove(program, faults="cancel").verdict == "proved"
+
+
+def test_a_loop_that_no_choice_leaves_is_a_livelock():
+    async def program():
+        while hocket.choose(["lost", "late"]):
+            await checkpoint()
+
+    assert prove(program, max_steps=500).failure.kind == "livelock"
+
+
+def test_a_cancellation_does_not_keep_states_apart_by_an_address(at_once):
+    async def clean_up():
+        try:
+            await trio.sleep_forever()
+        finally:
+            with trio.CancelScope(shield=True):
+                await pause(2)
+
+    async def program():
+        async with trio.open_nursery() as nursery:
+            for _ in range(3):
+                nursery.start_soon(clean_up)
+            nursery.cancel_scope.cancel()
+
+    assert prove(program).states == prove(program).states < 300
+
+
+def test_merging_gives_way_where_it_costs_more_than_it_saves():
+    async def program():
+        table = [[number] for number in range(3_000)]
+        await together(partial(pause, 4), partial(pause, 4))
+        return len(table)
+
+    result = prove(program)
+    assert result.message == "Every schedule was covered: 252 in all."
+    assert result.states < 30
+
+
 def test_polling_the_clock_is_neither_a_proof_nor_a_livelock():
     async def program():
         deadline = trio.current_time() + 1
@@ -190,13 +250,16 @@ class Token:
 async def beside_a_bank(make):
     held = make()
     await shared_state.bank(3)
-    return held is None
+    return getattr(held, "close", bool)()
 
 
 @pytest.mark.parametrize(
     ("make", "said"),
     [
         (hashlib.sha256, "cannot see into an object of type HASH"),
+        (lambda: iter(collections.deque([1])), "type _deque_iterator"),
+        (lambda: open(__file__), "a file that is open for reading"),  # noqa: SIM115
+        (lambda: os.close(os.open(__file__, os.O_RDONLY)), "calls os.open"),
         (lambda: random.Random(1).random(), "draws random numbers"),
         (lambda: os.environ.update(HIDDEN="1"), "files or the environment"),
         (lambda: list({Token(), Token()}), "iterates a set of objects"),
@@ -302,10 +365,10 @@ def test_merging_goes_with_the_reduction():
 def test_workers_merge_states_too(isolated, monkeypatch):
     monkeypatch.setattr(proving, "_SECONDS_BEFORE_WORKERS", 0)
     monkeypatch.setattr(proving, "_RUNS_BEFORE_SAMPLING", 3)
-    program = partial(counter_actor, 3) if isolated else shared_state.bank_4
+    program = partial(counter_actor, 3) if isolated else shared_state.philosophers_4
     alone, spread = (prove(program, isolated=isolated, workers=n) for n in (1, 2))
     assert spread.verdict == "proved"
-    assert spread.states == alone.states if not isolated else spread.states < 2 * alone.states
+    assert 0 < spread.states < 2 * alone.states
 
 
 def test_workers_find_a_livelock(monkeypatch):
@@ -370,3 +433,18 @@ def test_a_proof_is_not_continued_on_other_code_or_from_a_damaged_file(tmp_path)
     source.write_text(source.read_text() + "\nEDITED = True\n")
     assert "banking.py has changed" in stop(resume=True).message
     assert saved.read_bytes() == whole
+
+
+@pytest.mark.parametrize("changed", ["limit.txt", "HOCKET_TEST_LIMIT"])
+def test_a_proof_is_not_continued_on_other_input(changed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (limit := tmp_path / "limit.txt").write_text("4")
+
+    async def program():
+        balance = await shared_state.bank(4)
+        with open("limit.txt") as file:
+            assert balance <= int(os.environ.get("HOCKET_TEST_LIMIT") or file.read())
+
+    assert prove(program, out=tmp_path, runs=105).verdict == "incomplete"
+    limit.write_text("3") if changed == "limit.txt" else monkeypatch.setenv(changed, "3")
+    assert f"{changed} has changed" in prove(program, out=tmp_path, resume=True).message

@@ -41,7 +41,7 @@ from hocket._core.runner import RESUME
 from hocket._core.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
 from hocket._core.shortcuts import Handed, is_cancelled, pause, suspend
 from hocket._core.stepping import ASYNCIO, drive
-from hocket._core.strand import Strand, by_name, by_place
+from hocket._core.strand import Strand, by_place
 from hocket._core.threads import Parked, Threads, ThreadStrand, is_atomic, new_baton
 from hocket._core.timers import TICK, Alarm, Timers
 from hocket._core.watchdog import Interrupt, OutOfTime, Stuck, is_being_debugged

@@ -64,7 +64,3 @@ by_path: Callable[[Strand], str] = attrgetter("path")
 def by_place(strand: Strand) -> tuple[int, str]:
     """Unlike `by_path`, this keeps siblings in order as their numbers gain a digit."""
     return len(strand.path), strand.path
-
-
-def by_name(strand: Strand) -> tuple[str, int, str]:
-    return str(strand.task.name) if strand.task else "", len(strand.path), strand.path

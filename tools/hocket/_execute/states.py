@@ -4,6 +4,8 @@ import dis
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress
+from operator import is_not
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -16,6 +18,8 @@ from hocket._observe.state.leftovers import Leftovers
 from hocket._observe.state.naming import Names, digest_of
 from hocket._observe.state.snapshot import Saved
 from hocket._world.sets import AGES
+
+_COST_OF_A_REFERENCE = 5  # In the units of `cost_of`.
 
 # A program whose code mentions one of these names may look at that detail.
 _LOOKING_AT = {
@@ -48,7 +52,8 @@ class States:
         self._walker = Walker(self.names, details)
         self._functions = self._objects = 0
         self._assigned: set[str] = set()
-        self._namespaces: list[object] = []
+        self._namespaces: list[tuple[Mapping[str, object], list[str], list[object]]] = []
+        self._size_of_a_look = 0
         self._beyond = ""
         self._read_the_code()
 
@@ -66,7 +71,7 @@ class States:
             tokens = self._tokens(run, [*holdings(run, order), *more], labels or {})
             if normalise is not None:
                 tokens = [normalise(it) if type(it) is float else it for it in tokens]
-            return State(digest_of(tokens), len(tokens))
+            return State(digest_of(tokens), len(tokens) + self._size_of_a_look)
         except Opaque as reason:
             return State(None, reason.size, str(reason))
 
@@ -97,8 +102,11 @@ class States:
         yield from self.changed(self._walker)
         for it in self.names.unwatched:
             yield (*self._walker.read(it),)
-        for names in map(vars, self._namespaces):
-            yield from [(name, names[name]) for name in sorted(self._assigned.intersection(names))]
+        for number, (names, mentioned, before) in enumerate(self._namespaces):
+            now = list(map(names.get, mentioned))
+            changed = compress(mentioned, map(is_not, now, before))
+            for name in sorted({*changed, *self._assigned.intersection(names)}):
+                yield number, name, names.get(name)
         if (anyio := sys.modules.get("anyio.lowlevel")) and run.runner.trio_token:
             yield vars(anyio)["_run_vars"].get(run.runner.trio_token)
 
@@ -121,9 +129,12 @@ class States:
         self._functions, self._objects = len(reach.functions), len(reach.objects)
         held = list(reach.objects.values())
         # The walker does not enter the standard library or Trio, where a program may yet assign.
-        self._namespaces = [it for it in held if reach.passes_over(it)]
-        for detail, names in _LOOKING_AT.items():
-            if not reach.names.isdisjoint(names.split()):
+        for names in [vars(it) for it in held if reach.passes_over(it)][len(self._namespaces) :]:
+            mentioned = sorted(reach.names.intersection(names))
+            self._namespaces.append((names, mentioned, list(map(names.get, mentioned))))
+        self._size_of_a_look = self._leftovers.cost_of_a_look() // _COST_OF_A_REFERENCE
+        for detail, words in _LOOKING_AT.items():
+            if not reach.names.isdisjoint(words.split()):
                 self.details.add(detail)
         if any(
             "__del__" in vars(it) for it in held if type(it) is type and not reach.passes_over(it)

@@ -27,7 +27,7 @@ _RULED_WAITS = (
     "Nursery._nested_child_finished.",
     "Endpoint.wait.",
 )
-_SMALLEST_ADDRESS = 2**32
+SMALLEST_ADDRESS = 2**32
 
 
 class Wait(NamedTuple):
@@ -143,7 +143,7 @@ def _lasting(key: object) -> Key:
     if key is None or isinstance(key, str | bytes | float):
         return key
     if isinstance(key, int):
-        return key if abs(key) < _SMALLEST_ADDRESS else "an address"
+        return key if abs(key) < SMALLEST_ADDRESS else "an address"
     if isinstance(key, tuple):
         return tuple(map(_lasting, key))
     if isinstance(key, Enum):

@@ -33,7 +33,7 @@ class Log(Sequence[T]):
 
     def of(self, kind: type[K]) -> list[K]:
         """The entries of this class since the latest `mark`, sorted by their `repr`."""
-        _look_at(_name(kind))
+        _look_at(_name(kind if type(kind) is type else object))  # An ABC is in no class's bases.
         return sorted((it for it in self._entries[self._mark :] if isinstance(it, kind)), key=repr)
 
     def __len__(self) -> int:

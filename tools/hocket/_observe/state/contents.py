@@ -5,6 +5,7 @@ must show, and no address may. A reader gives an object's type and what the obje
 """
 
 import gc
+import io
 import logging
 import random
 import re
@@ -12,9 +13,8 @@ import sys
 import types
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import Context, ContextVar, Token
-from enum import Enum
 from functools import _lru_cache_wrapper
 from typing import Any
 
@@ -48,7 +48,8 @@ _DESCRIPTORS = (
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType),
 )
-_ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
+_OF_LOGGING = ("manager", "parent", "_cache")
+ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _WITH_ADDRESSES = (CancelReason, trio.Cancelled)  # Each has the `repr` of a task.
 
 
@@ -64,24 +65,32 @@ def reader_for(kind: type) -> Reader:
         return _without_addresses(_exception(kind) if kind is trio.Cancelled else _plain(kind))
     if issubclass(kind, BaseException):
         return _exception(kind)
-    if issubclass(kind, Enum) and class_name(kind):
-        return lambda it: (kind, it._value_)
     if issubclass(kind, Strand):
         return lambda it: (Strand, it.kind, it.ready, it.task, getattr(it, "action", None))
     if issubclass(kind, logging.Logger):
-        return lambda it: (kind, it.name, it.level, it.disabled, it.handlers, it.filters)
+        return lambda it: (kind, *(pair for pair in vars(it).items() if pair[0] not in _OF_LOGGING))
+    if issubclass(kind, io.TextIOWrapper | io.BufferedReader | io.BufferedRandom):
+        return _file
+    if kind.__name__ == "_lru_list_elem":  # Its cache lists what it holds.
+        return lambda _: (kind,)
+    if kind.__name__ in ("async_generator_asend", "async_generator_athrow"):
+        return _resumption
     if shape.kind == "value":
         is_standard = module in ("builtins", "datetime", "decimal") or "pathlib" in module
-        return (lambda it: (kind, repr(it))) if is_standard else Refusal(kind)
+        return (
+            (lambda it: (kind, repr(it), getattr(it, "tzinfo", None)))
+            if is_standard
+            else Refusal(kind)
+        )
     if module in ("typing", "_abc") or kind in (types.GenericAlias, types.UnionType):
         return lambda it: (kind, *(() if module == "_abc" else gc.get_referents(it)))
     is_ours = module.partition(".")[0] == "hocket"
     if is_plain(kind) and (is_ours or not is_tool(module)):
         return _plain(kind)
-    if (module == "builtins" and kind.__name__.endswith("iterator")) or module == "_collections":
-        return (
-            _iterator if "__next__" in vars(kind) and "__reduce__" in vars(kind) else Refusal(kind)
-        )
+    if "__next__" in vars(kind) and "iterator" in kind.__name__:
+        # That of a deque or an OrderedDict remembers a count of changes, which nothing shows.
+        is_whole = module == "builtins" and "odict" not in kind.__name__
+        return _iterator if is_whole and "__reduce__" in vars(kind) else Refusal(kind)
     if is_ours and issubclass(kind, tuple):
         return lambda it: (kind, *it)
     if shape.kind == "open" or issubclass(kind, random.Random):
@@ -143,11 +152,12 @@ def _by_facets(kind: type, known: Sequence[facets.Facet]) -> Reader:
 
 
 def _without_addresses(read: Reader) -> Reader:
-    return lambda it: [_ADDRESS.sub("", x) if type(x) is str else x for x in _flat(read(it))]
+    return lambda it: [ADDRESS.sub("", x) if type(x) is str else x for x in _flat(read(it))]
 
 
-def _flat(held: Sequence[Any]) -> list[object]:
-    return [x for it in held for x in (it.values() if type(it) is dict else (it,))]
+def _flat(held: Iterable[Any]) -> Iterator[object]:
+    for it in held:
+        yield from it.values() if type(it) is dict else it if type(it) is tuple else (it,)
 
 
 def _exception(kind: type) -> Reader:
@@ -171,8 +181,20 @@ def _iterator(it: Any) -> Sequence[object]:
     try:
         _, *rest = it.__reduce__()
     except RuntimeError:  # Its collection has changed size, so it can only raise this again.
-        rest = []
+        rest = ["stale"]
     return (type(it), *rest, *gc.get_referents(it))
+
+
+def _resumption(it: object) -> Sequence[object]:
+    """Two references and a flag. The bytes after those are never set."""
+    memory, *held = facets.without_addresses(facets.ITERATOR.read(it))
+    return (type(it), memory[: 2 * tuple.__itemsize__ + 4], *held)
+
+
+def _file(it: Any) -> Sequence[object]:
+    if not it.closed and it.readable() and it not in (sys.stdout, sys.stderr):
+        raise Opaque("Hocket cannot see into a file that is open for reading")
+    return (type(it), repr(getattr(it, "name", None)), it.closed)
 
 
 def _class(kind: type) -> Sequence[object]:
@@ -219,6 +241,7 @@ _EXACTLY: dict[type, Reader] = {
     types.SimpleNamespace: lambda it: (types.SimpleNamespace, vars(it)),
     types.TracebackType: _traceback,
     re.Pattern: lambda it: (re.Pattern, it.pattern, it.flags),
+    re.Match: lambda it: (re.Match, it.re, it.string, it.regs, it.pos, it.endpos, it.lastindex),
     Context: _context,
     ContextVar: lambda it: (ContextVar, *gc.get_referents(it)),
     Token: lambda it: ("token", it.var, it.old_value, " used " in repr(it)),

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from traceback import walk_stack
 from typing import Any, NamedTuple
 
-from hocket._core import Function, Patches, active, current_frames, user_line
+from hocket._core import Function, Patches, active, current_frames, is_importing, user_line
 from hocket._data.errors import Refused
 from hocket._data.text import printable
 from hocket._observe.state.apart import apart_from_the_run
@@ -58,8 +58,13 @@ def _noting(paths: tuple[_Path, ...], original: Function) -> Function:
     name = original.__name__
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if active.run is not None and (name != "open" or _opens_to_write(args, kwargs)):
-            _journals[-1].note(paths, args, kwargs)
+        if active.run is not None:
+            if name != "open" or _opens_to_write(args, kwargs):
+                _journals[-1].note(paths, args, kwargs)
+            elif args and isinstance(args[0], str | os.PathLike) and not is_importing():
+                _journals[-1].files_read.add(os.path.abspath(args[0]))
+                if paths == (_CONTENT,):  # No object holds the position of a bare descriptor.
+                    active.run.hidden = "the program calls os.open"
         return original(*args, **kwargs)
 
     return call
@@ -82,6 +87,7 @@ class Journal:
         # What each path was: its mode, and its link's target or a copy of it. None if absent.
         self._before: dict[str, tuple[int, str] | None] = {}
         self._copies = ""
+        self.files_read: set[str] = set()
         self._patches = patches
         _journals.append(self)
         patches.callback(_journals.remove, self)

@@ -99,6 +99,14 @@ class Leftovers:
         self._promoted = set(map(id, self._seldom))
         self._seldom, self._seldom_cost, self.skipped = [], 0, False
 
+    @property
+    def files_read(self) -> set[str]:
+        return self._journal.files_read
+
+    def cost_of_a_look(self) -> int:
+        """At everything, in the units of `cost_of`."""
+        return sum(map(cost_of, self._always)) + self._seldom_cost
+
     def hidden_in(self, run: Run) -> str:
         """What state the latest run has had outside Python's objects."""
         if run.threads is not None:

@@ -6,14 +6,18 @@ receive do. And an object that cannot be seen into is here no reason to stop.
 
 import gc
 from collections.abc import Sequence
+from functools import _lru_cache_wrapper
+from operator import itemgetter
 from typing import Any
 
 from trio.lowlevel import Task
 
-from hocket._observe.state import suspended
+from hocket._observe.state import facets, suspended
 from hocket._observe.state.contents import Reader
 from hocket._observe.state.fingerprint import Walker
 from hocket._observe.state.naming import Names
+from hocket._observe.state.owners import is_tool
+from hocket._observe.state.shapes import is_plain, slots_of
 
 _NOT_THE_PROGRAMS = ("trio", "hocket._core", "hocket._world", "hocket._observe")
 
@@ -26,10 +30,13 @@ class OwnData(Walker):
     def _new_reader(self, kind: Any) -> Reader:
         if kind is Task:
             return lambda it: (it.coro, it.context)
-        if _is_foreign(kind.__module__):
+        if _is_foreign(kind.__module__) or kind is _lru_cache_wrapper:
             return lambda _: (kind,)
         if issubclass(kind, dict) and self._any_order_of_keys:
             return lambda it: sorted(dict.items(it), key=lambda item: self._rank(item[0]))
+        if is_plain(kind) and kind.__dictoffset__ and _is_the_programs(kind):
+            in_slots = facets.fields(slots_of(kind)).read  # Its attributes count in any order.
+            return lambda it: (kind, *in_slots(it), *sorted(vars(it).items(), key=itemgetter(0)))
         return super()._new_reader(kind)
 
     def _passing_over(self, refuse: Reader, it: object) -> Sequence[object]:
@@ -44,6 +51,11 @@ class OwnData(Walker):
             if not _is_foreign(it.cr_frame.f_globals.get("__name__")):
                 return (it,)
         return ()
+
+
+def _is_the_programs(kind: type) -> bool:
+    module = str(kind.__module__)
+    return not (is_tool(module) or module.startswith("hocket.") or module == "logging")
 
 
 def _is_foreign(module: object) -> bool:

@@ -84,7 +84,12 @@ def _shape_of(kind: type) -> Shape:
             return Shape("per run", known)
     if module.startswith("hocket._world.network") and not issubclass(kind, list | dict | deque):
         return Shape("per run", _added_in_python(kind))
-    if issubclass(kind, _OUTSIDE) or module in _DECLARATIONS or is_tool(module):
+    if (
+        kind.__name__ == "_lru_list_elem"
+        or issubclass(kind, _OUTSIDE)
+        or module in _DECLARATIONS
+        or is_tool(module)
+    ):
         return Shape("outside")
     added = _added_in_python(kind)
     if issubclass(kind, trio.lowlevel.Task | trio.Nursery):

@@ -1,15 +1,17 @@
 """Keeps a stopped proof in a file, so that `--resume` can go on from it.
 
 Half of a proof of one program and half of a proof of another prove nothing. So the file names the
-question, the versions and a digest of every source file that was loaded, and all must be the same.
+question, the versions and a digest of every file that was loaded or read, and none may change.
 """
 
 import hashlib
 import json
+import os
 import pickle
 import platform
 import sys
 import sysconfig
+from math import inf
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -46,19 +48,17 @@ def path_of(harness: Harness) -> Path | None:
 
 def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> None:
     checkpoint.course.coverage.tally.passing()
-    files = [
-        vars(it).get("__file__") for it in list(sys.modules.values()) if type(it) is ModuleType
-    ]
-    standard = sysconfig.get_path("stdlib")
+    modules = [it for it in list(sys.modules.values()) if type(it) is ModuleType]
+    loaded = [file for it in modules if isinstance(file := vars(it).get("__file__"), str)]
+    standard, unchanged_since = sysconfig.get_path("stdlib"), harness.settings.model.wall_clock
+    files = {file for file in loaded if "site-packages" in file or not file.startswith(standard)}
+    files |= harness.leftovers.files_read
     header = {
         "version": VERSION,
         "python": _python(),
         "start": harness.states.names.digest.hex(),
-        "sources": {
-            file: _digest_of(file)
-            for file in files
-            if isinstance(file, str) and ("site-packages" in file or not file.startswith(standard))
-        },
+        "files": {file: _digest_of(file, unchanged_since) for file in sorted(files)},
+        "environment": _environment(harness),
     }
     body = pickle.dumps(checkpoint, pickle.HIGHEST_PROTOCOL)
     header["body"] = hashlib.sha256(body).hexdigest()
@@ -94,9 +94,11 @@ def _difference(harness: Harness, header: dict[str, Any]) -> str:
         return f"its file is of version {describe(header['version'], 20)}, not {VERSION}"
     if header["python"] != _python():
         return f"it was begun with {describe(header['python'], 60, str)}"
-    for file, digest in header["sources"].items():
+    for file, digest in header["files"].items():
         if _digest_of(file) != digest:
             return f"{printable(file)} has changed"
+    for name, _ in sorted(_environment(harness).items() ^ header["environment"].items()):
+        return f"the environment variable {printable(name)} has changed"
     if header["start"] != harness.states.names.digest.hex():
         return "the program's globals or arguments are not what they were"
     return ""
@@ -106,9 +108,19 @@ def _python() -> str:
     return f"Python {platform.python_version()} and Trio {trio.__version__}"
 
 
-def _digest_of(file: str) -> str | None:
-    path = Path(file)
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else None
+def _environment(harness: Harness) -> dict[str, str]:
+    """The variables whose names are in the program's code. A value may be a secret."""
+    names = harness.leftovers.reach.names.intersection(os.environ)
+    return {name: hashlib.sha256(os.fsencode(os.environ[name])).hexdigest() for name in names}
+
+
+def _digest_of(file: str, unchanged_since: float = inf) -> str | None:
+    if not (path := Path(file)).is_file():
+        return None
+    if path.stat().st_mtime > unchanged_since:
+        return "edited during the proof"
+    with path.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:16]
 
 
 class _Unpickler(pickle.Unpickler):

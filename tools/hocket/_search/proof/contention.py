@@ -18,7 +18,7 @@ searched again without this.
 import gc
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import islice
+from itertools import count, islice
 from math import inf
 from types import CoroutineType
 from typing import Any, ClassVar, NamedTuple
@@ -32,7 +32,7 @@ from hocket._observe.rules import RuledFootprints
 from hocket._observe.state.fingerprint import message_for
 
 _EVERYTHING, _FRESH = "everything", "fresh"
-_INSPECTED, _NAMESAKES = "the statistics of ", "the paths of the tasks called "
+_INSPECTED, _PATHS = "the statistics of ", "the paths of tasks"
 _DRIVE = drive.__code__
 
 
@@ -145,7 +145,7 @@ class StateFootprints(RuledFootprints):
         inspected = (it.removeprefix(_INSPECTED) for it in details if it.startswith(_INSPECTED))
         super().__init__(on_step, frozenset(inspected))
         self._details = details
-        self.uses_paths = any(it.startswith(_NAMESAKES) for it in details)
+        self.uses_paths = _PATHS in details
         self._fresh: dict[int, int] = {}  # What this step has made, with the call that did.
         self.who: dict[Strand, str] = {}
         self.company = frozenset[str]()
@@ -167,7 +167,7 @@ class StateFootprints(RuledFootprints):
     def expect(self, company: frozenset[str]) -> None:
         """A name that holds an address is another in each run."""
         if company != self.company:
-            self._details.add(_NAMESAKES)
+            self._details.add(_PATHS)
 
     def cuts_others_short(self) -> bool:
         runner = self.run.runner
@@ -178,7 +178,7 @@ class StateFootprints(RuledFootprints):
     def step_ends(self, strand: Strand) -> None:
         """Names what the step has made, in a way that keeps little of the past.
 
-        A task goes by its own name, unless two have that name in one era. An object goes by the
+        A task goes by its own name, with a number if that is taken. An object goes by the
         call that made it, and by the task that it was presumably made for.
         """
         owner, named = strand, self.run.strands.named
@@ -197,10 +197,11 @@ class StateFootprints(RuledFootprints):
         super().step_ends(strand)
 
     def _name_task(self, strand: Strand, name: str) -> None:
-        by_path = f"{_NAMESAKES}{name}" in self._details or _NAMESAKES in self._details
-        who = strand.path if by_path else f"'{name}'"
-        if who in self.company:
-            self._details.add(f"{_NAMESAKES}{name}")
+        if self.uses_paths:
+            who = strand.path
+        else:
+            who = next(it for n in count() if (it := f"'{name}'{n or ''}") not in self.company)
+            self.writes.add(("task", name))  # Which of two namesakes is the first must not vary.
         self.who[strand] = who
         self.company |= {who}
 

@@ -18,8 +18,9 @@ from hocket._search.proof.merging import Merging
 _FIRST_BOUNDS = (1, 2, 3)
 _RUNS_BEFORE_MERGING, _REDUCED_RUNS_BEFORE_MERGING = 100, 30
 _RUNS_FOR_EACH_OUTCOME = 3
-_RUNS_TO_SHOW_ITS_WORTH, _FEWEST_MERGES = 300, 0.02  # The second is a share of the moves.
-_FEWEST_RUNS_IN_A_TURN = 200
+_MOVES_TO_SHOW_ITS_WORTH, _FEWEST_MERGES = 2_000, 0.02  # The second is a share of the moves.
+_MOST_OVERRUN = 4  # Of the guess at the cost without merging, which may be far too low.
+_SHORTEST_TURN = 100_000  # In the steps of `Coverage.cost`.
 
 
 @attrs.define
@@ -35,7 +36,8 @@ class Course:
     covered_bound: float = -1
     finished_by: Algorithm | None = None
     merging_runs: int = 0
-    _counted: int = 0
+    _merging_cost: int = 0
+    _counted: tuple[int, int] = 0, 0
     _turn_ends: float = 0
     _current: Algorithm | None = None
 
@@ -51,16 +53,20 @@ class Course:
 
     def current(self) -> Algorithm:
         """The algorithm whose turn it is. Ask again after each run, or each round of jobs."""
-        runs = self.coverage.tally.runs
-        self.merging_runs += (runs - self._counted) * (self._current is self.merging)
-        self._counted = runs
+        runs, cost = self.coverage.tally.runs, self.coverage.cost
+        if self.merging is not None and self._current is self.merging:
+            self.merging_runs += runs - self._counted[0]
+            self._merging_cost += cost - self._counted[1]
+        self._counted = runs, cost
         if self.merging is None:
             self._consider_merging()
         else:
             self._review(self.merging)
-        if self.merging is None or self.stateless is None or not self.reduced:
+        if self.merging is None or self.stateless is None:
             self._current = self.merging or self.stateless
-        elif runs >= self._turn_ends:
+        elif not self.reduced:
+            self._current = self.stateless if self._is_quicker_without_merging() else self.merging
+        elif cost >= self._turn_ends:
             self._take_turns(self.merging)
         assert self._current is not None
         return self._current
@@ -105,18 +111,29 @@ class Course:
         self.coverage.cut_off = self.coverage.stranded = 0
 
     def _review(self, merging: Merging) -> None:
-        is_fruitless = merging.graph.merges < _FEWEST_MERGES * merging.graph.tried
+        graph = merging.graph
+        is_fruitless = (
+            graph.tried >= _MOVES_TO_SHOW_ITS_WORTH and graph.merges < _FEWEST_MERGES * graph.tried
+        )
         if self.reduced and (merging.has_cycles or self.coverage.cut_off):
             self._merge_alone()
         elif merging.has_cycles or self.coverage.cut_off:
             self.stateless = self.split = None
-        elif self.stateless and self.merging_runs >= _RUNS_TO_SHOW_ITS_WORTH and is_fruitless:
+        elif self.stateless and is_fruitless:
             self.give_up_merging(merging.obstacle)
+
+    def _is_quicker_without_merging(self) -> bool:
+        """Large states may take longer to compare than a few schedules to run."""
+        coverage, tally = self.coverage, self.coverage.tally
+        guess = coverage.most_schedules * tally.steps // max(1, tally.runs)
+        spent = coverage.cost - self._merging_cost
+        return self._merging_cost > guess > spent // _MOST_OVERRUN
 
     def _take_turns(self, merging: Merging) -> None:
         """Either may be far quicker than the other. Merging is, if many steps are private."""
-        share = 10 if merging.private_steps * 4 > merging.steps else 1
-        runs = max(_FEWEST_RUNS_IN_A_TURN, self._counted // 2)
+        share = 25 if merging.private_steps * 4 > merging.steps else 1
+        cost = self.coverage.cost
+        turn = max(_SHORTEST_TURN, cost // 2)
         is_mergings = self._current is not merging
         self._current = merging if is_mergings else self.stateless
-        self._turn_ends = self._counted + (runs if is_mergings else runs // share)
+        self._turn_ends = cost + (turn if is_mergings else turn // share)

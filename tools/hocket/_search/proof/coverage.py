@@ -34,9 +34,15 @@ class Coverage:
     stranded: int = 0  # The tasks of those runs, which had to be cancelled.
     bounded: bool = False
     effort: int = 0  # Spent on comparing states, in steps.
+    most_schedules: int = 0  # As if every run had as many decisions as the one with most.
     hidden: str = ""  # What some run has had that no digest of a state would show.
     specimens: list[Recording] = attrs.Factory(list)  # Of a reduced search, the unusual first.
     lengths_seen: set[tuple[str, int]] = attrs.Factory(set)
+
+    @property
+    def cost(self) -> int:
+        """In steps, and not in seconds, so that one program gives one search."""
+        return self.tally.steps + self.effort
 
     def run(
         self,

@@ -3,25 +3,51 @@
 A task that is ready stays so until it steps. So a strongly connected component (Tarjan, 1972) has a
 fair cycle just if each task that is ready in one of its states can step without leaving it. A task
 has no name in a state, only a place, so it is followed along the edges (Emerson and Sistla, 1997).
+
+No fault need strike for ever, and no choice need come out one way for ever. So a component is first
+cut down to the steps that stay in it whatever is chosen (end components: de Alfaro, 1997).
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from hocket._search.proof.graph import Digest, Edge, Graph, Move
 
+Component = dict[Digest, dict[Move, Edge]]  # Some states, each with some of its edges.
 Lap = list[tuple[Move, Digest]]  # Each move, and the state that it leads to.
 
 
-def cyclic_components(graph: Graph, states: Iterable[Digest]) -> Iterator[set[Digest]]:
-    """Among these states alone."""
-    low: dict[Digest | None, int] = dict.fromkeys(states, 0)  # Positive while on the stack.
+def end_components(graph: Graph, states: Iterable[Digest]) -> Iterator[Component]:
+    parts = [{state: graph.edges.get(state, {}) for state in states}]
+    while parts:
+        part = parts.pop()
+        for members in cyclic_components(part):
+            kept = {
+                state: _staying(graph, state, part[state], members) for state in sorted(members)
+            }
+            if all(len(edges) == len(part[state]) for state, edges in kept.items()):
+                yield kept
+            else:
+                parts.append(kept)
+
+
+def _staying(
+    graph: Graph, state: Digest, edges: dict[Move, Edge], members: set[Digest]
+) -> dict[Move, Edge]:
+    leaving = {move[0] for move, edge in edges.items() if edge.target not in members}
+    leaving.update(move[0] for move in graph.untried[state])
+    first_fault = max(1, graph.places[state].runnable)
+    return {m: edge for m, edge in edges.items() if m[0] < first_fault and m[0] not in leaving}
+
+
+def cyclic_components(part: Component) -> Iterator[set[Digest]]:
+    low: dict[Digest | None, int] = dict.fromkeys(part, 0)  # Positive while on the stack.
     stack: list[Digest] = []
 
     def enter(state: Digest) -> tuple[Digest, int, Iterator[Edge]]:
         stack.append(state)
         low[state] = len(stack)
-        return state, len(stack), iter(graph.edges.get(state, {}).values())
+        return state, len(stack), iter(part[state].values())
 
     for root in list(low):
         path = [enter(root)] if root is not None and not low[root] else []
@@ -41,39 +67,33 @@ def cyclic_components(graph: Graph, states: Iterable[Digest]) -> Iterator[set[Di
                 component = set(stack[height - 1 :])
                 del stack[height - 1 :]
                 low.update(dict.fromkeys(component, -1))
-                if len(component) > 1 or any(_inside(graph, state, component)):
+                if len(component) > 1 or any(it.target == state for it in part[state].values()):
                     yield component
 
 
-def fair_lap(graph: Graph, component: Collection[Digest], start: Digest) -> Lap | None:
+def fair_lap(graph: Graph, component: Component, start: Digest) -> Lap | None:
     """From `start` back to it, with a step of each strand that is ready there."""
     lap: Lap = []
     state, waiting = start, list(range(graph.places[start].runnable))
     while waiting:
-        path = _shortest(graph, component, state, waiting[0], lambda _, place: place < 0)
+        path = _shortest(component, state, waiting[0], lambda _, place: place < 0)
         if path is None:
             return None
         for move, target in path:
-            places = graph.edges[state][move].waiting
+            places = component[state][move].waiting
             state, waiting = target, [places[it] for it in waiting if places[it] >= 0]
         lap += path
     if state != start or not lap:
-        lap += _shortest(graph, component, state, -1, lambda it, _: it == start) or []
+        lap += _shortest(component, state, -1, lambda it, _: it == start) or []
     return lap
 
 
-def _inside(graph: Graph, state: Digest, part: Collection[Digest]) -> Iterator[tuple[Move, Edge]]:
-    return (it for it in graph.edges.get(state, {}).items() if it[1].target in part)
-
-
-def reads_the_clock(graph: Graph, component: Collection[Digest]) -> bool:
-    edges = (edge for state in component for _, edge in _inside(graph, state, component))
-    return any(edge.read_the_clock for edge in edges)
+def reads_the_clock(component: Component) -> bool:
+    return any(edge.read_the_clock for edges in component.values() for edge in edges.values())
 
 
 def _shortest(
-    graph: Graph,
-    component: Collection[Digest],
+    component: Component,
     start: Digest,
     place: int,
     is_goal: Callable[[Digest, int], bool],
@@ -83,7 +103,7 @@ def _shortest(
     came_from: dict[tuple[Digest, int], tuple[Move, tuple[Digest, int]] | None] = {queue[0]: None}
     while queue:
         state, place = node = queue.popleft()
-        for move, edge in _inside(graph, state, component):
+        for move, edge in component[state].items():
             assert edge.target is not None
             following = edge.target, edge.waiting[place] if place >= 0 else -1
             if is_goal(*following):

@@ -7,7 +7,7 @@ departure than its parent, after all the others.
 """
 
 from contextlib import AbstractContextManager, nullcontext
-from math import inf
+from math import inf, prod
 
 import attrs
 
@@ -16,6 +16,8 @@ from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Stateless
 from hocket._search.proof.coverage import Coverage, ProofScheduler
+
+_MOST_COUNTED = 100  # Decisions. With more, a guess at the number of schedules is vast anyway.
 
 # The option taken at each decision that departs, by the decision's number.
 Departures = dict[int, int]
@@ -107,6 +109,9 @@ class Exhaustive(Stateless):
         scheduler = _Departing(departures)
         scheduler.repeat = len(departures) <= self.already_covered
         run = coverage.run(harness, scheduler)
+        coverage.most_schedules = max(
+            coverage.most_schedules, prod(scheduler.widths[:_MOST_COUNTED])
+        )
         first = max(departures, default=-1) + 1
         if parent and scheduler.widths[:first] != parent.widths[:first]:
             raise not_deterministic(f"by step {run.steps:,}, other tasks were ready than before")

@@ -6,6 +6,7 @@ do, and objects written in C change unseen. So those are run in both orders and 
 """
 
 import linecache
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, product
@@ -19,15 +20,21 @@ from hocket._execute.following import Diverged, Follower, follow
 from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
 from hocket._observe.accesses.tracing import Tracer
+from hocket._observe.footprints import SMALLEST_ADDRESS
 from hocket._observe.rules import RuledFootprints
 from hocket._observe.state.apart import apart_from_the_run
-from hocket._observe.state.contents import Opaque
+from hocket._observe.state.contents import ADDRESS, Opaque
+from hocket._observe.state.naming import digest_of
 from hocket._observe.state.own_data import OwnData
 from hocket._search.proof.events import Event, HappensBefore
 
 # For all of a proof's runs together.
 _MOST_TRACED_STEPS, _MOST_SWAPPED_STEPS, _MOST_PAIRS = 4_000, 10_000, 200_000
 _STEPS_OF_A_COMPARISON = 20
+_IN_ANY_ORDER = (
+    r"\b(sorted|len|sum|set|frozenset|all|any)\({0}|{0}\.(get|setdefault|pop|update)\(|{0}\["
+    r"|{0} [=!]=|[=!]= {0}|\b(if|assert) (not )?(\S+ (not )?in )?{0}"
+)
 
 
 class Sharing(NamedTuple):
@@ -37,8 +44,7 @@ class Sharing(NamedTuple):
 
     def __str__(self) -> str:
         first, second = (
-            f"{line.short} (`{shorten(linecache.getline(line.file, line.number).strip(), 60)}`)"
-            for line in (self.first, self.second)
+            f"{line.short} (`{shorten(_code_at(line), 60)}`)" for line in (self.first, self.second)
         )
         return printable(f"{self.name} is used at {first} and, in another task, at {second}")
 
@@ -49,12 +55,15 @@ class _Traced(RuledFootprints):
         self.order = HappensBefore()
         self.steps: list[Step] = []
         self.lines: list[Line] = []
+        self._places: dict[Line, int] = {}
         self._focused = harness.focused
         self._tracer = Tracer(harness.roots, steps_in(recording.schedule), self._place)
 
     def _place(self, line: Line) -> int:
-        self.lines.append(line)
-        return len(self.lines) - 1
+        if line not in self._places:
+            self._places[line] = len(self.lines)
+            self.lines.append(line)
+        return self._places[line]
 
     def run_begins(self, run: Run) -> None:
         super().run_begins(run)
@@ -68,7 +77,7 @@ class _Traced(RuledFootprints):
         super().step_begins(strand)
         explored = self.run.marker.depth > 0 or not self._focused
         self.steps.append(Step(self.run.steps, strand.path, explored=explored))
-        self._tracer.step_begins(self.run, self.steps[-1], explored)
+        self._tracer.step_begins(self.run, self.steps[-1], wanted=True)
 
     def step_ends(self, strand: Strand) -> None:
         self._tracer.step_ends()
@@ -134,7 +143,9 @@ def _trace(harness: Harness, recording: Recording) -> _Traced | None:
 
 
 def _unordered_pairs(traced: _Traced) -> Iterator[_Pair]:
-    busy = [position for position, step in enumerate(traced.steps) if step.accesses]
+    busy = [
+        position for position, step in enumerate(traced.steps) if step.accesses and step.explored
+    ]
     for first, second in combinations(busy, 2):
         if second < len(traced.order.events) and not traced.order.precedes(first, second):
             one, other = traced.steps[first].accesses, traced.steps[second].accesses
@@ -154,19 +165,22 @@ def _suspicions(
         if not (early.is_write or late.is_write):
             if early.value.startswith("<") and "Channel>" not in early.value:
                 yield 2, early, late
-        elif _only_reads_what_changes(early, one, late) or _only_reads_what_changes(
-            late, other, early
-        ):
+        elif _reads_what_changes(early, one, late) or _reads_what_changes(late, other, early):
             yield 0, early, late
         else:
             yield 1, early, late
 
 
-def _only_reads_what_changes(read: Access, beside: Sequence[Access], write: Access) -> bool:
-    """Any use of a container counts as a read of all of it, so that settles nothing."""
+def _reads_what_changes(read: Access, beside: Sequence[Access], write: Access) -> bool:
+    """The read in `total += 1` settles nothing, nor does a use of a container as a whole."""
     is_exact = read.part == write.part and (bool(read.part) or read.value[:1] not in "[{s")
-    updates = any(it.is_write and overlap(it, read) for it in beside)
-    return is_exact and not updates and write.before != write.value and not write.of_library
+    updates = any(it.is_write and it.place == read.place and overlap(it, read) for it in beside)
+    return (
+        is_exact
+        and not (updates or read.is_write)
+        and write.before != write.value
+        and not write.of_library
+    )
 
 
 class _Sending(RuledFootprints):
@@ -188,14 +202,37 @@ def _commute(harness: Harness, pair: _Pair, traced: _Traced, schedule: Schedule)
         steps.append([entry]) if isinstance(entry, str) else steps[-1].append(entry)
     order, both = traced.order, (pair.first, pair.second)
     before = [it for it in range(pair.second) if any(order.precedes(it, last) for last in both)]
-    # Two steps that each declare a key may add to one dict, as long as nobody reads its order.
     keys = [order.events[it].reads | order.events[it].writes for it in both]
     declare = all(any(type(key) is tuple and key[0] == "declared" for key in it) for it in keys)
+    any_order = declare or not _order_of_keys_is_read(traced, both)
     one, other = (
-        _state_after(harness, [entry for it in (*before, *last) for entry in steps[it]], declare)
+        _state_after(harness, [entry for it in (*before, *last) for entry in steps[it]], any_order)
         for last in (both, both[::-1])
     )
     return one == other
+
+
+def _order_of_keys_is_read(traced: _Traced, positions: Sequence[int]) -> bool:
+    """Whether these steps add keys to a dict that some line may iterate as it is."""
+    writes = [it for at in positions for it in traced.steps[at].accesses if it.is_write]
+    dicts = {it.holder for it in writes if it.part.startswith("[") and not it.before}
+    for it in (access for step in traced.steps for access in step.accesses):
+        if it.holder in dicts and not it.part and not it.is_write:
+            name, code = re.escape(it.name), _code_at(traced.lines[it.place or 0])
+            if re.search(rf"(?<![\w.]){name}\b", re.sub(_IN_ANY_ORDER.format(name), "", code)):
+                return True
+    return False
+
+
+def _code_at(line: Line) -> str:
+    return linecache.getline(line.file, line.number).strip()
+
+
+def _without_address(token: object) -> object:
+    """Two orders of allocation give two addresses, which is no sharing."""
+    if type(token) is int and token >= SMALLEST_ADDRESS and not token % 8:
+        return None
+    return ADDRESS.sub("", token) if type(token) is str else token
 
 
 def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) -> object:
@@ -214,6 +251,6 @@ def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) 
                 task for _, task in sorted((it.path, it.task) for it in run.runner.tasks.values())
             ]
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
-            state = walker.tokens(roots, {})
+            state = digest_of(list(map(_without_address, walker.tokens(roots, {}))))
         sending.sent.clear()
     return state

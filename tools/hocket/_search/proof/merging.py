@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import attrs
 
@@ -146,15 +146,14 @@ class Merging:
         self._next_look = 2 * graph.tried
         if is_complete := not graph.left:
             self._settled = len(graph.untried)
-        for component in cycles.cyclic_components(graph, states):
-            self.has_cycles = True
-            if self.contention:
-                return
+        cyclic = list(cycles.cyclic_components({it: graph.edges.get(it, {}) for it in states}))
+        self.has_cycles |= bool(cyclic)
+        for component in () if self.contention else cycles.end_components(graph, chain(*cyclic)):
             start = min(component, key=lambda state: (graph.places[state].length, state))
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
-            timed = [state for state in sorted(component) if graph.places[state].timed]
-            polls_the_clock = cycles.reads_the_clock(graph, component)
+            timed = [state for state in component if graph.places[state].timed]
+            polls_the_clock = cycles.reads_the_clock(component)
             if not (timed or polls_the_clock):
                 self._show_livelock(harness, coverage, start, lap)
             elif is_complete:

@@ -101,6 +101,10 @@ class Proof(Search):
     def states(self) -> int:  # type: ignore[override]
         return self.course.merging.states if self.course.merging else 0
 
+    @property
+    def _most_runs(self) -> float:
+        return self._runs_before + (self.settings.runs or inf)
+
     def search(self) -> Verdict:
         path, control = checkpoints.path_of(self.harness), self.harness.control
         if self.settings.resume:
@@ -133,7 +137,9 @@ class Proof(Search):
     def _verdict_of_the_search(self) -> Verdict:
         settings, course = self.settings, self.course
         if course.reduced:
-            self._continue(lambda: self.tally.runs - self._runs_before >= _RUNS_BEFORE_SAMPLING)
+            # Sampling also shows which details count, and merging starts again for a late one.
+            until = self._runs_before + _RUNS_BEFORE_SAMPLING
+            self._continue(lambda: self.tally.runs >= until or course.merging is not None)
             if (course.finished_by and not self.tally.failures) or not self._must_stop():
                 self._check_isolation(claimed_complete=course.finished_by is not None)
         self._continue()
@@ -198,7 +204,7 @@ class Proof(Search):
         split = (course.split if is_stateless else None) or algorithm.split()
         course.split = split if is_stateless else course.split
         self._estimate, self._is_whole = split.fraction, False
-        spreader = Spreader(self._pool, algorithm, split)
+        spreader = Spreader(self._pool, algorithm, split, self._most_runs)
         is_empty = spreader.work(self.coverage, is_over, self.progress, self.deadline)
         self._is_whole = True
         return is_empty if is_stateless else algorithm.finished
@@ -238,14 +244,14 @@ class Proof(Search):
 
     def _must_stop(self) -> bool:
         settings, tally, coverage = self.settings, self.tally, self.coverage
-        effort = tally.steps + coverage.effort + _STEPS_TO_CANCEL_A_TASK * coverage.stranded
+        effort = coverage.cost + _STEPS_TO_CANCEL_A_TASK * coverage.stranded
         if not coverage.cut_off:
             self._step_budget = inf
         elif not (settings.runs or settings.seconds):
-            self._step_budget = min(self._step_budget, tally.steps + _STEPS_AFTER_A_CUT_OFF)
+            self._step_budget = min(self._step_budget, coverage.cost + _STEPS_AFTER_A_CUT_OFF)
         return (
             (bool(tally.failures) and not settings.keep_going)
-            or tally.runs >= (settings.runs or inf)
+            or tally.runs >= self._most_runs
             or self.states >= settings.max_states
             or effort >= self._step_budget
             or real_seconds() >= self.deadline

@@ -23,7 +23,10 @@ class _Job(NamedTuple):
 
 
 class Spreader:
-    def __init__(self, pool: Pool, whole: Algorithm, split: Split[Algorithm]) -> None:
+    def __init__(
+        self, pool: Pool, whole: Algorithm, split: Split[Algorithm], most_runs: float
+    ) -> None:
+        self._most_runs = most_runs
         self._pool, self._whole, self._split = pool, whole, split
         self._jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
 
@@ -53,8 +56,8 @@ class Spreader:
         capacity = pool.size + 1  # One waits, so that no worker does.
         while len(jobs) < capacity:
             promised = coverage.tally.runs + sum(job.runs for job in jobs.values())
-            budget = pool.settings.runs
-            runs = inf if budget is None else -(-(budget - promised) // (capacity - len(jobs)))
+            budget = self._most_runs
+            runs = inf if budget == inf else -(-(budget - promised) // (capacity - len(jobs)))
             piece = self._split.take(spare=len(jobs) + 1 < capacity) if runs > 0 else None
             if piece is None:
                 return

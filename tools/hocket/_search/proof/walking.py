@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from hocket._core import Strand, Strands, by_name, by_place, time_of
+from hocket._core import Strand, Strands, by_place, time_of
 from hocket._data.schedule import CLOCK
 from hocket._execute.states import States
 from hocket._observe.state.naming import digest_of
@@ -56,7 +57,7 @@ class Walk(ProofScheduler):
         self.footprints = None
         if shared is not None:
             self.footprints = StateFootprints(self._step_ended, states.details)
-        self._order = by_place if shared is None else by_name
+        self._order: Callable[[Strand], Any] = by_place if shared is None else self._by_name
         self._era, self._alone = 0, True  # Whether each step of this era was the only one possible.
         self._site, self._options = "", list[Strand]()
         self._sites: dict[Strand, tuple[int, str]] = {}
@@ -157,6 +158,10 @@ class Walk(ProofScheduler):
             return None
         may_loop = shared is None and self._uncompared >= _MOST_STEPS_UNCOMPARED
         return None if may_loop else options[0]
+
+    def _by_name(self, strand: Strand) -> Any:
+        assert self.footprints is not None
+        return self.footprints.who.get(strand, ""), by_place(strand)
 
     def _site_of(self, strand: Strand) -> str:
         steps, site = self._sites.get(strand, (-1, ""))
