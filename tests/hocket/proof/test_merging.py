@@ -448,3 +448,34 @@ def test_a_proof_is_not_continued_on_other_input(changed, tmp_path, monkeypatch)
     assert prove(program, out=tmp_path, runs=105).verdict == "incomplete"
     limit.write_text("3") if changed == "limit.txt" else monkeypatch.setenv(changed, "3")
     assert f"{changed} has changed" in prove(program, out=tmp_path, resume=True).message
+
+
+def test_starting_again_by_mistake_loses_no_work(tmp_path):
+    stop = partial(prove, shared_state.philosophers_4, out=tmp_path)
+    stop(runs=200)
+    assert "from an earlier 200 runs, add --resume" in stop(runs=10).message
+    assert stop(runs=5, resume=True).runs == 205
+
+
+@pytest.fixture
+def tellers():
+    return 4
+
+
+@pytest.fixture
+async def started(nursery):
+    nursery.start_soon(trio.sleep_forever)
+    yield
+
+
+class TestUnderPytest:
+    """Each has too many schedules to be proved in so many runs without merging."""
+
+    @pytest.mark.hocket(prove=True, runs=1_000)
+    @pytest.mark.parametrize("more", [0])
+    async def test_fixtures_do_not_stop_merging(self, tellers, more, tmp_path, request):
+        assert await shared_state.bank(tellers + more) == tellers
+
+    @pytest.mark.hocket(prove=True, runs=1_000, max_steps=500)
+    async def test_nor_do_async_ones(self, started, autojump_clock):
+        await shared_state.peterson()

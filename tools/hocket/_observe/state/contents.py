@@ -48,6 +48,18 @@ _DESCRIPTORS = (
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType),
 )
+# What pytest knows of a test, as opposed to `caplog` and its like, which a run changes.
+_DECLARATIONS = frozenset(
+    {
+        "Mark",
+        "MarkDecorator",
+        "Node",
+        "Config",
+        "FixtureDef",
+        "FixtureRequest",
+        "FixtureFunctionDefinition",
+    }
+)
 _OF_LOGGING = ("manager", "parent", "_cache")
 ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 _WITH_ADDRESSES = (CancelReason, trio.Cancelled)  # Each has the `repr` of a task.
@@ -59,6 +71,8 @@ def reader_for(kind: type) -> Reader:
     shape, module = shape_of(kind), str(kind.__module__)
     if issubclass(kind, (Run, *ONE_IN_A_RUN)):  # `holdings` lists what is in them.
         return lambda _: (kind.__name__,)
+    if is_tool(module) and not _DECLARATIONS.isdisjoint(it.__name__ for it in kind.__mro__):
+        return lambda _: (kind,)
     if issubclass(kind, type):
         return _class
     if issubclass(kind, _WITH_ADDRESSES):

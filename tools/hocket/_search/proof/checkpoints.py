@@ -11,6 +11,7 @@ import pickle
 import platform
 import sys
 import sysconfig
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 from types import ModuleType
@@ -46,8 +47,14 @@ def path_of(harness: Harness) -> Path | None:
     return folder and folder / f"{file_stem(target.name, target.flaw)}-{digest}.proof"
 
 
-def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> None:
-    checkpoint.course.coverage.tally.passing()
+def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
+    """Returns the runs that the file stands for. One that got further is not written over."""
+    tally = checkpoint.course.coverage.tally
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError), path.open("rb") as old:
+        earlier = json.loads(old.readline())
+        if earlier["runs"] > tally.runs and not _difference(harness, earlier):
+            return int(earlier["runs"])
+    tally.passing()
     modules = [it for it in list(sys.modules.values()) if type(it) is ModuleType]
     loaded = [file for it in modules if isinstance(file := vars(it).get("__file__"), str)]
     standard, unchanged_since = sysconfig.get_path("stdlib"), harness.settings.model.wall_clock
@@ -55,6 +62,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> None:
     files |= harness.leftovers.files_read
     header = {
         "version": VERSION,
+        "runs": tally.runs,
         "python": _python(),
         "start": harness.states.names.digest.hex(),
         "files": {file: _digest_of(file, unchanged_since) for file in sorted(files)},
@@ -63,6 +71,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> None:
     body = pickle.dumps(checkpoint, pickle.HIGHEST_PROTOCOL)
     header["body"] = hashlib.sha256(body).hexdigest()
     write_whole(path, b"%s\n%s" % (json.dumps(header).encode(), body))
+    return tally.runs
 
 
 def load(harness: Harness, path: Path | None) -> Checkpoint:

@@ -1,10 +1,7 @@
 """`hocket.prove`: cover every schedule, and say exactly what was covered."""
 
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from pathlib import Path
 
@@ -19,16 +16,15 @@ from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_ST
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.proof import checkpoints
-from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import RANDOM_SEED, Coverage
+from hocket._search.proof.driving import Driver, Limits
 from hocket._search.proof.isolation import Sharing, find_sharing
-from hocket._search.proof.spreading import Spreader
 from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
-from hocket._search.workers import JobLost, Pool, open_pool
+from hocket._search.workers import JobLost
 
 DEFAULT_CUT_OFF = 10_000
 
@@ -87,11 +83,7 @@ class Proof(Search):
         self._audited: dict[int, Recording] = {}
         self._sampling_cut_short = False
         self._step_budget = inf
-        self._estimate: Callable[[], float] = lambda: 0.0
-        self._pool: Pool | None = None
-        self._cleanup = ExitStack()
-        self._is_whole = True  # False in the middle of a run, when `course` is half changed.
-        self._interrupted = False
+        self._driver = Driver(harness, self.progress)
 
     @property
     def coverage(self) -> Coverage:
@@ -115,7 +107,7 @@ class Proof(Search):
         if self._isolated and not self._may_reduce:
             self.notes.append("No reduction was used, because of --bound or --faults timers.")
         try:
-            with self._cleanup:
+            with self._driver:
                 verdict = self._verdict_of_the_search()
         except JobLost as reason:
             self.notes += [f"Part of the search was lost: {reason}.", self.covered()]
@@ -159,88 +151,28 @@ class Proof(Search):
         self.notes += [self._claim(), *self._obstacle()]
         return "proved"
 
-    def _continue(self, pause: Callable[[], bool] = bool) -> None:
-        course, settings = self.course, self.settings
-        alone_until = self.started + (0 if settings.cluster else _SECONDS_BEFORE_WORKERS)
-        if not settings.parallel or pause is not bool:
-            alone_until = inf
-
-        def has_to_stop() -> bool:
-            return pause() or self._must_stop() or self._interrupted
-
-        with self._finishing_the_run_on_ctrl_c():
-            while course.finished_by is None and not has_to_stop():
-                algorithm = course.current()
-                self._estimate = algorithm.fraction
-
-                def is_over(algorithm: Algorithm = algorithm) -> bool:
-                    return course.current() is not algorithm or has_to_stop()
-
-                is_split = algorithm is course.stateless and course.split is not None
-                if is_split or (real_seconds() >= alone_until and not algorithm.must_look):
-                    finished = self._spread(algorithm, is_over)
-                else:
-                    finished = self._run_here(algorithm, is_over, alone_until)
-                # The last run may have shown that this algorithm will not do.
-                course.current()
-                if finished and (algorithm is course.stateless or algorithm is course.merging):
-                    course.conclude(algorithm)
-
-    def _run_here(self, algorithm: Algorithm, is_over: Callable[[], bool], until: float) -> bool:
-        with algorithm.interception():
-            while not algorithm.finished:
-                self._is_whole = False
-                algorithm.run_next(self.harness, self.coverage)
-                self._is_whole = True
-                self.progress()
-                if is_over() or real_seconds() >= until:
-                    break
-        return algorithm.finished
-
-    def _spread(self, algorithm: Algorithm, is_over: Callable[[], bool]) -> bool:
-        course = self.course
-        self._pool = self._pool or self._cleanup.enter_context(open_pool(self.harness))
-        is_stateless = algorithm is course.stateless
-        split = (course.split if is_stateless else None) or algorithm.split()
-        course.split = split if is_stateless else course.split
-        self._estimate, self._is_whole = split.fraction, False
-        spreader = Spreader(self._pool, algorithm, split, self._most_runs)
-        is_empty = spreader.work(self.coverage, is_over, self.progress, self.deadline)
-        self._is_whole = True
-        return is_empty if is_stateless else algorithm.finished
-
-    @contextmanager
-    def _finishing_the_run_on_ctrl_c(self) -> Iterator[None]:
-        """So that the proof can be kept. A second Ctrl-C does not wait."""
-
-        def note(*_: object) -> None:
-            self._interrupted = True
-            signal.signal(signal.SIGINT, handler)
-
-        handler = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(handler):
-            yield
-            return
-        signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        if self._interrupted:
-            self._interrupted = False
-            handler(signal.SIGINT, None)
+    def _continue(self, pause: Callable[[], bool] | None = None) -> None:
+        """Workers take part only if it is not to pause."""
+        settings, alone_until = self.settings, inf
+        if settings.parallel and pause is None:
+            alone_until = self.started + (0 if settings.cluster else _SECONDS_BEFORE_WORKERS)
+        limits = Limits(self._most_runs, self.deadline, alone_until)
+        self._driver.drive(
+            self.course, limits, lambda: self._must_stop() or bool(pause and pause())
+        )
 
     def _keep(self, path: Path | None) -> None:
-        if path is None or not self._is_whole or self.coverage.cut_off:
+        if path is None or not self._driver.is_whole or self.coverage.cut_off:
             return
         try:
-            checkpoints.save(
+            runs = checkpoints.save(
                 self.harness, path, Checkpoint(self.course, self.harness.control.assumes)
             )
         except OSError as error:
             self.last_notes.append(f"It could not be kept in {path.parent}: {error.strerror}.")
         else:
-            self.last_notes.append("To go on from here, add --resume.")
+            where = "here" if runs == self.tally.runs else f"an earlier {count(runs, 'run')}"
+            self.last_notes.append(f"To go on from {where}, add --resume.")
 
     def _must_stop(self) -> bool:
         settings, tally, coverage = self.settings, self.tally, self.coverage
@@ -399,7 +331,7 @@ class Proof(Search):
         )
 
     def fraction(self) -> float:
-        return self._estimate()
+        return self._driver.fraction()
 
 
 def _not_isolated(sharing: Sharing | None) -> str:
