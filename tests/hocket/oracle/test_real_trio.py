@@ -36,7 +36,8 @@ def test_generated_programs_with_threads(first):
 
 @pytest.mark.parametrize("witness", [OVERDUE, LATE_SYSTEM_TASK])
 def test_the_comparison_notices_an_order_that_the_model_lacks(witness):
-    assert compare(witness) == ["found", "isolated: found"]
+    searches = ["", "merging: ", "isolated: ", "isolated, merging: "]
+    assert compare(witness) == [f"{search}found" for search in searches]
     without_those_orders = Model(original=True)
     assert all("missed" in result for result in compare(witness, model=without_those_orders))
 
