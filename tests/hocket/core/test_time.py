@@ -137,3 +137,15 @@ def test_polling_the_clock_lets_time_pass(program, tmp_path):
     result = hocket.explore(program, runs=3, max_steps=2_000, save_passing=True, out=tmp_path)
     assert result.verdict == "passed", result.report()
     assert hocket.replay(result.passing_trace, program).verdict == "passed"
+
+
+def test_a_timeout_may_strike_anywhere_in_a_busy_loop():
+    async def program():
+        with trio.move_on_after(0.01):
+            while True:
+                for phase in range(4):  # noqa: B007
+                    await trio.lowlevel.checkpoint()
+        return phase
+
+    result = hocket.explore(program, seed=1, runs=30, max_steps=400, out=None)
+    assert result.outcomes.keys() == {"0", "1", "2", "3"}

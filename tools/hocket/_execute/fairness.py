@@ -10,7 +10,8 @@ from hocket._world.chance import PrivateRandom
 from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
 
-_FEWEST_STEPS_BETWEEN_MOVES = 20
+_STEPS_BETWEEN_MOVES = 20
+_MOST_STEPS_OF_A_LAP = 200
 _PATIENT_MOVES = 10
 _STEPS_WATCHING_THE_CLOCK = 50
 _SECONDS_OF_ANY_WORK = 1.0  # About what Trio takes for the default number of steps.
@@ -30,6 +31,9 @@ def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None
         # Tasks may be polling the clock, or for what a timer brings. Real time would pass.
         if in_full and not polled and not spins(harness, run, time_passes=False):
             hurried_from = run.timers.now
+        harness.drive(
+            run, fair, rng.randrange(_MOST_STEPS_OF_A_LAP)
+        )  # Time may pass anywhere in it.
         until = run.steps + steps
         scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
         while run.ending is None and run.steps < until:
@@ -57,8 +61,8 @@ class _PassingTime(Uniform):
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         self._waited += 1
-        if self._waited % _FEWEST_STEPS_BETWEEN_MOVES == 0 and self._has_waited_enough():
-            self._waited = 0
+        if self._waited % _STEPS_BETWEEN_MOVES == 0 and self._has_waited_enough():
+            self._waited = self.rng.randrange(_STEPS_BETWEEN_MOVES // 2)
             self._moves += 1
             self._ready += woken
             return self._timers.early_clock

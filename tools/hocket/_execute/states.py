@@ -16,6 +16,7 @@ from hocket._observe.state.contents import Opaque
 from hocket._observe.state.fingerprint import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Walker
 from hocket._observe.state.leftovers import Leftovers
 from hocket._observe.state.naming import Names, digest_of
+from hocket._observe.state.settings import configured_loggers, setter_among
 from hocket._observe.state.snapshot import Saved
 from hocket._world.sets import AGES
 
@@ -52,6 +53,7 @@ class States:
         self._walker = Walker(self.names, details)
         self._functions = self._objects = 0
         self._assigned: set[str] = set()
+        self._mentioned: set[str] = set()  # By the program's own code.
         self._namespaces: list[tuple[Mapping[str, object], list[str], list[object]]] = []
         self._size_of_a_look = 0
         self._beyond = ""
@@ -95,13 +97,16 @@ class States:
         name_of = self.names.by_id.get
         changed = [(repr(name_of(id(it.object))), it) for it in self._leftovers.changed()]
         for name, saved in sorted(changed, key=lambda it: it[0]):
-            yield name, *self._contents(saved, walker)
+            if (contents := (*self._contents(saved, walker),)) or saved.facet is not facets.GLOBALS:
+                yield name, *contents
 
     def _of_the_process(self, run: Run) -> Iterator[object]:
         yield os.getcwd()
         yield from self.changed(self._walker)
         for it in self.names.unwatched:
             yield (*self._walker.read(it),)
+        if "getLogger" in self._mentioned:  # Which gives any logger, though no variable holds it.
+            yield from configured_loggers()
         for number, (names, mentioned, before) in enumerate(self._namespaces):
             now = list(map(names.get, mentioned))
             changed = compress(mentioned, map(is_not, now, before))
@@ -116,6 +121,7 @@ class States:
             return walker.read(saved.object)
         before, now = dict(facets.pairs(saved.contents)), dict(facets.pairs(saved.now()))
         bound = [(name, it) for name, it in now.items() if before.get(name, facets.UNSET) is not it]
+        bound = [it for it in bound if it[0] != "__warningregistry__"]  # Python's, at a warning.
         return [*bound, *sorted(before.keys() - now.keys())]
 
     def _read_the_code(self) -> None:
@@ -126,6 +132,7 @@ class States:
             codes += [it for it in code.co_consts if type(it) is CodeType]
             stores = (it for it in dis.get_instructions(code) if it.opname == "STORE_ATTR")
             self._assigned.update(it.argval for it in stores)
+            self._mentioned.update(code.co_names)
         self._functions, self._objects = len(reach.functions), len(reach.objects)
         held = list(reach.objects.values())
         # The walker does not enter the standard library or Trio, where a program may yet assign.
@@ -148,3 +155,5 @@ class States:
             for module in modules & _THEIR_MODULES:
                 if name in vars(sys.modules[module]):
                     self._beyond = f"the program calls {module}.{name}"
+        if setter := setter_among(held, self._mentioned):
+            self._beyond = f"the program calls {setter}"

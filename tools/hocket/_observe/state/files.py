@@ -121,21 +121,23 @@ class Journal:
                 f"file of over {LARGEST_COPY >> 20} MB is not put back after each run"
             )
 
-    def undo(self) -> None:
-        self.touched = False
+    def undo(self) -> bool:
+        """Returns whether anything had to be put back."""
+        self.touched = differed = False
         if (environment := self._environment) is not None:
-            self._environment = None
+            self._environment, differed = None, environment != os.environ
             for name in os.environ.keys() - environment.keys():
                 del os.environ[name]
             os.environ.update(environment.items() - os.environ.items())
         before, self._before = self._before, {}
         for path in sorted(before):  # A folder comes before what it holds.
             try:
-                _restore(path, before[path])
+                differed |= _restore(path, before[path])
             except OSError as error:
                 raise Refused(
                     f"A run changed {printable(path)}, which cannot be put back: {error.strerror}."
                 ) from None
+        return differed
 
     def _save(self, path: str, tree: bool) -> None:
         folder = path
@@ -209,9 +211,10 @@ def _folder_of(descriptor: int) -> str:
     return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _restore(path: str, before: tuple[int, str] | None) -> None:
+def _restore(path: str, before: tuple[int, str] | None) -> bool:
     now = os.lstat(path).st_mode if os.path.lexists(path) else 0
     mode, content = before or (0, "")
+    differed = now != mode or stat.S_ISLNK(mode)
     if now and (stat.S_IFMT(now) != stat.S_IFMT(mode) or stat.S_ISLNK(now)):
         shutil.rmtree(path) if stat.S_ISDIR(now) else os.remove(path)
         now = 0
@@ -226,3 +229,5 @@ def _restore(path: str, before: tuple[int, str] | None) -> None:
             filecmp.clear_cache()
             if not (now and filecmp.cmp(content, path, shallow=False)):
                 shutil.copy2(content, path)
+                return True
+    return differed

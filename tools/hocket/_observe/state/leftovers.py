@@ -6,6 +6,7 @@ as a small share of its time allows, and at its end. A change that is found late
 runs in between: that is `Stale`, and the search starts again, now watching that object.
 """
 
+import abc
 import importlib._bootstrap
 import os
 import sys
@@ -79,6 +80,8 @@ class Leftovers:
         self._loaded: list[str] = []
         self.pending: Run | None = None  # The run whose changes are still to be undone.
         self.last_run: Run | None = None
+        self.has_undone = False  # Whether some run made a change that would have lasted.
+        self._registrations = abc.get_cache_token()
         loader: Any = importlib._bootstrap
         patches.replace(loader, "_load_unlocked", partial(self._load, loader._load_unlocked))
 
@@ -113,6 +116,8 @@ class Leftovers:
             return "the program uses threads"
         if self._journal.touched:
             return "the program changes files or the environment"
+        if abc.get_cache_token() != self._registrations:
+            return "the program registers a class with an ABC"
         return run.hidden
 
     def changed(self) -> list[Saved]:
@@ -120,11 +125,12 @@ class Leftovers:
         return changes([*self._always, *self._seldom])
 
     def undo(self) -> None:
+        self._registrations = abc.get_cache_token()
         if (run := self.pending) is None:
             return
         self.pending, self.last_run = None, run
         if self._journal.touched:
-            self._journal.undo()
+            self.has_undone |= self._journal.undo()
         while self._imported:
             _forget(self._imported.pop())
         if found := changes(self._always):
@@ -162,6 +168,7 @@ class Leftovers:
     def _restore(self, found: list[Saved]) -> None:
         # A dict or set hashes its keys as it is filled, so their attributes come first.
         found = sorted(found, key=lambda saved: isinstance(saved.object, dict | set))
+        self.has_undone |= any(saved.facet is not facets.CACHE for saved in found)
         stuck = [saved for saved in found if not saved.restore()]
         # A cache that was emptied, or a package that has gained a submodule, starts anew.
         anew = [it for it in found if it.facet is facets.CACHE or it.facet is facets.GLOBALS]
