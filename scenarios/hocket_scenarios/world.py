@@ -120,10 +120,18 @@ class World:
         self._saboteur: Saboteur | None = None
         self._unsettled = False
         self._live = False
-        self._root: Runtime
+        self._booted: Runtime | None = None
         self._scope: trio.CancelScope
         self._storage: MemoryStorage
         hocket.show(Board(self.events, config).state)
+
+    @property
+    def _root(self) -> Runtime:
+        if self._booted is None:
+            raise Refused(
+                "The runtime has not been started. Use `async with world.boot() as root`."
+            )
+        return self._booted
 
     @contextlib.asynccontextmanager
     async def boot(self, faults: Faults | None = None) -> AsyncIterator[Runtime]:
@@ -138,7 +146,7 @@ class World:
             storage = self._open_disk()
             try:
                 with self._sabotaged(faults):
-                    self._root = await start_runtime(
+                    self._booted = await start_runtime(
                         nursery, storage, self.behaviour, self.config, self.design, self.publish
                     )
                 started = True
@@ -169,7 +177,7 @@ class World:
                 self.config,
                 design=self.design,
                 observer=self.publish,
-            ) as self._root:
+            ) as self._booted:
                 self._tell_monitors(Started())
                 yield self._root
         finally:

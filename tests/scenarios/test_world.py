@@ -138,3 +138,10 @@ def test_a_proof_tries_an_acknowledgement_before_its_commit():
 
     result = hocket.prove(program, isolated=True, seed=1, shrink=False, out=None)
     assert (result.verdict, result.failure.name) == ("failed", "durable")
+
+
+def test_a_world_that_has_not_booted_is_refused():
+    async def program():
+        await World(None, Config()).spawn_idle("a")
+
+    assert "has not been started" in hocket.explore(program, out=None).message

@@ -104,3 +104,10 @@ def test_bad_input_is_refused_before_anything_runs(arguments, complaint):
     done = CliRunner().invoke(app, ["mark", *arguments.split()])
     assert (done.exit_code, complaint in done.output) == (2, True), done.output
     assert not Path("marks").exists()
+
+
+def test_a_students_folder_is_not_passed_over():
+    Path("class/bob").mkdir()
+    rows = mark({"ada.py": RIGHT, "bob/deposit.py": RIGHT}, "--runs", "5")
+    assert (rows["bob"]["verdict"], rows["ada.py"]["verdict"]) == ("refused", "passed")
+    assert "folder" in rows["bob"]["message"]

@@ -401,3 +401,41 @@ def test_one_seed_gives_one_trace_with_its_variables():
 )
 def test_a_value_is_shown_briefly(value, text):
     assert glance(value) == text
+
+
+@pytest.mark.parametrize("through", ["itself", "items"])
+def test_a_loop_races_with_a_change_to_what_it_goes_through(through):
+    async def program():
+        readers = {1: "a", 2: "b"}
+
+        async def itself():
+            for _ in readers:
+                await checkpoint()
+
+        async def items():
+            for _ in enumerate(readers.items()):
+                await checkpoint()
+
+        async def leave():
+            await checkpoint()
+            del readers[1]
+
+        await both(itself if through == "itself" else items, leave)
+
+    race = race_in(explore(program).report())
+    assert re.match(r"bob writes `readers\[1\]` .* before alice reads `readers`", race)
+
+
+def test_two_locks_of_one_name_are_told_apart():
+    async def transfer(source, target):
+        async with source, target:
+            pass
+
+    async def program():
+        one, other = trio.Lock(), trio.Lock()
+        await both(partial(transfer, one, other), partial(transfer, other, one))
+
+    report = explore(program).report()
+    takes = dict(re.findall(r"(alice|bob) +takes (lock `source`(?: #2)?)", report))
+    assert takes["alice"] != takes["bob"]
+    assert f"alice waits for {takes['bob']}, held by bob" in report

@@ -180,3 +180,7 @@ def test_a_crowded_position_fits_80_by_24():
         assert "Who goes next?" in lines
         assert len(lines) < 24
         assert all(len(line) < 80 and line.isprintable() for line in lines)
+
+
+def test_undo_wants_a_number():
+    assert "how many moves" in play("counting", ["undo x"]).output

@@ -287,13 +287,14 @@ def test_a_project_sets_defaults_and_exempts_tests(project, table):
         ("hocket_runs=many", "*hocket_runs in pytest's configuration*many*"),
         ("hocket_budget=-1", "*budget must be seconds above zero*"),
         ("hocket_runs=0", "*runs must be a whole number*"),
+        ("hocket_faults=timer", "*Did you mean 'timers'?"),
         ("hocket_strategy=trioo", "*Did you mean 'trio'?"),
     ],
 )
 def test_a_bad_setting_is_an_error_and_no_reason_to_run_as_usual(project, setting, message):
     project.write("async def test_it(): pass")
     result = project.run(*ALL, "-o", setting)
-    assert result.ret != 0
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
     pytest.LineMatcher(result.outlines + result.errlines).fnmatch_lines([message])
 
 
@@ -348,3 +349,74 @@ def test_a_clean_up_that_each_run_registers_is_quiet_at_exit(project):
     result = project.pytester.runpytest_subprocess(*ALL)
     assert (result.ret, result.errlines) == (0, [])
     assert "at exit" in result.outlines and "withdrawn" not in result.outlines
+
+
+def test_later_tests_see_what_an_earlier_one_left(project):
+    project.write("""
+        import os, pathlib
+        SEEN = []
+
+        @pytest.fixture(scope="module")
+        def rows():
+            yield (rows := [])
+            assert rows == [1]
+
+        async def test_insert(rows):
+            rows.append(1)
+
+        async def test_global():
+            SEEN.append(trio.current_time() == 2**17)
+
+        async def test_file():
+            with open("left.txt", "a") as file:
+                file.write("once")
+
+        async def test_environment():
+            os.environ["LEFT_BY_A_TEST"] = "1"
+
+        @pytest.mark.hocket
+        async def test_marked(rows):
+            rows.append(2)
+
+        async def test_select(rows):
+            assert rows == [1]
+
+        def test_plain():
+            assert (SEEN, pathlib.Path("left.txt").read_text()) == ([False], "once")
+            assert os.environ.pop("LEFT_BY_A_TEST")
+    """)
+    result = project.run(*ALL)
+    result.assert_outcomes(passed=7)
+    result.stdout.fnmatch_lines(["6 tests explored, 6 on every schedule."])
+
+
+def test_the_run_for_later_tests_cannot_fail_a_test_and_is_made_only_if_needed(project):
+    project.write("""
+        SEEN = []
+
+        async def test_leaves_something():
+            SEEN.append(1)
+            assert trio.current_time() == 2**17, "real"
+
+        async def test_leaves_nothing(tmp_path, monkeypatch):
+            (tmp_path / "own").touch()
+            monkeypatch.setenv("UNDONE_BY_PYTEST", "1")
+            assert trio.current_time() == 2**17
+    """)
+    result = project.run(*ALL)
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(
+        ["*leaves_something: It passed, but its ordinary run*real; assert*"]
+    )
+    result.stdout.no_fnmatch_line("*leaves_nothing*")
+
+
+def test_an_exempt_path_may_begin_with_a_dot(project):
+    project.write("async def test_it(): pass")
+    project.run(*ALL, "-o", "hocket_exempt=./test_it.py").stdout.fnmatch_lines(["*1 exempt."])
+
+
+def test_a_failure_is_told_without_pytests_comparison(project):
+    project.write("async def test_it(): assert [1, 2] == [1, 3]")
+    result = project.run(*ALL)
+    result.stdout.re_match_lines([r".*exception: AssertionError: assert \[1, 2\] == \[1, 3\]$"])

@@ -441,7 +441,7 @@ def test_a_deadlock_names_each_holder_and_both_lines():
 
     line = program.__code__.co_firstlineno + 4
     report = prove(program).report()
-    assert f"lock `second` (taken at test_threads.py:{line}), held by thread cross" in report
+    assert f"lock `first` #2 (taken at test_threads.py:{line}), held by thread cross" in report
     assert f"at test_threads.py:{line + 1}" in report
     assert "cycle: thread cross" in report
 

@@ -95,6 +95,6 @@ def first_cause(error: BaseException) -> BaseException:
 def error_text(error: BaseException) -> str:
     text = render(error, str)
     if isinstance(error, AssertionError):  # pytest adds lines, which its own report shows.
-        text = re.split(r"\n +\+  ", text, maxsplit=1)[0]
+        text = re.sub(r"(?ms)^(assert [^\n]*)\n .*", r"\1", text).replace("\nassert ", "; assert ")
     text = printable(shorten(text, MESSAGE_LIMIT))
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

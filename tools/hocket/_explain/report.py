@@ -86,7 +86,7 @@ def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> l
     elif story.end.place is not None:
         lines.append(f"  at {_source(story.places[story.end.place], width - 5)}")
     if EARLY_CLOCK in story.lanes and "timers" not in faults and failure.kind != "livelock":
-        lines.append("  Time was moved on, as the tasks had not blocked within --max-steps steps.")
+        lines.append("  Time was moved on while tasks were busy, as a real clock would have.")
     return lines
 
 

@@ -15,7 +15,7 @@ from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
 from hocket._observe import anyio_on_trio
 from hocket._observe.routes import Route, Routes
-from hocket._observe.waiting import Waiting, name_in
+from hocket._observe.waiting import Waiting
 
 _MOST_CANCELLED_RECEIVERS = 100  # That AnyIO passes over, to find one that takes the item.
 
@@ -167,7 +167,7 @@ class Probes(Observer):
             primitive, method = called
             if not anyio_on_trio.noun_of(primitive) or (kind == "set" and method != "set"):
                 return  # A part of how AnyIO works, such as the event that wakes a receiver.
-        self.report(Event(kind, name_in(current_frames(), primitive)))
+        self.report(Event(kind, self.waiting.name(current_frames(), primitive)))
 
     handlers: ClassVar[Mapping[str, Handler]] = {
         "send": _send,

@@ -1,6 +1,7 @@
 """Says what a blocked task waits for, and who holds it."""
 
 import inspect
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import tee
 from types import FrameType, MemberDescriptorType
@@ -34,6 +35,7 @@ _NOUNS: dict[type, str] = {
     trio.MemoryReceiveChannel: "channel",
     trio.CancelScope: "scope",
 }
+_HELD = ("lock `", "semaphore `", "limiter `", "condition `")
 _A_MESSAGE = "a message on "
 _PREFIXES = {
     **dict.fromkeys(["MemorySendChannel", anyio_on_trio.SEND_STREAM], "room in "),
@@ -56,7 +58,24 @@ class Waiting:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self._taken_at: dict[int, Line | None] = {}
+        self._locks: dict[
+            int, tuple[object, str]
+        ] = {}  # Each is kept, so that its id stays its own.
+        self._namesakes: Counter[str] = Counter()
         self.semaphore_holders: dict[trio.Semaphore, list[Task]] = {}
+
+    def name(
+        self, frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = ""
+    ) -> str:
+        """A lock keeps its first name, since one task's `source` may be another's `target`."""
+        if known := self._locks.get(id(primitive)):
+            return known[1]
+        name = _name_in(frames, primitive, noun)
+        if name.startswith(_HELD):
+            self._namesakes[name] += 1
+            name += f" #{self._namesakes[name]}" * (self._namesakes[name] > 1)
+            self._locks[id(primitive)] = primitive, name
+        return name
 
     def describe(self, task: Task) -> tuple[str, list[Task]]:
         frames = awaiting(task)
@@ -80,7 +99,7 @@ class Waiting:
             answerer = self._routes.answerer(awaited)
             if answerer is not None and answerer.task is not None:
                 return REPLY, [answerer.task]
-        return prefix + name_in(frames, awaited), self._holders(trios)
+        return prefix + self.name(frames, awaited), self._holders(trios)
 
     def describe_parked(self, parked: Parked) -> tuple[str, Strand | None]:
         if isinstance(parked.what, str):
@@ -89,7 +108,7 @@ class Waiting:
         if any(frame.f_code.co_name == "_send_message_to_trio" for frame, _ in frames):
             return "Trio's answer", None
         taken = self._taken_at.get(id(parked.what))
-        what = _named(frames, _as_used(frames, parked.what)[0])
+        what = self._named(frames, _as_used(frames, parked.what)[0])
         return what + (f" (taken at {taken.short})" if taken else ""), parked.holder()
 
     def use_of(self, kind: EventKind, lock: object) -> Event | None:
@@ -98,8 +117,12 @@ class Waiting:
         primitive, method = _as_used(frames, lock)
         if primitive is lock:
             self._taken_at[id(lock)] = user_line(frames)
-            return Event(kind, _named(frames, lock))
-        return Event("set", _named(frames, primitive)) if (kind, method) in _SETTING else None
+            return Event(kind, self._named(frames, lock))
+        return Event("set", self._named(frames, primitive)) if (kind, method) in _SETTING else None
+
+    def _named(self, frames: Frames, primitive: object) -> str:
+        noun = type(primitive).__name__.lower().replace("simple", "").replace("rlock", "lock")
+        return self.name(frames, primitive, noun)
 
     def _holders(self, awaited: object) -> list[Task]:
         if isinstance(awaited, trio.Lock | trio.StrictFIFOLock):
@@ -132,11 +155,6 @@ def _as_used(frames: Frames, primitive: object) -> tuple[object, str]:
     return primitive, method
 
 
-def _named(frames: Frames, primitive: object) -> str:
-    noun = type(primitive).__name__.lower().replace("simple", "").replace("rlock", "lock")
-    return name_in(frames, primitive, noun)
-
-
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     for frame, line in frames:
         if not frame.f_globals.get("__name__", "").startswith(
@@ -146,7 +164,7 @@ def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameTyp
         yield frame, line
 
 
-def name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = "") -> str:
+def _name_in(frames: Iterable[tuple[FrameType, int]], primitive: object, noun: str = "") -> str:
     """Such as "lock `self.lock`": the primitive's kind, and its name in the user's code."""
     frames, again = tee(frames)
     found = user_frame(frames)

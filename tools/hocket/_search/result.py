@@ -40,6 +40,7 @@ class Result:
     passing_trace: Path | None = None
     interrupted: bool = False
     stuck: bool = attrs.field(default=False, repr=False)  # Refused for a step that did not end.
+    undone: bool = attrs.field(default=False, repr=False)  # Whether runs left changes to undo.
     replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
 
     @property
@@ -60,7 +61,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
-        data = attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("replayed", "stuck"))
+        private = attrs.filters.exclude("replayed", "stuck", "undone")
+        data = attrs.asdict(self, recurse=False, filter=private)
         data["seconds"] = round(self.seconds, 6)
         data["passing_trace"] = self.passing_trace and str(self.passing_trace)
         first = failures[0] if failures else None

@@ -168,6 +168,7 @@ class Search:
             assumes=assumes,
             passing_trace=passing_trace,
             interrupted=interrupted,
+            undone=harness.leftovers.has_undone,
         )
 
     def _check_a_pass(self) -> Path | None:

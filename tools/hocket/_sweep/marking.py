@@ -68,6 +68,9 @@ class Marker:
     def _mark(self, file: Path, check: str) -> Mark:
         folder = self.out / f"{file.name}.marked"  # Unlike a stem, this cannot be "..".
         try:
+            if file.is_dir():
+                message = f"It is a folder. Put the student's file beside it, as {file.name}.py."
+                return Mark(file.name, check, "refused", message)
             if not file.is_file() or file.stat().st_size > _MOST_FILE_BYTES:
                 return Mark(file.name, check, "refused", "It is not a file of at most 1 MiB.")
             folder.mkdir(exist_ok=True)
@@ -161,7 +164,7 @@ def checks_in(reference: str) -> tuple[Path, list[str]]:
 def submissions_in(folder: Path, checks: Path) -> list[Path]:
     if not folder.is_dir():
         raise Refused(f"There is no folder {folder}.")
-    found = (path for path in folder.iterdir() if path.suffix.lower() == ".py")
+    found = (it for it in folder.iterdir() if it.suffix.lower() == ".py" or any(it.glob("*.py")))
     files = sorted(
         p for p in found if not p.name.startswith(".") and p.resolve() != checks.resolve()
     )

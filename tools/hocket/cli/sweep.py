@@ -103,7 +103,10 @@ def sweep(
             cluster=cluster,
         )
         out = out or planned.default_file()
-        with progress_bar(count(len(planned.cells), "cell"), True) as on_progress:
+        size = count(len(planned.cells), "cell")
+        if not targets:
+            typer.echo(f"No target was named, so this sweeps the catalogue: {size}.", err=True)
+        with progress_bar(size, True) as on_progress:
             rows = planned.run(out, on_progress)
     except Refused as refusal:
         _stop("refused", str(refusal), planned, out)

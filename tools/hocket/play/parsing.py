@@ -11,7 +11,9 @@ _MOST_ANSWERS_BY_NAME = 1_000
 def obey(line: str, game: Game) -> None:
     """Makes the move, or takes moves back."""
     verb, _, rest = line.partition(" ")
-    if verb == "undo" and (moves := _number(rest or "1")):
+    if verb == "undo":
+        if not (moves := _number(rest or "1")):
+            raise IllegalMove("Say how many moves to take back, as in: undo 3")
         game.undo(moves)
     elif line == "restart":
         game.undo(game.moves)

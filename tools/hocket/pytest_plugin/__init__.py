@@ -132,6 +132,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if case is not None and case.unexplored is not None:
         del item.stash[_FUNCTION]
         case.run_as_usual()
+    elif case is not None and case.owes_its_effects:
+        del item.stash[_FUNCTION]
+        case.leave_its_effects()
     return None
 
 

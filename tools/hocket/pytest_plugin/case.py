@@ -12,7 +12,7 @@ import attrs
 import pytest
 import trio
 
-from hocket._core import first_cause
+from hocket._core import error_text, first_cause
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
@@ -51,6 +51,7 @@ class _GiveUp(BaseException):
 class Case:
     options: Options
     unexplored: Unexplored | None = None
+    owes_its_effects = False  # Whether it passed, and later tests may rely on what was undone.
     _doubted: Result | None = None  # A failure that stands only if the ordinary run fails too.
     _too_few_runs = 0  # Those of its shortest search, if time ran out before it had many.
 
@@ -117,6 +118,21 @@ class Case:
                 self._forget_traces(doubted)
             return
         self.raise_failure(doubted)
+
+    def leave_its_effects(self) -> None:
+        """An ordinary run leaves real objects and times behind, where a search's are simulated."""
+        seconds = _PATIENCE_WITH_A_LONG_RUN * self.options.settings.step_seconds
+        properties = self.item.user_properties[:]
+        try:
+            run_as_usual(self.item, seconds)
+        except (Exception, BaseExceptionGroup, pytest.fail.Exception) as error:
+            cause = shorten(error_text(first_cause(error)), 100)
+            self.item.user_properties[:] = properties
+            summary.note(
+                self.item, f"It passed, but its ordinary run, for later tests, did not: {cause}"
+            )
+        else:
+            self.item.user_properties[:] = properties
 
     def _run_with_its_fixtures(self) -> None:
         if trio.lowlevel.in_trio_run():
@@ -218,6 +234,8 @@ class Case:
             self.raise_failure(result)
         if changed := self.supply.leftovers.changed_file():
             self._refuse(printable(changed))
+        is_repeat = self.options.share is not None and self.options.share.round > 0
+        self.owes_its_effects |= self._may_give_up and result.undone and not is_repeat
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         text = " ".join([effort, *result.message.splitlines()])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
@@ -317,7 +335,7 @@ def _reach_of(failure: Failure) -> tuple[summary.Reach, str]:
     trace = failure.details
     mishaps = {event.kind for step in trace.story.steps for event in step.mishaps}
     needs = " and ".join(text for kind, text in _MISHAPS.items() if kind in mishaps)
-    text = shorten(failure.message.partition("\\n ")[0], 80) + (needs and f", after {needs}")
+    text = shorten(failure.message, 80) + (needs and f", after {needs}")
     if trace.trio_failures:
         return "hocket_in_batches", f"{text} ({trace.trio_failures} of {trace.trio_runs} runs)"
     return "hocket_behind" if trace.trio_runs else "hocket_untried", text

@@ -25,6 +25,7 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
 }
 _TYPED = {"budget": "S", "seed": "N", "runs": "N", "seconds": "S", "strategy": "NAME", "out": "DIR"}
+_OF_A_SEARCH = ("runs", "seconds", "faults", "strategy", "max_steps", "step_seconds")
 _PARSERS: dict[_Type, Callable[[str], object]] = {"int": int, "float": float, "string": str}
 _HAS_NUMBERS = pytest.version_tuple >= (8, 4)
 
@@ -63,13 +64,28 @@ def check(config: pytest.Config) -> None:
         configured(config, name)
     if (budget := setting(config, "budget")) is not None and not 0 < budget < inf:
         raise pytest.UsageError(f"Hocket's budget must be seconds above zero, not {budget}.")
+    given = {
+        name: setting(config, name) if name in _TYPED else configured(config, name)
+        for name in _OF_A_SEARCH
+    }
+    if given := {name: value for name, value in given.items() if value is not None}:
+        from hocket._data.errors import Refused
+        from hocket._execute.settings import Settings
+        from hocket._execute.targets import portfolio
+
+        try:
+            strategy = Settings(**given, out=None).strategy
+            if ":" not in str(strategy):  # A project's own may not be importable yet.
+                portfolio(strategy)
+        except Refused as refusal:
+            raise pytest.UsageError(f"Hocket's options: {refusal}") from None
 
 
 def exemptions(config: pytest.Config) -> Callable[[str], object]:
     """Matches a node id. A folder, file, class or test stands for all that is in it."""
     patterns = [
         # Only `*` is special, as a parameter's brackets are part of the id.
-        ".*".join(map(re.escape, line.rstrip("/").split("*")))
+        ".*".join(map(re.escape, line.removeprefix("./").rstrip("/").split("*")))
         for line in config.getini("hocket_exempt")
         if not line.startswith("#")
     ]

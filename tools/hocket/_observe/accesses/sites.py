@@ -6,6 +6,7 @@ An instruction's position gives its source text, which changes less between Pyth
 import ast
 import dis
 import linecache
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
@@ -24,6 +25,7 @@ class Site(NamedTuple):
     text: str
     line: Line
     only_indexed: bool = False  # If it gives a container, the line wants just one item of it.
+    iterated: bool = False  # A loop takes its next item, and does not look the name up again.
 
 
 class Sites(NamedTuple):
@@ -37,7 +39,7 @@ class Sites(NamedTuple):
 def sites_of(code: CodeType, file: str) -> Sites:
     """Equal code in two files has two entries, since `file` is part of the key."""
     found: list[tuple[int, Site]] = []
-    prefix = None
+    prefix, latest = None, deque[dis.Instruction](maxlen=2)
     for instruction in dis.get_instructions(code):
         if instruction.opname == "EXTENDED_ARG":  # A tracer is told of this one instead.
             prefix = instruction.offset if prefix is None else prefix
@@ -46,6 +48,9 @@ def sites_of(code: CodeType, file: str) -> Sites:
         if instruction.positions and (number := instruction.positions.lineno):
             line = Line(file, number, code.co_name)
             found += [(offset, Site(*it, line)) for it in _accesses(instruction, file)]
+            if instruction.opname == "FOR_ITER" and (node := _iterated(latest[0], file)):
+                found.append((offset, Site(False, node, ast.unparse(node), line, iterated=True)))
+        latest.append(instruction)
     bases = [site.node.value for _, site in found if not isinstance(site.node, ast.Name)]
     indexed = {
         (site.line, ast.unparse(site.node.value))
@@ -90,6 +95,21 @@ def _accesses(
         node = _as_access(_expression(instruction, file, ".get("))
         if isinstance(node, ast.Subscript):
             yield False, node, ast.unparse(node)
+
+
+def _iterated(made: dis.Instruction, file: str) -> ast.Name | ast.Attribute | ast.Subscript | None:
+    """The container that a loop goes through as it is then, and not as a copy."""
+    node = _expression(made, file) if made.positions else None
+    while True:
+        match node:
+            case ast.Call(ast.Attribute(inner, "items" | "keys" | "values"), []) | ast.Call(
+                ast.Name("enumerate" | "reversed"), [inner, *_]
+            ):
+                node = inner
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                return node
+            case _:
+                return None
 
 
 def _as_access(node: ast.expr | None) -> ast.Attribute | ast.Subscript | None:
