@@ -420,3 +420,4 @@ def test_a_failure_is_told_without_pytests_comparison(project):
     project.write("async def test_it(): assert [1, 2] == [1, 3]")
     result = project.run(*ALL)
     result.stdout.re_match_lines([r".*exception: AssertionError: assert \[1, 2\] == \[1, 3\]$"])
+    result.stdout.fnmatch_lines(["Failures on every schedule tried*", "  test_it.py::test_it: *"])

@@ -289,7 +289,9 @@ class Case:
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
         text = "\n".join(filter(None, lines))
-        if failure is not None:
+        if failure is not None and result is self._doubted:
+            summary.failure(self.item, "hocket_always", shorten(failure.message, 80))
+        elif failure is not None:
             summary.failure(self.item, *_reach_of(failure))
         if failure is None or failure.error is None:
             fail(text)

@@ -15,8 +15,9 @@ _UNEXPLORED, _LEFT, _BARELY = "hocket_unexplored", "hocket_left", "hocket_barely
 ENOUGH_RUNS = 50  # For a test whose time has run out to count as explored.
 _MOST_LISTED = 5
 
-Reach = Literal["hocket_in_batches", "hocket_behind", "hocket_untried"]
+Reach = Literal["hocket_always", "hocket_in_batches", "hocket_behind", "hocket_untried"]
 _FAILURES: dict[Reach, str] = {
+    "hocket_always": "Failures on every schedule tried, and without Hocket too, so not races:",
     "hocket_in_batches": "Failures that Trio's own batches reach:",
     "hocket_behind": (
         "Failures that need a task to fall behind. Trio allows that, but was not seen to do it, "
