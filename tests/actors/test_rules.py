@@ -293,6 +293,27 @@ async def test_a_path_is_not_given_away_while_its_owner_is_being_resumed(bench, 
         assert await bench.paths(cold=True) == ["a", "a/x"]
 
 
+@pytest.mark.parametrize("graph_fails", [False, True])
+@pytest.mark.rule(id="M6")
+async def test_a_slow_resume_yields_to_a_namesake_that_came_meanwhile(
+    bench, autojump_clock, graph_fails
+):
+    async with bench.open() as root:
+        parent, closed = await bench.chain("a", "x")
+        await root.close(closed)
+        bench.fail(Operation.ROLLOUT_READ, Fault.STALL, after=2)
+        with trio.move_on_after(1) as waiting:
+            await root.resume(closed)
+        assert waiting.cancelled_caught
+        heir = await bench.spawn("x", under=parent)
+        await root.close(parent)
+        if graph_fails:
+            bench.fail(Operation.GRAPH_LIST)
+        await trio.sleep(STALL_SECONDS)
+        assert (bench.edge(closed), bench.edge(heir)) == (CLOSED, OPEN)
+        assert await bench.paths(cold=True) == ["a/x"] * graph_fails
+
+
 @pytest.mark.rule(id="M6")
 async def test_no_edge_is_opened_while_the_owner_of_its_path_is_unknown(bench):
     async with bench.open() as root:

@@ -1,12 +1,13 @@
 """Resuming an agent by id (V1 to V5), and a whole tree (T1 to T5)."""
 
+import contextlib
 import logging
 from collections import deque
 
 import attrs
 
 from hocket_actors import events
-from hocket_actors.errors import AgentError, StoreError, UnknownAgent
+from hocket_actors.errors import AgentError, AlreadyRegistered, StoreError, UnknownAgent
 from hocket_actors.identity import ROOT_PATH, ROOT_THREAD, Agent, ThreadId, Version, unnamed
 from hocket_actors.mail import with_result_id
 from hocket_actors.mailbox import ListUnread, Peek
@@ -69,17 +70,18 @@ async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
 
 async def _bring_back(tree: Tree, thread: ThreadId) -> Resumed:
     agent = (await tree.store.summary(thread)).agent
-    trouble = None
+    trouble: AgentError | None = None
     try:
-        await check_path(tree, agent)
+        await check_path(tree, agent)  # Early too, or its reservation would hold up the owner.
     except StoreError as error:
         trouble = error
     pin = await tree.design.revive(tree, thread, None, {})
     try:
         if trouble is None:
+            await check_path(tree, agent)  # A store's failure may have kept `revive` from it.
             # V5. The pin keeps a close from slipping in before this write.
             await tree.graph.set_status(thread, EdgeStatus.OPEN)
-    except StoreError as error:
+    except (StoreError, AlreadyRegistered) as error:
         trouble = error
     finally:
         tree.residency.tell(Unpin(pin))
@@ -127,6 +129,9 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None, received: R
         await tree.design.resend_result(tree, agent, history, received)
         entry = await tree.registry.ask(ReserveStored(agent, parent))
         ticket, reserved = attrs.evolve(ticket, agent=entry.agent), not entry.committed
+        if parent is None:  # Until the path was reserved, a namesake could come and be left out.
+            with contextlib.suppress(StoreError):
+                await check_path(tree, agent)
         setup = await tree.registry.ask(Confirm(entry.agent))
         if agent.takes_slot:
             await tree.design.reserve_slot(tree, ticket)
