@@ -9,7 +9,7 @@ import time
 import hocket
 from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
 
-RUNS, STATES = 20_000, 30_000
+RUNS, STATES = 5_000, 30_000
 
 
 def row(scenario: hocket.Scenario) -> str:

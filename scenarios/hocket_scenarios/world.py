@@ -120,6 +120,7 @@ class World:
         self._saboteur: Saboteur | None = None
         self._unsettled = False
         self._live = False
+        self._exploring: contextlib.ExitStack | None = None  # A marker that lies within a boot.
         self._booted: Runtime | None = None
         self._scope: trio.CancelScope
         self._storage: MemoryStorage
@@ -197,15 +198,23 @@ class World:
 
     @contextlib.asynccontextmanager
     async def explored(self, faults: Faults | None = None) -> AsyncIterator[None]:
-        """The part whose schedules matter. It lasts until rest."""
+        """The part whose schedules matter. It lasts until rest, or a crash of this boot."""
         await self._settle()
         self._tell_monitors(Rested())
         self.events.mark()
-        with hocket.explored(), self._sabotaged(faults):
+        with self._marker(), self._sabotaged(faults):
             yield
             await trio.testing.wait_all_tasks_blocked()
             if self._unsettled or _next_timer() is not None:
                 await self.rest()
+
+    def _marker(self) -> contextlib.AbstractContextManager[object]:
+        if not self._live or self._exploring is not None:
+            return hocket.explored()
+        marker = self._exploring = contextlib.ExitStack()
+        marker.callback(setattr, self, "_exploring", None)
+        marker.enter_context(hocket.explored())
+        return marker
 
     async def race(self, calls: Mapping[str, Call]) -> dict[str, str]:
         """Make the calls at once, each in a task of that name, and return their outcomes."""
@@ -292,6 +301,10 @@ class World:
                     lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive"),
                     lambda kept: kept and hocket.choose((0, kept // 2), "of which read as zeros"),
                 )
+            if (
+                self._exploring is not None
+            ):  # A dead process has no order in which its tasks unwind.
+                self._exploring.close()
 
     def outage(
         self, operation: Operation, fault: Fault = Fault.TEAR, *, after: int = 0

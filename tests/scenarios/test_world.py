@@ -145,3 +145,25 @@ def test_a_world_that_has_not_booted_is_refused():
         await World(None, Config()).spawn_idle("a")
 
     assert "has not been started" in hocket.explore(program, out=None).message
+
+
+def test_the_order_in_which_a_crashed_runtime_unwinds_is_not_explored():
+    assert hocket.prove("crash-recovery", runs=1_000, seed=1, out=None).verdict == "proved"
+
+
+def test_a_part_that_spans_boots_is_still_explored_after_a_crash():
+    async def program():
+        world, order = World(None, Config(), invariants=()), []
+
+        async def arrive(name):
+            order.append(name)
+
+        async with world.explored():
+            async with world.boot():
+                world.crash()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(arrive, "a")
+                nursery.start_soon(arrive, "b")
+        return "".join(order)
+
+    assert hocket.explore(program, runs=50, seed=1, out=None).outcomes.keys() == {"'ab'", "'ba'"}

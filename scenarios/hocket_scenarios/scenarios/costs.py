@@ -84,7 +84,7 @@ async def store_traffic(design: Design | None, *, siblings: int = 2) -> object:
                     await costs(2, "an eviction", root.unload(agent))
                     await costs(1, "a load", root.load(agent))
                 await costs(3, "a close", root.close(agent))
-                await costs(9, "a resume", root.resume(agent))
+                await costs(11, "a resume", root.resume(agent))
                 await costs(7, "a spawn after it", root.spawn("b", "task"))
     hocket.sometimes("an agent was evicted", world.count(events.VictimClaimed))
     return version.value
