@@ -1,7 +1,9 @@
 """A retry of what has been done succeeds, whatever would now refuse a new request (M6, M7)."""
 
 import pytest
+import trio
 
+import hocket
 from hocket_actors import (
     NoSlot,
     Role,
@@ -62,6 +64,18 @@ async def test_a_delivered_request_is_acknowledged_again(bench, change, refusal,
         with pytest.raises(UnknownAgent):
             await root.follow_up("nobody", "job", request_id="r1")
         assert [mail.text for mail in (await root.history(agent)).mail] == ["hello", "job"]
+
+
+@pytest.mark.hocket(runs=300, seed=1)
+async def test_a_retry_is_not_refused_for_a_namesake_that_comes_meanwhile(bench):
+    async with bench.open() as root:
+        await bench.spawn("a")
+        await root.follow_up("a", "job", request_id="r1")
+        await root.close("a")
+        with hocket.explored():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(root.spawn, "a", "hello")
+                await root.follow_up("a", "job", request_id="r1")
 
 
 async def test_a_spawn_is_known_again_although_its_role_has_gone(bench):

@@ -17,13 +17,15 @@ async def send(
 ) -> None:
     """With no `sender`, the mail is the user's."""
     mail_id = request_mail_id(sender, request_id) if request_id else ""
+    agent = None
     try:
         agent = (await tree.registry.ask(Lookup(target))).agent
         mail = _compose(mail_id, sender, agent, kind, text)
         stored = await (_store_once(tree, agent, mail) if mail_id else _store(tree, agent, mail))
-    except AgentError:
+    except AgentError as error:
         # M7: a refusal says that nothing was delivered, which may be false of a retry.
-        if mail_id and await was_delivered(tree, target, mail_id):
+        meant = target if agent is None or type(error) is UnknownAgent else agent.thread
+        if mail_id and await was_delivered(tree, meant, mail_id):
             return
         raise
     tree.publish(events.MailAcknowledged(stored or mail))
@@ -56,14 +58,11 @@ def _compose(mail_id: str, sender: Agent | None, to: Agent, kind: MailKind, text
 
 
 async def was_delivered(tree: Tree, target: str, mail_id: str) -> bool:
-    """The target may have been closed since, and then only its rollout knows its path."""
+    """A path had no holder when it was refused, whoever has it now. Rollouts know who had it."""
     recipients = await tree.mailbox.ask(Recall(mail_id))
-    if not recipients or is_thread_id(target):
+    if is_thread_id(target):
         return target in recipients
-    try:
-        return (await tree.registry.ask(Lookup(target))).agent.thread in recipients
-    except UnknownAgent:
-        return bool(await having_path(tree, recipients, target))
+    return bool(await having_path(tree, recipients, target))
 
 
 async def deliver(tree: Tree, agent: Agent, mail: Mail) -> Mail | None:
