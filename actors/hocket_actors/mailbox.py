@@ -45,7 +45,7 @@ class EndRequest(Message["Mailbox", None]):
 
 @attrs.frozen
 class Recall(Message["Mailbox", list[ThreadId]]):
-    """Who has been sent mail under this request's id, counting all that was posted before."""
+    """Who has been sent mail under this request's id, once no try at it is under way."""
 
     mail_id: str
 
@@ -99,7 +99,7 @@ class Mailbox(Actor):
         self.ids_issued = 0
         self.unread: dict[ThreadId, dict[str, Mail]] = {}
         self.last_put: dict[ThreadId, Put] = {}
-        self.requests: set[tuple[ThreadId, str]] = set()
+        self.requests: dict[str, list[ThreadId]] = {}  # To whom each id is being sent.
         self.writer: Address[MailWriter]
         for mail in unread:
             self.unread.setdefault(mail.recipient, {})[mail.id] = mail
@@ -134,18 +134,22 @@ class Mailbox(Actor):
             self.wake(thread)
 
     def on_begin_request(self, message: BeginRequest) -> Later | None:
-        request = message.mail.recipient, message.mail.id
-        if request in self.requests:
-            return self.park(request)
-        self.requests.add(request)
+        mail = message.mail
+        if mail.recipient in self.requests.get(mail.id, ()):
+            return self.park((mail.recipient, mail.id))
+        self.requests.setdefault(mail.id, []).append(mail.recipient)
         return None
 
     def on_end_request(self, message: EndRequest) -> None:
-        request = message.mail.recipient, message.mail.id
-        self.requests.remove(request)
-        self.wake(request)
+        mail = message.mail
+        self.requests[mail.id].remove(mail.recipient)
+        if not self.requests[mail.id]:
+            del self.requests[mail.id]
+        self.wake((mail.recipient, mail.id))
 
     def on_recall(self, message: Recall) -> Later:
+        if recipients := self.requests.get(message.mail_id):  # That try may yet be stored.
+            return self.park((recipients[0], message.mail_id))
         return self.forward(self.writer)
 
     def on_peek(self, message: Peek) -> tuple[Mail, ...] | Later:

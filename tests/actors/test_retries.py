@@ -78,6 +78,29 @@ async def test_a_retry_is_not_refused_for_a_namesake_that_comes_meanwhile(bench)
                 await root.follow_up("a", "job", request_id="r1")
 
 
+@pytest.mark.hocket(runs=500, seed=1)
+async def test_no_try_is_refused_while_another_is_delivered(bench):
+    answers = set()
+
+    async def send():
+        try:
+            await root.send("a", "note", request_id="r1")
+        except UnknownAgent:
+            answers.add("refused")
+        else:
+            answers.add("delivered")
+
+    async with bench.open(idle_mail="parks") as root:
+        await bench.spawn("a")
+        await root.unload("a")
+        with hocket.explored():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(send)
+                await root.close("a")
+                await send()
+    assert len(answers) == 1
+
+
 async def test_a_spawn_is_known_again_although_its_role_has_gone(bench):
     async with bench.open(settings=Settings({"r": Role()})) as root:
         agent = await bench.spawn("a", role="r", request_id="once")

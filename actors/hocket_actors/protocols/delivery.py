@@ -35,6 +35,8 @@ async def _store_once(tree: Tree, agent: Agent, mail: Mail) -> Mail | None:
     """A retry that overtook the first try would be answered before the turn had been started."""
     await tree.mailbox.ask(BeginRequest(mail))
     try:
+        # If it was closed meanwhile, another try may have been told that nothing was delivered.
+        await tree.registry.ask(Lookup(agent.thread))
         return await _store(tree, agent, mail)
     finally:
         tree.mailbox.tell(EndRequest(mail))
