@@ -196,7 +196,7 @@ class Registry(Actor):
 
     def on_reserve_child(self, message: ReserveChild) -> Entry:
         parent = message.parent
-        self.require(parent)
+        self.require_parent(parent)
         if message.request_id is not None and message.path in self.paths:
             earlier = self.entries[self.paths[message.path]]
             if earlier.agent.request_id == message.request_id:
@@ -220,7 +220,7 @@ class Registry(Actor):
     def on_reserve_stored(self, message: ReserveStored) -> Entry:
         agent = message.agent
         if message.under is not None:
-            self.require(message.under)
+            self.require_parent(message.under)
         if agent.thread in self.entries:
             # The caller holds the thread's gate, so this is a cold entry and not a rival's.
             return self.entries[agent.thread]
@@ -233,7 +233,7 @@ class Registry(Actor):
         return self.add(Entry(agent))
 
     def on_restore(self, message: Restore) -> None:
-        self.require(message.under)
+        self.require_parent(message.under)
         if message.agent.thread not in self.entries:
             self.check_not_closing(message.agent)
             self.add(Entry(message.agent, committed=True, last_status=message.status))
@@ -347,6 +347,11 @@ class Registry(Actor):
         if agent.thread not in self.entries:
             raise UnknownAgent(f"{agent} has been closed", target=agent.thread)
         return self.entries[agent.thread]
+
+    def require_parent(self, agent: Agent) -> None:
+        """One that a resume has only reserved may yet be released, with no cascade."""
+        if not self.require(agent).committed:
+            raise UnknownAgent(f"{agent} has been closed", target=agent.thread)
 
     def add(self, entry: Entry) -> Entry:
         agent = entry.agent

@@ -284,7 +284,7 @@ async def test_a_path_is_not_given_away_while_its_owner_is_being_resumed(bench, 
     async with bench.open() as root:
         parent, child = await bench.chain("a", "x")
         await root.close(parent)
-        bench.fail(Operation.GRAPH_LIST, Fault.STALL, after=1)
+        bench.fail(Operation.GRAPH_LIST, Fault.STALL, after=3)
         with trio.move_on_after(1):
             await root.resume(parent)
         with pytest.raises(AlreadyRegistered, match=f"taken by {child.thread}"):
@@ -312,6 +312,19 @@ async def test_a_slow_resume_yields_to_a_namesake_that_came_meanwhile(
         await trio.sleep(STALL_SECONDS)
         assert (bench.edge(closed), bench.edge(heir)) == (CLOSED, OPEN)
         assert await bench.paths(cold=True) == ["a/x"] * graph_fails
+
+
+@pytest.mark.rule(id="M6")
+async def test_a_resume_that_may_yet_fail_gives_its_agent_no_children(bench, autojump_clock):
+    async with bench.open() as root:
+        parent = await bench.spawn("a")
+        await root.close(parent)
+        bench.fail(Operation.GRAPH_LIST, Fault.STALL, after=1)
+        with trio.move_on_after(1) as waiting:
+            await root.resume(parent)
+        assert waiting.cancelled_caught
+        with pytest.raises(UnknownAgent):
+            await bench.spawn("x", under=parent)
 
 
 @pytest.mark.rule(id="M6")

@@ -10,6 +10,9 @@ import trio
 
 import hocket
 from hocket import Refused
+from hocket._data.model import Model
+from hocket._search.exploring import Exploration
+from hocket._search.search import run_search
 from hocket_scenarios import INVARIANTS
 from hocket_scenarios.catalogue import RUNTIME_SCENARIOS as SCENARIOS
 
@@ -102,3 +105,11 @@ def test_the_page_lists_everything():
         assert f"| `{scenario.name}` | {scenario.summary} | {flaws} |" in PAGE
     for flaw in FLAWS.values():
         assert all(f"({url})" in PAGE for url in flaw.urls)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_a_clock_that_ticks_raises_no_alarm(scenario):
+    """A failure is tried again on such a clock, and another that came first would hide it."""
+    model = Model(ticking=True)
+    result = run_search(Exploration, scenario, runs=15, seed=1, model=model, out=None, shrink=False)
+    assert result.verdict == "passed", result.report()

@@ -12,6 +12,8 @@ from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, t
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
+_INSTANT = 0.01  # In seconds. The explorer may have the clock tick at each reading.
+
 
 class BoundedWait(Invariant):
     """No `World.call` outlasts the runtime's patience, plus the timeouts of its own waits."""
@@ -34,8 +36,7 @@ class BoundedWait(Invariant):
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
         limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
-        # The margin is for rounding in the clock's sums.
-        if event.seconds > limit + 1e-6 and not timers_fire_early():
+        if event.seconds > limit + _INSTANT and not timers_fire_early():
             self.fail(f"{event.caller} waited for {event.seconds:g} s")
 
 
@@ -109,10 +110,10 @@ class NoMissedWakeUp(Invariant):
 
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
-        gave_up = isinstance(event.error, OutcomeUnknown) and event.seconds > 0
+        gave_up = isinstance(event.error, OutcomeUnknown) and event.seconds > _INSTANT
         # A behaviour may take its time to end once it is cancelled.
         if gave_up and not (self.store_failed or self.aborted or timers_fire_early()):
             self.fail(f"nothing was stuck, yet {event.error}")
 
     def is_settled(self, name: str) -> bool:
-        return self.changed.get(name, 0.0) < trio.current_time()
+        return self.changed.get(name, 0.0) + _INSTANT < trio.current_time()
