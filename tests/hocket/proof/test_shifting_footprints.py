@@ -10,6 +10,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import hocket
+from hocket._core import active
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
@@ -99,3 +100,22 @@ def test_the_reduced_search_sees_every_outcome(tasks, workers):
     with open_harness(target, Settings(seed=1, out=None)) as harness, walk.interception():
         assume(walk_in_pieces(coverage, walk, harness, 200, workers))
     assert coverage.tally.outcomes.keys() == abstract_outcomes(tasks)
+
+
+def test_what_a_thread_makes_does_not_inherit_the_name_of_a_dead_object():
+    """Whether it got that address would vary between runs, and so would their keys."""
+
+    def many():
+        return [trio.Event() for _ in range(100)]
+
+    async def program():
+        addresses = set(map(id, many()))
+        events = await trio.to_thread.run_sync(many)
+        assert not addresses.isdisjoint(map(id, events))
+        return any(map(active.run.observer.is_new, events))
+
+    search, coverage = Dpor(), Coverage()
+    target = Target("program", program)
+    with open_harness(target, Settings(seed=1, out=None)) as harness, search.interception():
+        search.run_next(harness, coverage)
+    assert coverage.tally.outcomes == {"False": 1}

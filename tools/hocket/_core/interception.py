@@ -286,10 +286,13 @@ def _telling(kind: str, awaited: bool, blocking_caller: str | None) -> Wrapper:
 
     def tell(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Done | None:
         run = active.run
-        if run is None or (observer := run.observer) is None or active.thread is not None:
+        if run is None or (observer := run.observer) is None:
             return None
-        blocking = blocking_caller and sys._getframe(2).f_code.co_qualname == blocking_caller
-        handler = observer.handlers.get(blocking_kind if blocking else kind)
+        if active.thread is not None:
+            handler = observer.handlers.get(f"{kind} in a thread")
+        else:
+            blocking = blocking_caller and sys._getframe(2).f_code.co_qualname == blocking_caller
+            handler = observer.handlers.get(blocking_kind if blocking else kind)
         return handler and handler(observer, *args, **kwargs)
 
     def wrapper(original: Function) -> Function:

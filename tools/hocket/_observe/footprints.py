@@ -70,6 +70,10 @@ class Footprints(Observer):
         self.made[path] += 1
         self.names[id(thing)] = f"{path}#{self.made[path]}"
 
+    def created_in_a_thread(self, thing: object) -> None:
+        """It may lie where a named object did, in some runs and not in others."""
+        self.names.pop(id(thing), None)
+
     def name(self, thing: object) -> str:
         return self.names.get(id(thing), "older than the run")
 

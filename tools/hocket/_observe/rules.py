@@ -72,6 +72,7 @@ def writes_run_variable(step: Footprints, variable: RunVar[Any], *_: object, **_
 class RuledFootprints(Footprints):
     handlers: ClassVar[Mapping[str, Handler]] = {
         "create": creates,
+        "create in a thread": lambda step, thing, *_, **__: step.created_in_a_thread(thing),
         "read": reads_itself,
         "write": writes_itself,
         "anything": has_no_rule,
