@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -20,7 +21,14 @@ def read(command, line, how):
         return type(error), str(error)
     # Typer gives an absent list as an empty one, or as None, according to its version.
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    return {name: list(it) if type(it) is tuple else it for name, it in given.items()}
+    return {name: plain(it) for name, it in given.items()}
+
+
+def plain(value):
+    """Some versions make a Path of a string only when they call the command."""
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -137,10 +137,10 @@ class Walker:
         read = reader_for(kind)
         if kind is TracebackType:
             return lambda it: (*read(it), *self._kept_alive_by(it.tb_frame))
-        if kind is MemoryChannelState:
+        if kind is MemoryChannelState:  # The oldest Trio that is supported keeps no peak.
             return lambda it: (
                 *read(it),
-                PEAK_BUFFERS in self.details and it.peak_buffer_used,
+                PEAK_BUFFERS in self.details and getattr(it, "peak_buffer_used", 0),
                 self._labels.get(id(it)),
             )
         if issubclass(kind, NAMED_ON_CREATION):
