@@ -72,7 +72,7 @@ def test_the_machine_notices_a_broken_design(steps):
 def test_the_workloads_reach_every_refusal():
     results = set()
 
-    @settings(seeded, max_examples=100)
+    @settings(seeded, max_examples=250)
     @given(strategies.workloads(max_size=60))
     def collect(workload):
         model = Model(workload[0])
