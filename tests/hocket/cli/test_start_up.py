@@ -12,6 +12,8 @@ from typer.core import TyperCommand
 from hocket.cli import app, progress
 from hocket.cli.commands import COMMANDS
 
+LATE_PATHS = tuple(map(int, typer.__version__.split(".")[:2])) < (0, 35)
+
 
 def read(command, line, how):
     context = typer.Context(command)
@@ -21,14 +23,16 @@ def read(command, line, how):
         return type(error), str(error)
     # Typer gives an absent list as an empty one, or as None, according to its version.
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    return {name: plain(it) for name, it in given.items()}
+    return {name: list(it) if type(it) is tuple else it for name, it in given.items()}
 
 
-def plain(value):
-    """Some versions make a Path of a string only when they call the command."""
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    return str(value) if isinstance(value, Path) else value
+def with_paths(typers, ours):
+    """Some versions of Typer make a Path of a string only when they call the command."""
+    if isinstance(ours, dict) and isinstance(typers, dict):
+        return {name: with_paths(it, ours.get(name)) for name, it in typers.items()}
+    if isinstance(ours, list) and isinstance(typers, list) and ours:
+        return [with_paths(it, ours[0]) for it in typers]
+    return Path(typers) if isinstance(ours, Path) and LATE_PATHS else typers
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -46,7 +50,7 @@ def test_a_line_is_read_as_typer_reads_it(name, line):
     group = typer.main.get_command(app)
     command = group.get_command(typer.Context(group), name)
     ours = read(command, line.split(), type(command).parse_args)
-    assert ours == read(command, line.split(), TyperCommand.parse_args)
+    assert ours == with_paths(read(command, line.split(), TyperCommand.parse_args), ours)
 
 
 def test_a_passing_search_imports_no_slow_library(tmp_path):

@@ -10,8 +10,16 @@ import pytest
 from trio.lowlevel import checkpoint
 
 import hocket
-from hocket._search.proof import course, proving
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._search.proof.merging import Merging
+from tests.hocket.proof.comparison import Endings
 from tools.benchmarks.programs.races import together
+
+# More than the moves that follow: a run that meets a known state goes on while it has any left.
+VALUES = range(1, 21)
+WARNINGS = [type(f"Warning{value}", (Warning,), {}) for value in VALUES]
 
 
 async def gap():
@@ -19,7 +27,7 @@ async def gap():
 
 
 async def in_a_logger():
-    logging.getLogger("settings").setLevel(hocket.choose([10, 20]))
+    logging.getLogger("settings").setLevel(hocket.choose(VALUES))
     await gap()
     return logging.getLogger("settings").level
 
@@ -28,13 +36,13 @@ async def in_an_abc():
     class Number(abc.ABC):  # noqa: B024
         pass
 
-    Number.register(hocket.choose([int, float]))
+    Number.register(hocket.choose(WARNINGS))
     await gap()
-    return isinstance(1, Number)
+    return [issubclass(it, Number) for it in WARNINGS]
 
 
 async def in_the_default_timeout():
-    socket.setdefaulttimeout(hocket.choose([3, 4]))
+    socket.setdefaulttimeout(hocket.choose(VALUES))
     await gap()
     seconds = socket.getdefaulttimeout()
     socket.setdefaulttimeout(None)
@@ -42,17 +50,20 @@ async def in_the_default_timeout():
 
 
 async def in_the_filters():
-    with warnings.catch_warnings(action=hocket.choose(["error", "ignore"])):
+    with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", hocket.choose(WARNINGS))
         await gap()
-        try:
-            warnings.warn("now", stacklevel=1)
-        except UserWarning:
-            return "raised"
+        for kind in WARNINGS:
+            try:
+                warnings.warn("now", kind, stacklevel=1)
+            except kind:
+                return kind.__name__
+    raise AssertionError("One kind is an error.")
 
 
 async def in_the_recursion_limit():
     before = getrecursionlimit()
-    setrecursionlimit(before + hocket.choose([1, 2]))
+    setrecursionlimit(before + hocket.choose(VALUES))
     await gap()
     more = getrecursionlimit() - before
     setrecursionlimit(before)
@@ -63,11 +74,12 @@ async def in_the_recursion_limit():
     "program",
     [in_a_logger, in_an_abc, in_the_default_timeout, in_the_filters, in_the_recursion_limit],
 )
-def test_both_values_are_seen(program, monkeypatch):
-    monkeypatch.setattr(course, "_RUNS_BEFORE_MERGING", 0)
-    monkeypatch.setattr(proving.Proof, "_check_the_merging", lambda _: None)
-    result = hocket.prove(program, seed=1, out=None)
-    assert (result.verdict, len(result.outcomes)) == ("proved", 2)
+def test_every_value_is_seen(program):
+    """By merging alone: `prove` would finish so small a program without it."""
+    found = Endings()
+    with open_harness(Target("program", program), Settings(seed=1, out=None)) as harness:
+        assert found.walk(Merging(), harness, 1_000)
+    assert (found.tally.failures, len(found.tally.outcomes)) == ({}, len(VALUES))
 
 
 def test_a_program_that_only_logs_still_merges():
