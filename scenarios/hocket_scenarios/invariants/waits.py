@@ -12,7 +12,7 @@ from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, t
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
-_INSTANT = 0.01  # In seconds. The explorer may have the clock tick at each reading.
+_INSTANT = 0.001  # In seconds. The explorer may have the clock tick at each reading.
 
 
 class BoundedWait(Invariant):

@@ -114,7 +114,7 @@ class Workload:
             world.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
             check_no_more(held_by(self.operator.root), held)
-        seconds, expected = round(trio.current_time() - began, 2), 0.0
+        seconds, expected = round(trio.current_time() - began, 3), 0.0
         if isinstance(operation, WAITS) and not result:
             expected = workloads.TIMEOUTS[operation.timeout]
         world.expect(f"the time that {operation} took", seconds, expected)
