@@ -301,9 +301,8 @@ class World:
                     lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive"),
                     lambda kept: kept and hocket.choose((0, kept // 2), "of which read as zeros"),
                 )
-            if (
-                self._exploring is not None
-            ):  # A dead process has no order in which its tasks unwind.
+            # A dead process has no order in which its tasks unwind.
+            if self._exploring is not None:
                 self._exploring.close()
 
     def outage(

@@ -31,9 +31,8 @@ def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None
         # Tasks may be polling the clock, or for what a timer brings. Real time would pass.
         if in_full and not polled and not spins(harness, run, time_passes=False):
             hurried_from = run.timers.now
-        harness.drive(
-            run, fair, rng.randrange(_MOST_STEPS_OF_A_LAP)
-        )  # Time may pass anywhere in it.
+        # So that time may pass at any point of their loop.
+        harness.drive(run, fair, rng.randrange(_MOST_STEPS_OF_A_LAP))
         until = run.steps + steps
         scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
         while run.ending is None and run.steps < until:

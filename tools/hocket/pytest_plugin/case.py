@@ -98,7 +98,7 @@ class Case:
         """Called in place of the test, if `run` has left it `unexplored`."""
         assert self.unexplored is not None
         doubted = self._doubted
-        if self.options.share is not None and self.options.share.round:
+        if self._is_a_second_round:
             self._forget_traces(doubted)
             return  # The test has had its turn, and its verdict.
         del self.item.user_properties[self._properties :]
@@ -122,17 +122,19 @@ class Case:
     def leave_its_effects(self) -> None:
         """An ordinary run leaves real objects and times behind, where a search's are simulated."""
         seconds = _PATIENCE_WITH_A_LONG_RUN * self.options.settings.step_seconds
-        properties = self.item.user_properties[:]
+        properties, cause = self.item.user_properties[:], ""
         try:
             run_as_usual(self.item, seconds)
         except (Exception, BaseExceptionGroup, pytest.fail.Exception) as error:
             cause = shorten(error_text(first_cause(error)), 100)
-            self.item.user_properties[:] = properties
-            summary.note(
-                self.item, f"It passed, but its ordinary run, for later tests, did not: {cause}"
-            )
-        else:
-            self.item.user_properties[:] = properties
+        self.item.user_properties[:] = properties
+        if cause:
+            note = f"It passed, but its ordinary run, for later tests, did not: {cause}"
+            summary.note(self.item, note)
+
+    @property
+    def _is_a_second_round(self) -> bool:
+        return self.options.share is not None and self.options.share.round > 0
 
     def _run_with_its_fixtures(self) -> None:
         if trio.lowlevel.in_trio_run():
@@ -234,8 +236,7 @@ class Case:
             self.raise_failure(result)
         if changed := self.supply.leftovers.changed_file():
             self._refuse(printable(changed))
-        is_repeat = self.options.share is not None and self.options.share.round > 0
-        self.owes_its_effects |= self._may_give_up and result.undone and not is_repeat
+        self.owes_its_effects |= self._may_give_up and result.undone and not self._is_a_second_round
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         text = " ".join([effort, *result.message.splitlines()])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")

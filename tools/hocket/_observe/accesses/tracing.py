@@ -169,10 +169,11 @@ class Tracer:
         if not self._left[of_library]:
             self._cut_short = True
             return
-        spot, mention = scope.spot(node), Mention(site.text, site.line, of_library)
+        mention = Mention(site.text, site.line, of_library)
         if site.iterated:
             self._use(state, scope.value(node), mention, True)
             return
+        spot = scope.spot(node)
         if spot is None and not isinstance(node, ast.Name):
             if isinstance(node, ast.Subscript):  # Of which item is unknown, so of all.
                 whole = mention._replace(text=ast.unparse(node.value))

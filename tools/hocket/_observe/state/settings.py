@@ -36,9 +36,8 @@ def setter_among(held: Iterable[object], mentioned: Set[str]) -> str:
 
 def configured_loggers() -> Iterator[tuple[object, ...]]:
     """The name and settings of each logger that differs from a new one."""
-    new = _settings_of(logging.Logger(""))
     for name, it in [("", logging.root), *sorted(logging.root.manager.loggerDict.items())]:
-        if isinstance(it, logging.Logger) and (settings := _settings_of(it)) != new:
+        if isinstance(it, logging.Logger) and (settings := _settings_of(it)) != _OF_A_NEW_LOGGER:
             yield name, *settings
 
 
@@ -49,3 +48,6 @@ def _settings_of(logger: logging.Logger) -> list[tuple[str, object]]:
         for name, value in vars(logger).items()
         if name not in ("name", "manager", "parent", "_cache")
     ]
+
+
+_OF_A_NEW_LOGGER = _settings_of(logging.Logger(""))
