@@ -2,7 +2,7 @@
 
 from hocket._core.active import active, uncontrolled
 from hocket._core.baton import Baton
-from hocket._core.control import Control, take_control
+from hocket._core.control import Control, check_that_trio_is_not_running, take_control
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.holdings import ONE_IN_A_RUN, CancelReason, MemoryChannelState, holdings, time_of
@@ -30,6 +30,7 @@ from hocket._core.places import (
     current_frames,
     frames_of_thread,
     is_importing,
+    is_installed,
     is_users,
     leaves,
     raising_line,

@@ -1,7 +1,5 @@
 """The run in progress on this thread."""
 
-import os
-import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,14 +28,3 @@ def uncontrolled() -> Iterator[None]:
         yield
     finally:
         active.run = run
-
-
-def _leave_the_run() -> None:
-    """A forked child has no other thread to wait for, and must not share the run's stream."""
-    if active.run is not None:
-        active.run = active.thread = None
-        random.seed()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_the_run)

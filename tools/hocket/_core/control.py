@@ -9,10 +9,12 @@ from functools import partial
 
 import trio
 
+from hocket._boundary import Boundary, Forbidden, hearing
 from hocket._core.interception import stand_in_for_trio
 from hocket._core.outside import allow_event_loops
 from hocket._core.part import Part
 from hocket._core.patches import Function, Patches
+from hocket._core.places import Frames, frames_of_thread, user_line
 from hocket._core.watchdog import Interrupt, Watchdog
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Model
@@ -25,10 +27,20 @@ _STOPPING = [sent for sent in signal.Signals if sent.name in ("SIGINT", "SIGALRM
 class Control:
     """What outlives a single run: a refusal or Ctrl-C can arrive between two."""
 
+    findings = (
+        *("assumes", "refusal", "stopped", "runs"),
+        *("looked_at", "files_read", "clock_stood_still"),
+    )
+
     def __init__(
-        self, world: Sequence[Part], faults: Collection[str], model: Model, step_seconds: float
+        self,
+        world: Sequence[Part],
+        boundary: Boundary,
+        faults: Collection[str],
+        model: Model,
+        step_seconds: float,
     ) -> None:
-        self.world = world
+        self.world, self.boundary = world, boundary
         given = [fault.partition("=") for fault in faults]
         self.faults = {kind for kind, _, _ in given}
         self.budgets = {kind: int(budget) for kind, _, budget in given if budget}
@@ -43,12 +55,25 @@ class Control:
         self.folder = os.getcwd()
         self.runs = 0
         self.looked_at: set[str] = set()  # Details that count in a state only once some run has.
+        self.files_read: set[str] = set()
         self.clock_stood_still = False  # Whether a program read the same time twice.
 
     def refuse(self, what: str) -> Refused:
         self.refusal = self.refusal or Refused(f"Hocket cannot control this program: {what}.")
         self.refused.set()
         return self.refusal
+
+    def forbid(self, forbidden: Forbidden, frames: Frames) -> Refused:
+        line = user_line(frames)
+        if (run := self.watchdog.run) is not None:
+            run.strands.abandon()
+        return self.refuse(forbidden.text(f" at {line.short}" if line else ""))
+
+    def hear_of_a_denial(self, *_: object) -> None:
+        """The kernel has had a system call fail, which the program may pass over in silence."""
+        if forbidden := self.boundary.flags.take_denial():
+            in_a_run = self.watchdog.run is not None
+            self.forbid(forbidden, frames_of_thread(self.watchdog.stepping) if in_a_run else [])
 
     def stop(self, cause: BaseException) -> None:
         self.stopped = cause
@@ -72,17 +97,24 @@ class Control:
                 raise
 
 
-@contextmanager
-def take_control(control: Control) -> Iterator[None]:
+def check_that_trio_is_not_running() -> None:
     if trio.lowlevel.in_trio_run():
         raise Refused(
             "Hocket runs Trio itself, so call it from ordinary code, not inside trio.run."
         )
+
+
+@contextmanager
+def take_control(control: Control) -> Iterator[None]:
+    check_that_trio_is_not_running()
     with _one_search_at_a_time, Patches() as patches:
         control.watchdog.start(patches)
         for sent in _STOPPING if threading.current_thread() is threading.main_thread() else ():
             if callable(handler := signal.getsignal(sent)):
-                patches.handle(sent, partial(control._on_signal, handler))
+                handler = partial(control._on_signal, handler)
+                patches.handle(sent, hearing(handler) if sent is signal.SIGINT else handler)
+        if not control.boundary.unconfined:
+            patches.handle(Boundary.denial_signal, control.hear_of_a_denial)
         stand_in_for_trio(patches)
         for part in control.world:
             part.install(patches)

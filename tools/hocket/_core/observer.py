@@ -22,6 +22,7 @@ class Observer:
     handlers: ClassVar[Mapping[str, Handler]] = {}
     tracer: Callable[..., Any] | None = None  # For `sys.settrace`, in each thread of the run.
 
+    findings: ClassVar[tuple[str, ...]] = ()  # As for a scheduler.
     tells = True  # Whether it makes a report, for which it may look at anything.
 
     def run_begins(self, run: "Run") -> None: ...

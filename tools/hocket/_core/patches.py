@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 from hocket._core.natives import (
     IMMUTABLE_TYPE,
@@ -36,6 +36,9 @@ def wrapped_as(original: Function, wrapper: Wrapper) -> Function:
 
 
 class Patches(ExitStack):
+    # Each name that has been replaced, with its owner's id, since this was last cleared.
+    replaced: ClassVar[set[tuple[int, str]]] = set()
+
     def __init__(self) -> None:
         super().__init__()
         # Each is a call. There are hundreds, for which `callback` would be slow.
@@ -51,6 +54,7 @@ class Patches(ExitStack):
             (delete, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
         )
         assign(owner, name, value)
+        self.replaced.add((id(owner), name))
 
     def _undo(self) -> None:
         undoing = self._undoing

@@ -69,6 +69,11 @@ def user_line(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     return found and Line(found[0].f_code.co_filename, found[1], found[0].f_code.co_name)
 
 
+def is_installed(file: str) -> bool:
+    """Whether it is part of Python, of a library or of Hocket."""
+    return file.startswith((*_INSTALLED, os.path.dirname(os.path.dirname(__file__)) + os.sep))
+
+
 def is_users(frame: FrameType) -> bool:
     return _is_users(frame.f_code.co_filename, frame.f_globals.get("__name__", ""))
 

@@ -30,12 +30,16 @@ from hocket._data.schedule import Recording
 Program = Callable[[], Awaitable[object]]
 
 _NOBODY = Scheduler()
+_REMAINS = (
+    *("ending", "random_seed", "sometimes", "strands", "marker", "hidden"),
+    *("started_threads", "has_a_token", "closed"),
+)
 
 
 class Run:
     """Use as a context manager, and `drive` it inside until `ending` is set."""
 
-    closed = False
+    closed = started_threads = has_a_token = False  # These are set as it is left.
     hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
     afterwards: Callable[[], object] | None = None  # What would follow `trio.run`.
     _deferred: tuple[Callable[[], object], ...] = ()
@@ -73,6 +77,10 @@ class Run:
         self._program = program
         self._chooser = chooser
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What is left of a run that was made in another process."""
+        return Run.__new__, (Run,), {name: getattr(self, name) for name in _REMAINS}
+
     def __enter__(self) -> Self:
         self.control.check()
         self._outer = (sniffio.thread_local.name, sys.get_asyncgen_hooks(), gc.isenabled())
@@ -104,6 +112,7 @@ class Run:
         finally:
             self._leave()
         if raised is None:
+            self.control.hear_of_a_denial()
             if isinstance(error := self.error, Refused):  # The program rejects its parameters.
                 raise error
             self.control.check()
@@ -144,7 +153,8 @@ class Run:
     def _leave(self) -> None:
         if self.threads is not None:
             self.threads.end_all()
-        self.closed = True
+            self.started_threads = self.threads.started
+        self.closed, self.has_a_token = True, self.runner.trio_token is not None
         # The run is in cycles, which would keep all that its schedulers noted until a collection.
         self._chooser, self.driving = _NOBODY, []
         active.run = self.control.watchdog.run = None
@@ -152,8 +162,7 @@ class Run:
         GLOBAL_RUN_CONTEXT.__dict__.clear()
         sniffio.thread_local.name, hooks, collecting = self._outer
         sys.set_asyncgen_hooks(*hooks)
-        if collecting:
-            gc.enable()
+        gc.enable() if collecting else gc.disable()  # The watchdog may have let it collect.
         for undo in self._deferred:
             undo()
 

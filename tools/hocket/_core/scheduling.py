@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from hocket._core.ending import Ending
 from hocket._core.strand import Strand, by_path
@@ -88,6 +88,9 @@ class Strands:
         self.woken.append(strand)
         return strand
 
+    def __getstate__(self) -> tuple[None, dict[str, object]]:
+        return None, {"schedule": self.schedule, "steps": self.steps, "named": self.named}
+
     def abandon(self) -> None:
         """Ends the run with no verdict."""
         self._run.end(Ending("abandoned"))
@@ -109,6 +112,9 @@ class Opportunity(NamedTuple):
 
 class Scheduler:
     """Decides every step of a run."""
+
+    # The attributes that are read after a run, and so are copied back if it had its own process.
+    findings: ClassVar[tuple[str, ...]] = ()
 
     def start(self, strands: Strands) -> None:
         """Takes control of a run. The next `pick` is told of every strand that is ready."""

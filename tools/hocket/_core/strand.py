@@ -54,6 +54,11 @@ class Strand:
             unseen += [named[path] for path in paths if path in named]
         return strand is other
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Its counts, without its task."""
+        counts = {"steps": self.steps, "children": self.children}
+        return Strand, (self.path, self.kind, self.function), (None, counts)
+
     def __repr__(self) -> str:
         return f"<{self.kind} {self.path} {self.function}>"
 

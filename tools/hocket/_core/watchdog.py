@@ -7,12 +7,16 @@ no threads, so the host sends the signal at each interval instead, and its handl
 
 import _thread
 import ctypes
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import cycle
 from typing import TYPE_CHECKING
 
+from hocket._core.growth import Growth, read_status
 from hocket._core.patches import Patches
 from hocket._core.places import frames_of_thread, user_line
 from hocket._data.clock import cpu_seconds, real_seconds
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from hocket._core.run import Run
 
 _SECONDS_BETWEEN_LOOKS = 0.125
+_GLANCES_PER_LOOK = 5  # At memory, which can grow by a gigabyte a second.
 _SECONDS_WHEN_SUSPECT = 0.5
 _SECONDS_FOR_AN_IMPORT = 60
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd", "debugpy")
@@ -57,6 +62,7 @@ class Watchdog:
         self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
         self._given_up: tuple[int, int] | None = None
         self._stop = _thread.allocate_lock()
+        self._growth = Growth(lambda: self.run and self.run.number)
         self._signals = self.spinning = False
 
     def start(self, patches: Patches) -> None:
@@ -68,6 +74,10 @@ class Watchdog:
             patches.handle(_SIGNAL, self._on_signal)
         self._stop.acquire()
         patches.callback(self._stop.release)
+        self.start_thread()
+
+    def start_thread(self) -> None:
+        """Again in a forked child, which has none of its parent's."""
         _thread.start_new_thread(self._watch, ())
 
     def _position(self) -> tuple[int, int] | None:
@@ -75,8 +85,11 @@ class Watchdog:
 
     def _watch(self) -> None:
         looks = self._looks()
-        while not self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
-            if next(looks):
+        for glance in cycle(range(1 - _GLANCES_PER_LOOK, 1)):
+            if self._stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS / _GLANCES_PER_LOOK):
+                return
+            self._growth.glance()
+            if not glance and next(looks):
                 self._interrupt()
 
     def _look_on_each_signal(self, patches: Patches) -> None:
@@ -99,9 +112,13 @@ class Watchdog:
         last_cpu = 0.0
         while True:
             position, cpu = self._position(), cpu_seconds()
-            self.spinning, last_cpu = cpu - last_cpu > _SECONDS_BETWEEN_LOOKS / 20, cpu
-            seconds = seconds + _SECONDS_BETWEEN_LOOKS if position == last else 0.0
-            last = position
+            used, last_cpu = cpu - last_cpu, cpu
+            is_new, last = position != last, position
+            self.spinning = used > _SECONDS_BETWEEN_LOOKS / 20 or (not is_new and _wants_a_core())
+            # A step that only waits for a busy machine is neither spinning nor blocked.
+            seconds = (
+                0.0 if is_new else seconds + (used if self.spinning else _SECONDS_BETWEEN_LOOKS)
+            )
             if stuck := (run := self.run) is not None and self._must_interrupt(run, seconds):
                 self._given_up, seconds = position, 0.0
             del run
@@ -151,6 +168,14 @@ class Watchdog:
     def _on_signal(self, *_: object) -> None:
         if not self.patient and self._given_up is not None and self._given_up == self._position():
             raise Interrupt
+
+
+def _wants_a_core() -> bool:
+    """Whether Linux has another thread of this process ready to run."""
+    with suppress(OSError):
+        others = [it for it in os.listdir("/proc/self/task") if int(it) != _thread.get_native_id()]
+        return any(b") R " in read_status(f"task/{thread}/stat") for thread in others)
+    return False
 
 
 def is_being_debugged() -> bool:

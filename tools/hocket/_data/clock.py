@@ -14,3 +14,11 @@ else:
 
 real_seconds = real_time.monotonic
 cpu_seconds = real_time.process_time
+
+
+def cpu_seconds_with_children() -> float:
+    """Those that have ended, as a search's has by the time that it returns."""
+    import resource
+
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return cpu_seconds() + children.ru_utime + children.ru_stime

@@ -11,7 +11,7 @@ from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import KEPT_STEPS, Narrator
 from hocket._observe.stops import Stops
-from hocket.strategies.profile import extents_of
+from hocket.strategies.profile import Extents, extents_of
 
 _SECONDS_FOR_A_LATE_THREAD = 0.5
 
@@ -35,10 +35,13 @@ def rehearse(harness: Harness) -> None:
 
 def run_in_fixed_order(harness: Harness, observer: Observer | None = None) -> Run:
     """Finds the marker, and gives the strategies their first profile."""
-    scheduler = RoundRobin()
-    with harness.begin(scheduler, 0, observer) as run:
-        harness.drive(run, scheduler, harness.settings.max_steps)
-        harness.rehearsal_extents = extents_of(run.strands, harness.marked)
+
+    def make_run() -> tuple[Run, Extents]:
+        with harness.begin(scheduler := RoundRobin(), 0, observer) as run:
+            harness.drive(run, scheduler, harness.settings.max_steps)
+            return run, extents_of(run.strands, harness.marked)
+
+    run, harness.rehearsal_extents = harness.apart(make_run, observer)
     harness.focused = run.marker.owner is not None
     harness.rehearsal = run.recording
     return run
@@ -71,7 +74,7 @@ def checked_story(
         story = narrator.story
         if story.length <= KEPT_STEPS:
             check_stops(harness, recording, narrator, Stops())
-    if story.end.failed and run.runner.trio_token and threading.active_count() > 1:
+    if story.end.failed and run.has_a_token and threading.active_count() > 1:
         # A thread holding the token may be about to call in, which virtual time did not wait for.
         harness.control.refused.wait(_SECONDS_FOR_A_LATE_THREAD)
         harness.control.check()

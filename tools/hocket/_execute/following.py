@@ -20,6 +20,8 @@ class Diverged(Exception):
 class Follower(Scheduler):
     """Takes the steps of `schedule`. Choices that come after its end are left to `then`."""
 
+    findings = ("diverged",)
+
     def __init__(
         self, schedule: Schedule, lanes: Mapping[str, Lane], then: Scheduler | None = None
     ) -> None:
@@ -97,12 +99,17 @@ def follow(
     """Raises `Diverged` unless the program takes just the recorded steps. It may end otherwise."""
     follower = Follower(recording.schedule, lanes or {})
     steps = steps_in(recording.schedule)
-    with harness.begin(follower, recording.random_seed, observer) as run:
-        while run.ending is None and run.steps < steps:
-            drive(run, follower, steps)
-        cut_short = run.ending is None
-        if recording.kind == "livelock":
-            run.end(attrs.evolve(Ending.livelock(steps), message=recording.message))
+
+    def make_run() -> tuple[Run, bool]:
+        with harness.begin(follower, recording.random_seed, observer) as run:
+            while run.ending is None and run.steps < steps:
+                drive(run, follower, steps)
+            cut_short = run.ending is None
+            if recording.kind == "livelock":
+                run.end(attrs.evolve(Ending.livelock(steps), message=recording.message))
+        return run, cut_short
+
+    run, cut_short = harness.apart(make_run, follower, observer)
     if follower.diverged is not None:
         raise follower.diverged
     if len(run.strands.schedule) < len(recording.schedule):

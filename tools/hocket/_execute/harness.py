@@ -1,11 +1,13 @@
 """Runs one target again and again under different schedulers. Every search builds on this."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import attrs
+import outcome
 
+from hocket._boundary import Boundary
 from hocket._core import Control, Observer, Patches, RoundRobin, Run, Scheduler, drive, take_control
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
@@ -15,18 +17,24 @@ from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._observe.state.leftovers import Leftovers, Stale
 from hocket._world import WORLD
+from hocket._world.files import use_temporary_folder
 from hocket.strategies.profile import Extents
 
 if TYPE_CHECKING:
     from hocket._execute.states import States
 
+T = TypeVar("T")
+
 
 @attrs.define
 class Harness:
+    findings: ClassVar = ("executions", "marked")
+
     control: Control
     target: Target
     settings: Settings
     leftovers: Leftovers
+    forks: bool = False  # Whether each run has a process of its own, and nothing is undone.
     # Whether only the part inside `hocket.explored()` is explored.
     focused: bool = False
     executions: int = 0
@@ -49,13 +57,53 @@ class Harness:
     def roots(self) -> list[object]:
         return [self.target.program, *self.target.roots.values()]
 
+    def run(self, scheduler: Scheduler, random_seed: int, steps: int) -> Run:
+        """Makes a run of at most so many steps."""
+
+        def make_run() -> Run:
+            with self.begin(scheduler, random_seed) as run:
+                self.drive(run, scheduler, steps)
+            return run
+
+        return self.apart(make_run, scheduler)
+
+    def apart(self, make_run: Callable[[], T], *witnesses: object) -> T:
+        """Every run is begun inside this, which gives it a fork if it needs one.
+
+        What `make_run` returns is then a copy, and so are the attributes that each witness names
+        in its `findings`. Any other change that it makes is lost.
+        """
+        if not self.forks:
+            return make_run()
+        control, leftovers = self.control, self.leftovers
+        carried: list[Any] = [self, control, leftovers, *filter(None, witnesses)]
+        control.check()
+
+        def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]]]:
+            self.forks = False
+            control.watchdog.start_thread()
+            made = outcome.capture(make_run)
+            findings = [{name: getattr(it, name, None) for name in it.findings} for it in carried]
+            return made, findings
+
+        made, findings = control.boundary.in_fork(work)
+        for witness, found in zip(carried, findings, strict=True):
+            for name, value in found.items():
+                _update(witness, name, value)
+        leftovers.import_ahead()
+        return made.unwrap()
+
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
+        assert not self.forks, "This run is not inside `apart`."
         self.leftovers.undo()
+        self.control.boundary.clear()
         self.collector.before_run()
         self.executions += 1
         self.marked = []
         run = Run(self.control, self.target.program, chooser, random_seed, observer)
         self.leftovers.pending = run
+        if self.leftovers.reach.files:
+            run.defer(self.leftovers.flush)
         return run
 
     def drive(self, run: Run, scheduler: Scheduler, steps: int) -> None:
@@ -73,18 +121,46 @@ class Harness:
             )
 
 
+def _update(witness: object, name: str, value: Any) -> None:
+    """A container is filled anew, as others may hold it too."""
+    old = getattr(witness, name, None)
+    if type(old) is list and type(value) is list:
+        old[:] = value
+    elif type(old) in (set, dict) and type(value) is type(old):
+        old.clear()  # type: ignore[union-attr]
+        old.update(value)  # type: ignore[union-attr]
+    else:
+        setattr(witness, name, value)
+
+
 @contextmanager
 def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
-    control = Control(WORLD, settings.faults, settings.model, settings.step_seconds)
-    with take_control(control), Patches() as patches:
-        leftovers = Leftovers(
-            {target.name: target.program, **target.roots}, patches, target.scratch
-        )
-        if unseen := ", ".join(sorted(leftovers.reach.unseen)):
+    """In this process, which `confined` makes a child."""
+    around = Boundary.around
+    with (
+        nullcontext(around) if around else Boundary(settings.allow, target.scratch) as boundary,
+        take_control(
+            control := Control(
+                WORLD, boundary, settings.faults, settings.model, settings.step_seconds
+            )
+        ),
+        Patches() as patches,
+    ):
+        use_temporary_folder(patches, boundary.temporary)
+        leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
+        forks = bool(around) and (settings.forks or not leftovers.can_see_every_change())
+        leftovers.would_last = forks
+        if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"
             control.assumes["state"] = Assumption(text, "assumed")
+        if around and around.unconfined:
+            text = (
+                "C code: it changes no file and reaches no server or process. The kernel did not "
+                f"enforce that, as {around.unconfined}"
+            )
+            control.assumes["C code"] = Assumption(text, "assumed")
         try:
-            yield Harness(control, target, settings, leftovers)
+            yield Harness(control, target, settings, leftovers, forks)
         finally:
             with suppress(Stale, Refused):  # No later run can be misled.
                 leftovers.confirm()

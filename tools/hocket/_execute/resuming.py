@@ -22,6 +22,7 @@ class Resumed(Harness):
         shared = harness.control, harness.target, harness.settings, harness.leftovers
         return cls(
             *shared,
+            forks=harness.forks,
             focused=harness.focused,
             collector=harness.collector,
             prefix=prefix,

@@ -1,6 +1,7 @@
 """Samples schedules. Run number i depends only on the seed, i and the profile."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
 from hocket._core import Run, Scheduler
 from hocket._data.schedule import EARLY_CLOCK
@@ -17,8 +18,14 @@ WARM_UP_RUNS = 8
 _STEPS_BEFORE_TIME_PASSES = 1_000
 
 
+class Around(Protocol):
+    def wrap(self, strategy: Scheduler) -> Scheduler:
+        """Gives the scheduler of the next run."""
+
+
 class Sampler:
-    around: Callable[[Scheduler], Scheduler] | None = None  # Wraps the scheduler of each run.
+    findings = ("_extents", "profile")
+    around: Around | None = None
 
     def __init__(
         self,
@@ -59,6 +66,9 @@ class Sampler:
 
     def _run(self, number: int, max_steps: int) -> Run:
         harness, rng, profile = self.harness, self._rng, self.profile
+        if harness.forks:
+            learner = self if number < WARM_UP_RUNS else None
+            return harness.apart(partial(self._run, number, max_steps), learner, self.around)
         seed = harness.settings.seed
         rng.seed((number << 64) + (seed if 0 <= seed < 2**64 else hash(seed) % 2**64))
         strategy = self._portfolio[number % len(self._portfolio)](rng, profile)
@@ -66,7 +76,7 @@ class Sampler:
         if harness.settings.faults:
             scheduler = WithFaults(scheduler, rng, profile.steps)
         if self.around is not None:
-            scheduler = self.around(scheduler)
+            scheduler = self.around.wrap(scheduler)
         random_seed = rng.getrandbits(32)
         if self._random_seed is not None:
             random_seed = self._random_seed

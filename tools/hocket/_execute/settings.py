@@ -25,6 +25,8 @@ DEFAULT_STEP_SECONDS = 5.0
 DEFAULT_OUT = ".hocket"
 MOST_WORKERS = 256
 
+Allowed = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
 
 def _whole_number(least: float, most: float = math.inf) -> Any:
     def check(_: object, field: "attrs.Attribute[Any]", value: object) -> None:
@@ -58,6 +60,15 @@ def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
         if equals and sum(entry.startswith(f"{kind}=") for entry in kinds) > 1:
             raise Refused(f"The fault {kind} is given two budgets.")
     return tuple(sorted(kinds))
+
+
+def _allowed(given: Allowed) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    entries: list[Any] = list(given) if several else [given]  # type: ignore[arg-type]
+    for entry in entries:
+        if not isinstance(entry, str | os.PathLike) or not os.fspath(entry) or "\0" in str(entry):
+            raise Refused(f"allow takes paths and names of commands, not {describe(entry)}.")
+    return tuple(os.path.expanduser(os.fsdecode(entry)) for entry in entries)
 
 
 def _workers(given: int | str) -> int | str:
@@ -110,6 +121,8 @@ class Settings:
     )
     step_seconds: float = attrs.field(default=DEFAULT_STEP_SECONDS, validator=_check_seconds)
     model: Model = attrs.field(default=Model(), converter=_from_now)
+    allow: tuple[str, ...] = attrs.field(default=(), converter=_allowed)
+    forks: bool = False  # Set once it is known that each run needs a fork.
     keep_going: bool = False
     shrink: bool = True
     save_passing: bool = False

@@ -81,12 +81,18 @@ def check_loop(harness: Harness, recording: Recording) -> None:
     """Raises `Diverged` if a proof's loop no longer ends where it began, as one that counts."""
     if (prefix := Ending.prefix_of(recording.message)) is None:
         return
-    follower, digests = Follower(recording.schedule, {}), []
-    with harness.begin(follower, recording.random_seed) as run:
-        for until in (prefix, steps_in(recording.schedule)):
-            while run.ending is None and run.steps < until:
-                drive(run, follower, until)
-            harness.states.of(run, ())  # A first look may find that more details count.
-            digests.append(harness.states.of(run, time_of(run)).digest)
+
+    def make_run() -> list[bytes | None]:
+        follower, digests = Follower(recording.schedule, {}), []
+        with harness.begin(follower, recording.random_seed) as run:
+            for until in (prefix, steps):
+                while run.ending is None and run.steps < until:
+                    drive(run, follower, until)
+                harness.states.of(run, ())  # A first look may find that more details count.
+                digests.append(harness.states.of(run, time_of(run)).digest)
+        return digests
+
+    steps = steps_in(recording.schedule)
+    digests = harness.apart(make_run)
     if digests[0] != digests[1]:
-        raise Diverged(run.steps, f"the steps no longer return to the state after step {prefix:,}")
+        raise Diverged(steps, f"the steps no longer return to the state after step {prefix:,}")

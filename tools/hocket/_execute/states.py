@@ -9,9 +9,8 @@ from operator import is_not
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from hocket._core import Run, Strand, by_place, holdings
+from hocket._core import Run, Strand, by_place, holdings, uncontrolled
 from hocket._observe.state import facets
-from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.contents import Opaque
 from hocket._observe.state.fingerprint import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Walker
 from hocket._observe.state.leftovers import Leftovers
@@ -47,7 +46,7 @@ class States:
 
     def __init__(self, leftovers: Leftovers, details: set[str]) -> None:
         self._leftovers, reach = leftovers, leftovers.reach
-        with apart_from_the_run():
+        with uncontrolled():
             self.names = Names(reach)
         self.details = details
         self._walker = Walker(self.names, details)
@@ -59,7 +58,7 @@ class States:
         self._beyond = ""
         self._read_the_code()
 
-    @apart_from_the_run()
+    @uncontrolled()
     def of(
         self,
         run: Run,

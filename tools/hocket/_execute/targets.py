@@ -33,8 +33,8 @@ class Target:
     # Objects that outlive a run and that `program` may not lead to, by the name to show the user.
     # Whatever a run changes in them is undone.
     roots: Mapping[str, object] = attrs.Factory(dict)
-    # A folder that `program` empties as it begins, so that the last run's files can stay.
-    scratch: os.PathLike[str] | None = None
+    scratch: str | None = None  # An empty folder for each run. The last one's files stay.
+    streams: Sequence[int] | None = None  # The descriptors of a caller that captures output.
 
 
 def scenarios() -> dict[str, Scenario]:

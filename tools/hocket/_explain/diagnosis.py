@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attrs
 
+from hocket._boundary import ask
 from hocket._core import Stuck
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
@@ -42,7 +43,8 @@ def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool)
         nearest = find_nearest(harness, recording, story)
         trace = attrs.evolve(trace, trio_runs=runs, trio_failures=failures, nearest=nearest)
     end, error = story.end, run.error
-    return Failure(end.kind, end.name, end.message, count, save(harness, trace), trace, error)
+    path, allowed = save(harness, trace), harness.settings.allow
+    return Failure(end.kind, end.name, end.message, count, path, trace, error, allowed)
 
 
 def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
@@ -71,7 +73,8 @@ def trace_of_stuck(harness: Harness, recording: Recording) -> str:
         follow(harness, recording, narrator)
     control.refusal = control.watchdog.suspect_step = None
     trace = trace_of(harness, recording, narrator.story)
-    return "".join(f"\n{line}" for line in replay_line(trace, save(harness, trace)))
+    lines = replay_line(trace, save(harness, trace), harness.settings.allow)
+    return "".join(f"\n{line}" for line in lines)
 
 
 def save(harness: Harness, trace: Trace) -> Path | None:
@@ -82,7 +85,7 @@ def save(harness: Harness, trace: Trace) -> Path | None:
     if is_file(source):
         relative = Path(os.path.relpath(Path(source).resolve(), folder.resolve())).as_posix()
         trace = attrs.evolve(trace, reference=f"{relative}:{name}")
-    return traces.save(trace, folder)
+    return ask(traces.save, trace, folder)
 
 
 def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest | None:

@@ -18,7 +18,9 @@ class Failure:
     count: int  #: The runs that failed in this way.
     trace: Path | None  #: None if traces are not being saved.
     details: Trace = attrs.field(repr=False)
+    #: A copy of the exception. The variables of its frames only show as the real ones did.
     error: BaseException | None = attrs.field(default=None, repr=False, eq=False)
+    allowed: tuple[str, ...] = attrs.field(default=(), repr=False)  #: What a replay must `allow`.
 
     def to_json(self, runs: int) -> dict[str, Any]:
         details = self.details

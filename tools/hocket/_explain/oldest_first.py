@@ -37,12 +37,8 @@ def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording |
     for length in reversed(range(len(schedule))):
         if steps_left <= 0 or real_seconds() > deadline or failing.kind == "livelock":
             break
-        resumed, oldest = (
-            Resumed.after(harness, schedule[:length], failing.random_seed),
-            OldestFirst(),
-        )
-        with resumed.begin(oldest, failing.random_seed) as run:
-            resumed.drive(run, oldest, 3 * len(schedule) + 500)
+        resumed = Resumed.after(harness, schedule[:length], failing.random_seed)
+        run = resumed.run(OldestFirst(), failing.random_seed, 3 * len(schedule) + 500)
         if (recording := run.recording).kind == "returned":
             return recording
         steps_left -= run.steps

@@ -56,6 +56,8 @@ class Plan:
 class Guide(Scheduler):
     """Follows a plan as closely as the program allows, and notes what really happened."""
 
+    findings = ("done", "preemptions", "switches", "other_picks", "other_choices", "deviations")
+
     def __init__(self, plan: Plan, notes_others: bool = False) -> None:
         self._plan, self._notes_others = plan, notes_others
         self._ranks = dict(zip(plan.order, count()))
@@ -189,7 +191,6 @@ class Trials:
 
     def run(self, plan: Plan, notes_others: bool = False) -> tuple[Guide, Recording]:
         guide = Guide(plan, notes_others)
-        with self._harness.begin(guide, self._random_seed) as run:
-            self._harness.drive(run, guide, self._most_steps)
+        run = self._harness.run(guide, self._random_seed, self._most_steps)
         self._steps_left -= run.steps + 20
         return guide, run.recording

@@ -53,7 +53,11 @@ def failure_lines(
         if race is not None:
             closing.append(f"> The race: {explain(race, trace.story, trace.nearest.story)}")
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
-    closing = _wrapped(closing, width) + _trio_line(trace) + replay_line(trace, failure.trace)
+    closing = (
+        _wrapped(closing, width)
+        + _trio_line(trace)
+        + replay_line(trace, failure.trace, failure.allowed)
+    )
     if height is not None:
         racing = racing if race and race.accesses else []  # A request's step says enough.
         opening = _wrapped(opening, width)
@@ -281,12 +285,14 @@ def _trio_line(trace: Trace) -> list[str]:
     return [f"Trio's own batches were not seen to reach this, in {runs}."]
 
 
-def replay_line(trace: Trace, file: Path | None) -> list[str]:
+def replay_line(trace: Trace, file: Path | None, allowed: Sequence[str]) -> list[str]:
     if file is None:
         return []
     path = shlex.quote(str(file))
     if trace.test:
         return [f"Replay: pytest --hocket-replay={path}"]
     if trace.reference is None:
-        return [f"Replay: hocket.replay({str(file)!r}, {trace.target})"]
-    return [f"Replay: hocket replay {path}"]
+        allow = f", allow={list(allowed)!r}" if allowed else ""
+        return [f"Replay: hocket.replay({str(file)!r}, {trace.target}{allow})"]
+    options = "".join(f" --allow {shlex.quote(entry)}" for entry in allowed)
+    return [f"Replay: hocket replay {path}{options}"]

@@ -12,8 +12,7 @@ from typing import Any
 
 from trio.lowlevel import Task
 
-from hocket._core import Operation
-from hocket._observe.state.apart import apart_from_the_run
+from hocket._core import Operation, uncontrolled
 
 SEND_STREAM, RECEIVE_STREAM = "MemoryObjectSendStream", "MemoryObjectReceiveStream"
 _NOUNS = {
@@ -33,7 +32,7 @@ _BENEATH = ("trio.", "hocket.")
 def stream_operations() -> list[Operation]:
     if "anyio" not in sys.modules:
         return []
-    with apart_from_the_run():  # AnyIO imports its own parts only when they are first used.
+    with uncontrolled():  # AnyIO imports its own parts only when they are first used.
         module = import_module("anyio.streams.memory")
     send, receive = (getattr(module, SEND_STREAM),), (getattr(module, RECEIVE_STREAM),)
     return [

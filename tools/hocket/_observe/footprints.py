@@ -8,7 +8,7 @@ conflicts with everything.
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import trio
 from trio.lowlevel import Task
@@ -42,6 +42,7 @@ class Wait(NamedTuple):
 class Footprints(Observer):
     """After each step, `on_step` can read its footprint here. Steps are numbered by `position`."""
 
+    findings: ClassVar[tuple[str, ...]] = ("inspected",)
     tells = False
 
     def __init__(self, on_step: Callable[[], None], inspected: frozenset[str]) -> None:

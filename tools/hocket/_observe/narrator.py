@@ -45,6 +45,7 @@ _MOST_STATE_LINES = 100
 
 
 class Narrator(Stops, Traffic):
+    findings = ("stops", "story")
     story: Story
 
     def __init__(self, roots: Sequence[object] = (), steps: int = 0) -> None:

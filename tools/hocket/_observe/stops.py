@@ -1,6 +1,6 @@
 """Where each step of a run stops, and whom it wakes: enough to compare two runs, and cheap."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from hocket._core import Frames, Line, Observer, Run, Strand, awaiting, user_line
 
@@ -18,6 +18,8 @@ class Stop(NamedTuple):
 
 
 class Stops(Observer):
+    findings: ClassVar[tuple[str, ...]] = ("stops",)
+
     def __init__(self) -> None:
         super().__init__()
         self.stops: list[Stop] = []

@@ -17,6 +17,7 @@ from hocket._execute.settings import (
     DEFAULT_OUT,
     DEFAULT_RUNS,
     DEFAULT_STEP_SECONDS,
+    Allowed,
 )
 from hocket._execute.targets import Target, TargetLike
 from hocket._observe.state.leftovers import SMALL_FOR_SAMPLING
@@ -45,6 +46,7 @@ def explore(
     faults: str | Iterable[str] = (),
     max_steps: int = DEFAULT_MAX_STEPS,
     step_seconds: float = DEFAULT_STEP_SECONDS,
+    allow: Allowed = (),
     keep_going: bool = False,
     shrink: bool = True,
     save_passing: bool = False,
@@ -58,6 +60,7 @@ def explore(
     It stops sooner if it has seen every schedule.
     A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
     and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
+    `allow` names real folders that runs may change, and commands that they may start.
     `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
     """
     return run_search(Exploration, **locals())
@@ -89,8 +92,7 @@ class Exploration(Search):
         sampler = Sampler(self.harness)
         compares_strategies = self.settings.keep_going and self.settings.strategy != "auto"
         if self.stops_early and not compares_strategies:
-            self._seen = Seen(self.settings)
-            sampler.around = self._seen.around
+            self._seen = sampler.around = Seen(self.settings, self.harness.control)
         if self.settings.parallel:
             verdict = self._search_with_workers(sampler)
         else:
@@ -121,9 +123,9 @@ class Exploration(Search):
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
         from hocket._search.spreading import Spreader
-        from hocket._search.workers import JobLost, open_pool
+        from hocket._search.workers import JobLost, Workers
 
-        pool, tally = open_pool(self.harness), self.tally
+        pool, tally = Workers(self.harness), self.tally
         began = real_seconds()
         self._begin(sampler)
         # Each of these runs depends on all before it.

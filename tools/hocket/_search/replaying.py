@@ -1,7 +1,9 @@
 """`hocket.replay`: run a saved schedule again."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -12,10 +14,11 @@ from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.story import Story
 from hocket._data.trace import Trace
+from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, narrate
-from hocket._execute.harness import Harness, open_harness
+from hocket._execute.harness import Harness
 from hocket._execute.loading import is_file
-from hocket._execute.settings import Settings
+from hocket._execute.settings import Allowed, Settings
 from hocket._execute.spinning import check_loop
 from hocket._execute.targets import Target, TargetLike, resolve
 from hocket._explain.failure import Failure
@@ -25,12 +28,26 @@ _UNLESS_CHANGED = "If the program has not changed, it may depend on a hash (PYTH
 
 
 def replay(
-    trace: str | os.PathLike[str] | Trace, target: TargetLike | Target | None = None
+    trace: str | os.PathLike[str] | Trace,
+    target: TargetLike | Target | None = None,
+    *,
+    allow: Allowed = (),
 ) -> Result:
     """Runs the trace's schedule once, on `target` or else on the program that the trace names.
 
-    The verdict is "refused" if the schedule no longer fits the program.
+    The verdict is "refused" if the schedule no longer fits the program. A trace allows
+    nothing by itself, so give `allow` as for the search.
     """
+    return replay_then(lambda _: None, trace, target, allow)
+
+
+def replay_then(
+    inspect: Callable[[BaseException], object],
+    trace: str | os.PathLike[str] | Trace,
+    target: TargetLike | Target | None,
+    allow: Allowed,
+) -> Result:
+    """`inspect` is called in the search's own process, where the exception has its real frames."""
     path = None if isinstance(trace, Trace) else Path(trace)
     refused = Result(target=str(path), verdict="refused")
     try:
@@ -38,7 +55,10 @@ def replay(
         refused = attrs.evolve(refused, target=saved.target, seed=saved.seed, flaw=saved.flaw)
         if not isinstance(target, Target):
             target = resolve(target or _reference(saved, path), saved.flaw, saved.parameters)
-        return _replay(saved, path, target)
+        settings = Settings(
+            seed=saved.seed, faults=saved.faults, model=saved.model, allow=allow, out=None
+        )
+        return confined(target, settings, partial(_replay, saved, path, inspect))
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal))
     except Diverged as difference:
@@ -62,20 +82,19 @@ def _reference(trace: Trace, path: Path | None) -> str:
     return f"{os.path.normpath(beside_the_trace)}:{name}"
 
 
-def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
-    started = real_seconds()
-    with open_harness(
-        target, Settings(seed=saved.seed, faults=saved.faults, model=saved.model, out=None)
-    ) as harness:
-        run, story = _told(harness, saved)
-        if run.recording.kind == "livelock":
-            check_loop(harness, saved.recording)
+def _replay(
+    saved: Trace, path: Path | None, inspect: Callable[[BaseException], object], harness: Harness
+) -> Result:
+    started, allowed = real_seconds(), harness.settings.allow
+    run, story = _told(harness, saved, inspect)
+    if run.recording.kind == "livelock":
+        check_loop(harness, saved.recording)
     _check_steps(saved.story, story)
     was, end = saved.story.end, story.end
     # Line numbers move when a file is edited, so they are not compared.
     same = (was.kind, was.name) == (end.kind, end.name)
     details = attrs.evolve(saved, story=story, nearest=saved.nearest if same else None)
-    failure = Failure(end.kind, end.name, end.message, 1, path, details, run.error)
+    failure = Failure(end.kind, end.name, end.message, 1, path, details, run.error, allowed)
     before = f"failed with {was.message}" if was.failed else "passed"
     return Result(
         target=saved.target,
@@ -97,21 +116,30 @@ def _replay(saved: Trace, path: Path | None, target: Target) -> Result:
         ),
         assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
+        forked=harness.forks,
     )
 
 
-def _told(harness: Harness, saved: Trace) -> tuple[Run, Story]:
+def _told(
+    harness: Harness, saved: Trace, inspect: Callable[[BaseException], object]
+) -> tuple[Run, Story]:
     """With its variables, unless that would displace a debugger, or the program notices."""
-    recording, lanes = saved.recording, saved.story.lanes
+
+    def tell(variables: bool, may_differ: bool = True) -> tuple[Run, Story]:
+        run, story = narrate(harness, saved.recording, saved.story.lanes, variables)
+        if not (may_differ or story.end.signature == saved.recording.signature):
+            raise Diverged(run.steps, "the program notices a tracer")
+        if run.error is not None:
+            inspect(run.error)
+        return run, story
+
     if not is_being_debugged():
         if any(step.accesses for step in saved.story.steps):  # It was traced before, unharmed.
-            return narrate(harness, recording, lanes, variables=True)
+            return harness.apart(partial(tell, True))
         with suppress(Diverged, Stuck):
-            run, story = narrate(harness, recording, lanes, variables=True)
-            if story.end.signature == recording.signature:
-                return run, story
+            return harness.apart(partial(tell, True, may_differ=False))
         harness.control.refusal = None
-    return narrate(harness, recording, lanes)
+    return harness.apart(partial(tell, False))
 
 
 def _check_steps(recorded: Story, replayed: Story) -> None:

@@ -1,22 +1,32 @@
 """The frame that `explore` and `prove` share: budget, progress, refusal, Ctrl-C and the result."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
+from hocket._boundary import CAN_FORK, Service, ask
 from hocket._core import OutOfTime, Stuck
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count
-from hocket._execute.determinism import check_twice, checked_story, rehearse
+from hocket._execute.confining import confined
+from hocket._execute.determinism import (
+    NotDeterministic,
+    check_repeats,
+    check_twice,
+    checked_story,
+    rehearse,
+)
 from hocket._execute.following import Diverged, follow
 from hocket._execute.fresh import from_fresh_state
-from hocket._execute.harness import Harness, open_harness
+from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, name_of, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
@@ -26,6 +36,7 @@ from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.tally import Found, Tally
+from hocket._world.threads import OLDER_POOL
 
 _SECONDS_TO_FINISH_A_RUN = 1.0
 _MOST_SHRUNK_FAILURES = 10
@@ -43,7 +54,10 @@ OnProgress = Callable[[Progress], None]
 
 
 class _StartAgain(Exception):
-    """The search must start again, with the model that this carries."""
+    """The search must start again, with these changes to its settings."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
 
 
 class Search:
@@ -107,10 +121,10 @@ class Search:
             verdict = self.out_of_time()
         except Stuck as stuck:
             if stuck.held_up:
-                raise _StartAgain(attrs.evolve(control.model, no_lines=True)) from None
+                raise _StartAgain(model=attrs.evolve(control.model, no_lines=True)) from None
             if stuck.racing and not (stuck.early or control.model.lines):
                 # It may be waiting for a plain variable, which another thread would set.
-                raise _StartAgain(attrs.evolve(control.model, lines=True)) from None
+                raise _StartAgain(model=attrs.evolve(control.model, lines=True)) from None
             watchdog.deadline = inf
             self.stop_clock()
             message = f"{stuck}{trace_of_stuck(self.harness, stuck.recording)}"
@@ -145,6 +159,7 @@ class Search:
             self._diagnose(found, not interrupted and rank < _MOST_SHRUNK_FAILURES)
             for rank, found in enumerate(tally.failures.values())
         ]
+        self._check_older_pools(failures)
         assumes = [assumption.text for _, assumption in sorted(harness.control.assumes.items())]
         if harness.focused:
             self.notes.append("Set-up and teardown ran in one fixed order and were not explored.")
@@ -168,7 +183,8 @@ class Search:
             assumes=assumes,
             passing_trace=passing_trace,
             interrupted=interrupted,
-            undone=harness.leftovers.has_undone,
+            would_last=harness.leftovers.would_last,
+            forked=harness.forks,
         )
 
     def _check_a_pass(self) -> Path | None:
@@ -195,8 +211,20 @@ class Search:
             # The ticks may only have parted a tie, so follow the schedule as far as it fits.
             trials = Trials(self.harness, found.first, steps=0, seconds=0)
             if trials.run(Plan.of(found.first.schedule))[1].signature != found.first.signature:
-                raise _StartAgain(control.model)
+                raise _StartAgain(model=control.model)
         control.model = model
+
+    def _check_older_pools(self, failures: list[Failure]) -> None:
+        """With no run that passes, the cause may be the new threads that each run gives a pool."""
+        has_a_pass = self.tally.outcomes or any(it.details.nearest for it in failures)
+        if failures and not has_a_pass and OLDER_POOL in self.harness.control.assumes:
+            for failure in failures:
+                if failure.trace is not None:
+                    ask(os.unlink, failure.trace)
+            raise self.harness.control.refuse(
+                "it uses a ThreadPoolExecutor whose threads are older than the run, and fails on "
+                f"new ones ({failures[0].message}). Make the pool inside the program"
+            )
 
     def _diagnose(self, found: Found, thorough: bool) -> Failure:
         if thorough and self.settings.shrink:
@@ -209,18 +237,37 @@ class Search:
 _Kind = Callable[[Harness, OnProgress | None], Search]
 
 
-def _search_afresh(kind: _Kind, harness: Harness, on_progress: OnProgress | None) -> Result:
-    started = real_seconds()
-
+def _search(kind: _Kind, on_progress: OnProgress | None, began: float, harness: Harness) -> Result:
     def attempt(harness: Harness) -> Result:
         search = kind(harness, on_progress)
-        if harness.executions:  # It is starting again, and `--seconds` must still hold.
-            search.seconds_lost = real_seconds() - started
-        else:
+        if harness.executions or harness.settings.forks:  # `--seconds` holds for all the starts.
+            search.seconds_lost = real_seconds() - began
+        if not harness.executions:
             harness.leftovers.economise(search.small_state)
         return search.result()
 
     return from_fresh_state(harness, attempt)
+
+
+def _confirm(target: Target, settings: Settings, result: Result) -> None:
+    """Repeats each failure in a new child, where no earlier run can have left anything unseen."""
+    if result.forked or result.interrupted or not (CAN_FORK and (settings.shrink or settings.out)):
+        return
+
+    def repeat(harness: Harness) -> None:
+        for failure in result.failures:
+            check_repeats(harness, failure.details.recording)
+
+    try:
+        if result.failures:
+            confined(target, attrs.evolve(settings, forks=len(result.failures) > 1), repeat)
+    except NotDeterministic:
+        for failure in result.failures:
+            if failure.trace is not None:
+                failure.trace.unlink(missing_ok=True)
+        raise _StartAgain(forks=True) from None
+    except (KeyboardInterrupt, Stuck):  # The failure is still worth having.
+        pass
 
 
 def run_search(
@@ -238,13 +285,15 @@ def run_search(
         refused = attrs.evolve(refused, seed=settings.seed)
         if not isinstance(target, Target):
             target = resolve(target, flaw, parameters)
+        progress = on_progress and Service(on_progress)
         while True:
             began = real_seconds()
             try:
-                with open_harness(target, settings) as harness:
-                    return _search_afresh(kind, harness, on_progress)
+                result = confined(target, settings, partial(_search, kind, progress, began))
+                _confirm(target, settings, result)
+                return result
             except _StartAgain as again:
                 left = settings.seconds and max(settings.seconds + began - real_seconds(), 1e-3)
-                settings = attrs.evolve(settings, model=again.args[0], seconds=left)
+                settings = attrs.evolve(settings, seconds=left, **again.changes)
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal), stuck=isinstance(refusal, Stuck))

@@ -12,7 +12,7 @@ known to be too large, or a run depends on anything but its schedule.
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
-from hocket._core import Opportunity, Run, Scheduler, Strand, Strands
+from hocket._core import Control, Opportunity, Run, Scheduler, Strand, Strands
 from hocket._execute.settings import Settings
 from hocket._world.chance import PrivateRandom
 
@@ -38,7 +38,10 @@ class _Node:
 class Seen(Scheduler):
     """Stands between each run and its strategy."""
 
-    def __init__(self, settings: Settings) -> None:
+    findings = ("_decisions", "_branches", "_rng", "given_up")
+
+    def __init__(self, settings: Settings, control: Control) -> None:
+        self._control = control
         # A strategy that was named may leave out schedules on purpose, and rates must be its own.
         self._steers = settings.strategy == "auto" and not settings.keep_going
         self._rng = PrivateRandom(settings.seed % 2**64)
@@ -54,21 +57,25 @@ class Seen(Scheduler):
     def everything(self) -> bool:
         return self._root.closed
 
-    def around(self, strategy: Scheduler) -> Scheduler:
+    def wrap(self, strategy: Scheduler) -> Scheduler:
         """The scheduler of the next run, which must then be given to `add`."""
         self._strategy = strategy
-        self._path = [self._root]
+        self._node: _Node | None = self._root  # None once no earlier run has come this way.
+        self._decisions: list[tuple[frozenset[Hashable], Hashable]] = []
         self._steered = False  # A strategy cannot go on from a step that it did not pick.
         return self
 
     def add(self, run: Run) -> None:
-        *decisions, end = self._path
+        decisions, end = [], self._root
+        for options, taken in self._decisions:
+            decisions.append(end)
+            end.options, end = options, end.below.get(taken) or end.below.setdefault(taken, _Node())
         self._repeats_in_a_row = self._repeats_in_a_row + 1 if end.closed else 0
         self.given_up |= (
             bool(end.options)
             or run.steps >= self._most_steps
             or (run.ending is not None and run.ending.kind == "abandoned")
-            or follows_its_seed(run)
+            or follows_its_seed(run, self._control)
             or self._repeats_in_a_row > _MOST_REPEATS_IN_A_ROW
         )
         if not (self.given_up or end.closed):
@@ -123,25 +130,24 @@ class Seen(Scheduler):
     def _decide(self, options: Collection[T], wanted: T) -> T:
         if self.given_up or len(options) == 1:
             return wanted
-        node = self._path[-1]
-        if not (node.options or node.closed):
+        if (node := self._node) is None or not (node.options or node.closed):
             self._branches += len(options) - 1
-            if self._branches <= MOST_SCHEDULES:
-                node.options = frozenset(options)
-        # They also differ if the program does, under one schedule.
+            self.given_up = self._branches > MOST_SCHEDULES
+            self._decisions.append((frozenset(options), wanted))
+            self._node = None
+            return wanted
+        # They differ if the program does, under one schedule.
         if len(node.options) != len(options) or not node.options.issuperset(options):
             self.given_up = True
             return wanted
         if self._steers and not node.is_open(wanted):
             wanted = self._rng.choice(list(filter(node.is_open, options)))
-        if wanted not in node.below:
-            node.below[wanted] = _Node()
-        self._path.append(node.below[wanted])
+        self._decisions.append((node.options, wanted))
+        self._node = node.below.get(wanted)
         return wanted
 
 
-def follows_its_seed(run: Run) -> bool:
+def follows_its_seed(run: Run, control: Control) -> bool:
     """Whether the program has met chance, the order of a set, threads or the CPU's clock."""
-    standings = (assumption.standing for assumption in run.control.assumes.values())
-    has_threads = run.threads is not None and run.threads.started
-    return has_threads or any(standing != "assumed" for standing in standings)
+    standings = (assumption.standing for assumption in control.assumes.values())
+    return run.started_threads or any(standing != "assumed" for standing in standings)

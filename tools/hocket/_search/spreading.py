@@ -5,14 +5,14 @@ Each job is a range of run numbers, and their tallies are added in order.
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
 from hocket._search.sampling import sample
 from hocket._search.tally import MOST_OUTCOMES, Tally
-from hocket._search.workers import Pool
+from hocket._search.workers import Workers
 from hocket.strategies import Profile
 
 _SECONDS_PER_JOB = 0.25
@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_PROGRESS = 0.1
 
 
 class Spreader:
-    def __init__(self, pool: Pool, profile: Profile, seconds_per_run: float) -> None:
+    def __init__(self, pool: Workers, profile: Profile, seconds_per_run: float) -> None:
         self._pool = pool
         self._profile = profile
         self._seconds_per_run = seconds_per_run
@@ -37,10 +37,12 @@ class Spreader:
                 size = self._job_size(len(numbers))
                 jobs.append(pool.submit(_sample, (self._profile, numbers[:size])))
                 numbers = numbers[size:]
-            wait([jobs[0]], min(seconds_left, _SECONDS_BETWEEN_PROGRESS))
+            if not jobs[0].done():
+                pool.wait(min(seconds_left, _SECONDS_BETWEEN_PROGRESS))
             if jobs[0].done() and not self._add(jobs.popleft(), tally):
                 return
             progress()
+        pool.wait(0)
         for job in jobs:  # Time is up, but a failure that a worker has reported must not be lost.
             if job.done() and not self._add(job, tally):
                 return

@@ -12,7 +12,8 @@ import attrs
 from hocket._core import RoundRobin
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
-from hocket._execute.harness import open_harness
+from hocket._execute.confining import confined
+from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, converted, find, portfolio, resolve
 from hocket._program.scenario import Parameter, Scenario, defaults
@@ -38,6 +39,7 @@ class Budget:
     faults: tuple[str, ...]
     max_steps: int
     step_seconds: float
+    allow: tuple[str, ...]
     keep_going: bool
 
     @classmethod
@@ -124,15 +126,17 @@ def probe(cells: list[Cell]) -> None:
 
 def _rejection(target: Target) -> Refused | None:
     """The program's own refusal. Any other is that cell's result."""
-    scheduler, error = RoundRobin(), None
-    with (
-        suppress(Refused),
-        open_harness(target, Settings(seed=0, out=None)) as harness,
-        harness.begin(scheduler, 0) as run,
-    ):
-        harness.drive(run, scheduler, 1)
-        error = run.error if harness.control.refusal is None else None
-    return error if isinstance(error, Refused) else None
+
+    def take_a_step(harness: Harness) -> Refused | None:
+        try:
+            harness.run(RoundRobin(), 0, 1)
+        except Refused as refusal:
+            return refusal if harness.control.refusal is None else None
+        return None
+
+    with suppress(Refused):
+        return confined(target, Settings(seed=0, out=None), take_a_step)
+    return None
 
 
 def _distinct(values: list[T]) -> list[T]:

@@ -76,8 +76,11 @@ class Marker:
             folder.mkdir(exist_ok=True)
             shutil.copyfile(file, folder / STUDENT)
             shutil.copyfile(self.checks, folder / _CHECKS)
-            with tempfile.TemporaryFile() as output:
-                stopped, code = self._search(file, check, folder, output)
+            with (
+                tempfile.TemporaryFile() as output,
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
+            ):
+                stopped, code = self._search(file, check, folder, output, temporary)
                 output.seek(0)
                 last_line = output.read().rstrip().rpartition(b"\n")[2]
         except OSError as error:
@@ -94,18 +97,22 @@ class Marker:
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return Mark(file.name, check, "crashed", f"Its process ended with no verdict ({how}).")
 
-    def _search(self, file: Path, check: str, folder: Path, output: IO[bytes]) -> tuple[str, int]:
+    def _search(
+        self, file: Path, check: str, folder: Path, output: IO[bytes], temporary: str
+    ) -> tuple[str, int]:
         """Returns the limit that stopped it, if any did, and its exit code."""
         # With -B and no bytecode left behind, a file that is handed in again is read again.
-        command = [sys.executable, "-B", "-m", "hocket", *self.command, f"{_CHECKS}:{check}"]
+        command = [sys.executable, "-B", "-m", "hocket.cli.dependent", str(os.getpid())]
+        command += [*self.command, f"{_CHECKS}:{check}"]
         command += ["--json", "--out=.", f"--seconds={self.seconds * _SHARE_FOR_THE_SEARCH}"]
         home = self.checks.resolve().parent
         # Among the students' files, one named like a library would break everybody's run.
         beside = ["" if home == file.parent.resolve() else str(home), os.environ.get("PYTHONPATH")]
+        path = os.pathsep.join(filter(None, beside))
         process = psutil.Popen(
             command,
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, beside))},
+            env={"PYTHONHASHSEED": "0", **os.environ, "PYTHONPATH": path, "TMPDIR": temporary},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.DEVNULL,
@@ -126,8 +133,9 @@ class Marker:
             if real_seconds() > deadline:
                 return f"It took more than {self.seconds:g} s."
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                if sum(member.memory_info().rss for member in family) > most_bytes:
+                # The search's child has its parent's pages, which must not count twice.
+                below = sum(it.memory_info().rss for it in process.children(recursive=True))
+                if max(process.memory_info().rss, below) > most_bytes:
                     return f"It used more than {self.megabytes:,} MB."
         return ""
 

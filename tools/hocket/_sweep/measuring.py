@@ -1,11 +1,17 @@
 """Runs the search of one cell."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import attrs
 
+from hocket._boundary import Service
 from hocket._core import Run
-from hocket._data.clock import cpu_seconds
+from hocket._data.clock import cpu_seconds_with_children as cpu_seconds
 from hocket._execute.harness import Harness
 from hocket._search.exploring import Exploration
+from hocket._search.result import Result
 from hocket._search.search import OnProgress, run_search
 from hocket._search.tally import Tally
 from hocket._sweep.grid import Cell
@@ -37,17 +43,33 @@ class _Counting(Tally):
             self.first = self.first or (self.runs, cpu_seconds())
 
 
+class _Counts(NamedTuple):
+    failed: int = 0
+    first_failure: int | None = None
+    seconds_since: float = 0.0  # Of CPU time, from that failure to the end of the search.
+
+
+class _Measured(Exploration):
+    stops_early = False  # Strategies are compared on their own runs.
+    tally: _Counting
+
+    def __init__(
+        self, tell: Callable[[_Counts], None], harness: Harness, on_progress: OnProgress | None
+    ) -> None:
+        super().__init__(harness, on_progress)
+        self.tally, self._tell = _Counting(), tell
+
+    def result(self) -> Result:
+        result = super().result()
+        if (first := self.tally.first) is not None:
+            self._tell(_Counts(self.tally.failed, first[0], cpu_seconds() - first[1]))
+        return result
+
+
 def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
     """Raises KeyboardInterrupt on Ctrl-C, since half a cell is no result."""
-    tally = _Counting()
-
-    def search(harness: Harness, on_progress: OnProgress | None) -> Exploration:
-        nonlocal tally  # A search may start again.
-        exploration = Exploration(harness, on_progress)
-        exploration.stops_early = False  # Strategies are compared on their own runs.
-        tally = exploration.tally = _Counting()
-        return exploration
-
+    told = [_Counts()]
+    search = partial(_Measured, Service(told.append))
     options = attrs.asdict(cell.budget, recurse=False)
     options |= {"strategy": cell.strategy, "seed": cell.seed, "shrink": False, "out": None}
     began = cpu_seconds()
@@ -57,16 +79,16 @@ def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
         raise KeyboardInterrupt
     if result.verdict == "refused":
         return Measurement(verdict="refused", message=result.message)
-    failure, first = result.failure, tally.first if result.failures else None
+    failure, counts = result.failure, told[-1 if result.failures else 0]
     return Measurement(
         verdict=result.verdict,
         runs=result.runs,
-        failures=tally.failed if failure else 0,
-        first_failure=first[0] if first else None,
+        failures=counts.failed,
+        first_failure=counts.first_failure,
         sometimes={name: n / result.runs for name, n in result.sometimes.items() if result.runs},
         steps=result.steps,
         cpu_seconds=round(seconds, 6),
-        cpu_seconds_to_failure=round(first[1] - began, 6) if first else None,
+        cpu_seconds_to_failure=round(seconds - counts.seconds_since, 6) if counts.failed else None,
         message=f"{failure.kind}: {failure.message}" if failure else result.message,
         assumes=" | ".join(result.assumes),
     )

@@ -148,4 +148,5 @@ def _command(cell: Cell) -> str:
     words = ["hocket", "run", target.reference]
     words += [f"--{name}={value}" for name, value in options.items() if value is not None]
     words += [f"--set={name}={value}" for name, value in target.parameters.items()]
+    words += [f"--allow={entry}" for entry in budget.allow]
     return shlex.join(words + ["--keep-going"] * bool(budget.keep_going))

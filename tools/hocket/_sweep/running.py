@@ -1,5 +1,6 @@
 """Runs cells in this process, on workers or on a cluster."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -34,23 +35,26 @@ def _spread(
     # Imported here, so that a sweep without workers does not wait for their libraries.
     from hocket._search.workers import JobLost, open_pool
     from hocket._search.workers.parcel import packed
+    from hocket._search.workers.worker import Report
 
     if not cells or (alone and settings.cluster is not None):
         return dict.fromkeys(cells, "the cluster lost the job")
     for cell in {(cell.target.name, cell.strategy): cell for cell in cells}.values():
         packed(cell.target.name, cell)
     waiting, lost = deque(cells), {}
-    jobs: dict[Future[Measurement], Cell] = {}
+    jobs: dict[Future[Report], Cell] = {}
     with open_pool(settings) as pool:
         while waiting or jobs:
             while waiting and len(jobs) < (1 if alone else _JOBS_PER_WORKER * pool.size):
                 cell = waiting.popleft()
-                jobs[pool.submit(measure, cell)] = cell
+                jobs[pool.submit(packed(cell.target.name, (measure, cell)))] = cell
             for job in wait(jobs, _SECONDS_BETWEEN_PROGRESS, FIRST_COMPLETED).done:
-                cell = jobs.pop(job)
-                try:
-                    on_cell(cell, job.result())
-                except JobLost as reason:
-                    lost[cell] = str(reason)
+                cell, report = jobs.pop(job), job.result()
+                if isinstance(report.error, JobLost):
+                    lost[cell] = str(report.error)
+                elif report.error is not None:
+                    raise report.error
+                else:
+                    on_cell(cell, pickle.loads(report.answer))
             on_progress(Progress(0, 0.0))
     return lost

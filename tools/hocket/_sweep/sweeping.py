@@ -13,6 +13,7 @@ from hocket._execute.settings import (
     DEFAULT_OUT,
     DEFAULT_RUNS,
     DEFAULT_STEP_SECONDS,
+    Allowed,
     Settings,
 )
 from hocket._execute.targets import TargetLike
@@ -41,6 +42,7 @@ def sweep(
     faults: str | Iterable[str] = (),
     max_steps: int = DEFAULT_MAX_STEPS,
     step_seconds: float = DEFAULT_STEP_SECONDS,
+    allow: Allowed = (),
     keep_going: bool = True,
     workers: int | str = 1,
     cluster: str | None = None,

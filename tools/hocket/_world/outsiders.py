@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice
 from queue import SimpleQueue
 from types import FunctionType, ModuleType
+from typing import ClassVar, NamedTuple
 
 from hocket._core import Frames, frames_of_thread, is_users
 from hocket._data.clock import real_time
@@ -21,29 +22,49 @@ _SECONDS_TO_SETTLE = 0.05
 _MOST_DEPTH, _MOST_OBJECTS = 6, 5_000
 
 
+class _Outsider(NamedTuple):
+    thread: threading.Thread
+    held: list[object]  # By its frames.
+    held_by_users: list[object]  # By those of them that run the user's code.
+
+    @classmethod
+    def of(cls, thread: threading.Thread) -> "_Outsider":
+        frames = frames_of_thread(thread.ident)
+        return cls(thread, _held(frames), _held([it for it in frames if is_users(it[0])]))
+
+
 class Outsiders:
     current: "Outsiders"
+    left_behind: ClassVar[list[_Outsider]] = []  # Those of the caller, which no fork has.
 
     def __init__(self) -> None:
+        self._outsiders = [*self.left_behind, *self.now()]
+
+    @staticmethod
+    def now() -> list[_Outsider]:
         own = (threading.current_thread(), threading.main_thread())
-        self._threads = [thread for thread in threading.enumerate() if thread not in own]
+        return [_Outsider.of(thread) for thread in threading.enumerate() if thread not in own]
 
     def add(self, thread: threading.Thread) -> None:
         real_time.sleep(_SECONDS_TO_SETTLE)  # Only where it waits shows what it works with.
-        self._threads.append(thread)
+        self._outsiders.append(_Outsider.of(thread))
         vars(self).pop("_reached", None)
+
+    def was_left_behind(self, thread: threading.Thread) -> bool:
+        return any(thread is it.thread for it in self.left_behind)
 
     def using(self, primitive: object) -> threading.Thread | None:
         _, thread = self._reached.get(id(primitive), (None, None))
-        return thread if thread is not None and thread.ident in sys._current_frames() else None
+        if thread is None or self.was_left_behind(thread):
+            return thread
+        return thread if thread.ident in sys._current_frames() else None
 
     def sharing(self, state: Iterable[object]) -> threading.Thread | None:
         """A thread whose own code could change some of `state` at any moment."""
         reached = {
-            id(found): thread
-            for thread in self._threads
-            if (frames := [it for it in frames_of_thread(thread.ident) if is_users(it[0])])
-            for found in islice(_reachable(frames, _DEPTH_OF_DATA), _MOST_OBJECTS)
+            id(found): it.thread
+            for it in self._outsiders
+            for found in islice(_reachable(it.held_by_users, _DEPTH_OF_DATA), _MOST_OBJECTS)
             if not (callable(found) or issubclass(type(found), _HARMLESS))
         }
         return (
@@ -53,19 +74,23 @@ class Outsiders:
     @cached_property
     def _reached(self) -> dict[int, tuple[object, threading.Thread]]:
         return {
-            id(found): (found, thread)
-            for thread in self._threads
-            for found in islice(_reachable(frames_of_thread(thread.ident)), _MOST_OBJECTS)
+            id(found): (found, it.thread)
+            for it in self._outsiders
+            for found in islice(_reachable(it.held), _MOST_OBJECTS)
             if issubclass(type(found), _PRIMITIVES)
         }
 
 
-def _reachable(frames: Frames, depth: int = _MOST_DEPTH) -> Iterator[object]:
-    level: list[object] = []
+def _held(frames: Frames) -> list[object]:
+    held: list[object] = []
     for frame, _ in frames:
-        level += frame.f_locals.values()
+        held += frame.f_locals.values()
         if is_users(frame):
-            level += [frame.f_globals.get(name) for name in frame.f_code.co_names]
+            held += [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return held
+
+
+def _reachable(level: list[object], depth: int = _MOST_DEPTH) -> Iterator[object]:
     seen = set()
     for _ in range(depth):
         below = []

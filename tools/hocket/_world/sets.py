@@ -1,20 +1,21 @@
 """The order of a set, which in Python follows memory addresses and the process's hash seed.
 
 Neither can be chosen from inside a process, so the iteration itself is taken over. Values are put
-in order by their text, and objects by their age, which the collector's list of young objects gives
-since nothing is collected during a run. The run's seed then shuffles that order, unless it is zero.
+in order by their text, and objects by their age, which the collector's list of young objects gives.
+The run's seed then shuffles that order, unless it is zero.
 """
 
 import dis
 import gc
 import sys
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import partial
 from hashlib import blake2b
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -97,7 +98,8 @@ class _Order:
 
     def _name_by_age(self, unnamed: dict[int, object]) -> None:
         self._run.control.looked_at.add(AGES)
-        young = list(map(id, gc.get_objects(0)))
+        young = [*PART.survivors, *map(id, gc.get_objects(0))]
+        young = list(reversed(dict.fromkeys(reversed(young)))) if PART.survivors else young
         with suppress(ValueError):  # The program may have collected, and made the task old.
             del young[: young.index(id(self._run.runner.main_task))]
         made_in_the_run = [unnamed.pop(key) for key in filter(unnamed.__contains__, young)]
@@ -121,7 +123,21 @@ def _looks(element: object) -> tuple[str, ...]:
 class Sets(Part):
     order: _Order | None = None
 
+    def __init__(self) -> None:
+        # The ids of the run's objects that a collection has taken off the young list, oldest first.
+        self.survivors: dict[int, None] = {}
+
+    def _keep_ages(self, phase: str, _: object) -> None:
+        if (run := active.run) is not None and phase == "start":
+            if not self.survivors:
+                run.defer(self.survivors.clear)
+            young = list(map(id, gc.get_objects(0)))
+            deque(map(self.survivors.pop, young, repeat(None)), 0)  # An id may be used again.
+            self.survivors.update(zip(young, repeat(None), strict=False))
+
     def install(self, patches: Patches) -> None:
+        gc.callbacks.append(self._keep_ages)
+        patches.callback(gc.callbacks.remove, self._keep_ages)
         for kind in _SETS:
             patches.wrap(kind, "__iter__", _iterating)
         patches.wrap(set, "pop", _popping)

@@ -77,7 +77,14 @@ def _thread_local_tables() -> list[dict[object, object]]:
     for kind in kinds:
         kinds += kind.__subclasses__()
     wanted = {kind for kind in kinds if not kind.__module__.startswith(_LEAVE_NO_MARK)}
+    was_frozen, collecting = gc.get_freeze_count(), gc.isenabled()
+    gc.disable()
+    gc.unfreeze()  # Or else it lists none of the objects that are older than the search.
     found = [value for value in gc.get_objects() if type(value) in wanted]
+    if was_frozen:
+        gc.freeze()
+    if collecting:
+        gc.enable()
     return [table for table in gc.get_referents(*found) if type(table) is dict]
 
 

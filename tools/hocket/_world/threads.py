@@ -2,7 +2,6 @@
 
 import _thread
 import select
-import subprocess
 import sys
 import threading
 import time
@@ -33,6 +32,8 @@ from hocket._data.clock import real_seconds, real_time
 from hocket._data.text import describe
 from hocket._world.outsiders import Outsiders
 from hocket._world.thread_kinds import Job, OwnThread, Started, Workers, started_in
+
+OLDER_POOL = "thread pool"
 
 _SECONDS_BETWEEN_TRIES = 0.001
 _TRIOS_LONGEST_WAIT = 24 * 60 * 60  # Which it asks for when it has no deadline.
@@ -89,8 +90,6 @@ class ThreadsPart(Part):
         for method in ("submit", "shutdown"):
             patches.wrap(ThreadPoolExecutor, method, _with_threads_of_the_run)
         patches.wrap(vars(_base)["_AcquireFutures"], "__init__", _not_by_address)
-        for method in ("wait", "communicate"):
-            patches.wrap(subprocess.Popen, method, _in_real_time)
         if sys.platform == "linux":
             patches.wrap(select.epoll, "poll", _polling)
 
@@ -155,7 +154,7 @@ def _asking_if_alive(original: Function) -> Function:
     def is_alive(thread: threading.Thread) -> Any:
         switch()
         with uncontrolled():
-            return original(thread)
+            return Outsiders.current.was_left_behind(thread) or original(thread)
 
     return is_alive
 
@@ -221,6 +220,8 @@ def _with_threads_of_the_run(original: Function) -> Function:
         if (run := controlled()) is not None and id(pool) not in (known := started_in(run).pools):
             known.add(id(pool))
             before = {name: getattr(pool, name) for name in _POOL_STATE}
+            if pool._threads:
+                run.assume(OLDER_POOL, "its jobs need nothing that its older threads hold")
             run.defer(partial(_restore_pool, weakref.ref(pool), before))
             weakref.finalize(pool, known.discard, id(pool))
             pool._work_queue, pool._threads = SimpleQueue(), set()
@@ -253,16 +254,6 @@ def _not_by_address(original: Function) -> Function:
             acquirer.futures = list(set(futures))  # A run's sets all have one order.
 
     return lock_in_order
-
-
-def _in_real_time(original: Function) -> Function:
-    """A child process does not follow virtual time, so nor may the wait for it."""
-
-    def call(*args: object, **kwargs: object) -> Any:
-        with uncontrolled():
-            return original(*args, **kwargs)
-
-    return call
 
 
 def _polling(original: Function) -> Function:

@@ -29,6 +29,7 @@ def mark(
     prove: Annotated[bool, typer.Option("--prove", help="Cover every schedule.")] = False,
     runs: Annotated[int | None, typer.Option(help="Schedules for each check.")] = None,
     faults: options.Faults = None,
+    allow: options.Allow = None,
     seed: Annotated[int, typer.Option(help="The same for every student.")] = 0,
     seconds: Annotated[float, typer.Option(help="The limit for one check of one file.")] = 60,
     memory: Annotated[int, typer.Option(min=100, metavar="MB", help="Likewise.")] = 1_000,
@@ -43,12 +44,18 @@ def mark(
 
     try:
         settings = Settings(
-            runs=runs, faults=faults or (), seconds=seconds, workers=workers, out=out
+            runs=runs,
+            faults=faults or (),
+            allow=allow or (),
+            seconds=seconds,
+            workers=workers,
+            out=out,
         )
         path, names = checks_in(checks)
         files = submissions_in(folder, path)
         command = ["prove" if prove else "run", f"--seed={seed}"]
         command += [f"--faults={kind}" for kind in settings.faults]
+        command += [f"--allow={entry}" for entry in settings.allow]
         command += [f"--runs={runs or 1_000}"] if runs or not prove else []
         marker = Marker(path, names, command, seconds, memory, out)
         marks = marker.marks(files, workers_wanted(settings))

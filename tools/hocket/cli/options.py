@@ -28,6 +28,12 @@ MaxSteps = Annotated[
     int, typer.Option(help="The fair steps after which a run is a livelock or is cut off.")
 ]
 StepSeconds = Annotated[float, typer.Option(help="The time after which one step is stuck.")]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH|COMMAND", help="Let every run change this real path, or start this command."
+    ),
+]
 KeepGoing = Annotated[
     bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")
 ]

@@ -1,11 +1,11 @@
 """Searches each target, prints the results, and turns their verdicts into the exit code."""
 
-import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from json import dumps
 from typing import Any, NoReturn
 
 import attrs
@@ -32,7 +32,8 @@ def search_targets(
 ) -> NoReturn:
     def search_one(target: str, on_progress: OnProgress | None) -> Result:
         read = {"parameters": parse_parameters(given["parameters"]), "on_progress": on_progress}
-        return search(target, **given | read | {"faults": given["faults"] or ()})
+        lists = {name: given[name] or () for name in ("faults", "allow")}
+        return search(target, **given | read | lists)
 
     search_each(targets, search_one, as_json, every_step, brief=len(targets) > 1 and not verbose)
 
@@ -48,6 +49,8 @@ def search_each(
     codes, verdicts, runs, unreached = {0}, Counter[str](), 0, 0
     for target in targets:
         with (
+            redirect_stdout(sys.stdout),  # Whatever importing the target does to them.
+            redirect_stderr(sys.stderr),
             _printing_to_stderr() if as_json else nullcontext(),
             progress_bar(target, show_progress) as on_progress,
         ):
@@ -103,7 +106,7 @@ def _printing_to_stderr() -> Iterator[None]:
 
 def _print(result: Result, as_json: bool, every_step: bool, brief: bool = False) -> None:
     if as_json:
-        typer.echo(json.dumps(result.to_json()))
+        typer.echo(dumps(result.to_json()))
         return
     if brief and result.verdict == "passed":
         unreached = dict.fromkeys(result.unreached, 0)

@@ -7,7 +7,7 @@ import typer
 
 from hocket._data.errors import Refused
 from hocket._data.text import printable
-from hocket._execute.harness import open_harness
+from hocket._execute.confining import confined
 from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
 from hocket._execute.targets import resolve
 from hocket._search.result import EXIT_CODES
@@ -25,14 +25,22 @@ def play(
     parameters: options.Parameters = None,
     faults: options.Faults = None,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
+    allow: options.Allow = None,
     out: options.Out = Path(DEFAULT_OUT),
 ) -> None:
     """Be the scheduler, and try to break the program. Moves can be piped in, one to a line."""
     try:
-        settings = Settings(seed=seed, faults=faults or (), max_steps=max_steps, out=out)
+        # With forks from the start, as a game cannot begin again once it needs them.
+        settings = Settings(
+            seed=seed,
+            faults=faults or (),
+            max_steps=max_steps,
+            allow=allow or (),
+            forks=True,
+            out=out,
+        )
         program = resolve(target, flaw, options.parse_parameters(parameters))
-        with open_harness(program, settings) as harness:
-            won = console.play(harness)
+        won = confined(program, settings, console.play)
     except Refused as refusal:
         reasons = "".join(f"\n  {printable(line)}" for line in str(refusal).splitlines())
         typer.echo(f"refused  {printable(target)}{reasons}", err=True)

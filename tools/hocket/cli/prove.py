@@ -42,6 +42,7 @@ def prove(
         bool, typer.Option("--resume", help="Go on with the proof that was stopped.")
     ] = False,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
+    allow: options.Allow = None,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
     workers: options.Workers = "1",

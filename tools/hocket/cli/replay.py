@@ -23,15 +23,17 @@ def replay(
     pdb: Annotated[
         bool, typer.Option("--pdb", help="Open the debugger where an exception was raised.")
     ] = False,
+    allow: options.Allow = None,
     every_step: options.EveryStep = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a saved schedule again."""
 
+    def debug(error: BaseException) -> None:
+        if pdb:
+            post_mortem(first_cause(error).__traceback__)
+
     def search(trace: str, _: object) -> Result:
-        result = replaying.replay(trace, target)
-        if pdb and result.failure and result.failure.error:
-            post_mortem(first_cause(result.failure.error).__traceback__)
-        return result
+        return replaying.replay_then(debug, trace, target, allow or ())
 
     search_each(traces, search, as_json, every_step, show_progress=False)

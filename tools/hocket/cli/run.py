@@ -37,6 +37,7 @@ def run(
     faults: options.Faults = None,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
+    allow: options.Allow = None,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
     save_passing: Annotated[

@@ -56,6 +56,7 @@ def sweep(
     faults: options.Faults = None,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
+    allow: options.Allow = None,
     keep_going: Annotated[
         bool,
         typer.Option(
@@ -98,6 +99,7 @@ def sweep(
             faults=faults or (),
             max_steps=max_steps,
             step_seconds=step_seconds,
+            allow=allow or (),
             keep_going=keep_going,
             workers=workers,
             cluster=cluster,

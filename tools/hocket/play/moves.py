@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 
 from hocket._core import Strand
 from hocket._data.schedule import is_fault
@@ -21,6 +22,8 @@ class IllegalMove(Exception):
 
 class Move:
     """Picks nothing, so only the steps that leave no choice are taken."""
+
+    findings: ClassVar[tuple[str, ...]] = ()  # As for a scheduler.
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
         """`taken` counts the steps that this move has picked so far. None ends the move."""
@@ -63,6 +66,8 @@ class Advance(Move):
 
 class Follow(Move):
     """Runs a task with its crew: all that it started or sent a request to, and their crews."""
+
+    findings = ("milestones",)
 
     def __init__(self, path: str, name: str, until: str = "") -> None:
         self._crew = {path}

@@ -1,9 +1,11 @@
 """Makes one move: repeats the schedule so far, lets the move pick, and stops at the next choice."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 
+from hocket._boundary import Shown
 from hocket._core import Opportunity, Scheduler, Strand
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Step, Story
@@ -27,6 +29,11 @@ class Question:
     lane: str
     name: str
     options: Sequence[object]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The options may be objects that stay in the run's own process."""
+        shown = self.options if type(self.options) is range else list(map(Shown.of, self.options))
+        return Question, (self.lane, self.name, shown)
 
 
 @attrs.frozen
@@ -52,6 +59,10 @@ class Position:
 
 def after(harness: Resumed, move: Move) -> Position:
     """The position to which `move` leads from the harness's prefix."""
+    return harness.apart(partial(_after, harness, move), move)
+
+
+def _after(harness: Resumed, move: Move) -> Position:
     player = _Player(move)
     watcher = _Watcher(harness, move)
     with harness.begin(player, harness.random_seed, watcher) as run:

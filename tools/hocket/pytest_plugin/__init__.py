@@ -36,7 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "hocket(runs, seconds, seed, strategy, faults, max_steps, step_seconds, keep_going, "
-        "shrink, prove, isolated, bound, off): run this async test under many schedules",
+        "shrink, allow, prove, isolated, bound, off): run this async test under many schedules",
     )
     configuration.check(config)
     if configuration.setting(config, "all") or configuration.setting(config, "budget"):

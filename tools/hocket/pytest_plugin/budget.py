@@ -37,6 +37,13 @@ class Share:
     runs: int = 0
     plain_seconds: float = 0.0  # What the test might take without Hocket.
     wanted_more: bool = False
+    searching: float = 0.0  # The seconds that went to runs.
+
+    def add(self, runs: int, seconds: float, wants_more: bool) -> None:
+        self.runs += runs
+        self.searching += seconds
+        self.plain_seconds += seconds / (runs + 1)
+        self.wanted_more |= wants_more
 
 
 class Budget:
@@ -74,6 +81,7 @@ class Budget:
 
     def charge(self, item: pytest.Item, share: Share, seconds: float, passed: bool) -> None:
         """Explaining a failure takes what it takes, and must not starve the later tests."""
+        seconds = seconds if self.named is not None else share.searching
         self._spent += seconds if passed else min(seconds, max(share.seconds, 0))
         self._plain += share.plain_seconds
         share.wanted_more &= passed

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from math import inf
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,9 +18,10 @@ from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count, describe, printable, shorten
 from hocket._data.trace import Trace
+from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, follow
-from hocket._execute.harness import open_harness
-from hocket._execute.settings import DEFAULT_OUT, writable_folder
+from hocket._execute.harness import Harness, open_harness
+from hocket._execute.settings import DEFAULT_OUT, Settings, writable_folder
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
 from hocket._search.replaying import replay
@@ -200,7 +201,8 @@ class Case:
             program.main,
             test=test | more,
             roots=program.roots(),
-            scratch=self.supply.leftovers.tmp_path,
+            scratch=self.supply.tmp_path,
+            streams=self.supply.leftovers.streams,
         )
 
     def shown(self, inputs: Mapping[str, object]) -> str:
@@ -208,24 +210,48 @@ class Case:
         return ", ".join(f"{name}={describe(value)}" for name, value in values.items())
 
     def replay_on(self, program: Program, target: Target, path: Path) -> Result:
-        self._forget_output()
-        result = replay(path, target)
+        with self._showing_output():
+            result = replay(path, target, allow=self.options.settings.allow)
         if program.escaped is not None:
             raise program.escaped
-        return result
+        return self._for_the_debugger(target, result)
 
     def finished(self, program: Program, target: Target, result: Result) -> Result:
         """Runs a search's failure once more, so that pytest shows the output of that run alone."""
         if program.escaped is not None:
             raise program.escaped
         if result.failure is not None and not result.interrupted:
-            self._forget_output()
+            recording = result.failure.details.recording
+
+            def repeat(harness: Harness) -> None:
+                follow(harness, recording)
+
+            with self._showing_output(), suppress(Diverged, Refused):
+                confined(target, self._settings_of(result.failure), repeat)
+        return self._for_the_debugger(target, result)
+
+    def _for_the_debugger(self, target: Target, result: Result) -> Result:
+        """`--pdb` needs real frames. The boundary has shown this run to be harmless."""
+        failure = result.failure
+        if failure and failure.error and self.item.config.getoption("usepdb") and not result.forked:
             with (
+                self._showing_output(),
                 suppress(Diverged, Refused),
-                open_harness(target, self.options.settings) as harness,
+                open_harness(target, self._settings_of(failure)) as harness,
             ):
-                follow(harness, result.failure.details.recording)
+                error = follow(harness, failure.details.recording).error or failure.error
+                failures = [attrs.evolve(failure, error=error), *result.failures[1:]]
+                return attrs.evolve(result, failures=failures)
         return result
+
+    def _settings_of(self, failure: Failure) -> Settings:
+        return attrs.evolve(self.options.settings, model=failure.details.model)
+
+    @contextmanager
+    def _showing_output(self) -> Iterator[None]:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(self.supply.leftovers, "shows_output", True)
+            yield
 
     def conclude(self, result: Result) -> None:
         if result.interrupted:
@@ -234,9 +260,8 @@ class Case:
             if self._may_give_up:
                 self._give_up_if_due(result)
             self.raise_failure(result)
-        if changed := self.supply.leftovers.changed_file():
-            self._refuse(printable(changed))
-        self.owes_its_effects |= self._may_give_up and result.undone and not self._is_a_second_round
+        is_first = self._may_give_up and not self._is_a_second_round
+        self.owes_its_effects |= is_first and result.would_last
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         text = " ".join([effort, *result.message.splitlines()])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
@@ -325,13 +350,6 @@ class Case:
         """From where pytest was started, as the test may have changed directory."""
         start = self.item.config.invocation_params.dir
         return path.relative_to(start) if path.is_relative_to(start) else path
-
-    def _forget_output(self) -> None:
-        plugins = self.item.config.pluginmanager
-        if (capture := plugins.get_plugin("capturemanager")) and capture.is_globally_capturing():
-            capture.read_global_capture()
-        if logging := plugins.get_plugin("logging-plugin"):
-            logging.report_handler.reset()
 
 
 def _reach_of(failure: Failure) -> tuple[summary.Reach, str]:

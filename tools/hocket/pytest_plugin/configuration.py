@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pytest
 
-_Type = Literal["string", "bool", "int", "float"]
+_Type = Literal["string", "bool", "int", "float", "linelist"]
 
 # Each is `hocket_NAME` in the configuration file.
 _SETTINGS: dict[str, tuple[_Type, str]] = {
@@ -21,6 +21,7 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "faults": ("string", "Inject these faults, given with commas."),
     "max_steps": ("int", "Cut a run off after this many steps."),
     "step_seconds": ("float", "Count a step as stuck after this long."),
+    "allow": ("linelist", "Real paths that runs may change, and commands that they may start."),
     "keep_going": ("bool", "Count each distinct failure of a test."),
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
 }
@@ -37,7 +38,7 @@ def declare(parser: pytest.Parser) -> None:
     for name, (kind, text) in _SETTINGS.items():
         if name in _TYPED:
             add(f"--hocket-{name}", type=_PARSERS[kind], metavar=_TYPED[name], help=text)
-        known = kind if _HAS_NUMBERS or kind == "bool" else "string"
+        known = kind if _HAS_NUMBERS or kind in ("bool", "linelist") else "string"
         parser.addini(f"hocket_{name}", text, known, default=None)
     parser.addini(
         "hocket_exempt", "Tests to leave alone: node ids, or patterns with *.", "linelist"

@@ -17,8 +17,9 @@ from hypothesis import HealthCheck, Phase
 from hypothesis.control import current_build_context
 from hypothesis.core import encode_failure
 from hypothesis.errors import DidNotReproduce, InvalidArgument, StopTest, UnsatisfiedAssumption
-from hypothesis.reporting import with_reporter
+from hypothesis.reporting import current_reporter, with_reporter
 
+from hocket._boundary import Service
 from hocket._data.schedule import Recording
 from hocket._data.trace import Trace
 from hocket._execute.targets import Target
@@ -65,13 +66,19 @@ class _Stop(BaseException):
 class _Example(Program):
     escapes = (*ESCAPES, UnsatisfiedAssumption, StopTest)
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._data = current_build_context().data
+        self._observe = Service(self._data.target_observations.update)
+
     def begin_run(self) -> None:
         super().begin_run()
-        self._data = current_build_context().data
         self._drawn = len(self._data.choices)
         self._data.target_observations.clear()  # `hypothesis.target` may be called only once.
 
     def end_run(self) -> None:
+        if observations := self._data.target_observations:
+            self._observe(dict(observations))
         if len(self._data.choices) != self._drawn:
             self.escape(_Stop(Result(target="", verdict="refused", message=_DRAWS_WHILE_RUNNING)))
 
@@ -178,9 +185,10 @@ class GivenCase(Case):
             )
         if result.failure is not None:
             self._answers[key] = self._latest_failure = result.failure.details.recording
-            self.raise_failure(
-                self.finished(program, target, result) if context.is_final else result
-            )
+            if context.is_final:
+                with with_reporter(Service(current_reporter())):  # For `hypothesis.note`.
+                    result = self.finished(program, target, result)
+            self.raise_failure(result)
         self._answers[key] = None
 
     def _answer(self, target: Target, key: str, seed: int) -> Result | None:

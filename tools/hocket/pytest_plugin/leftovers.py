@@ -1,95 +1,100 @@
-"""What a run leaves with pytest and in its temporary folders."""
+"""What a run leaves with pytest. It does so in a child, so the caller's pytest must be told."""
 
-import os
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+import sys
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.pathlib import rm_rf
 
-from hocket._core import Patches
-
-_MOST_BYTES_READ = 2**20  # A larger file counts as changed once it has been written to.
+from hocket._boundary import Boundary, Portable, Service
+from hocket._core import Patches, active, uncontrolled
 
 
 class Leftovers:
-    """Cleared before each run, so that the files and output of the last one remain to be seen."""
+    shows_output = False  # Of the runs that are made while this is set.
 
-    def __init__(
-        self, item: pytest.Item, kept: Mapping[str, object], tmp_path: Path | None, patches: Patches
-    ) -> None:
+    def __init__(self, item: pytest.Item, kept: Mapping[str, object], patches: Patches) -> None:
         self._item = item
-        self._properties = len(item.user_properties)
+        self._properties, self._markers = len(item.user_properties), len(item.own_markers)
         self._captures = [it for it in kept.values() if isinstance(it, pytest.CaptureFixture)]
-        self.tmp_path = tmp_path
-        self._unnumbered: list[Path] = []
-        for factory in kept.values():
-            if isinstance(factory, pytest.TempPathFactory):
-                patches.replace(factory, "mktemp", partial(self._mktemp, factory.mktemp))
-        self._shared = {
-            name: (path, _contents(path))
-            for name, value in kept.items()
-            if isinstance(value, os.PathLike) and (path := Path(value)) != tmp_path
-            if _is_temporary(path, item.config)
-        }
+        plugins = item.config.pluginmanager
+        capture, logging = map(plugins.get_plugin, ("capturemanager", "logging-plugin"))
+        self._capture: Any = capture if capture and capture.is_globally_capturing() else None
+        self._log: Any = logging and logging.report_handler
+        self._tell, self._show = Service(self._hear), Service(self._write)
+        self._has_told = False
+        if factory := getattr(item.config, "_tmp_path_factory", None):
+            usual = factory.getbasetemp
+            patches.replace(
+                factory,
+                "getbasetemp",
+                lambda: Path(tempfile.gettempdir()) if active.run else usual(),
+            )
+
+    @property
+    def streams(self) -> list[int]:
+        """Those that capturing has set aside, for a debugger or for `capsys.disabled`."""
+        captures = [getattr(it, "_capture", None) for it in self._captures]
+        captures.append(getattr(self._capture, "_global_capturing", None))
+        each = [getattr(it, name, None) for it in captures for name in ("in_", "out", "err")]
+        by_descriptor: list[Any] = [it for it in each if hasattr(it, "targetfd_save")]
+        return [
+            number for it in by_descriptor for number in (it.targetfd_save, it.tmpfile.fileno())
+        ]
 
     def clear(self) -> None:
         del self._item.user_properties[self._properties :]
+        del self._item.own_markers[self._markers :]
         for capture in self._captures:
             capture.readouterr()
-        while self._unnumbered:
-            rm_rf(self._unnumbered.pop())
-        if self.tmp_path is not None and not _is_empty(self.tmp_path):
-            with suppress(FileNotFoundError):
-                self.tmp_path.chmod(0o700)
-                rm_rf(self.tmp_path)
-            self.tmp_path.mkdir(0o700)
+        if self.shows_output:
+            self.forget_output()
 
-    def changed_file(self) -> str:
-        """A change through a file that a wider-scoped fixture holds open has not been undone."""
-        for name, (path, before) in self._shared.items():
-            if changed := before.items() ^ _contents(path).items():
-                return (
-                    f"The test changes {min(changed)[0]}, which the fixture {name} shares between "
-                    "runs, so each run began differently. Give that fixture function scope."
-                )
-        return ""
+    def hand_over(self) -> None:
+        """Called after each run."""
+        item = self._item
+        properties, markers = (
+            item.user_properties[self._properties :],
+            item.own_markers[self._markers :],
+        )
+        with uncontrolled():
+            if properties or markers or self._has_told:
+                self._has_told = bool(properties or markers)
+                self._tell(_portable(properties), _portable(markers))
+            if self.shows_output:
+                captured = [it.readouterr() for it in self._captures]
+                captured[:0] = [self._capture.read_global_capture()] if self._capture else []
+                texts = [[_text(part) for part in parts] for parts in captured]
+                self._show(texts, self._log.stream.getvalue() if self._log else "")
 
-    def _mktemp(self, mktemp: Any, basename: str, numbered: bool = True) -> Path:
-        made: Path = mktemp(basename, numbered)
-        if not numbered:
-            self._unnumbered.append(made)
-        return made
+    def forget_output(self) -> None:
+        if self._capture:
+            self._capture.read_global_capture()
+        if self._log:
+            self._log.reset()
+
+    def _hear(self, properties: list[Any], markers: list[Any]) -> None:
+        self._item.user_properties[self._properties :] = [
+            it for it in properties if type(it) is tuple
+        ]
+        self._item.own_markers[self._markers :] = [it for it in markers if type(it) is pytest.Mark]
+
+    def _write(self, captured: list[list[str]], log: str) -> None:
+        for out, error in captured:
+            print(out, end="", flush=True)
+            print(error, end="", file=sys.stderr, flush=True)
+        if self._log:
+            self._log.reset()
+            self._log.stream.write(log)
 
 
-def _is_empty(folder: Path) -> bool:
-    try:
-        return not os.listdir(folder) and os.access(folder, os.W_OK)
-    except OSError:
-        return False
+def _portable(values: list[Any]) -> list[Any]:
+    if Boundary.around is None:
+        return values
+    return [tuple(map(Portable, it)) if type(it) is tuple else Portable(it) for it in values]
 
 
-def _is_temporary(path: Path, config: Any) -> bool:
-    factory = getattr(config, "_tmp_path_factory", None)
-    base = factory and factory._basetemp
-    return base is not None and base in path.parents
-
-
-def _contents(root: Path) -> dict[Path, tuple[int, int]]:
-    return dict(_fingerprints(root))
-
-
-def _fingerprints(root: Path) -> Iterator[tuple[Path, tuple[int, int]]]:
-    for path in (root, *root.rglob("*")):
-        with suppress(OSError):
-            status = path.lstat()
-            if path.is_symlink() or not path.is_file():
-                yield path, (-1, 0)
-            elif status.st_size > _MOST_BYTES_READ:
-                yield path, (status.st_size, status.st_mtime_ns)
-            else:
-                yield path, (status.st_size, zlib.crc32(path.read_bytes()))
+def _text(output: str | bytes) -> str:
+    return output if isinstance(output, str) else output.decode(errors="replace")

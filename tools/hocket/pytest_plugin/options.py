@@ -1,14 +1,17 @@
 """A test's options, from the command line, its markers and the project's defaults."""
 
+import os
+import shutil
 import sys
 from functools import partial
 from math import inf
+from pathlib import Path
 from typing import Any
 
 import attrs
 import pytest
 
-from hocket._data.clock import real_seconds
+from hocket._boundary import Service
 from hocket._data.errors import Refused
 from hocket._data.text import unknown
 from hocket._execute.settings import Settings
@@ -22,7 +25,7 @@ from hocket.pytest_plugin.configuration import configured
 from hocket.pytest_plugin.pacing import Paced
 
 _LIMITS = ("runs", "seconds")
-_SHARED = (*_LIMITS, "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink")
+_SHARED = (*_LIMITS, "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink", "allow")
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
 _NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
 
@@ -38,8 +41,8 @@ class Options:
         """It takes this `part` of its share of the suite's budget, or with `inf` ignores that."""
         options = {**self.given, "seed": self.settings.seed, **changes}
         if self.share is not None and part < inf:
-            until = real_seconds() + part * self.share.seconds
-            return run_search(partial(Paced, self.share, until), target, **options)
+            paced = partial(Paced, self.share, Service(self.share.add), part * self.share.seconds)
+            return run_search(paced, target, **options)
         return prove(target, **options) if self.proving else explore(target, **options)
 
     @property
@@ -72,6 +75,9 @@ def options_of(item: pytest.Item) -> Options:
     defaults = {name: configured(config, name) for name in names}
     typed = {name: config.getoption(f"hocket_{name}", None) for name in names}
     given = _override(_override(_set(defaults), given), _set(typed))
+    if "allow" in given:
+        entries = Settings(allow=given["allow"], out=None).allow
+        given["allow"] = [_from_the_root(config.rootpath, entry) for entry in entries]
     settings = Settings(**given, out=None)
     portfolio(settings.strategy)  # Or the search would be refused, as if the test were at fault.
     budget: Budget | None = config.pluginmanager.get_plugin("hocket-budget")
@@ -83,6 +89,12 @@ def options_of(item: pytest.Item) -> Options:
     elif item.get_closest_marker("hocket"):
         return Options(proving, given, settings)
     return Options(proving, given, settings, budget.share(item))
+
+
+def _from_the_root(root: Path, entry: str) -> str:
+    """A path means the same wherever pytest is started. A command is left as it is."""
+    is_command = os.sep not in entry and shutil.which(entry) and not (root / entry).exists()
+    return entry if is_command else str(root / entry)
 
 
 def _set(options: dict[str, Any]) -> dict[str, Any]:

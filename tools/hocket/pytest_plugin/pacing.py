@@ -1,5 +1,7 @@
 """A search that ends with its share of the suite's budget, or once it shows nothing new."""
 
+from collections.abc import Callable
+
 from hocket._core import Run
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
@@ -16,17 +18,23 @@ class Paced(Exploration):
     """Unlike `seconds`, a share cuts no run short."""
 
     def __init__(
-        self, share: Share, until: float, harness: Harness, on_progress: OnProgress | None
+        self,
+        share: Share,
+        tell: Callable[[int, float, bool], None],
+        seconds: float,
+        harness: Harness,
+        on_progress: OnProgress | None,
     ) -> None:
         super().__init__(harness, on_progress)
-        self._share, self._until = share, until
+        self._share, self._until = share, self.started + seconds
+        self._tell = tell
         self._schedules: set[int] = set()
         self._last_news = 0
 
     def sampled(self, run: Run) -> None:
         schedule = hash(tuple(run.strands.schedule))
         # A new stream of random numbers is as good as a new schedule.
-        if schedule not in self._schedules or "chance" in run.control.assumes:
+        if schedule not in self._schedules or "chance" in self.harness.control.assumes:
             self._last_news = self.tally.runs
             if len(self._schedules) < _MOST_REMEMBERED:
                 self._schedules.add(schedule)
@@ -42,14 +50,11 @@ class Paced(Exploration):
 
     def search(self) -> Verdict:
         verdict = super().search()
-        share, runs = self._share, self.tally.runs
-        share.runs += runs
-        share.plain_seconds += (real_seconds() - self.started) / (runs + 1)
-        if self.tally.failures or self.every_schedule:
-            return verdict
-        if self._is_stale:
+        runs, is_open = self.tally.runs, not (self.tally.failures or self.every_schedule)
+        wants_more = is_open and not self._is_stale and self.is_spent()
+        self._tell(runs, real_seconds() - self.started, wants_more)
+        if is_open and self._is_stale:
             self.notes.append(f"The last {runs - self._last_news:,} showed no new schedule.")
-        elif self.is_spent():
-            share.wanted_more = True
+        elif wants_more:
             self.notes.append("It used its share of the suite's budget.")
         return verdict

@@ -12,7 +12,8 @@ import pytest
 import trio
 import trio.testing
 
-from hocket._core import Run, active, leaves
+from hocket._boundary import Service
+from hocket._core import Run, active, leaves, uncontrolled
 from hocket._data.errors import Refused
 from hocket._data.text import describe
 from hocket.pytest_plugin.fixtures import Builder
@@ -42,6 +43,7 @@ class Program:
         arguments: Mapping[str, object],
     ) -> None:
         self.escaped: BaseException | None = None
+        self._keep = Service(partial(setattr, self, "escaped"))
         self._supply = supply
         self._arguments = arguments
         self._task_name = _task_name(supply.item, function)
@@ -74,7 +76,9 @@ class Program:
             self.end_run()
 
     def begin_run(self) -> None:
+        assert active.run is not None
         self._supply.leftovers.clear()
+        active.run.defer(self._supply.leftovers.hand_over)
 
     def end_run(self) -> None:
         """A hook for subclasses."""
@@ -82,7 +86,8 @@ class Program:
     def escape(self, error: BaseException) -> None:
         """Stops the search. Its caller then raises `error`."""
         if active.run is not None and active.run.ending is None:
-            self.escaped = error
+            with uncontrolled():
+                self._keep(error)
             active.run.refuse("the test stopped its own search")
 
     def _set_up_plainly(self) -> tuple[Callable[..., Any], Builder]:

@@ -4,7 +4,6 @@ pytest warns of each, and a project may make that an error. Left to itself, it w
 every run, even those that Hocket cut short, with no trace and perhaps against a later test.
 """
 
-import gc
 import sys
 import threading
 import warnings
@@ -15,35 +14,49 @@ from typing import Any
 
 import pytest
 
-from hocket._core import Ending, Patches, active
+from hocket._boundary import Service, Shown
+from hocket._core import Ending, Patches, active, uncontrolled
+from hocket._data.text import describe
+
+# No module has it, and Python's own hook takes nothing else.
+_UnraisableHookArgs = next(it for it in tuple.__subclasses__() if "UnraisableHook" in it.__name__)
 
 
 @contextmanager
 def holding_strays() -> Iterator[None]:
     """If the block passes, pytest hears of one exception of each type. If not, of none."""
     held: dict[object, Callable[[], object]] = {}
+    hooks: list[Callable[[Any], object]] = [sys.unraisablehook, threading.excepthook]
 
-    def hold(hook: Callable[[Any], object], stray: Any) -> None:
-        if active.run is None or active.run.ending is None or active.run.ending.kind == "returned":
-            held.setdefault((hook, stray.exc_type), partial(hook, stray))
+    def keep(in_a_thread: bool, error: BaseException, where: str, text: str | None) -> None:
+        start = type(error), error, error.__traceback__
+        if in_a_thread:
+            stray: Any = threading.ExceptHookArgs((*start, threading.Thread(name=where)))
+        else:
+            stray = _UnraisableHookArgs((*start, text, Shown(where)))
+        held.setdefault((in_a_thread, type(error)), partial(hooks[in_a_thread], stray))
 
-    def end_thread(hook: Callable[[Any], object], stray: Any) -> None:
+    tell, told = Service(keep), set[object]()
+
+    def hold(in_a_thread: bool, stray: Any) -> None:
+        run, key = active.run, (in_a_thread, stray.exc_type)
+        if key not in told and (run is None or run.ending is None or run.ending.kind == "returned"):
+            told.add(key)
+            with uncontrolled():
+                where = getattr(stray.thread, "name", "") if in_a_thread else describe(stray.object)
+                tell(in_a_thread, stray.exc_value, where, getattr(stray, "err_msg", None))
+
+    def end_thread(stray: Any) -> None:
         run, text = active.run, f"Exception in thread {getattr(stray.thread, 'name', '')}"
         if run and run.ending is None and stray.exc_type is not SystemExit and _is_an_error(text):
             stray.exc_value.add_note(text)
             run.end(Ending.raised(stray.exc_value))
-        hold(hook, stray)
+        hold(True, stray)
 
     with Patches() as patches:
-        patches.replace(sys, "unraisablehook", partial(hold, sys.unraisablehook))
-        patches.replace(threading, "excepthook", partial(end_thread, threading.excepthook))
-        try:
-            yield
-        except BaseException:
-            held.clear()
-            with warnings.catch_warnings(action="ignore"):
-                gc.collect()  # Runs that were cut short have left things open.
-            raise
+        patches.replace(sys, "unraisablehook", partial(hold, False))
+        patches.replace(threading, "excepthook", end_thread)
+        yield
     for report in held.values():
         report()
 

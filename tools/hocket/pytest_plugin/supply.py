@@ -22,8 +22,8 @@ class Wanted(BaseException):
     Done in mid-run, that would make the first run differ from the rest.
     """
 
-    def __init__(self, request: pytest.FixtureRequest, name: str) -> None:
-        self.request, self.name = request, name
+    def __init__(self, request: int, name: str) -> None:
+        self.request, self.name = request, name  # By its id, which is the same in a fork.
 
 
 class Supply:
@@ -47,7 +47,7 @@ class Supply:
             for name in ("_instance", "_obj", "addfinalizer"):
                 patches.replace(item, name, getattr(item, name))
             refuse_own_interrupts(patches)
-            self.leftovers = Leftovers(item, self._kept(), self._tmp_path(), patches)
+            self.leftovers = Leftovers(item, self._kept(), patches)
             yield
 
     def roots(self) -> dict[str, object]:
@@ -67,13 +67,15 @@ class Supply:
     def look_up(self, request: pytest.FixtureRequest, name: str) -> object:
         found = self._looked_up.get((request, name))
         if found is None:
-            raise Wanted(request, name)
+            raise Wanted(id(request), name)
         if isinstance(found, outcome.Error):
             raise found.error.with_traceback(None)
         return found.value
 
     def set_up(self, wanted: Wanted) -> None:
-        request: Any = wanted.request
+        recipes = [recipe for _, recipe in self._own if isinstance(recipe, Recipe)]
+        given = [self.item._request, *(it for one in recipes for it in one.arguments.values())]
+        request: Any = next(it for it in given if id(it) == wanted.request)
         # To a fixture, the names of those that are being built mean the ones that they override.
         with pytest.MonkeyPatch.context() as patch:
             for asker in request._iter_chain():
@@ -95,6 +97,7 @@ class Supply:
                 values |= {n: it for n, it in recipe.arguments.items() if type(it) is not Recipe}
         return {name: value for name, value in values.items() if not isinstance(value, Recipe)}
 
-    def _tmp_path(self) -> Path | None:
+    @property
+    def tmp_path(self) -> str | None:
         paths = (it for definition, it in self._own if definition.argname == "tmp_path")
-        return next((path for path in paths if isinstance(path, Path)), None)
+        return next((str(path) for path in paths if isinstance(path, Path)), None)

@@ -7,8 +7,8 @@ from itertools import islice
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from hocket._core import uncontrolled
 from hocket._data.text import describe, printable, shorten
-from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.facets import UNSET
 from hocket._observe.state.owners import Owners
 from hocket._observe.state.shapes import SCALARS, shape_of
@@ -61,7 +61,7 @@ def _container(value: Any, base: Any, depth: int) -> str:
     elif opening == "{":
         if not size:
             return "set()"
-        with apart_from_the_run():  # Whose order of sets must not depend on who looks.
+        with uncontrolled():  # Whose order of sets must not depend on who looks.
             members = list(base.__iter__(value)) if depth and size <= _MOST_SORTED else []
         parts = sorted(_each(members, depth))
     else:

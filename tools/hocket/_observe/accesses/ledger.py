@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hocket._core import Line
+from hocket._core import Line, uncontrolled
 from hocket._data.story import Access, Step
 from hocket._observe.accesses.glances import glance, glance_at_items
 from hocket._observe.accesses.operands import Spot, is_plain_key
-from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.facets import BUILT_IN, UNSET, Contents, pairs
 from hocket._observe.state.shapes import shape_of
 
@@ -82,7 +81,7 @@ class Ledger:
         base = _base(container)
         size, contents = base.__len__(container), None
         if size <= _MOST_COMPARED:
-            with apart_from_the_run():
+            with uncontrolled():
                 kind = next(it for it in type(container).__mro__ if it in BUILT_IN)
                 contents = shape_of(kind).facets[0].read(container)
         self._seen[id(container)] = _Seen(size, contents, glance(container))

@@ -1,4 +1,4 @@
-"""What each kind of object holds, and how to put that back.
+"""What each kind of object holds, and how to put that back where that is cheap and exact.
 
 An object's state is split into facets: an instance of a subclass of `list` has items, a `__dict__`
 and perhaps slots. No facet runs the program's own code, such as a `__getattr__` or an `__eq__`.
@@ -50,7 +50,7 @@ def _unlabelled(contents: Contents) -> Iterable[str]:
 @attrs.frozen(eq=False)
 class Facet:
     read: Callable[[Any], Contents]
-    write: Callable[[Any, Contents], object] | None = None  # None if it cannot be put back.
+    write: Callable[[Any, Contents], object] | None = None  # None if only a fork undoes it.
     labels: Callable[[Contents], Iterable[str]] = _unlabelled  # Such as ".name" or "[3]".
     constant: bool = False
     # How many of the first contents are made by `read`, and so are compared by value.
@@ -205,13 +205,19 @@ def _write_queue(queue: SimpleQueue[object], contents: Contents) -> Contents:
 
 
 def _read_cache(wrapper: Any) -> Contents:
-    """An unbounded cache is a dict. A bounded one is a list in C, which can only be emptied."""
+    """An unbounded cache is a dict. A bounded one is a list in C."""
     info, held = wrapper.cache_info(), gc.get_referents(wrapper)
     held = [it for it in held if it is not vars(wrapper)]
     if info.maxsize is None:
         return (0, *held)
     links = [it for it in held if type(it) is dict][-1]
     return (info.currsize and info.misses, *sorted((it for it in held if it is not links), key=id))
+
+
+def _write_cache(wrapper: Any, contents: Contents) -> None:
+    if contents[0]:
+        raise ValueError("only an empty one can be put back")
+    wrapper.cache_clear()
 
 
 def _struct(it: object) -> tuple[int, int]:
@@ -229,17 +235,6 @@ def without_addresses(contents: Contents) -> Contents:
     for it in held if type(memory) is bytes else ():
         memory = memory.replace(id(it).to_bytes(_POINTER, sys.byteorder), b"*" * _POINTER)
     return (memory, *held)
-
-
-def _write_struct(it: object, contents: Contents) -> None:
-    """Only for a type that shows the collector every object that it owns."""
-    dropped = gc.get_referents(it)
-    for held in contents[1:]:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
-    address, size = _struct(it)
-    ctypes.memmove(address, contents[0], size)
-    for held in dropped:
-        ctypes.pythonapi.Py_DecRef(ctypes.py_object(held))
 
 
 def _suspended(frame_name: str) -> Facet:
@@ -261,13 +256,8 @@ def _read_buffer(it: Any) -> Contents:
         return (b"",)
 
 
-def _write_buffer(it: Any, contents: Contents) -> None:
-    with memoryview(it) as view:
-        if view.nbytes == len(contents[0]):
-            view.cast("B")[:] = contents[0]
-            return
-    del it[:]
-    it.extend(contents[0]) if isinstance(it, bytearray) else it.frombytes(contents[0])
+def _write_bytes(it: bytearray, contents: Contents) -> None:
+    bytearray.__setitem__(it, slice(None), contents[0])
 
 
 def _text_in_memory(kind: Any) -> Facet:
@@ -289,34 +279,9 @@ def _read_position(file: Any) -> Contents:
     return (None,)
 
 
-def _read_database(connection: Any) -> Contents:
-    with suppress(Exception):  # It is closed or empty, or belongs to another thread.
-        image = connection.serialize()
-        return (image[44:92] + image[100:], image[:100])  # Less the header's count of changes.
-    return (b"", b"")
-
-
-def _write_database(connection: Any, contents: Contents) -> None:
-    body, header = contents
-    connection.rollback()
-    copy = sys.modules["sqlite3"].connect(":memory:")
-    try:
-        if header:  # An image in memory can have no write-ahead log.
-            copy.deserialize(header[:18] + b"\1\1" + header[20:] + body[48:])
-        copy.backup(connection)
-    finally:
-        copy.close()
-
-
-class _Database(Facet):
-    def same(self, one: Contents, other: Contents) -> bool:
-        return bool(one[0] == other[0])
-
-
 _RLOCK: Any = type(threading.RLock())
 _HELD = Facet(lambda it: tuple(gc.get_referents(it)), constant=True)
-_POSITION = Facet(_read_position, lambda file, saved: file.seek(saved[0]), measured=1)
-_REWINDABLE = Facet(_read_struct, _write_struct, measured=1)
+_POSITION = Facet(_read_position, measured=1)
 _SEQUENCES: list[Any] = [[], (), "", "é", b"", range(0)]
 _ITERATORS: list[type] = [
     *(type(iter(sequence)) for sequence in _SEQUENCES),
@@ -328,9 +293,8 @@ INSTANCE_DICT = _attributes(lambda it: object.__getattribute__(it, "__dict__"))
 GLOBALS = Facet(lambda names: (*names, *names.values()), _write_globals, _dotted)
 CLASS = Facet(_read_class, _write_class, _dotted)
 ITERATOR = Facet(_read_struct, measured=1)
-BUFFER = Facet(_read_buffer, _write_buffer, measured=1)
-CACHE = Facet(_read_cache, lambda wrapper, _: wrapper.cache_clear(), measured=1)
-DATABASE = _Database(_read_database, _write_database, measured=2)
+BUFFER = Facet(_read_buffer, measured=1)
+CACHE = Facet(_read_cache, _write_cache, measured=1)
 
 BUILT_IN: dict[type, tuple[Facet, ...]] = {
     object: (),
@@ -359,7 +323,7 @@ BUILT_IN: dict[type, tuple[Facet, ...]] = {
     weakref.ref: (Facet(lambda it: (weakref.ref.__call__(it),), constant=True),),
     **dict.fromkeys([MappingProxyType, slice, zip, map, filter, itemgetter, attrgetter], (_HELD,)),
     **dict.fromkeys([type({}.keys()), type({}.values()), type({}.items())], (_HELD,)),
-    **dict.fromkeys(_ITERATORS, (_REWINDABLE,)),
+    **dict.fromkeys(_ITERATORS, (ITERATOR,)),
     GeneratorType: (_suspended("gi_frame"),),
     CoroutineType: (_suspended("cr_frame"),),
     AsyncGeneratorType: (_suspended("ag_frame"),),
@@ -369,7 +333,7 @@ BUILT_IN: dict[type, tuple[Facet, ...]] = {
     _RLOCK: (Facet(_depth, _write_depth, measured=1),),
     threading.local: (_attributes(lambda it: threading.local.__getattribute__(it, "__dict__")),),
     SimpleQueue: (Facet(lambda it: _write_queue(it, _drain(it)), _write_queue, _indexed),),
-    bytearray: (BUFFER,),
+    bytearray: (Facet(_read_buffer, _write_bytes, measured=1),),
     io.StringIO: (_text_in_memory(io.StringIO),),
     io.BytesIO: (_text_in_memory(io.BytesIO),),
     **dict.fromkeys([io.TextIOWrapper, io.BufferedReader, io.BufferedRandom], (_POSITION,)),

@@ -1,5 +1,8 @@
 """Gives each run of a search the same start, by undoing what the run before it left behind.
 
+Only what can be put back exactly is undone. Any other change raises `CannotUndo`, and the search
+then starts again with a fork for each run.
+
 Looking at everything after every run would cost more than a short run does. So a search that can
 start again looks each time only at what is small or has changed before, and at the rest as often
 as a small share of its time allows, and at its end. A change that is found late may have misled the
@@ -8,20 +11,21 @@ runs in between: that is `Stale`, and the search starts again, now watching that
 
 import abc
 import importlib._bootstrap
-import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-from hocket._core import Line, Patches, Run, active
+from hocket._boundary import Boundary
+from hocket._core import Patches, Run, active, uncontrolled
 from hocket._data.errors import Refused
 from hocket._data.text import describe
-from hocket._observe.state import facets
-from hocket._observe.state.apart import apart_from_the_run
-from hocket._observe.state.files import Journal
+from hocket._observe.state import facets, process
 from hocket._observe.state.owners import Owners
-from hocket._observe.state.reach import Batch, Reach
+from hocket._observe.state.reach import Batch, Reach, names_in
+from hocket._observe.state.settings import setter_among
 from hocket._observe.state.snapshot import Saved, alone, changes, cost_of
 from hocket._world.outsiders import Outsiders
 
@@ -31,6 +35,7 @@ _CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 2, 0.2, 20_000
 _COST_OF_A_BATCH = 50
 _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
+_IN_NO_STATE = {process.MODULE, process.CLASS, process.SETTINGS}  # `States` looks for itself.
 
 
 class Stale(BaseException):
@@ -38,59 +43,63 @@ class Stale(BaseException):
 
 
 class CannotUndo(Refused):
-    def __init__(self, saved: Saved, name: str) -> None:
-        self.saved, self.name = saved, name
-        super().__init__(self.text(None))
+    """It is a refusal only where there is no fork."""
 
-    def text(self, line: Line | None) -> str:
-        return (
-            f"A run changed {self.name}{f' at {line.short}' if line else ''}, and Hocket cannot "
-            f"undo a change to this {type(self.saved.object).__name__}. Every run must start from "
-            "the same state, so build it inside the program, or in a function-scoped fixture."
+    @classmethod
+    def of(cls, what: str) -> "CannotUndo":
+        return cls(
+            f"A run changed {what}, which Hocket cannot undo here. Every run must start from "
+            "the same state, so build it inside the program."
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Refused, self.args
 
 
 class Leftovers:
-    def __init__(
-        self, roots: Mapping[str, object], patches: Patches, scratch: os.PathLike[str] | None = None
-    ) -> None:
+    findings = ("imported",)
+
+    def __init__(self, roots: Mapping[str, object], patches: Patches, boundary: Boundary) -> None:
         self._owners = Owners(roots.values())
+        self._boundary = boundary
         self.reach = Reach(self._owners)
-        self._journal = Journal(scratch, patches)
         self._always: list[Batch] = self.reach.add(roots)
         watched = (it for batch in self._always if not batch.of_library for it in batch.objects)
-        if thread := Outsiders.current.sharing(watched):  # Its writes must not be undone.
+        if thread := Outsiders.current.sharing(watched):
             raise Refused(
                 f"Hocket cannot control this program: it shares data with the thread "
                 f"{describe(thread.name)}, which is older than the run. Start it in the program."
             )
+        for facet, it in ((process.ENVIRONMENT, process.VARIABLES), (process.SETTINGS, None)):
+            self._always.append(Batch(facet, [it], [facet.read(it)], of_library=True))
         self._seldom: list[Batch] = []
         self._seldom_cost = 0
         self._credit: float = _FIRST_CREDIT
         self._unchecked_runs = self._restarts = 0
-        self._can_restart = False
         self._promoted: set[int] = set()
         self.thoroughness_paid = False  # Whether `be_thorough` led to a change being found.
         self.skipped = False  # Whether some run began without a look at everything.
-        self._imported: list[str] = []  # Modules that must be imported afresh by each run.
-        self._importing = 0
-        self._loaded: list[str] = []
+        self.imported: list[str] = []  # By runs, less the program's own modules.
+        self._loaded: list[str] | None = None  # By the import that is under way.
+        self._inexact: CannotUndo | None = None
         self.pending: Run | None = None  # The run whose changes are still to be undone.
-        self.last_run: Run | None = None
-        self.has_undone = False  # Whether some run made a change that would have lasted.
+        self.would_last = False  # Whether some run made a change that later code might rely on.
         self._registrations = abc.get_cache_token()
+        self._importing_ahead = False
         loader: Any = importlib._bootstrap
         patches.replace(loader, "_load_unlocked", partial(self._load, loader._load_unlocked))
+        Patches.replaced.clear()
+
+    def can_see_every_change(self) -> bool:
+        """Not if the program holds an object that hides its state, or names a process's setting."""
+        codes = (function.__code__ for function in self.reach.functions)
+        mentioned = set[str]().union(*map(names_in, codes)) - {"catch_warnings"}
+        return not (self.reach.unseen or setter_among(self.reach.objects.values(), mentioned))
 
     def economise(self, small: int) -> None:
         """From now on `Stale` may be raised. `small` is what a look after each run may cost."""
-        batches, self._always, self._can_restart = self._always, [], True
+        batches, self._always = self._always, []
         for cost, _, batch in sorted((cost_of(it), n, it) for n, it in enumerate(batches)):
             is_code = batch.objects and callable(batch.objects[0]) and not batch.facet.measured
-            if batch.facet.write is None or (cost <= small and (small > 1_000 or not is_code)):
+            is_small = cost <= small and (small > 1_000 or not is_code)
+            if batch.facet not in process.FACETS and (batch.facet.write is None or is_small):
                 self._always.append(batch)
                 small -= cost
             else:
@@ -102,37 +111,40 @@ class Leftovers:
         self._promoted = set(map(id, self._seldom))
         self._seldom, self._seldom_cost, self.skipped = [], 0, False
 
-    @property
-    def files_read(self) -> set[str]:
-        return self._journal.files_read
-
     def cost_of_a_look(self) -> int:
-        """At everything, in the units of `cost_of`."""
-        return sum(map(cost_of, self._always)) + self._seldom_cost
+        """That of `changed`, in the units of `cost_of`."""
+        return sum(map(cost_of, self._of_the_program()))
 
     def hidden_in(self, run: Run) -> str:
         """What state the latest run has had outside Python's objects."""
         if run.threads is not None:
             return "the program uses threads"
-        if self._journal.touched:
-            return "the program changes files or the environment"
+        if self._boundary.touched:
+            return "the program changes files, or runs a command"
         if abc.get_cache_token() != self._registrations:
             return "the program registers a class with an ABC"
         return run.hidden
 
     def changed(self) -> list[Saved]:
-        """What the run in progress has changed so far."""
-        return changes([*self._always, *self._seldom])
+        """What the run in progress has changed so far, of all that a state takes in."""
+        return changes(self._of_the_program())
+
+    def _of_the_program(self) -> list[Batch]:
+        return [it for it in (*self._always, *self._seldom) if it.facet not in _IN_NO_STATE]
+
+    def flush(self) -> None:
+        """What a run has written to a file that is older than it must meet the boundary now."""
+        for file in self.reach.files:
+            with suppress(OSError, ValueError):
+                file.flush()
 
     def undo(self) -> None:
         self._registrations = abc.get_cache_token()
+        if self._inexact is not None:
+            raise self._inexact
         if (run := self.pending) is None:
             return
-        self.pending, self.last_run = None, run
-        if self._journal.touched:
-            self.has_undone |= self._journal.undo()
-        while self._imported:
-            _forget(self._imported.pop())
+        self.pending = None
         if found := changes(self._always):
             self.thoroughness_paid |= any(id(it.batch) in self._promoted for it in found)
             self._restore(found)
@@ -168,70 +180,75 @@ class Leftovers:
     def _restore(self, found: list[Saved]) -> None:
         # A dict or set hashes its keys as it is filled, so their attributes come first.
         found = sorted(found, key=lambda saved: isinstance(saved.object, dict | set))
-        self.has_undone |= any(saved.facet is not facets.CACHE for saved in found)
-        stuck = [saved for saved in found if not saved.restore()]
-        # A cache that was emptied, or a package that has gained a submodule, starts anew.
-        anew = [it for it in found if it.facet is facets.CACHE or it.facet is facets.GLOBALS]
-        emptied = any(it.facet is facets.CACHE and it.contents[0] for it in anew)
-        for saved in (*anew, *stuck):
-            saved.accept()
-        for saved in stuck:
-            if not saved.batch.of_library:
-                raise CannotUndo(saved, self.reach.name_of(saved.object))
-        if emptied and self._can_restart:
-            raise Stale
+        self.would_last |= any(saved.facet is not facets.CACHE for saved in found)
+        stuck = []
+        for saved in found:
+            if not (is_restored := saved.restore()):
+                stuck.append(saved)
+            if not is_restored or saved.facet is facets.GLOBALS:  # It may have a new submodule.
+                saved.accept()
+        # With no fork to turn to, a library's own state is no reason to refuse.
+        if stuck := [it for it in stuck if Boundary.around or not it.batch.of_library]:
+            is_setting = stuck[0].facet is process.SETTINGS
+            name = "a setting of the process" if is_setting else self.reach.name_of(stuck[0].object)
+            self._inexact = CannotUndo.of(name)
+            raise self._inexact
+
+    def import_ahead(self) -> None:
+        """Imports here the libraries that a forked run did, so that the next need not."""
+        names, self.imported, self._importing_ahead = self.imported, [], True
+        try:
+            for name in names:
+                with suppress(Exception):
+                    import_module(name)
+        finally:
+            self.imported, self._importing_ahead = [], False
 
     def _load(self, load: Any, spec: Any) -> Any:
-        """A module that a run imports is watched from the moment that it is whole.
+        """A module that a run imports stays, and is watched from the moment that it is whole.
 
-        If importing it changes other state, say by registering a plugin, that cannot be undone
-        while the module stays. So the program's own is imported again by each run, and what a
-        library's did is kept.
+        So does what a library's import changes elsewhere. But if the program's own does, say by
+        registering a plugin, every run must import it again.
         """
-        if active.run is None:
+        if active.run is None and not self._importing_ahead:
             return load(spec)
-        if self._importing:
+        if self._loaded is not None:
             self._loaded.append(spec.name)
             return load(spec)
-        with apart_from_the_run():
-            before = {(id(it.batch), it.position): it.now() for it in self.changed()}
-        is_own = self._owners.of_globals({"__name__": spec.name, "__file__": spec.origin or ""})
-        self._loaded = [spec.name]
-        self._importing += 1
-        paused, self._journal.paused = self._journal.paused, is_own != "program"
-        touched, self._journal.touched = self._journal.touched, False
+        with uncontrolled():
+            watched = [*self._always, *self._seldom]
+            before = {(id(it.batch), it.position): it.now() for it in changes(watched)}
+        loaded = self._loaded = [spec.name]
+        touched = self._boundary.touched
         try:
             return load(spec)
         finally:
-            self._importing -= 1
-            outside, self._journal.paused = self._journal.touched, paused
-            self._journal.touched |= touched
-            with apart_from_the_run():
-                self._adopt(before, outside)
-            self._journal.watch_databases()
+            self._loaded = None
+            with uncontrolled():
+                effects = [
+                    it
+                    for it in changes(watched)
+                    if not it.facet.same(
+                        it.now(), before.get((id(it.batch), it.position), it.contents)
+                    )
+                ]
+                self._adopt(loaded, effects, self._boundary.touched != touched)
 
-    def _adopt(self, before: Mapping[tuple[int, int], facets.Contents], outside: bool) -> None:
-        effects = [
-            it
-            for it in self.changed()
-            if not it.facet.same(it.now(), before.get((id(it.batch), it.position), it.contents))
-        ]
-        loaded = {name: sys.modules[name] for name in self._loaded if name in sys.modules}
-        own = [name for name in loaded if self._owners.of_module(name) == "program"]
-        if own and (outside or any(not it.batch.of_library for it in effects)):
-            self._imported += own
-            effects = [it for it in effects if it.batch.of_library]
-            loaded = {name: module for name, module in loaded.items() if name not in own}
+    def _adopt(self, names: list[str], effects: list[Saved], made_files: bool) -> None:
+        loaded = {name: sys.modules[name] for name in names if name in sys.modules}
+        owners = {name: self._owners.of_module(name) for name in loaded}
+        own = [name for name in loaded if owners[name] == "program" and active.run is not None]
+        if own and (made_files or any(not it.batch.of_library for it in effects)):
+            self._inexact = CannotUndo.of(f"other state by importing {own[0]}")
+        self.imported += [name for name in loaded if name not in own]
+        self.would_last |= any(owner != "machinery" for owner in owners.values())
         for saved in effects:
             saved.accept()
         wanted = {
             name: it for name, it in loaded.items() if name in own or name in self.reach.names
         }
-        self._always += self.reach.add(wanted)
-
-
-def _forget(name: str) -> None:
-    module = sys.modules.pop(name, None)
-    package, _, last = name.rpartition(".")
-    if getattr(sys.modules.get(package), "__dict__", {}).get(last, facets.UNSET) is module:
-        delattr(sys.modules[package], last)
+        new = self.reach.add(wanted)
+        self._always += [it for it in new if it.facet not in process.FACETS]
+        self._seldom += [it for it in new if it.facet in process.FACETS]
+        if own and not self.can_see_every_change():
+            self._inexact = CannotUndo.of(f"what {own[0]} may hold")

@@ -5,7 +5,8 @@ merely loaded costs nothing. Objects are taken a level and a type at a time, whi
 over a large table to C.
 """
 
-import dis
+import builtins
+import io
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
@@ -15,8 +16,7 @@ from operator import is_, not_
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from hocket._core import Line
-from hocket._observe.state import facets
+from hocket._observe.state import facets, process
 from hocket._observe.state.facets import Contents, Facet
 from hocket._observe.state.owners import Owner, Owners, is_tool
 from hocket._observe.state.shapes import SCALARS, can_change, shape_of
@@ -26,6 +26,7 @@ from hocket._observe.state.shapes import SCALARS, can_change, shape_of
 _OWN_GLOBALS = frozenset({"globals", "eval", "exec"})
 _ANY_ATTRIBUTE = frozenset({"getattr", "vars", "__dict__", "getmembers"})
 _ANY_MODULE = frozenset({"import_module", "__import__", "modules"})
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
 class Batch(NamedTuple):
@@ -54,7 +55,11 @@ class Reach:
         self.objects: dict[int, object] = {}
         self.functions: list[FunctionType] = []
         self.unseen: set[str] = set()  # The types of the program's objects that hide their state.
+        self.files: list[io.IOBase] = []
         self._owners = owners
+        self._declared: set[int] = set()
+        self._glanced_at: set[int] = set()
+        self._machinery: list[Mapping[str, Any]] = []
         self._roots: list[tuple[str, object]] = []
         self.names: set[str] = set()
         self._new_names: set[str] = set()
@@ -70,6 +75,8 @@ class Reach:
         """Returns what is new. The program's own come first, so no library takes the blame."""
         self._batches = []
         self._roots += roots.items()
+        for module in (sys, builtins):  # Their names are changed by code that mentions neither.
+            self._glance_at(vars(module))
         self._next, self._in_libraries = list(roots.values()), False
         self._walk()
         self._next, self._for_libraries, self._in_libraries = self._for_libraries, [], True
@@ -95,18 +102,6 @@ class Reach:
                         labels, contents = list(it.__code__.co_freevars), it.__closure__
                     queue += zip(labels, contents, strict=True)
         return f"a {type(wanted).__name__}"
-
-    def mention_of(self, path: str) -> Line | None:
-        """The first line of the program's own code that uses the last name in this path."""
-        name = path.partition("[")[0].rpartition(".")[2]
-        codes = [function.__code__ for function in self.functions]
-        for code in codes:
-            codes += [it for it in code.co_consts if type(it) is CodeType]
-            for it in dis.get_instructions(code):
-                is_use = it.opname.startswith("LOAD") and it.argval == name
-                if is_use and it.positions and it.positions.lineno:
-                    return Line(code.co_filename, it.positions.lineno, code.co_name)
-        return None
 
     def passes_over(self, it: object) -> bool:
         """Whether this is a module or a class of the machinery, which is not entered."""
@@ -139,8 +134,11 @@ class Reach:
             for it in objects:
                 self._class(it) if issubclass(kind, type) else self._module(it)
         elif shape.kind in ("open", "opaque"):
-            if not (shape.is_seen or self._in_libraries or hasattr(kind, "__get__")):
-                self.unseen.add(kind.__name__)
+            is_code = hasattr(kind, "__get__") or "__call__" in dir(kind)
+            if not (shape.is_seen or self._in_libraries or is_code):
+                self.unseen.update(kind.__name__ for it in objects if id(it) not in self._declared)
+            if issubclass(kind, _BUFFERED):
+                self.files += objects
             if kind is FunctionType:
                 objects = [it for it in objects if self._function(it)]
             elif kind is dict:
@@ -177,6 +175,7 @@ class Reach:
         owner = self._owners.of_globals(names)
         if owner == "machinery":
             module = str(names.get("__name__"))
+            self._glance_at(names)
             is_wrapper = "__wrapped__" in vars(function)
             return not is_tool(module) and (is_wrapper or "<locals>" in function.__qualname__)
         mentioned = names_in(function.__code__)
@@ -196,6 +195,7 @@ class Reach:
     def _open(self, names: dict[str, Any], wholly: bool = False) -> None:
         owner = self._owners.of_globals(names)
         if owner == "machinery":
+            self._glance_at(names)
             return
         if id(names) not in self.objects:
             self.objects[id(names)] = names
@@ -211,16 +211,39 @@ class Reach:
         owner = self._owner_of(kind)
         is_mock = kind.__module__ == "unittest.mock"  # Each mock has a class of its own.
         if owner == "machinery" and not is_mock:
+            self._glance_at(kind)
             return
         self._save(facets.CLASS, [kind], owner != "program")
         names = dict(vars(kind))
         self._next += (type(kind), *kind.__bases__)
+        # Such as the validator that a library has compiled for it.
+        self._declared.update(id(it) for name, it in names.items() if str(name)[:2] == "__")
         # Python and the libraries call methods that no code here mentions.
         implied = {it for it in names if owner == "program" or str(it)[:2] == "__"}
         self._follow(names, implied - {"__annotations__", "__annotate_func__"}, owner != "program")
         self._enter(kind.__qualname__, names, owner != "program")
         if "__subclasses__" in self.names:
             self._next += type.__subclasses__(kind)
+
+    def _glance_at(self, it: Any) -> None:
+        """Watches which values a class or module of the machinery has, and not what they hold."""
+        is_class = isinstance(it, type)
+        if id(it) in self._glanced_at or is_tool(
+            str(it.__module__ if is_class else it.get("__name__"))
+        ):
+            return
+        self._glanced_at.add(id(it))
+        self._save(process.CLASS if is_class else process.MODULE, [it], of_library=True)
+        if not is_class:
+            self._machinery.append(it)
+            self._glance_into(it, self.names)
+
+    def _glance_into(self, names: Mapping[str, Any], wanted: set[str]) -> None:
+        for name in sorted(names.keys() & wanted):
+            if type(it := names[name]) is ModuleType:
+                self._glance_at(vars(it))
+            elif issubclass(type(it), type) and can_change(it):
+                self._glance_at(it)
 
     def _enter(self, prefix: str, names: Mapping[str, Any], of_library: bool) -> None:
         self._namespaces.append((prefix, names, of_library))
@@ -235,6 +258,8 @@ class Reach:
         self.names |= new
         for _, names, of_library in self._namespaces if new else ():
             self._follow(names, new, of_library)
+        for names in self._machinery[:] if new else ():
+            self._glance_into(names, new)
         # A function may import a module that no global holds.
         self._next += _modules(sorted(sys.modules.keys() & new))
         if "__subclasses__" in new:

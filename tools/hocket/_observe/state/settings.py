@@ -9,7 +9,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 _SETTER = re.compile(
     r"(set|reset|add|register|unregister|install|enable|disable|clear)(_\w+|[A-Z]\w+)?"
     r"|(set|reset)(?!attr|item)\w+|\w*(filter|filterwarnings|Config)"
-    r"|umask|nice|signal|alarm|tzset|freeze|catch_warnings"
+    r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|catch_warnings"
 )
 _PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
 
@@ -44,7 +44,7 @@ def configured_loggers() -> Iterator[tuple[object, ...]]:
 def _settings_of(logger: logging.Logger) -> list[tuple[str, object]]:
     """A handler holds a lock and a file, which would keep every state from merging."""
     return [
-        (name, len(value) if name == "handlers" else value)
+        (name, len(value) if name == "handlers" else (*value,) if name == "filters" else value)
         for name, value in vars(logger).items()
         if name not in ("name", "manager", "parent", "_cache")
     ]

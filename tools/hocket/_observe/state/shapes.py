@@ -107,8 +107,6 @@ def _shape_of(kind: type) -> Shape:
     if base in SCALARS:
         text = vars(base)["__repr__"]
         return Shape("open", (Facet(lambda it: (text(it),), constant=True), *added))
-    if (base.__module__, base.__name__) == ("sqlite3", "Connection"):
-        return Shape("opaque", (facets.DATABASE, *added))
     if _get_slot(base, _GET_BUFFER):
         return Shape("opaque", (facets.BUFFER, *added))
     if hasattr(base, "__next__") and base.__module__ in ("builtins", "itertools", "collections"):

@@ -56,7 +56,8 @@ def changes(batches: Iterable[Batch]) -> list[Saved]:
         facet, objects, saved, _ = batch
         if len(objects) == 1 and not facet.measured:  # The usual case, after every run.
             one, other = facet.read(objects[0]), saved[0]
-            if len(one) != len(other) or not all(map(is_, one, other)):
+            is_identical = len(one) == len(other) and all(map(is_, one, other))
+            if not (is_identical or facet.same(one, other)):
                 found.append(Saved(batch, 0))
             continue
         now = list(map(facet.read, objects))

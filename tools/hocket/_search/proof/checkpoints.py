@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import trio
 
+from hocket._boundary import ask
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.text import describe, printable
@@ -59,7 +60,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
     loaded = [file for it in modules if isinstance(file := vars(it).get("__file__"), str)]
     standard, unchanged_since = sysconfig.get_path("stdlib"), harness.settings.model.wall_clock
     files = {file for file in loaded if "site-packages" in file or not file.startswith(standard)}
-    files |= harness.leftovers.files_read
+    files |= harness.control.files_read
     header = {
         "version": VERSION,
         "runs": tally.runs,
@@ -70,7 +71,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
     }
     body = pickle.dumps(checkpoint, pickle.HIGHEST_PROTOCOL)
     header["body"] = hashlib.sha256(body).hexdigest()
-    write_whole(path, b"%s\n%s" % (json.dumps(header).encode(), body))
+    ask(write_whole, path, b"%s\n%s" % (json.dumps(header).encode(), body))
     return tally.runs
 
 

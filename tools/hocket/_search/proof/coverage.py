@@ -1,6 +1,7 @@
 """What an exhaustive search has covered, and what it could not."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import attrs
 
@@ -14,6 +15,7 @@ _MOST_SPECIMENS = 200
 
 
 class ProofScheduler(Scheduler):
+    findings: ClassVar[tuple[str, ...]] = ("repeat",)
     run: Run
     repeat = False  # Whether this run only repeats what the search has already covered.
 
@@ -53,16 +55,25 @@ class Coverage:
         steps: int | None = None,
     ) -> Run:
         """`then` is called before it is torn down. A limit of its own in `steps` is no cut-off."""
-        scheduler.run = harness.begin(scheduler, RANDOM_SEED, observer)
-        with scheduler.run as run:
-            harness.drive(run, scheduler, harness.settings.max_steps if steps is None else steps)
-            unfinished = run.ending is None or run.ending.kind == "abandoned"
-            if unfinished and steps is None and run.steps >= harness.settings.max_steps:
-                self.cut_off += 1
-                self.stranded += len(run.runner.tasks)
-            if then is not None:
-                then(run)
-        self.hidden = self.hidden or harness.leftovers.hidden_in(run)
+        most = harness.settings.max_steps
+
+        def make_run() -> tuple[Run, int | None]:
+            scheduler.run = harness.begin(scheduler, RANDOM_SEED, observer)
+            with scheduler.run as run:
+                harness.drive(run, scheduler, most if steps is None else steps)
+                unfinished = run.ending is None or run.ending.kind == "abandoned"
+                is_cut_off = unfinished and steps is None and run.steps >= most
+                stranded = len(run.runner.tasks) if is_cut_off else None
+                if then is not None:
+                    then(run)
+            run.hidden = harness.leftovers.hidden_in(run)
+            return run, stranded
+
+        run, stranded = harness.apart(make_run, scheduler, observer)
+        if stranded is not None:
+            self.cut_off += 1
+            self.stranded += stranded
+        self.hidden = self.hidden or run.hidden
         if observer is not None and len(self.specimens) < _MOST_SPECIMENS:
             self._keep(run)
         self.tally.count(run, scheduler.repeat)

@@ -54,6 +54,8 @@ class Dpor(Stack, Stateless):
 class _Descent(ProofScheduler):
     """Follows the stack to its end, and then extends it, one node for each step."""
 
+    findings = ("repeat", "order", "difference", "_nodes")
+
     def __init__(self, nodes: list[Node], inspected: frozenset[str]) -> None:
         self.footprints = RuledFootprints(self._step_ended, inspected)
         self.order = HappensBefore()

@@ -1,18 +1,17 @@
 """Makes a proof's runs, here or on workers, and stops only where the proof could be continued."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
+from hocket._boundary import deferring_ctrl_c
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.course import Course
 from hocket._search.proof.spreading import Spreader
-from hocket._search.workers import Pool, open_pool
+from hocket._search.workers import Workers
 
 
 class Limits(NamedTuple):
@@ -27,16 +26,16 @@ class Driver(ExitStack):
     def __init__(self, harness: Harness, progress: Callable[[], None]) -> None:
         super().__init__()
         self._harness, self._progress = harness, progress
-        self._pool: Pool | None = None
-        self._interrupted = False
+        self._pool: Workers | None = None
         self.is_whole = True  # False in the middle of a run, when the course is half changed.
         self.fraction: Callable[[], float] = float
 
     def drive(self, course: Course, limits: Limits, must_stop: Callable[[], bool]) -> None:
         def is_over(algorithm: Algorithm) -> bool:
-            return course.current() is not algorithm or must_stop() or self._interrupted
+            return course.current() is not algorithm or must_stop() or bool(interrupts)
 
-        with self._finishing_the_run_on_ctrl_c():
+        # The run is finished first, so that the proof can be kept. A second Ctrl-C does not wait.
+        with deferring_ctrl_c() as interrupts:
             while course.finished_by is None and not is_over(algorithm := course.current()):
                 is_split = algorithm is course.stateless and course.split is not None
                 is_time = real_seconds() >= limits.alone_until and not algorithm.must_look
@@ -63,7 +62,7 @@ class Driver(ExitStack):
     def _spread(
         self, course: Course, algorithm: Algorithm, limits: Limits, is_over: Callable[[], bool]
     ) -> bool:
-        self._pool = self._pool or self.enter_context(open_pool(self._harness))
+        self._pool = self._pool or self.enter_context(Workers(self._harness))
         is_stateless = algorithm is course.stateless
         split = (course.split if is_stateless else None) or algorithm.split()
         course.split = split if is_stateless else course.split
@@ -72,24 +71,3 @@ class Driver(ExitStack):
         is_empty = spreader.work(course.coverage, is_over, self._progress, limits.deadline)
         self.is_whole = True
         return is_empty if is_stateless else algorithm.finished
-
-    @contextmanager
-    def _finishing_the_run_on_ctrl_c(self) -> Iterator[None]:
-        """So that the proof can be kept. A second Ctrl-C does not wait."""
-
-        def note(*_: object) -> None:
-            self._interrupted = True
-            signal.signal(signal.SIGINT, handler)
-
-        handler = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(handler):
-            yield
-            return
-        signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        if self._interrupted:
-            self._interrupted = False
-            handler(signal.SIGINT, None)

@@ -24,6 +24,8 @@ Departures = dict[int, int]
 
 
 class _Departing(ProofScheduler):
+    findings = ("widths",)
+
     def __init__(self, departures: Departures) -> None:
         self._departures = departures
         self.widths: list[int] = []  # The number of options at each decision.

@@ -9,10 +9,11 @@ import linecache
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations, product
 from typing import Any, ClassVar, NamedTuple
 
-from hocket._core import Handler, Line, Run, Strand, drive, intercept
+from hocket._core import Handler, Line, Run, Strand, drive, intercept, uncontrolled
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Access, Step
 from hocket._data.text import printable, shorten
@@ -22,7 +23,6 @@ from hocket._explain.variables import overlap
 from hocket._observe.accesses.tracing import Tracer
 from hocket._observe.footprints import SMALLEST_ADDRESS
 from hocket._observe.rules import RuledFootprints
-from hocket._observe.state.apart import apart_from_the_run
 from hocket._observe.state.contents import ADDRESS, Opaque
 from hocket._observe.state.naming import digest_of
 from hocket._observe.state.own_data import OwnData
@@ -50,6 +50,8 @@ class Sharing(NamedTuple):
 
 
 class _Traced(RuledFootprints):
+    findings = ("inspected", "order", "steps", "lines")
+
     def __init__(self, harness: Harness, recording: Recording, inspected: frozenset[str]) -> None:
         super().__init__(self._record, inspected)
         self.order = HappensBefore()
@@ -205,9 +207,11 @@ def _commute(harness: Harness, pair: _Pair, traced: _Traced, schedule: Schedule)
     keys = [order.events[it].reads | order.events[it].writes for it in both]
     declare = all(any(type(key) is tuple and key[0] == "declared" for key in it) for it in keys)
     any_order = declare or not _order_of_keys_is_read(traced, both)
+    harness.states  # noqa: B018  Both runs must use the same names.
     one, other = (
-        _state_after(harness, [entry for it in (*before, *last) for entry in steps[it]], any_order)
+        harness.apart(partial(_state_after, harness, swapped, any_order))
         for last in (both, both[::-1])
+        for swapped in [[entry for it in (*before, *last) for entry in steps[it]]]
     )
     return one == other
 
@@ -245,7 +249,7 @@ def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) 
             drive(run, follower, steps - 2 if run.steps < steps - 2 else steps)
         if run.ending is not None:
             return run.ending.signature
-        with apart_from_the_run(), suppress(Opaque):
+        with uncontrolled(), suppress(Opaque):
             walker = OwnData(harness.states.names, harness.states.details, any_order_of_keys)
             tasks = [
                 task for _, task in sorted((it.path, it.task) for it in run.runner.tasks.values())

@@ -134,6 +134,8 @@ class Merging:
                 finish_fairly(harness, run, harness.settings.max_steps)  # It may be a livelock.
 
         coverage.run(harness, walk, walk.footprints, at_the_end)
+        for told in walk.crossings if harness.forks else ():  # The fork's graph is gone.
+            guide(*told)
         if walk.difference:
             raise not_deterministic(walk.difference)
         coverage.effort += walk.references // _REFERENCES_IN_A_STEP

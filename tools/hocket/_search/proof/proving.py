@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from pathlib import Path
 
+from hocket._boundary import ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Standing
@@ -12,7 +13,7 @@ from hocket._data.schedule import Recording
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
-from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS, Allowed
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.proof import checkpoints
@@ -52,6 +53,7 @@ def prove(
     max_states: int = DEFAULT_MAX_STATES,
     resume: bool = False,
     step_seconds: float = DEFAULT_STEP_SECONDS,
+    allow: Allowed = (),
     keep_going: bool = False,
     shrink: bool = True,
     workers: int | str = 1,
@@ -122,8 +124,8 @@ class Proof(Search):
             self.course.finished_by is None or self._sampling_cut_short
         ):
             self._keep(path)
-        elif path is not None:
-            path.unlink(missing_ok=True)
+        elif path is not None and path.exists():
+            ask(Path.unlink, path, True)
         return verdict
 
     def _verdict_of_the_search(self) -> Verdict:

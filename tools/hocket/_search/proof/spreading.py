@@ -1,7 +1,7 @@
 """Finishes a proof on a pool of workers, a slice of time per job."""
 
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from math import inf
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm, Split
 from hocket._search.proof.coverage import Coverage
-from hocket._search.workers import Pool
+from hocket._search.workers import Workers
 
 _SECONDS_PER_JOB, _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK = 0.5, 0.05
 _SECONDS_BETWEEN_PROGRESS = 0.1
@@ -24,7 +24,7 @@ class _Job(NamedTuple):
 
 class Spreader:
     def __init__(
-        self, pool: Pool, whole: Algorithm, split: Split[Algorithm], most_runs: float
+        self, pool: Workers, whole: Algorithm, split: Split[Algorithm], most_runs: float
     ) -> None:
         self._most_runs = most_runs
         self._pool, self._whole, self._split = pool, whole, split
@@ -43,7 +43,7 @@ class Spreader:
                 self._submit_jobs(coverage, deadline - real_seconds())
             if not self._jobs:
                 return not paused
-            for future in wait(self._jobs, _SECONDS_BETWEEN_PROGRESS, FIRST_COMPLETED).done:
+            for future in self._pool.wait(_SECONDS_BETWEEN_PROGRESS):
                 worked, covered = future.result()
                 coverage.add(covered)
                 self._split.give_back(self._jobs.pop(future).piece, worked)

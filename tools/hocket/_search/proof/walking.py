@@ -33,6 +33,7 @@ Guide = Callable[[Crossing, int], Move | None]
 class Walk(ProofScheduler):
     """With `shared`, the steps at all other sites are taken as private."""
 
+    findings = ("steps", "difference", "obstacle", "references", "private", "crossings")
     _uncompared: int
 
     def __init__(
@@ -50,6 +51,7 @@ class Walk(ProofScheduler):
         self._expected: int | None = None if source == START else place.options
         self._source, self._move, self._company = source, move, place.company
         self.steps: list[Step] = []
+        self.crossings: list[tuple[Crossing, int]] = []  # All that the guide was told.
         self._begin_move([])
         self.difference = ""
         self.obstacle = ""  # Why some state could not be compared.
@@ -122,7 +124,11 @@ class Walk(ProofScheduler):
         if self._position < len(self._route) or self._expected is not None:
             self.difference = self.difference or "it ends sooner than it did"
         elif self._move:
-            self._guide(self._crossing(None, (), None), -1)
+            self._ask(self._crossing(None, (), None), -1)
+
+    def _ask(self, crossing: Crossing, last: int) -> Move | None:
+        self.crossings.append((crossing, last))
+        return self._guide(crossing, last)
 
     def _follow(self) -> Strand | None:
         strands, path = self.strands, self._route[self._position]
@@ -185,7 +191,7 @@ class Walk(ProofScheduler):
         )
         current = self.strands.current
         last = options.index(current) if current in options else -1
-        self._move = self._guide(self._crossing(digest, waiting, place), last) or ()
+        self._move = self._ask(self._crossing(digest, waiting, place), last) or ()
         self._source = digest
         return bool(self._move)
 

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Executor
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import loky
@@ -25,22 +26,25 @@ class LocalPool(Pool):
 
     def __enter__(self) -> Self:
         self.size = workers_wanted(self.settings)
-        self.executor = _start(self.size)
+        # A worker is killed in mid-job, and so cannot remove its own temporary folders.
+        self._folder = TemporaryDirectory(prefix="hocket-", ignore_cleanup_errors=True)
+        self.executor = _start(self.size, self._folder.name)
         return self
 
     def stop(self) -> None:
         self.executor.shutdown(kill_workers=True)
+        self._folder.cleanup()
 
     def recover(self, executor: Executor, error: BaseException) -> bool:
         if not isinstance(error, BrokenExecutor):
             return False
         if executor is self.executor:  # One death fails all of an executor's jobs.
             self.deaths += 1
-            self.executor = _start(self.size)
+            self.executor = _start(self.size, self._folder.name)
         return True
 
 
-def _start(size: int) -> Any:
+def _start(size: int, temporary: str) -> Any:
     parent_id = os.getpid()
 
     # Nested functions are sent by value, so these run before the slow import of Hocket.
@@ -56,4 +60,4 @@ def _start(size: int) -> Any:
         finally:
             os._exit(1)
 
-    return loky.ProcessPoolExecutor(size, initializer=prepare)
+    return loky.ProcessPoolExecutor(size, initializer=prepare, env={"TMPDIR": temporary})

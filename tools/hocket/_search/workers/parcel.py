@@ -95,10 +95,7 @@ def unpacked(pickled: bytes) -> Any:
 
 
 def _specimen(harness: Harness) -> Recording:
-    scheduler = RoundRobin()
-    with harness.begin(scheduler, 0) as run:
-        harness.drive(run, scheduler, _SPECIMEN_STEPS)
-    return run.recording
+    return harness.run(RoundRobin(), 0, _SPECIMEN_STEPS).recording
 
 
 @cache

@@ -5,15 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from hocket._execute.harness import Harness
+from hocket._boundary import Crashed
 from hocket._execute.settings import Settings
-from hocket._search.workers.parcel import Code, Parcel
-from hocket._search.workers.pickling import dumps
-from hocket._search.workers.worker import Report, perform, perform_alone
-
-Answer = TypeVar("Answer")
+from hocket._search.workers.worker import Report
 
 ATTEMPTS = 4
 
@@ -28,13 +24,10 @@ class Pool:
     size: int
     executor: Executor
 
-    def __init__(self, settings: Settings, harness: Harness | None) -> None:
+    def __init__(self, settings: Settings, perform: Callable[[bytes], Report]) -> None:
         self.settings = settings
         self.deaths = 0
-        self._harness = harness
-        self._perform: Callable[[bytes], Report] = (
-            partial(perform, Parcel.of(harness)) if harness else partial(perform_alone, Code.here())
-        )
+        self._perform = perform
         self._lock = threading.RLock()  # Executors report from threads of their own.
         self._unanswered: set[Future[Any]] = set()
         self._lost: str | None = None
@@ -53,11 +46,12 @@ class Pool:
         """`executor` failed a job. Returns whether `self.executor` should be given it again."""
         return False
 
-    def submit(self, function: Callable[..., Answer], job: object) -> Future[Answer]:
-        future: Future[Answer] = Future()
+    def submit(self, call: bytes) -> Future[Report]:
+        """`call` is a function and its job, pickled."""
+        future: Future[Report] = Future()
         with self._lock:
             self._unanswered.add(future)
-        self._send(future, dumps((function, job)), attempt=1)
+        self._send(future, call, attempt=1)
         return future
 
     def give_up(self, reason: str) -> None:
@@ -93,26 +87,25 @@ class Pool:
                 return
             if sent.cancelled():
                 self._answer(future, Report(error=JobLost("the cluster dropped the job")))
-            elif (error := sent.exception()) is None:
+                return
+            error = sent.exception() or sent.result().error
+            if isinstance(error, Crashed):  # It is the worker's child that has died.
+                self.deaths += 1
+            elif sent.exception() is None:
                 self._answer(future, sent.result())
-            elif not self.recover(executor, error):
+                return
+            elif error is None or not self.recover(executor, error):
                 reason = f"the job was lost with its worker ({type(error).__name__})"
                 self._answer(future, Report(error=JobLost(reason)))
-            elif attempt < ATTEMPTS:
+                return
+            if attempt < ATTEMPTS:
                 self._send(future, call, attempt + 1)
             else:
-                reason = f"a worker died in each of {ATTEMPTS} attempts"
+                cause = f". {error}".removesuffix(".") if isinstance(error, Crashed) else ""
+                reason = f"a worker died in each of {ATTEMPTS} attempts{cause}"
                 self._answer(future, Report(error=JobLost(reason)))
 
     def _answer(self, future: Future[Any], report: Report) -> None:
         self._unanswered.discard(future)
-        if self._harness is not None:
-            self._harness.executions += report.executions
-            control = self._harness.control
-            control.assumes = {**report.assumes, **control.assumes}
-            control.clock_stood_still |= report.clock_stood_still
         with suppress(InvalidStateError):  # The caller may have cancelled it.
-            if report.error is None:
-                future.set_result(report.answer)
-            else:
-                future.set_exception(report.error)
+            future.set_result(report)

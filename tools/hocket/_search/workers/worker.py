@@ -9,12 +9,15 @@ from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from typing import NamedTuple
 
+import attrs
+
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
+from hocket._execute.confining import confined
 from hocket._execute.determinism import check_repeats
 from hocket._execute.following import Diverged
 from hocket._execute.fresh import from_fresh_state
-from hocket._execute.harness import Harness, open_harness
+from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
@@ -24,7 +27,7 @@ from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel, unpacked
 class Report(NamedTuple):
     """Carries the job's own error too, so that an executor's error always means a lost worker."""
 
-    answer: object = None
+    answer: bytes = b""  # Pickled, as it only passes through the processes in between.
     error: BaseException | None = None
     executions: int = 0
     assumes: Mapping[str, Assumption] = {}
@@ -46,7 +49,7 @@ def perform_alone(code: Code, call: bytes) -> Report:
 
     def work() -> Report:
         function, job = unpacked(call)
-        return Report(function(job))
+        return Report(pickle.dumps(function(job)))
 
     return _reporting(code, work)
 
@@ -75,17 +78,21 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
     def attempt(harness: Harness) -> Report:
         function, job = pickle.loads(call)
         harness.focused, control = parcel.focused, harness.control
-        answer = function(harness, job)
+        answer = pickle.dumps(function(harness, job), pickle.HIGHEST_PROTOCOL)
         return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
 
-    with open_harness(*_unpacked[search]) as harness:
+    def work(harness: Harness) -> tuple[Report, bool]:
         harness.leftovers.economise(SMALL_FOR_A_PROOF)
-        return from_fresh_state(harness, attempt)
+        return from_fresh_state(harness, attempt), harness.forks
+
+    target, settings = _unpacked[search]
+    report, forks = confined(target, settings, work)
+    _unpacked[search] = target, attrs.evolve(settings, forks=forks)
+    return report
 
 
 def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:
-    target, settings = unpacked(parcel.pickled)
-    with open_harness(target, settings) as harness:
+    def check(harness: Harness) -> None:
         try:
             check_repeats(harness, parcel.specimen)
         except Refused as refusal:
@@ -95,4 +102,7 @@ def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:
                 f"The program behaves differently in a worker: {difference}. It may depend on a "
                 "set's order, or on a patch or a global that was set after its module was imported."
             ) from None
+
+    target, settings = unpacked(parcel.pickled)
+    confined(target, settings, check)
     return target, settings

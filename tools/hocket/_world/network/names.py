@@ -58,7 +58,10 @@ def _name_of(run: Run, ip: str) -> str | None:
 def _looking_up(original: Function) -> Function:
     def parse(host: object, port: object, family: int, kind: int, proto: int, flags: int) -> Any:
         flags = flags & ~socket.AI_ADDRCONFIG | socket.AI_NUMERICHOST
-        return original(host, port, family, kind, proto, flags)
+        assert active.run is not None
+        # To sort its answers, the C library connects datagram sockets, and sends nothing.
+        with active.run.control.boundary.permitted():
+            return original(host, port, family, kind, proto, flags)
 
     def getaddrinfo(
         host: Any, port: object, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0

@@ -84,8 +84,8 @@ def _method(name: str, traffic: bool) -> Function:
     def method(sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
         handle = handles.get(id(sock))
         if handle is None:
-            if traffic and active.run is not None and sock.family != socket.AF_UNIX:
-                active.run.refuse(REAL_SOCKET)
+            if traffic and (run := active.run) is not None and _is_older(run, sock):
+                run.refuse(REAL_SOCKET)
             return real(sock, *args, **kwargs)
         if traffic and active.run is not handle.simulation.run:
             raise handle.simulation.run.control.refuse("a thread outside the run uses its socket")
@@ -93,6 +93,13 @@ def _method(name: str, traffic: bool) -> Function:
 
     method.__name__, method.__qualname__ = name, f"socket.{name}"
     return method
+
+
+def _is_older(run: Run, sock: socket.socket) -> bool:
+    """An event loop in a thread makes a real pair of its own."""
+    return (
+        sock.family != socket.AF_UNIX or sock.fileno() in run.control.boundary.descriptors.disarmed
+    )
 
 
 def _attribute(name: str) -> property:

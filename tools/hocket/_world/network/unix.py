@@ -7,7 +7,6 @@ No real socket is behind the file, and it goes when the run ends.
 import os
 import socket
 import stat
-from contextlib import suppress
 from errno import (
     EADDRINUSE,
     EAGAIN,
@@ -22,7 +21,6 @@ from errno import (
     EPIPE,
     EPROTOTYPE,
 )
-from functools import partial
 from typing import Any
 
 from hocket._world.network.addresses import failure
@@ -97,9 +95,7 @@ class Unix(Endpoint):
         if self.address:
             os.unlink(path)
             raise failure(EINVAL)
-        identity = _identity(os.stat(path))
-        self.run.defer(partial(_remove, os.path.abspath(path), identity))
-        return identity
+        return _identity(os.stat(path))
 
     def _find(self, address: object) -> "Unix":
         key: object = (name := _parsed(address))
@@ -321,10 +317,3 @@ def _parsed(address: Any) -> bytes:
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
-
-
-def _remove(path: bytes, identity: tuple[int, int]) -> None:
-    with suppress(OSError):
-        status = os.lstat(path)
-        if stat.S_ISSOCK(status.st_mode) and _identity(status) == identity:
-            os.unlink(path)

@@ -1,0 +1,33 @@
+"""Keeps a search away from all that is real: files, servers, processes and the caller's memory.
+
+A search is made in a `child`, which is thrown away. `rules` says what it may change. The child
+gives up what it has `inherited`, and a `seccomp` filter has the caller's `supervisor` hold its
+system calls to the rules. `boundary` puts these together.
+"""
+
+from hocket._boundary.boundary import Boundary
+from hocket._boundary.child import CAN_FORK, Crashed, Service, ask, end_with, when_the_child_ends
+from hocket._boundary.copies import Portable, Shown
+from hocket._boundary.ctrl_c import deferring_ctrl_c, hearing
+from hocket._boundary.rules import CREATES, REMOVES, REPLACES, UPDATES, Effect, Forbidden, opening
+
+__all__ = [
+    "CAN_FORK",
+    "CREATES",
+    "REMOVES",
+    "REPLACES",
+    "UPDATES",
+    "Boundary",
+    "Crashed",
+    "Effect",
+    "Forbidden",
+    "Portable",
+    "Service",
+    "Shown",
+    "ask",
+    "deferring_ctrl_c",
+    "end_with",
+    "hearing",
+    "opening",
+    "when_the_child_ends",
+]

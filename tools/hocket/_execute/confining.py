@@ -1,0 +1,77 @@
+"""Does a search's work in a child, behind a boundary, so that it can harm nothing that is real."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TypeVar
+
+import attrs
+
+from hocket._boundary import CAN_FORK, Boundary, Crashed
+from hocket._core import check_that_trio_is_not_running, is_installed
+from hocket._data.text import printable
+from hocket._execute.determinism import NotDeterministic
+from hocket._execute.harness import Harness, open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import Target
+from hocket._observe.state.leftovers import CannotUndo
+from hocket._observe.state.owners import Owners
+from hocket._world import processes
+from hocket._world.outsiders import Outsiders
+
+T = TypeVar("T")
+
+_wanted: dict[str, None] = {}  # Modules that a child imported, and that the next should find.
+
+
+def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
+    """Returns or raises a copy of what `work` does. It may be started twice.
+
+    Runs share one child while what they change can be undone exactly. Otherwise, or if they differ
+    as though some change had gone unseen, each gets a fork.
+    """
+    check_that_trio_is_not_running()
+    if not CAN_FORK:
+        with open_harness(target, settings) as harness:
+            return work(harness)
+    if not settings.forks:
+        with suppress(CannotUndo, NotDeterministic):
+            return _in_child(target, settings, work)
+    return _in_child(target, attrs.evolve(settings, forks=True), work)
+
+
+def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
+    _catch_up()
+    outsiders, caller, known = Outsiders.now(), os.getpid(), len(sys.modules)
+
+    def in_the_child() -> tuple[T, list[str]]:
+        Outsiders.left_behind, processes.PART.caller = outsiders, caller
+        with open_harness(target, settings) as harness:
+            answer = work(harness)
+        new, owners = list(sys.modules)[known:], Owners(())
+        return answer, [name for name in new if owners.of_module(name) == "machinery"]
+
+    try:
+        with Boundary(settings.allow, target.scratch) as boundary:
+            answer, imported = boundary.in_child(in_the_child, target.streams)
+    except Crashed as crash:
+        raise Crashed(_text_of(crash, settings)) from None
+    _wanted.update(dict.fromkeys(imported))
+    return answer
+
+
+def _catch_up() -> None:
+    """What a child imports or caches is lost with it. One search is not worth keeping it for."""
+    while _wanted:
+        with suppress(ImportError):
+            import_module(_wanted.popitem()[0])
+
+
+def _text_of(crash: Crashed, settings: Settings) -> str:
+    own = (it for it in crash.stack if os.path.isfile(it[0]) and not is_installed(it[0]))
+    where = next((f" at {os.path.basename(file)}:{line}" for file, line in own), "")
+    return printable(
+        f"The program ended its process ({crash}){where}, in a search with seed {settings.seed}."
+    )

@@ -1,0 +1,173 @@
+"""Files. A run may change only its temporary folders, which each run finds empty.
+
+Python's own functions are checked here, on any system. The kernel checks the rest where it can.
+An audit hook would see them too, but slows every spawn of a task.
+"""
+
+import errno
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from hocket._boundary import CREATES, REMOVES, REPLACES, UPDATES, Effect, Forbidden, opening
+from hocket._boundary.inherited import path_of
+from hocket._core import (
+    Function,
+    Part,
+    Patches,
+    Run,
+    active,
+    current_frames,
+    is_importing,
+    leaves,
+    uncontrolled,
+)
+
+
+class _Path(NamedTuple):
+    """An argument that names a file which the call changes."""
+
+    effect: Effect
+    position: int = 0
+    keyword: str = "path"
+    folder: str = "dir_fd"  # The argument that it may be relative to.
+
+
+_SOURCE = _Path(REMOVES, 0, "src", "src_dir_fd")
+_CHANGES = {
+    "truncate chmod chown utime setxattr removexattr chflags": (_Path(UPDATES),),
+    "fchmod fchown": (_Path(UPDATES, 0, "fd"),),
+    "remove unlink rmdir lchown lchmod lchflags": (_Path(REMOVES),),
+    "mkdir mknod mkfifo": (_Path(CREATES),),
+    "rename replace": (_SOURCE, _Path(REPLACES, 1, "dst", "dst_dir_fd")),
+    "link": (_SOURCE, _Path(CREATES, 1, "dst", "dst_dir_fd")),  # A second name could change it.
+    "symlink": (_Path(CREATES, 1, "dst"),),
+}
+_FLAGS = {"w": os.O_CREAT, "a": os.O_CREAT, "x": os.O_CREAT | os.O_EXCL, "+": os.O_RDWR}
+
+
+class Files(Part):
+    def install(self, patches: Patches) -> None:
+        for function, wrapper in _WRAPPERS:
+            patches.redirect(function, wrapper)
+        patches.redirect(os.open, _opening_a_descriptor)
+        patches.wrap(io.FileIO, "__init__", _opening_a_file)
+
+    def failed(self, run: Run) -> None:
+        """Where the kernel names no such use, this is all that shows of it."""
+        boundary = run.control.boundary
+        errors = leaves(run.error) if run.error and boundary.unconfined else ()
+        if boundary.descriptors.disarmed and any(map(_is_of_a_disarmed_descriptor, errors)):
+            names = ", ".join(it.name for it in boundary.descriptors.disarmed.values())
+            run.control.refuse(f"it uses what was opened outside the run: one of {names}")
+
+
+def _is_of_a_disarmed_descriptor(error: BaseException) -> bool:
+    is_bad = getattr(error, "errno", None) in (errno.EBADF, errno.EISDIR, errno.ENOTSOCK)
+    return is_bad or getattr(error, "sqlite_errorname", "").startswith("SQLITE_IOERR")
+
+
+def use_temporary_folder(patches: Patches, folder: str) -> None:
+    patches.replace(tempfile, "tempdir", folder)
+    before = os.environ.get("TMPDIR")
+    patches.callback(os.environ.update, {} if before is None else {"TMPDIR": before})
+    patches.callback(os.environ.pop, "TMPDIR", None)
+    os.environ["TMPDIR"] = folder
+
+
+@contextmanager
+def checking(run: Run) -> Iterator[None]:
+    """Refuses the program if the block raises `Forbidden`."""
+    try:
+        with uncontrolled():
+            yield
+    except Forbidden as forbidden:
+        raise run.control.forbid(forbidden, list(current_frames())) from None
+
+
+def check_change(run: Run, path: str, effect: Effect) -> None:
+    boundary = run.control.boundary
+    with checking(run):
+        if path and boundary.rules.check_change(path, effect):
+            boundary.touch()
+
+
+def _changing(paths: tuple[_Path, ...], original: Function) -> Function:
+    moves = original.__name__ in ("rename", "replace")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (run := active.run) is not None:
+            found = []
+            for effect, position, keyword, folder in paths:
+                given = args[position] if position < len(args) else kwargs.get(keyword)
+                if effect is UPDATES and not kwargs.get("follow_symlinks", True):
+                    effect = REMOVES
+                found.append(_as_path(given, kwargs.get(folder)))
+                check_change(run, found[-1], effect)
+            if moves and all(found):
+                with checking(run):
+                    run.control.boundary.rules.check_move(*found)
+        return original(*args, **kwargs)
+
+    return call
+
+
+def _opening_a_descriptor(original: Function) -> Function:
+    def open_descriptor(path: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
+        if (run := active.run) is not None and isinstance(flags, int):
+            _opens(run, _as_path(path, kwargs.get("dir_fd")), flags)
+            if not is_importing():  # No object holds the position of a bare descriptor.
+                run.hidden = "the program calls os.open"
+        return original(path, flags, *args, **kwargs)
+
+    return open_descriptor
+
+
+def _opening_a_file(original: Function) -> Function:
+    def open_file(
+        it: Any, file: Any, mode: Any = "r", closefd: Any = True, opener: Any = None
+    ) -> None:
+        # An opener may open any file, and does so through `os.open`.
+        if (run := active.run) is not None and opener is None and not isinstance(file, int):
+            flags = [_FLAGS.get(letter, 0) for letter in str(mode)]
+            _opens(run, _as_path(file, None), max(flags, key=_how_much_it_makes, default=0))
+        original(it, file, mode, closefd, opener)
+
+    return open_file
+
+
+def _how_much_it_makes(flags: int) -> tuple[int, int]:
+    return flags & os.O_CREAT, flags
+
+
+def _opens(run: Run, path: str, flags: int) -> None:
+    if (effect := opening(flags)) is not None:
+        check_change(run, path, effect)
+    elif path and not is_importing():
+        run.control.files_read.add(os.path.abspath(path))
+
+
+def _as_path(given: Any, folder: int | None) -> str:
+    """It is empty for what the call itself will reject, and for a descriptor with no path."""
+    try:
+        if isinstance(given, int):
+            return path if (path := path_of(given))[:1] == "/" and os.fstat(given).st_nlink else ""
+        path = os.fsdecode(given)
+        path = path if folder is None or not path else os.path.join(path_of(folder), path)
+    except (OSError, TypeError, ValueError):
+        return ""
+    return "" if "\0" in path else path
+
+
+_WRAPPERS = [
+    (getattr(os, name), partial(_changing, paths))
+    for names, paths in _CHANGES.items()
+    for name in names.split()
+    if hasattr(os, name)
+]
+
+PART = Files()
