@@ -1,6 +1,5 @@
 """Sampling stops once it has seen every schedule, and only then."""
 
-import os
 import random
 from functools import partial
 
@@ -11,6 +10,7 @@ from trio.lowlevel import checkpoint
 import hocket
 from tests.hocket.oracle.comparison import under_trio
 from tests.hocket.oracle.programs import generate, interpret
+from tests.outside import counter
 from tools.benchmarks.programs.races import pause, together
 
 explore = partial(hocket.explore, seed=1, out=None)
@@ -28,17 +28,16 @@ async def arrivals(tasks=3, steps=0):
 
 
 def test_one_schedule_takes_one_run_and_three_checks():
-    reader, writer = os.pipe()
+    calls = counter()
 
     async def program():
-        os.write(writer, b".")
+        calls()
         await trio.sleep(1)
 
     result = explore(program, seconds=60)
     assert (result.verdict, result.runs, result.every_schedule) == ("passed", 1, True)
     assert "Every schedule was seen: 1 in all." in result.report()
-    assert os.read(reader, 100) == b"...."
-    os.close(reader), os.close(writer)
+    assert calls() == 4
 
 
 async def timeouts():

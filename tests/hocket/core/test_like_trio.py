@@ -5,6 +5,7 @@ import logging
 import math
 import random
 import signal
+import tempfile
 import threading
 from contextlib import aclosing, suppress
 
@@ -373,9 +374,11 @@ def test_every_schedule_gives_trios_answer(program):
     assert result.outcomes == {repr(expected): result.runs}
 
 
-def test_files_are_read_and_written(tmp_path):
+def test_files_are_read_and_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
     async def program():
-        path = trio.Path(tmp_path, "note")
+        path = trio.Path(tempfile.mkdtemp(), "note")
         await path.write_text("one\n")
         async with await trio.open_file(path, "a") as file:
             await file.write("two\n")
@@ -386,7 +389,10 @@ def test_files_are_read_and_written(tmp_path):
     assert result.outcomes == {repr(under_trio(program)): 5}
 
 
-def test_an_error_in_a_dropped_generator_is_logged_not_raised(caplog):
+def test_an_error_in_a_dropped_generator_is_logged_not_raised(capsys, monkeypatch):
+    (handler := logging.StreamHandler()).setFormatter(logging.Formatter("%(name)s %(levelname)s"))
+    monkeypatch.setattr(logging.root, "handlers", [handler])
+
     async def broken():
         try:
             yield
@@ -398,9 +404,7 @@ def test_an_error_in_a_dropped_generator_is_logged_not_raised(caplog):
 
     with pytest.warns(ResourceWarning, match="broken"):
         assert hocket.explore(program, runs=1, out=None).verdict == "passed"
-    assert {(r.name, r.levelno) for r in caplog.records} == {
-        ("trio.async_generator_errors", logging.ERROR)
-    }
+    assert "trio.async_generator_errors ERROR" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("through", ["system task", "run_sync_soon"])

@@ -13,7 +13,7 @@ from trio.lowlevel import Abort, checkpoint
 
 import hocket
 from hocket import Violation
-from tests.unwatched import unwatched
+from tests.outside import counter
 from tools.benchmarks.programs.races import lost_update
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -133,7 +133,7 @@ def test_the_process_is_left_as_it_was():
 
 @pytest.mark.parametrize("caught", [(), KeyboardInterrupt])
 def test_ctrl_c_stops_a_task_that_never_yields_and_reports_what_was_covered(caught):
-    calls = unwatched([])
+    calls = counter()
 
     async def spin():
         with suppress(caught):
@@ -142,13 +142,13 @@ def test_ctrl_c_stops_a_task_that_never_yields_and_reports_what_was_covered(caug
                 pass
 
     async def program():
-        calls().append(hocket.choose(range(30)))
+        hocket.choose(range(30))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.sleep, 1)
-            nursery.start_soon(spin if len(calls()) == 20 else checkpoint)
+            nursery.start_soon(spin if calls() == 19 else checkpoint)
 
     result = hocket.explore(program, out=None)
-    assert (result.verdict, result.interrupted, len(calls())) == ("incomplete", True, 20)
+    assert (result.verdict, result.interrupted, calls()) == ("incomplete", True, 20)
     assert 0 < result.runs < 20
     assert f"{result.runs} runs had no failure" in result.message
     assert not trio.lowlevel.in_trio_run()

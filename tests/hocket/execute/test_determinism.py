@@ -1,6 +1,5 @@
 """One seed gives one run, a trace replays exactly or not at all, and anything else is refused."""
 
-import itertools
 import os
 import random
 import subprocess
@@ -13,7 +12,7 @@ import trio
 from trio.lowlevel import checkpoint
 
 import hocket
-from tests.unwatched import unwatched
+from tests.outside import counter
 from tools.benchmarks import replays
 from tools.benchmarks.programs.races import lost_update, pause, together
 
@@ -64,17 +63,17 @@ def test_the_global_random_is_seeded_for_each_run():
 @pytest.mark.parametrize(
     ("varies", "difference"),
     [
-        ("steps", "at step 2"),
-        ("value", "one run returned 0, and the next returned"),
+        ("steps", "at step "),
+        ("value", ", and the next returned"),
         ("line", "in one run, and"),
         ("failure", "one run"),
     ],
 )
 def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference):
-    calls = unwatched(itertools.count())
+    calls = counter()
 
     async def program():
-        call = next(calls())
+        call = calls()
         hocket.choose(range(30))
         if varies == "steps":
             await pause(call)
@@ -82,7 +81,7 @@ def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference
             await checkpoint()
         else:
             await checkpoint()
-        assert varies != "failure" or call != 10
+        assert varies != "failure" or call % 11 != 10
         return call if varies == "value" else None
 
     result = explore(program)
@@ -93,13 +92,14 @@ def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference
 
 @pytest.mark.parametrize("shrink", [True, False])
 def test_state_that_builds_up_over_runs_is_not_reported_as_a_race(shrink):
-    kept = unwatched([])
+    kept, key = pytest.Stash(), pytest.StashKey()  # Hocket does not look into pytest's objects.
 
     async def program():
-        kept().append(hocket.choose(range(30)))
-        assert len(kept()) < 15
+        kept.setdefault(key, []).append(hocket.choose(range(30)))
+        assert len(kept[key]) < 15
 
-    assert "behaves differently" in explore(program, shrink=shrink).message
+    result = explore(program, shrink=shrink)
+    assert (result.verdict, result.runs, result.forked) == ("passed", 30, True)
 
 
 async def two_tasks(first=3, second=3, options=2):

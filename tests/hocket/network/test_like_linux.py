@@ -21,7 +21,7 @@ from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import resolve
 from hocket._world.network.tcp import Tcp
-from tests.unwatched import unwatched
+from tests.outside import outside
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Linux is the model")
 
@@ -285,11 +285,12 @@ def first_difference(real, simulated):
 
 
 def differences(seeds):
-    logs, left = unwatched({}), unwatched(iter(seeds))
+    logs = {}
+    keep, next_seed = outside(logs.__setitem__), outside(iter(seeds).__next__)
 
     async def program():
-        seed = next(left())
-        logs()[seed] = await play(seed)
+        seed = next_seed()
+        keep(seed, await play(seed))
 
     with open_harness(resolve(program), Settings(out=None)) as harness:
         for seed in seeds:
@@ -297,7 +298,7 @@ def differences(seeds):
             assert ending.kind == "returned", (seed, ending)
     for seed in seeds:
         # The kernel may give a port out twice, or be slow to deliver, so it has a second chance.
-        found = (first_difference(trio.run(play, seed), logs()[seed]) for _ in range(2))
+        found = (first_difference(trio.run(play, seed), logs[seed]) for _ in range(2))
         if next(found) and (difference := next(found)):
             yield f"seed {seed}, {Random(seed).choice(SORTS)}:\n{difference}"
 

@@ -1,10 +1,11 @@
 """Programs that open sockets run unchanged, and reach nothing real."""
 
-import errno
 import os
 import socket
-from contextlib import suppress
+import tempfile
+from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
@@ -12,7 +13,6 @@ import trio
 import trio.testing
 
 import hocket
-from tests.unwatched import unwatched
 from tools.benchmarks.programs import network
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -228,10 +228,10 @@ def test_anyio_serves_and_connects(host):
 
 
 def test_a_unix_socket_has_a_file_for_one_run_and_carries_descriptors(tmp_path):
-    path, note = tmp_path / "socket", tmp_path / "note"
-    note.write_text("carried")
+    (note := tmp_path / "note").write_text("carried")
 
     async def program():
+        path = Path(tempfile.gettempdir(), "socket")
         assert not path.exists()
         async with await anyio.create_unix_listener(path, mode=0o600) as listener:
             assert path.is_socket() and path.stat().st_mode & 0o777 == 0o600
@@ -310,13 +310,11 @@ def test_what_is_not_simulated_is_refused_by_name(use, named):
 
 
 def test_a_socket_is_closed_once_its_run_is_over():
-    kept = unwatched([])
+    kept, key = pytest.Stash(), pytest.StashKey()  # Hocket does not look into pytest's objects.
 
     async def program():
-        if not kept():
-            kept().append(socket.socket())
+        with pytest.raises(OSError, match="Bad file descriptor") if key in kept else nullcontext():
+            kept.setdefault(key, socket.socket()).getsockname()
 
-    explore(program, runs=1)
-    with pytest.raises(OSError) as raised:
-        kept()[0].recv(1)
-    assert raised.value.errno == errno.EBADF
+    result = explore(program, runs=1)
+    assert (result.verdict, result.forked) == ("passed", False)

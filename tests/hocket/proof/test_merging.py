@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sys
+import tempfile
 import weakref
 from functools import partial
 
@@ -15,7 +16,7 @@ from trio.lowlevel import checkpoint
 
 import hocket
 from hocket._search.proof import course, proving
-from tests.unwatched import unwatched
+from tests.outside import counter
 from tools.benchmarks.programs import counts, shared_state
 from tools.benchmarks.programs.races import pause, together
 
@@ -261,7 +262,7 @@ async def beside_a_bank(make):
         (lambda: open(__file__), "a file that is open for reading"),  # noqa: SIM115
         (lambda: os.close(os.open(__file__, os.O_RDONLY)), "calls os.open"),
         (lambda: random.Random(1).random(), "draws random numbers"),
-        (lambda: os.environ.update(HIDDEN="1"), "files or the environment"),
+        (lambda: os.rmdir(tempfile.mkdtemp()), "changes files"),
         (lambda: list({Token(), Token()}), "iterates a set of objects"),
         (lambda: sys.getrefcount(None) > 0, "calls sys.getrefcount"),
     ],
@@ -404,10 +405,10 @@ def test_a_stopped_proof_goes_on_as_if_it_had_not_stopped(stop, tmp_path):
 
 
 def test_ctrl_c_in_the_middle_of_a_run_loses_nothing(tmp_path):
-    turns = unwatched(itertools.count())
+    turns = counter()
 
     async def program():
-        if next(turns()) == 50:
+        if turns() == 50:
             signal.raise_signal(signal.SIGINT)
         return await counts.senders(5)
 

@@ -9,7 +9,7 @@ import trio
 from trio.lowlevel import checkpoint
 
 import hocket
-from tests.unwatched import unwatched
+from tests.outside import counter
 from tools.benchmarks.programs.races import together
 
 prove = partial(hocket.prove, seed=1, out=None, shrink=False)
@@ -57,15 +57,14 @@ async def marker_in_one_branch():
             await checkpoint()
 
 
-def cached_on_first_use():
-    cache = unwatched([])
+def differs_by_line():
+    calls = counter()
 
     async def program():
-        if cache():
+        if calls() % 2:
             await checkpoint()
         else:
             await checkpoint()
-            cache().append(1)
 
     return program
 
@@ -92,7 +91,7 @@ async def arguments_in_the_order_of_assert():
         (marker_in_each_child, "two tasks enter"),
         (marker_around_the_spawns, "no step inside"),
         (marker_in_one_branch, "no step inside"),
-        (cached_on_first_use(), "behaves differently"),
+        (differs_by_line(), "behaves differently"),
         (async_condition, "is async"),
         (async_goal, "is async"),
         (arguments_in_the_order_of_assert, "name comes first"),

@@ -1,4 +1,3 @@
-import itertools
 import math
 import random
 from functools import partial
@@ -15,7 +14,7 @@ from hocket._search.proof import proving
 from hocket._search.proof.coverage import Coverage
 from hocket._search.proof.exhaustive import Exhaustive
 from tests.hocket.proof.pieces import walk_in_pieces
-from tests.unwatched import unwatched
+from tests.outside import counter
 from tools.benchmarks.programs import counts, races
 from tools.benchmarks.programs.races import pause, together
 
@@ -188,10 +187,10 @@ def test_keys_that_change_from_run_to_run_are_safe(key, little_sampling):
 
 def test_keys_that_differ_under_one_schedule_are_refused():
     async def program():
-        hocket.writes(str(next(numbers())))
+        hocket.writes(str(numbers()))
         await counts.senders(2)
 
-    numbers = unwatched(itertools.count())
+    numbers = counter()
     result = prove(program, isolated=True)
     assert result.verdict == "refused"
     assert "other keys than before" in result.message

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from hocket.pytest_plugin import budget, case, options, pacing
+from hocket._search import search
+from hocket.pytest_plugin import budget, case, pacing
 
 SUITE = """
     import os
@@ -31,12 +32,14 @@ SUITE = """
 @pytest.fixture
 def run(project, monkeypatch, tmp_path):
     ticks = os.open(tmp_path / "ticks", os.O_WRONLY | os.O_CREAT)
-    for module in (budget, case, options, pacing):
+    for module in (budget, case, pacing, search):
         monkeypatch.setattr(module, "real_seconds", lambda: os.fstat(ticks).st_size / 1000)
 
     def run(*arguments, failing_round=None, more=""):
         project.write(SUITE.format(ticks=ticks, failing_round=failing_round) + more)
-        result = project.run("-v", "-o", "trio_mode=true", *arguments)
+        result = project.run(
+            "-v", "-o", "trio_mode=true", "-o", f"hocket_allow={tmp_path}", *arguments
+        )
         return result, os.fstat(ticks).st_size
 
     yield run

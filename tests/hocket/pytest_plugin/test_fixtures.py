@@ -39,7 +39,7 @@ FIXTURES = """
         async def own(self):
             self.ready = True
 
-        @pytest.mark.hocket(runs=5)
+        @pytest.mark.hocket(runs=5, allow="log")
         @pytest.mark.parametrize("data", [[]])
         async def test_it(self, client, own, data, nursery, mock_clock, caplog, capsys):
             server, replies = client

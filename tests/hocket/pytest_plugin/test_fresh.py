@@ -249,6 +249,7 @@ def test_a_teardown_checks_every_run_and_follows_a_deadlock(project):
             yield
             __import__("os").remove("held")
 
+        @pytest.mark.hocket(allow="held")
         async def test_deadlock(lock_file):
             await trio.Event().wait()
     """)
@@ -289,7 +290,7 @@ def test_what_cannot_be_made_fresh_is_refused(project):
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(
         [
-            "*changes*config, which the fixture folder shares*",
+            "*it changes the real path */shared0/config at test_it.py*",
             "*cannot build late, which needs Trio*",
         ]
     )

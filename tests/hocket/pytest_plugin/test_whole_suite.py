@@ -387,7 +387,7 @@ def test_later_tests_see_what_an_earlier_one_left(project):
     """)
     result = project.run(*ALL)
     result.assert_outcomes(passed=7)
-    result.stdout.fnmatch_lines(["6 tests explored, 6 on every schedule."])
+    result.stdout.fnmatch_lines(["5 tests explored, 5 on every schedule. Not explored: 1 *"])
 
 
 def test_the_run_for_later_tests_cannot_fail_a_test_and_is_made_only_if_needed(project):

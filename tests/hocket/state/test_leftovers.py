@@ -3,7 +3,6 @@
 # ruff: noqa: E501
 
 import importlib
-import os
 import sys
 import textwrap
 from functools import partial
@@ -11,7 +10,10 @@ from functools import partial
 import pytest
 
 import hocket
-from hocket._observe.state import files, leftovers, owners
+from hocket._execute.harness import open_harness
+from hocket._execute.settings import Settings
+from hocket._execute.targets import resolve
+from hocket._observe.state import leftovers, owners
 
 explore = partial(hocket.explore, seed=1, runs=30, out=None)
 prove = partial(hocket.prove, seed=1, out=None)
@@ -90,22 +92,39 @@ PLACES = {
     "trio.Event": ("x = trio.Event()", "not x.is_set()", "x.set()"),
     "channel": ("s, r = trio.open_memory_channel(1)", "not r.statistics().current_buffer_used", "await s.send(1); s.close()"),
     "database": ("x = sqlite3.connect(':memory:'); x.execute('create table t (a)')", "not x.execute('select * from t').fetchall()", "x.execute('insert into t values (1)'); x.commit()"),
-    "database file": ("", "not os.path.exists('a')", "x = sqlite3.connect('a'); x.execute('create table t (a)'); x.close()"),
     "context variable": ("import contextvars; x = contextvars.ContextVar('x', default=[])", "not x.get()", "x.get().append(1)"),
     "environment": ("", "'HOCKET_LEFT' not in os.environ", "os.environ['HOCKET_LEFT'] = '1'"),
-    "new file": ("", "not os.path.exists('a')", "os.makedirs('a/b'); await trio.Path('a/b/c').write_text('')"),
-    "old file": ("p = pathlib.Path('a'); p.write_text('1')", "p.read_text() == '1'", "pathlib.Path('b').write_text('2'); os.replace('b', p)"),
-    "removed tree": ("os.makedirs('a/b'); pathlib.Path('a/b/c').touch()", "os.path.exists('a/b/c')", "shutil.rmtree('a')"),
-    "moved tree": ("os.mkdir('a'); pathlib.Path('a/c').touch()", "os.path.exists('a/c') and not os.path.exists('b')", "os.rename('a', 'b'); os.remove('b/c')"),
+    "empty cache in a global": ("f = functools.lru_cache(lambda: object()); x = [0]", "not f.cache_info().currsize", "x[0] = f()"),
+    "patched module": ("import json; dumps = json.dumps", "json.dumps is dumps", "json.dumps = None"),
+    "patched class": ("import json; old = json.JSONEncoder.default", "json.JSONEncoder.default is old", "json.JSONEncoder.default = None"),
+    "builtin": ("import builtins", "not hasattr(builtins, 'left')", "builtins.left = 1"),
+    "redirection": ("", "not isinstance(sys.stderr, io.StringIO)", "contextlib.redirect_stderr(io.StringIO()).__enter__()"),
+    "generator": ("x = (n for n in range(9))", "not x.gi_suspended", "next(x)"),
+    "dict iterator": ("x = iter(dict(a=1, b=2))", "x.__length_hint__() == 2", "next(x)"),
+    "hash": ("import hashlib; x = hashlib.md5(); old = x.digest()", "x.digest() == old", "x.update(b'a')"),
+    "position": ("x = open(__file__); x.read(0)", "x.tell() == 0", "x.read(5)"),
+    "descriptor": ("x = os.open(__file__, os.O_RDONLY)", "os.lseek(x, 0, os.SEEK_CUR) == 0", "os.read(x, 5)"),
+    "mapping": ("import mmap; x = mmap.mmap(-1, 9)", "not x[0]", "x[0] = 1"),
+    "logger": ("x = logging.getLogger('left')", "not x.handlers", "x.addHandler(logging.NullHandler())"),
+    "import path": ("", "'left' not in sys.path", "sys.path.append('left')"),
+    "setting": ("import socket", "socket.getdefaulttimeout() is None", "socket.setdefaulttimeout(9)"),
+    "evicted": ("f = functools.lru_cache(2)(lambda k: object()); x = f(0)", "f(0) is x", "f(1), f(2)"),
 }  # fmt: skip
+# What is not put back exactly, so that each run needs a fork.
+FORKED = {
+    *("warm cache", "count", "cycle", "exhausted", "range", "bytes", "database", "generator"),
+    *("dict iterator", "hash", "position", "descriptor", "mapping", "logger", "import path"),
+    *("setting", "evicted"),
+}
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_change_is_undone_between_runs_and_after_the_search(write, place):
+def test_a_change_reaches_neither_the_next_run_nor_the_caller(write, place):
     setup, fresh, change = PLACES[place]
     subject = write(subject=PROGRAM.format(setup=setup, fresh=fresh, change=change))
     result = explore(subject.main)
     assert result.verdict == "passed", result.report()
+    assert result.forked == (place in FORKED)
     assert subject.is_fresh()
 
 
@@ -155,7 +174,7 @@ def test_state_is_found_wherever_its_module_lives(write, tmp_path, monkeypatch, 
         monkeypatch.setattr(owners, "_INSTALLED", (str(tmp_path / "service.py"),))
     subject = write(subject=source, service=RACE)
     assert prove(subject.main).verdict == "failed"
-    assert sys.modules["service"].SERVICE.connection is None
+    assert importlib.import_module("service").SERVICE.connection is None
 
 
 def test_a_module_that_registers_itself_is_imported_by_each_run(write):
@@ -210,24 +229,24 @@ def test_a_change_that_later_runs_reverse_is_no_false_alarm(write):
 
 def test_what_no_code_mentions_is_not_walked(write):
     subject = write(subject="TABLE, SEEN = [[]], [[]]\nasync def main(): SEEN.append(1)")
-    with hocket._core.Patches() as patches:
-        reached = leftovers.Leftovers({"main": subject.main}, patches).reach.objects
+    with open_harness(resolve(subject.main), Settings()) as harness:
+        reached = harness.leftovers.reach.objects
     assert id(subject.SEEN[0]) in reached
     assert id(subject.TABLE[0]) not in reached
 
 
-@pytest.mark.parametrize("numbers", ["range(10**6)", "[1]"])
-def test_what_cannot_be_undone_is_refused_with_its_name_and_line(write, numbers):
+def test_with_no_fork_what_cannot_be_undone_is_refused_by_name(write, monkeypatch):
+    monkeypatch.setattr("hocket._execute.confining.CAN_FORK", False)
     subject = write(
-        subject=f"""\
-        POOL = {{"ids": (n for n in {numbers})}}
+        subject="""\
+        POOL = {"ids": (n for n in range(9))}
         async def main():
             next(POOL["ids"], None), next(POOL["ids"], None)
         """
     )
     result = explore(subject.main)
     assert result.verdict == "refused"
-    assert "changed subject.POOL['ids'] at subject.py:3" in result.message
+    assert "changes subject.POOL['ids']" in result.message
 
 
 def test_a_librarys_own_state_is_no_reason_to_refuse(write, tmp_path, monkeypatch):
@@ -245,7 +264,7 @@ def test_a_librarys_own_state_is_no_reason_to_refuse(write, tmp_path, monkeypatc
     assert prove(subject.main).verdict == "proved"
 
 
-def test_the_verdict_names_what_cannot_be_seen_into(write):
+def test_only_what_cannot_be_seen_into_costs_a_fork_for_each_run(write):
     subject = write(
         subject="""
         import abc, collections, dataclasses, enum, zlib
@@ -259,26 +278,4 @@ def test_the_verdict_names_what_cannot_be_seen_into(write):
         async def main(): PACKER.compress(b"")
         """
     )
-    assert not prove(subject.plain).assumes
-    assert prove(subject.main).assumes[0].endswith("these types: Compress")
-
-
-def test_pytests_own_folders_stay_even_if_mkdir_is_wrapped(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(os, "mkdir", lambda *args, mkdir=os.mkdir: mkdir(*args))
-
-    async def program():
-        tmp_path_factory.mktemp("stays")
-
-    assert explore(program, runs=1).verdict == "passed"
-    assert (tmp_path_factory.getbasetemp() / "stays0").is_dir()
-
-
-def test_a_file_too_large_to_copy_is_refused_before_it_is_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_COPY", 2)
-    (path := tmp_path / "large").write_text("data")
-
-    async def program():
-        path.write_text("")
-
-    assert f"it changes {os.path.realpath(path)} at test_leftovers.py" in explore(program).message
-    assert path.read_text() == "data"
+    assert (prove(subject.plain).forked, prove(subject.main).forked) == (False, True)

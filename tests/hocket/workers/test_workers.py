@@ -113,7 +113,7 @@ def test_the_runs_of_a_dead_worker_are_made_again(eager, tmp_path):
             (tmp_path / "died").touch()
             os._exit(1)
 
-    result = explore(only_in_a_worker(die_once), runs=300, workers=2)
+    result = explore(only_in_a_worker(die_once), runs=300, workers=2, allow=tmp_path)
     assert (result.verdict, result.outcomes) == ("passed", {"None": 300})
     assert "1 worker died" in result.message
 
@@ -193,6 +193,7 @@ async def main():
 def test_no_worker_outlives_the_search(tmp_path, how):
     (tmp_path / "stuck.py").write_text(STUCK)
     command = "-m hocket run stuck.py:main --runs 100000000000000000000000 --workers 2 --json"
+    command += " --allow stuck"
     with subprocess.Popen(
         [sys.executable, *command.split()],
         cwd=tmp_path,
@@ -204,6 +205,7 @@ def test_no_worker_outlives_the_search(tmp_path, how):
             wait_until((tmp_path / "stuck").exists)
             workers = live_workers(psutil.Process(search.pid))
             assert len(workers) == 2
+            workers = psutil.Process(search.pid).children(recursive=True)
             if how == "ctrl-c":
                 os.killpg(search.pid, signal.SIGINT)
                 result = json.loads(search.communicate(timeout=60)[0])

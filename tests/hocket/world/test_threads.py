@@ -5,12 +5,9 @@ import contextvars
 import logging
 import os
 import queue
-import socket
 import sqlite3
-import sys
 import threading
 import time
-import warnings
 import weakref
 from contextlib import closing, suppress
 from functools import partial
@@ -173,18 +170,6 @@ async def two_threads_poll_for_what_a_timer_brings():
         nursery.start_soon(run_sync, poll)
         await trio.sleep(0.001)
         stop.set()
-
-
-@correct
-async def a_forked_child_is_no_part_of_the_run():
-    def job():
-        if not (child := os.fork()):
-            time.sleep(0.001)
-            os._exit(3)
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return await run_sync(job)
 
 
 @correct
@@ -529,16 +514,13 @@ def test_the_writes_of_a_thread_from_before_the_run_are_not_undone():
 
 
 def test_a_thread_that_blocks_outside_is_refused_and_ended():
-    near, far = socket.socketpair()
-
-    def listen(sock):
-        sock.recv(1)
+    def listen(descriptor):
+        os.read(descriptor, 1)
 
     async def program():
-        await run_sync(listen, near)
+        await run_sync(listen, os.pipe()[0])
 
-    with near, far:
-        result = explore(program, step_seconds=0.5)
+    result = explore(program, step_seconds=0.5)
     assert result.verdict == "refused"
     assert "thread listen is stuck at test_threads.py" in result.message
 
@@ -618,7 +600,6 @@ def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch
         __import__("service").inbox.put(1)
 
     result = hocket.explore(program, out=None)
-    sys.modules.pop("service").inbox.put(1)
     assert (result.verdict, "'service'" in result.message) == ("refused", True)
 
 

@@ -9,7 +9,16 @@ from hocket._boundary.boundary import Boundary
 from hocket._boundary.child import CAN_FORK, Crashed, Service, ask, end_with, when_the_child_ends
 from hocket._boundary.copies import Portable, Shown
 from hocket._boundary.ctrl_c import deferring_ctrl_c, hearing
-from hocket._boundary.rules import CREATES, REMOVES, REPLACES, UPDATES, Effect, Forbidden, opening
+from hocket._boundary.rules import (
+    CREATES,
+    REMOVES,
+    REPLACES,
+    UPDATES,
+    WRITES,
+    Effect,
+    Forbidden,
+    opening,
+)
 
 __all__ = [
     "CAN_FORK",
@@ -17,6 +26,7 @@ __all__ = [
     "REMOVES",
     "REPLACES",
     "UPDATES",
+    "WRITES",
     "Boundary",
     "Crashed",
     "Effect",

@@ -10,6 +10,7 @@ import select
 import signal
 import struct
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -46,6 +47,7 @@ class Channel:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
+        os.set_blocking(descriptor, True)  # Whatever the default timeout of sockets is.
 
     def send(self, message: bytes) -> None:
         left = memoryview(_LENGTH.pack(len(message)) + message)
@@ -222,6 +224,9 @@ def _be_the_child(
         except Exception as problem:
             message = dumps((None, (None, problem, ctrl_c.Counts.heard, None)))
         far.send(message)
+    except BaseException:
+        traceback.print_exc()
+        _exit(os.EX_SOFTWARE)
     finally:
         _exit(0)
 

@@ -10,7 +10,7 @@ import pickle
 import sys
 from contextlib import suppress
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -225,7 +225,7 @@ def _new_error(error: _Error, members: list[BaseException]) -> BaseException:
         str(copy)
     except Exception:  # It has state in C, or its text needs what stayed in the child.
         kind = _stand_in(error.kind.__module__, error.kind.__qualname__, (Exception,))
-        return kind(error.text)
+        copy = kind(error.text)
     return copy
 
 
@@ -260,14 +260,14 @@ def _find_class(address: int, module: str, name: str, bases: tuple[type, ...]) -
     found: Any = import_module(module) if _is_trusted(module) else sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
-    siblings = [it for base in bases for it in type.__subclasses__(base)]
+    siblings: list[type] = [*chain.from_iterable(map(type.__subclasses__, bases))]
     same = [it for it in siblings if it.__qualname__ == name and id(it) == address]
     if same or found in siblings:
-        return same[0] if same else found  # type: ignore[no-any-return]
+        return same[0] if same else found
     return _stand_in(module, name, tuple(it for it in bases if issubclass(it, BaseException)))
 
 
-def _stand_in(module: str, name: str, bases: tuple[type, ...]) -> Any:
+def _stand_in(module: str, name: str, bases: tuple[type, ...]) -> type:
     """For a class that a run made."""
     names = {"__module__": module, "__qualname__": name}
     try:

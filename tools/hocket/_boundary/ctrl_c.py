@@ -41,7 +41,7 @@ def listen_in_the_child() -> None:
     if (own := _signal.getsignal(signal.SIGINT)) is signal.default_int_handler:
         _signal.signal(signal.SIGINT, hearing(own))
     elif callable(own):  # The caller's own handler decides, in the caller.
-        _signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _signal.signal(signal.SIGINT, _signal.SIG_IGN)
 
 
 def _on_passed_on(*_: object) -> None:

@@ -28,6 +28,11 @@ class Disarmed(NamedTuple):
     is_file: bool  # Then it can still be read.
     identity: Identity  # Of what is open now, as the number may be used again.
 
+    def is_at(self, file: str | int) -> bool:
+        with suppress(OSError):
+            return identity(file) == self.identity
+        return False
+
 
 def open_descriptors() -> list[int]:
     try:
@@ -36,11 +41,14 @@ def open_descriptors() -> list[int]:
         return list(range(256))
 
 
+def log_handlers() -> list[logging.Handler]:
+    return [it for reference in vars(logging)["_handlerList"] if (it := reference()) is not None]
+
+
 def outputs(more: Iterable[int]) -> set[Identity]:
     """The standard streams, and where logs go."""
     streams: list[Any] = [sys.stdin, sys.stdout, sys.stderr]
-    for reference in vars(logging)["_handlerList"]:
-        attributes = getattr(reference(), "__dict__", {})
+    for attributes in map(vars, log_handlers()):
         streams.append(attributes.get("stream"))
         streams += [attributes.get("socket")] if attributes.get("unixsocket") else []
     found = set()
@@ -67,6 +75,10 @@ class Descriptors:
         for descriptor in descriptors:
             with suppress(OSError):  # It has been closed since.
                 self._disarm(descriptor, os.fstat(descriptor))
+
+    def in_force(self) -> dict[int, Disarmed]:
+        """Less those that have been closed since."""
+        return {number: it for number, it in self.disarmed.items() if it.is_at(number)}
 
     def rewind(self) -> None:
         for descriptor, position in self._positions.items():

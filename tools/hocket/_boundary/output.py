@@ -8,6 +8,7 @@ from types import BuiltinMethodType
 from typing import Any
 
 from hocket._boundary.child import ask
+from hocket._boundary.inherited import log_handlers
 
 _MOST_WARNINGS = 1_000
 
@@ -31,12 +32,13 @@ def _write(name: str, text: str) -> None:
 
 
 def forward_streams() -> None:
-    are_one = sys.stdout is sys.stderr
+    forwarded: dict[int, _Forwarded] = {}
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is not None and not _is_a_file(stream):
-            setattr(sys, name, _Forwarded(name))
-    if are_one:
-        sys.stdout = sys.stderr
+            setattr(sys, name, forwarded.setdefault(id(stream), _Forwarded(name)))
+    for handler in log_handlers() if forwarded else ():
+        if id(stream := vars(handler).get("stream")) in forwarded:
+            vars(handler)["stream"] = forwarded[id(stream)]
 
 
 def _is_a_file(stream: Any) -> bool:

@@ -29,7 +29,7 @@ class Effect(NamedTuple):
 
 
 CREATES, REMOVES = Effect(False, False), Effect(False, True)
-REPLACES, UPDATES = Effect(False, None), Effect(True, True)
+REPLACES, UPDATES, WRITES = Effect(False, None), Effect(True, True), Effect(True, None)
 
 
 def opening(flags: int) -> Effect | None:
@@ -37,7 +37,7 @@ def opening(flags: int) -> Effect | None:
         return None
     if not flags & os.O_CREAT:
         return UPDATES
-    return CREATES if flags & os.O_EXCL else Effect(True, None)
+    return CREATES if flags & os.O_EXCL else WRITES
 
 
 class Forbidden(Exception):

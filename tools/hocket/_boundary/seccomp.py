@@ -28,7 +28,8 @@ _TABLE = """
     kill 62 129, tkill 200 130, tgkill 234 131, rt_sigqueueinfo 129 138,
     read 0 63, readv 19 65, write 1 64, writev 20 66, pwrite64 18 68, pwritev 296 70,
     pwritev2 328 287, sendfile 40 71, fcntl 72 25, ioctl 16 29, recvfrom 45 207, recvmsg 47 212,
-    accept 43 202, accept4 288 242, shutdown 48 210, epoll_ctl 233 21,
+    accept 43 202, accept4 288 242, shutdown 48 210, epoll_ctl 233 21, getsockname 51 204,
+    getpeername 52 205, setsockopt 54 208, getsockopt 55 209,
     shmget 29 194, shmat 30 196, shmctl 31 195, semget 64 190, semop 65 193, semtimedop 220 192,
     semctl 66 191, msgget 68 186, msgsnd 69 189, msgrcv 70 188, msgctl 71 187, mq_open 240 180,
     mq_unlink 241 181, ptrace 101 117, process_vm_writev 311 271, open_by_handle_at 304 265,
@@ -41,7 +42,7 @@ _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # With each
 ON_A_DESCRIPTOR = frozenset(
     {"read", "readv", "write", "writev", "pwrite64", "pwritev", "pwritev2", "sendfile", "fcntl"}
     | {"ioctl", "ftruncate", "fallocate", "recvfrom", "recvmsg", "accept", "accept4", "shutdown"}
-    | {"epoll_ctl"}
+    | {"epoll_ctl", "getsockname", "getpeername", "setsockopt", "getsockopt"}
 )
 # Calls from this number up, such as io_uring's, are answered as an older kernel would, so that
 # one which is added later is safe. The C library then falls back on those above.

@@ -23,10 +23,10 @@ from hocket._boundary.rules import (
     REMOVES,
     REPLACES,
     UPDATES,
+    WRITES,
     Effect,
     Forbidden,
     Rules,
-    identity,
     opening,
 )
 
@@ -48,27 +48,23 @@ _LOCAL_SERVICES = (
 
 # For each path that a call changes: where its folder and its name are among the arguments.
 _Path = tuple[int | None, int | None, Effect]
-_CHANGES: dict[str, tuple[_Path, ...]] = {
-    name: paths
-    for names, *rest in [
-        ("creat", (None, 0, Effect(True, None))),
-        ("truncate chmod chown utime utimes setxattr removexattr", (None, 0, UPDATES)),
-        ("rmdir unlink lchown lsetxattr lremovexattr", (None, 0, REMOVES)),
-        ("fchmod fchown fsetxattr fremovexattr", (0, None, UPDATES)),
-        ("fchmodat fchownat futimesat utimensat", (0, 1, UPDATES)),
-        ("mkdir mknod", (None, 0, CREATES)),
-        ("mkdirat mknodat", (0, 1, CREATES)),
-        ("unlinkat", (0, 1, REMOVES)),
-        ("symlink", (None, 1, CREATES)),
-        ("symlinkat", (1, 2, CREATES)),
-        ("link", (None, 0, REMOVES), (None, 1, CREATES)),  # A second name could change the file.
-        ("linkat", (0, 1, REMOVES), (2, 3, CREATES)),
-        ("rename", (None, 0, REMOVES), (None, 1, REPLACES)),
-        ("renameat renameat2", (0, 1, REMOVES), (2, 3, REPLACES)),
-    ]
-    for name in str(names).split()
-    for paths in [tuple(rest)]  # type: ignore[misc]
+_ROWS: dict[str, tuple[_Path, ...]] = {
+    "creat": ((None, 0, WRITES),),
+    "truncate chmod chown utime utimes setxattr removexattr": ((None, 0, UPDATES),),
+    "rmdir unlink lchown lsetxattr lremovexattr": ((None, 0, REMOVES),),
+    "fchmod fchown fsetxattr fremovexattr": ((0, None, UPDATES),),
+    "fchmodat fchownat futimesat utimensat": ((0, 1, UPDATES),),
+    "mkdir mknod": ((None, 0, CREATES),),
+    "mkdirat mknodat": ((0, 1, CREATES),),
+    "unlinkat": ((0, 1, REMOVES),),
+    "symlink": ((None, 1, CREATES),),
+    "symlinkat": ((1, 2, CREATES),),
+    "link": ((None, 0, REMOVES), (None, 1, CREATES)),  # A second name could change the file.
+    "linkat": ((0, 1, REMOVES), (2, 3, CREATES)),
+    "rename": ((None, 0, REMOVES), (None, 1, REPLACES)),
+    "renameat renameat2": ((0, 1, REMOVES), (2, 3, REPLACES)),
 }
+_CHANGES = {name: paths for names, paths in _ROWS.items() for name in names.split()}
 # The argument and the flag that reverse whether a call follows a link.
 _OTHER_WAY = {
     "fchownat": (4, _AT_SYMLINK_NOFOLLOW),
@@ -215,7 +211,7 @@ class Supervisor:
         return False
 
     def _check_changes(self, call: "_Call") -> bool:
-        paths, noticed = [], False
+        paths, noticed = list[str](), False
         argument, flag = _OTHER_WAY.get(call.name, (0, 0))
         for folder, name, effect in _CHANGES[call.name]:
             if call.arguments[argument] & flag and not paths:
@@ -229,7 +225,7 @@ class Supervisor:
     def _check_descriptor(self, call: "_Call") -> None:
         descriptor = _as_int(call.arguments[0])
         old = self._disarmed.get(descriptor)
-        if old is None or identity(f"/proc/{call.thread}/fd/{descriptor}") != old.identity:
+        if old is None or not old.is_at(f"/proc/{call.thread}/fd/{descriptor}"):
             return
         if call.name == "fcntl":
             is_lock = old.is_file and call.arguments[1] in _LOCKING

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from hocket._core.interception import stand_in_for_trio
 from hocket._core.outside import allow_event_loops
 from hocket._core.part import Part
 from hocket._core.patches import Function, Patches
-from hocket._core.places import Frames, frames_of_thread, user_line
+from hocket._core.places import Line, frames_of_thread, in_the_step, raising_line, user_line
 from hocket._core.watchdog import Interrupt, Watchdog
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Model
@@ -63,8 +64,7 @@ class Control:
         self.refused.set()
         return self.refusal
 
-    def forbid(self, forbidden: Forbidden, frames: Frames) -> Refused:
-        line = user_line(frames)
+    def forbid(self, forbidden: Forbidden, line: Line | None) -> Refused:
         if (run := self.watchdog.run) is not None:
             run.strands.abandon()
         return self.refuse(forbidden.text(f" at {line.short}" if line else ""))
@@ -72,8 +72,9 @@ class Control:
     def hear_of_a_denial(self, *_: object) -> None:
         """The kernel has had a system call fail, which the program may pass over in silence."""
         if forbidden := self.boundary.flags.take_denial():
-            in_a_run = self.watchdog.run is not None
-            self.forbid(forbidden, frames_of_thread(self.watchdog.stepping) if in_a_run else [])
+            line = user_line(in_the_step(frames_of_thread(self.watchdog.stepping)))
+            error = sys.exception()  # The failing call may have ended its task already.
+            self.forbid(forbidden, line or (raising_line(error) if error else None))
 
     def stop(self, cause: BaseException) -> None:
         self.stopped = cause

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _MOST_PAGES = 16 * 2**20 // mmap.PAGESIZE
+_OBJECTS_BETWEEN_COLLECTIONS = 200
 _FEWEST_OBJECTS = 16  # A collection that frees fewer shows that the memory is in use.
 
 
@@ -31,20 +32,32 @@ class Growth:
         self._run: object = None
         self._pages = 0
         self._makes_garbage = False
+        self._usual: tuple[int, int, int] | None = None
 
     def glance(self) -> None:
         """Called at intervals, from another thread."""
-        if (run := self._current()) is None or gc.isenabled():
+        if (run := self._current()) != self._run:
+            self.stop()
+            self._run, self._pages = run, _resident_pages()
+        elif run is None or gc.isenabled():
             return
-        pages = _resident_pages()
-        if run != self._run:
-            self._run, self._pages = run, pages
         elif self._makes_garbage:
-            gc.enable()
-        elif pages > self._pages + _MOST_PAGES:
+            self._collect()
+        elif (pages := _resident_pages()) > self._pages + _MOST_PAGES:
             self._pages = pages
             gc.callbacks.append(self._judge)
-            gc.enable()
+            self._collect()
+
+    def stop(self) -> None:
+        if self._usual is not None:
+            gc.set_threshold(*self._usual)
+            self._usual = None
+
+    def _collect(self) -> None:
+        """On the run's own thread, and more often than usual, to make up for the late start."""
+        self._usual = self._usual or gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
 
     def _judge(self, phase: str, counts: dict[str, int]) -> None:
         if phase == "stop":

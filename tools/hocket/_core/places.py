@@ -22,6 +22,7 @@ _MACHINERY = (
     "_pytest",
 )
 _STEP_LOOP = "hocket._core.stepping"
+_SEARCH = "hocket._boundary.child"
 _PATHS = sysconfig.get_paths()
 _INSTALLED = tuple({_PATHS[name] + os.sep for name in ("stdlib", "purelib", "platlib")})
 
@@ -93,6 +94,12 @@ def _up_to_the_step_loop(frame: FrameType | None) -> Iterator[tuple[FrameType, i
     while frame is not None and frame.f_globals.get("__name__") != _STEP_LOOP:
         yield frame, frame.f_lineno
         frame = frame.f_back
+
+
+def in_the_step(frames: Frames) -> Frames:
+    """Of a whole stack. There are none if the step has already ended."""
+    step = list(_up_to_the_step_loop(frames[0][0])) if frames else []
+    return [] if any(it.f_globals.get("__name__") == _SEARCH for it, _ in step) else step
 
 
 def awaiting(task: Task) -> list[tuple[FrameType, int]]:

@@ -73,6 +73,7 @@ class Watchdog:
             self._signals = True
             patches.handle(_SIGNAL, self._on_signal)
         self._stop.acquire()
+        patches.callback(self._growth.stop)
         patches.callback(self._stop.release)
         self.start_thread()
 

@@ -2,11 +2,11 @@
 
 import errno
 import hashlib
-import json
 import os
 import re
 import tempfile
 from functools import cache
+from json import dumps, loads  # Importing a target may replace them.
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,7 @@ def _as_text(trace: Trace) -> str:
     """Tells less of the run until it can be read back. A replay tells it in full again."""
     kept = len(trace.story.steps) // 2
     while True:
-        text = json.dumps(to_data(trace), separators=(",", ":"))
+        text = dumps(to_data(trace), separators=(",", ":"))
         if len(text) < _MOST_BYTES_IN_FULL or kept <= 1:
             break
         kept = max(1, min(kept // 2, kept * _MOST_BYTES_IN_FULL // len(text)))
@@ -151,7 +151,7 @@ def read(path: str | os.PathLike[str]) -> Trace:
             content = b"" if too_large else file.read(MOST_BYTES + 1)
         if too_large or len(content) > MOST_BYTES:
             raise Refused(f"{path} is larger than a trace may be ({MOST_BYTES // 2**20} MiB).")
-        data = json.loads(content)
+        data = loads(content)
     except OSError as error:
         raise Refused(f"{path} cannot be read: {error.strerror}.") from None
     except RecursionError:

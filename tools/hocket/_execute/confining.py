@@ -23,6 +23,8 @@ from hocket._world.outsiders import Outsiders
 
 T = TypeVar("T")
 
+DIFFERED = "runs in one process differed under one schedule"
+
 _wanted: dict[str, None] = {}  # Modules that a child imported, and that the next should find.
 
 
@@ -36,10 +38,14 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
     if not CAN_FORK:
         with open_harness(target, settings) as harness:
             return work(harness)
-    if not settings.forks:
-        with suppress(CannotUndo, NotDeterministic):
+    if not (reason := settings.forks):
+        try:
             return _in_child(target, settings, work)
-    return _in_child(target, attrs.evolve(settings, forks=True), work)
+        except CannotUndo as change:
+            reason = change.reason
+        except NotDeterministic:
+            reason = DIFFERED
+    return _in_child(target, attrs.evolve(settings, forks=reason), work)
 
 
 def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:

@@ -17,6 +17,7 @@ from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._observe.state.leftovers import Leftovers, Stale
 from hocket._world import WORLD
+from hocket._world.databases import detach_connections
 from hocket._world.files import use_temporary_folder
 from hocket.strategies.profile import Extents
 
@@ -34,7 +35,7 @@ class Harness:
     target: Target
     settings: Settings
     leftovers: Leftovers
-    forks: bool = False  # Whether each run has a process of its own, and nothing is undone.
+    forks: str = ""  # Why each run has a process of its own, if it has.
     # Whether only the part inside `hocket.explored()` is explored.
     focused: bool = False
     executions: int = 0
@@ -80,7 +81,7 @@ class Harness:
         control.check()
 
         def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]]]:
-            self.forks = False
+            self.forks = ""
             control.watchdog.start_thread()
             made = outcome.capture(make_run)
             findings = [{name: getattr(it, name, None) for name in it.findings} for it in carried]
@@ -148,8 +149,12 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     ):
         use_temporary_folder(patches, boundary.temporary)
         leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
-        forks = bool(around) and (settings.forks or not leftovers.can_see_every_change())
-        leftovers.would_last = forks
+        forks = ""
+        if around:
+            has_connections = detach_connections(leftovers.reach.objects.values(), control)
+            forks = settings.forks or leftovers.unseen_changes()
+            forks = forks or "a library shares a connection to SQLite" * has_connections
+        leftovers.would_last = bool(forks)
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"
             control.assumes["state"] = Assumption(text, "assumed")

@@ -122,7 +122,7 @@ class Settings:
     step_seconds: float = attrs.field(default=DEFAULT_STEP_SECONDS, validator=_check_seconds)
     model: Model = attrs.field(default=Model(), converter=_from_now)
     allow: tuple[str, ...] = attrs.field(default=(), converter=_allowed)
-    forks: bool = False  # Set once it is known that each run needs a fork.
+    forks: str = ""  # Why each run needs a fork, once that is known.
     keep_going: bool = False
     shrink: bool = True
     save_passing: bool = False

@@ -116,7 +116,7 @@ def _replay(
         ),
         assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
-        forked=harness.forks,
+        forked=bool(harness.forks),
     )
 
 

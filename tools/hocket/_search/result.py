@@ -40,6 +40,7 @@ class Result:
     passing_trace: Path | None = None
     interrupted: bool = False
     stuck: bool = attrs.field(default=False, repr=False)  # Refused for a step that did not end.
+    crashed: bool = attrs.field(default=False, repr=False)  # Refused as it ended its process.
     would_last: bool = attrs.field(default=False, repr=False)  # Whether runs changed older state.
     forked: bool = attrs.field(default=False, repr=False)  # Whether each had its own process.
     replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
@@ -62,7 +63,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
-        private = attrs.filters.exclude("replayed", "stuck", "would_last", "forked")
+        private = attrs.filters.exclude("replayed", "stuck", "crashed", "would_last", "forked")
         data = attrs.asdict(self, recurse=False, filter=private)
         data["seconds"] = round(self.seconds, 6)
         data["passing_trace"] = self.passing_trace and str(self.passing_trace)

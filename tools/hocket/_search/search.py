@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hocket._boundary import CAN_FORK, Service, ask
+from hocket._boundary import CAN_FORK, Crashed, Service, ask
 from hocket._core import OutOfTime, Stuck
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count
-from hocket._execute.confining import confined
+from hocket._execute.confining import DIFFERED, confined
 from hocket._execute.determinism import (
     NotDeterministic,
     check_repeats,
@@ -161,6 +161,8 @@ class Search:
         ]
         self._check_older_pools(failures)
         assumes = [assumption.text for _, assumption in sorted(harness.control.assumes.items())]
+        if harness.forks and not failures:
+            self.notes.append(f"Each run took a new process, which is slow, as {harness.forks}.")
         if harness.focused:
             self.notes.append("Set-up and teardown ran in one fixed order and were not explored.")
             assumes.append("set-up: it and teardown run in one order, outside hocket.explored()")
@@ -184,7 +186,7 @@ class Search:
             passing_trace=passing_trace,
             interrupted=interrupted,
             would_last=harness.leftovers.would_last,
-            forked=harness.forks,
+            forked=bool(harness.forks),
         )
 
     def _check_a_pass(self) -> Path | None:
@@ -258,14 +260,15 @@ def _confirm(target: Target, settings: Settings, result: Result) -> None:
         for failure in result.failures:
             check_repeats(harness, failure.details.recording)
 
+    several = "there are several failures" if len(result.failures) > 1 else ""
     try:
         if result.failures:
-            confined(target, attrs.evolve(settings, forks=len(result.failures) > 1), repeat)
+            confined(target, attrs.evolve(settings, forks=several), repeat)
     except NotDeterministic:
         for failure in result.failures:
             if failure.trace is not None:
                 failure.trace.unlink(missing_ok=True)
-        raise _StartAgain(forks=True) from None
+        raise _StartAgain(forks=DIFFERED) from None
     except (KeyboardInterrupt, Stuck):  # The failure is still worth having.
         pass
 
@@ -296,4 +299,5 @@ def run_search(
                 left = settings.seconds and max(settings.seconds + began - real_seconds(), 1e-3)
                 settings = attrs.evolve(settings, seconds=left, **again.changes)
     except Refused as refusal:
-        return attrs.evolve(refused, message=str(refusal), stuck=isinstance(refusal, Stuck))
+        stuck, crashed = isinstance(refusal, Stuck), isinstance(refusal, Crashed)
+        return attrs.evolve(refused, message=str(refusal), stuck=stuck, crashed=crashed)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
-from hocket._boundary import Service
+from hocket._boundary import Crashed, Service
 from hocket._core import Run
 from hocket._data.clock import cpu_seconds_with_children as cpu_seconds
 from hocket._execute.harness import Harness
@@ -67,7 +67,7 @@ class _Measured(Exploration):
 
 
 def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
-    """Raises KeyboardInterrupt on Ctrl-C, since half a cell is no result."""
+    """Raises KeyboardInterrupt on Ctrl-C, and `Crashed`, since half a cell is no result."""
     told = [_Counts()]
     search = partial(_Measured, Service(told.append))
     options = attrs.asdict(cell.budget, recurse=False)
@@ -77,6 +77,8 @@ def measure(cell: Cell, on_progress: OnProgress | None = None) -> Measurement:
     seconds = cpu_seconds() - began
     if result.interrupted:
         raise KeyboardInterrupt
+    if result.crashed:
+        raise Crashed(result.message)
     if result.verdict == "refused":
         return Measurement(verdict="refused", message=result.message)
     failure, counts = result.failure, told[-1 if result.failures else 0]

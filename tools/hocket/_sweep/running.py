@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
+from hocket._boundary import Crashed
 from hocket._execute.settings import Settings
 from hocket._search.search import OnProgress, Progress
 from hocket._sweep.grid import Cell
@@ -21,9 +22,13 @@ def run_cells(
 ) -> dict[Cell, str]:
     """`on_progress` hears of the cell that is running here. Returns why any others were lost."""
     if not settings.parallel:
+        crashed = {}
         for cell in cells:
-            on_cell(cell, measure(cell, on_progress))
-        return {}
+            try:
+                on_cell(cell, measure(cell, on_progress))
+            except Crashed as crash:
+                crashed[cell] = f"its search died. {crash}".removesuffix(".")
+        return crashed
     lost = _spread(cells, settings, on_cell, on_progress, alone=False)
     # A cell that kills its worker takes with it the others that the pool was given.
     return _spread(list(lost), settings, on_cell, on_progress, alone=True)

@@ -2,26 +2,38 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from hocket._boundary import Effect, Forbidden
-from hocket._core import Function, Part, Patches, Run, active, leaves, uncontrolled
+from hocket._boundary import WRITES, Forbidden
+from hocket._core import Control, Function, Part, Patches, Run, active, leaves, uncontrolled
 from hocket._world.files import check_change
 
 LARGEST_COPY = 256 * 2**20  # A larger database is opened where it is, and can only be read.
 
 _SQLITE: Any = find_spec("_sqlite3") and import_module("_sqlite3")  # A build may lack it.
-_BESIDE = ("-wal", "-shm", "-journal")
-_WRITE_AHEAD = b"\2\2"  # At byte 18 of the header.
+_LOGS = ("-wal", "-journal")
+_JOURNAL_MODE, _WRITE_AHEAD, _ROLLBACK = slice(18, 20), b"\2\2", b"\1\1"  # In the header.
 _AS_COPIED = 10**9  # The time of a copy that has not been written to, in seconds.
+_PLACE_OF_URI = 6
+
+
+class _Held(NamedTuple):
+    """A connection that is older than the search, and now has its database in memory."""
+
+    connection: Any
+    image: bytes
 
 
 class Databases(Part):
-    opened: dict[str, str] | None = None  # What this run has for each real path.
+    def __init__(self) -> None:
+        self.opened: dict[str, str] = {}  # What this run has in place of each real path.
+        self.held: dict[str, list[_Held]] = {}
 
     def install(self, patches: Patches) -> None:
         if _SQLITE is not None:
@@ -29,25 +41,56 @@ class Databases(Part):
 
     def failed(self, run: Run) -> None:
         errors = leaves(run.error) if run.error and self.opened else ()
-        names = [getattr(error, "sqlite_errorname", "") for error in errors]
-        for real, given in (self.opened or {}).items():
-            if given.startswith("file:") and any(it.startswith("SQLITE_READONLY") for it in names):
+        names = [str(getattr(error, "sqlite_errorname", "")) for error in errors]
+        for real, given in self.opened.items():
+            if _is_uri(given) and any(name.startswith("SQLITE_READONLY") for name in names):
                 run.control.refuse(Forbidden.change(real).text())
+
+
+def detach_connections(objects: Iterable[Any], control: Control) -> bool:
+    """Gives each connection among these a copy, in a child. Returns whether there was any.
+
+    One that is busy, or of another thread, keeps its file, and can only read it.
+    """
+    boundary = control.boundary
+    connections = [it for it in objects if _SQLITE and issubclass(type(it), _SQLITE.Connection)]
+    for connection in connections:
+        with suppress(_SQLITE.Error, OSError, AttributeError), boundary.permitted():
+            cursor = _SQLITE.Cursor(connection)  # With none of the program's factories.
+            real = os.path.realpath(
+                os.fsdecode(cursor.execute("pragma database_list").fetchall()[0][2])
+            )
+            if os.path.isfile(real) and not (boundary.rules.allows(real) or _is_large(real)):
+                with open(_copy_of(real, boundary.folder), "rb") as file:
+                    image = bytearray(file.read())
+                image[_JOURNAL_MODE] = _ROLLBACK if image else b""
+                if not connection.in_transaction:
+                    connection.deserialize(image)
+                    PART.held.setdefault(real, []).append(_Held(connection, bytes(image)))
+                    control.files_read.add(real)
+    if PART.held:
+        control.starts.append(lambda run: run.defer(partial(_check_that_all_agree, run)))
+    return bool(connections)
 
 
 def _connecting(original: Function) -> Function:
     def connect(connection: Any, database: Any, *args: Any, **kwargs: Any) -> None:
         if (run := active.run) is not None and isinstance(database, str | bytes | os.PathLike):
-            given, options = os.fsdecode(database), ""
-            # Many builds of SQLite take a URI without being asked to.
-            if is_uri := given.startswith("file:"):
-                given, options = unquote(urlsplit(given).path), urlsplit(given).query
-            if (private := _in_place_of(run, given, parse_qs(options))) is not None:
-                if is_uri and not private.startswith("file:"):
-                    private = f"file:{quote(os.fsencode(private))}?{options}"
-                database = private
-                kwargs |= {"uri": True} if len(args) < 7 else {}
+            path, options = os.fsdecode(database), ""
+            if _is_uri(path):  # Many builds of SQLite take one without being asked to.
+                path, options = unquote(urlsplit(path).path), urlsplit(path).query
+            if (private := _in_place_of(run, path, parse_qs(options))) is not None:
+                database = private if _is_uri(private) else _uri(private, options)
+                if len(args) > _PLACE_OF_URI:
+                    args = (*args[:_PLACE_OF_URI], True, *args[_PLACE_OF_URI + 1 :])
+                else:
+                    kwargs["uri"] = True
         original(connection, database, *args, **kwargs)
+        if run is not None and database in PART.opened.values():
+            with run.control.boundary.permitted(), suppress(_SQLITE.Error):
+                _SQLITE.Cursor(connection).execute(
+                    "pragma schema_version"
+                ).fetchall()  # Opens its log.
 
     return connect
 
@@ -60,41 +103,62 @@ def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | No
     if boundary.rules.owns(real) or boundary.rules.allows(real) or not os.path.isfile(real):
         if mode == "rwc" and not os.path.isdir(real):
             with suppress(OSError):  # SQLite will say so in its own way.
-                check_change(run, real, Effect(True, None))
+                check_change(run, real, WRITES)
         return None
-    if PART.opened is None:
-        PART.opened = {}
-        run.defer(lambda: _close_the_books(run))
+    if not PART.opened:
+        run.defer(PART.opened.clear)
+        run.defer(partial(_check_that_all_agree, run))
     if real not in PART.opened:
         run.hidden = "the program opens a database"
         run.control.files_read.add(real)
         with uncontrolled(), boundary.permitted():
-            is_large = os.path.getsize(real) > LARGEST_COPY
-            PART.opened[real] = _for_reading(real) if is_large else _copy_of(real, boundary.folder)
+            private = _for_reading(real) if _is_large(real) else _copy_of(real, boundary.folder)
+        PART.opened[real] = private
     return PART.opened[real]
 
 
-def _close_the_books(run: Run) -> None:
-    """A connection from before the run could not see what was written to the copy."""
-    opened, PART.opened = PART.opened or {}, None
-    for held in run.control.boundary.descriptors.disarmed.values():
-        if held.name in opened and not _is_as_copied(opened[held.name]):
-            run.control.refuse(Forbidden.change(held.name).text())
+def _check_that_all_agree(run: Run) -> None:
+    """Where connections do not share one copy, none could see what another wrote."""
+    in_place = {it.name for it in run.control.boundary.descriptors.in_force().values()}
+    for real in sorted({*PART.opened, *PART.held}):
+        held, copy = PART.held.get(real, []), PART.opened.get(real)
+        if len(held) + (copy is not None) + (real in in_place and not held) > 1 and (
+            (copy and not _is_as_copied(copy)) or any(map(_has_changed, held))
+        ):
+            advice = "Open every connection to it inside the program, or only one outside"
+            run.control.refuse(Forbidden(Forbidden.change(real).args[0], advice).text())
+
+
+def _has_changed(held: _Held) -> bool:
+    with suppress(_SQLITE.Error):
+        return bool(held.connection.serialize() != held.image)
+    return False
+
+
+def _is_large(real: str) -> bool:
+    return os.path.getsize(real) > LARGEST_COPY
+
+
+def _is_uri(name: str) -> bool:
+    return name.startswith("file:")
+
+
+def _uri(path: str, options: str) -> str:
+    return f"file:{quote(os.fsencode(path))}?{options}"
 
 
 def _for_reading(real: str) -> str:
     """A URI by which SQLite makes no file beside it."""
     with open(real, "rb") as file:
-        is_at_rest = file.read(20)[18:] == _WRITE_AHEAD and not os.path.exists(f"{real}-wal")
-    return f"file:{quote(os.fsencode(real))}?{'immutable=1' if is_at_rest else 'mode=ro'}"
+        is_logged = file.read(_JOURNAL_MODE.stop)[_JOURNAL_MODE] == _WRITE_AHEAD
+    is_at_rest = is_logged and not os.path.exists(f"{real}-wal")
+    return _uri(real, "mode=ro&immutable=1" if is_at_rest else "mode=ro")
 
 
 def _is_as_copied(copy: str) -> bool:
-    if copy.startswith("file:"):
+    if _is_uri(copy):
         return True
-    is_logged = any(
-        os.path.exists(copy + end) and os.path.getsize(copy + end) for end in _BESIDE[::2]
-    )
+    is_logged = any(os.path.exists(copy + end) and os.path.getsize(copy + end) for end in _LOGS)
     return os.path.exists(copy) and os.path.getmtime(copy) == _AS_COPIED and not is_logged
 
 
@@ -102,10 +166,10 @@ def _copy_of(real: str, folder: str) -> str:
     """One serves every run, until a run writes to it."""
     copy = os.path.join(folder, hashlib.sha256(os.fsencode(real)).hexdigest()[:16])
     while not _is_as_copied(copy):
-        for end in ("", *_BESIDE):
+        for end in ("", "-shm", *_LOGS):
             with suppress(FileNotFoundError):
                 os.unlink(copy + end)
-        uri, before = _for_reading(real), os.stat(real).st_mtime_ns
+        before, uri = os.stat(real).st_mtime_ns, _for_reading(real)
         with (
             closing(_SQLITE.Connection(uri, uri=True)) as source,
             closing(_SQLITE.Connection(copy)) as target,
@@ -113,7 +177,7 @@ def _copy_of(real: str, folder: str) -> str:
             target.execute("pragma synchronous = off")
             source.backup(target)
         # Without a lock, a writer may have come in the meantime.
-        if "immutable" not in uri or os.stat(real).st_mtime_ns == before:
+        if not uri.endswith("immutable=1") or os.stat(real).st_mtime_ns == before:
             os.utime(copy, (_AS_COPIED, _AS_COPIED))
     return copy
 

@@ -25,6 +25,7 @@ from hocket._core import (
     is_importing,
     leaves,
     uncontrolled,
+    user_line,
 )
 
 
@@ -86,7 +87,7 @@ def checking(run: Run) -> Iterator[None]:
         with uncontrolled():
             yield
     except Forbidden as forbidden:
-        raise run.control.forbid(forbidden, list(current_frames())) from None
+        raise run.control.forbid(forbidden, user_line(current_frames())) from None
 
 
 def check_change(run: Run, path: str, effect: Effect) -> None:

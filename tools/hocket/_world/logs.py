@@ -2,16 +2,19 @@
 
 import logging
 import os
-from logging.handlers import BaseRotatingHandler
+from collections.abc import Iterator
+from logging.handlers import BaseRotatingHandler, QueueHandler, QueueListener
 from typing import Any
 
 from hocket._core import Function, Part, Patches, Run, active, uncontrolled
+from hocket._world.outsiders import Outsiders
 
 
 class Logs(Part):
     def install(self, patches: Patches) -> None:
         patches.wrap(logging.FileHandler, "_open", _appending)
         patches.wrap(BaseRotatingHandler, "emit", _not_rotating)
+        patches.wrap(QueueHandler, "enqueue", _without_the_thread)
 
 
 def _is_real(run: Run, handler: logging.FileHandler) -> bool:
@@ -39,6 +42,20 @@ def _not_rotating(original: Function) -> Function:
         (logging.FileHandler.emit if is_real else original)(handler, record)
 
     return emit
+
+
+def _without_the_thread(original: Function) -> Function:
+    """A listener's thread has stayed with the caller, so its work is done on the spot."""
+
+    def enqueue(handler: Any, record: logging.LogRecord) -> None:
+        held: Iterator[Any] = (it for outsider in Outsiders.left_behind for it in outsider.held)
+        for listener in held:
+            if issubclass(type(listener), QueueListener) and listener.queue is handler.queue:
+                listener.handle(record)
+                return
+        original(handler, record)
+
+    return enqueue
 
 
 PART = Logs()

@@ -30,13 +30,12 @@ def play(
 ) -> None:
     """Be the scheduler, and try to break the program. Moves can be piped in, one to a line."""
     try:
-        # With forks from the start, as a game cannot begin again once it needs them.
         settings = Settings(
             seed=seed,
             faults=faults or (),
             max_steps=max_steps,
             allow=allow or (),
-            forks=True,
+            forks="a game cannot start again",
             out=out,
         )
         program = resolve(target, flaw, options.parse_parameters(parameters))

@@ -19,7 +19,9 @@ from hocket._core import Ending, Patches, active, uncontrolled
 from hocket._data.text import describe
 
 # No module has it, and Python's own hook takes nothing else.
-_UnraisableHookArgs = next(it for it in tuple.__subclasses__() if "UnraisableHook" in it.__name__)
+_UnraisableHookArgs: Any = next(
+    it for it in tuple.__subclasses__() if "UnraisableHook" in it.__name__
+)
 
 
 @contextmanager

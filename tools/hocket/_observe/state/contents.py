@@ -58,6 +58,8 @@ _DECLARATIONS = frozenset(
         "FixtureDef",
         "FixtureRequest",
         "FixtureFunctionDefinition",
+        "Leftovers",
+        "Service",
     }
 )
 _OF_LOGGING = ("manager", "parent", "_cache")

@@ -25,7 +25,7 @@ from hocket._data.text import describe
 from hocket._observe.state import facets, process
 from hocket._observe.state.owners import Owners
 from hocket._observe.state.reach import Batch, Reach, names_in
-from hocket._observe.state.settings import setter_among
+from hocket._observe.state.settings import attributes_in, setter_among
 from hocket._observe.state.snapshot import Saved, alone, changes, cost_of
 from hocket._world.outsiders import Outsiders
 
@@ -35,6 +35,8 @@ _CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 2, 0.2, 20_000
 _COST_OF_A_BATCH = 50
 _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
+# What these change is looked at, and most often they put it back themselves.
+_SELF_UNDOING = frozenset({"catch_warnings", "simplefilter", "filterwarnings", "resetwarnings"})
 _IN_NO_STATE = {process.MODULE, process.CLASS, process.SETTINGS}  # `States` looks for itself.
 
 
@@ -45,11 +47,11 @@ class Stale(BaseException):
 class CannotUndo(Refused):
     """It is a refusal only where there is no fork."""
 
-    @classmethod
-    def of(cls, what: str) -> "CannotUndo":
-        return cls(
-            f"A run changed {what}, which Hocket cannot undo here. Every run must start from "
-            "the same state, so build it inside the program."
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        super().__init__(
+            f"Every run must start from the same state, but {reason}, which Hocket cannot undo "
+            "here. Build that inside the program."
         )
 
 
@@ -87,11 +89,17 @@ class Leftovers:
         patches.replace(loader, "_load_unlocked", partial(self._load, loader._load_unlocked))
         Patches.replaced.clear()
 
-    def can_see_every_change(self) -> bool:
-        """Not if the program holds an object that hides its state, or names a process's setting."""
-        codes = (function.__code__ for function in self.reach.functions)
-        mentioned = set[str]().union(*map(names_in, codes)) - {"catch_warnings"}
-        return not (self.reach.unseen or setter_among(self.reach.objects.values(), mentioned))
+    def unseen_changes(self) -> str:
+        """How a run could change what no look would show, if it could."""
+        if unseen := self.reach.unseen:
+            return f"the program shares an object of type {min(unseen)}"
+        codes = [function.__code__ for function in self.reach.functions]
+        held, mentioned = self.reach.objects.values(), set[str]().union(*map(names_in, codes))
+        # Reading the instructions is slow, so it is done only to make sure.
+        name = setter_among(held, mentioned, _SELF_UNDOING)
+        if name and (name := setter_among(held, attributes_in(codes), _SELF_UNDOING)):
+            return f"the program calls {name}"
+        return ""
 
     def economise(self, small: int) -> None:
         """From now on `Stale` may be raised. `small` is what a look after each run may cost."""
@@ -191,7 +199,7 @@ class Leftovers:
         if stuck := [it for it in stuck if Boundary.around or not it.batch.of_library]:
             is_setting = stuck[0].facet is process.SETTINGS
             name = "a setting of the process" if is_setting else self.reach.name_of(stuck[0].object)
-            self._inexact = CannotUndo.of(name)
+            self._inexact = CannotUndo(f"a run changes {name}")
             raise self._inexact
 
     def import_ahead(self) -> None:
@@ -237,9 +245,9 @@ class Leftovers:
     def _adopt(self, names: list[str], effects: list[Saved], made_files: bool) -> None:
         loaded = {name: sys.modules[name] for name in names if name in sys.modules}
         owners = {name: self._owners.of_module(name) for name in loaded}
-        own = [name for name in loaded if owners[name] == "program" and active.run is not None]
+        own = [name for name in loaded if owners[name] == "program" and not self._importing_ahead]
         if own and (made_files or any(not it.batch.of_library for it in effects)):
-            self._inexact = CannotUndo.of(f"other state by importing {own[0]}")
+            self._inexact = CannotUndo(f"importing {own[0]} changes other state")
         self.imported += [name for name in loaded if name not in own]
         self.would_last |= any(owner != "machinery" for owner in owners.values())
         for saved in effects:
@@ -250,5 +258,5 @@ class Leftovers:
         new = self.reach.add(wanted)
         self._always += [it for it in new if it.facet not in process.FACETS]
         self._seldom += [it for it in new if it.facet in process.FACETS]
-        if own and not self.can_see_every_change():
-            self._inexact = CannotUndo.of(f"what {own[0]} may hold")
+        if own and Boundary.around and (reason := self.unseen_changes()):
+            self._inexact = CannotUndo(reason)

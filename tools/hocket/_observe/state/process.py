@@ -21,7 +21,7 @@ class _Shallow(Facet):
 
 def _rebound(owner: Any, now: Mapping[str, object], saved: Mapping[str, object]) -> list[str]:
     """Less what Python adds by itself, and what Hocket has patched."""
-    patched = id(sys.modules.get(owner.get("__name__")) if type(owner) is dict else owner)
+    patched = id(sys.modules.get(owner.get("__name__", "")) if type(owner) is dict else owner)
     return [
         name
         for name in now.keys() | saved.keys()

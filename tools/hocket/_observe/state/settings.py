@@ -1,20 +1,22 @@
 """Settings that the standard library keeps for the whole process, where the walker never goes."""
 
+import dis
 import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Set
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 
 _SETTER = re.compile(
     r"(set|reset|add|register|unregister|install|enable|disable|clear)(_\w+|[A-Z]\w+)?"
     r"|(set|reset)(?!attr|item)\w+|\w*(filter|filterwarnings|Config)"
     r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|catch_warnings"
 )
+_BY_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
 
 
-def setter_among(held: Iterable[object], mentioned: Set[str]) -> str:
+def setter_among(held: Iterable[object], mentioned: Set[str], but: Set[str] = frozenset()) -> str:
     """Such as "socket.setdefaulttimeout", if the program's own code names one. Or else empty."""
     wanted = set(filter(_SETTER.fullmatch, mentioned))
     found = []
@@ -29,9 +31,20 @@ def setter_among(held: Iterable[object], mentioned: Set[str]) -> str:
     calls = (
         f"{module.lstrip('_')}.{name}"
         for module, name in found
-        if module.partition(".")[0] in sys.stdlib_module_names and module not in _PURE
+        if module.partition(".")[0] in sys.stdlib_module_names
+        and module not in _PURE
+        and name not in but
     )
     return min(calls, default="")
+
+
+def attributes_in(codes: list[CodeType]) -> set[str]:
+    """Unlike a code's names, these leave out `signal` in `signal.SIGINT`."""
+    found = set()
+    for code in codes:
+        found |= attributes_in([it for it in code.co_consts if type(it) is CodeType])
+        found |= {it.argval for it in dis.get_instructions(code) if it.opname in _BY_ATTRIBUTE}
+    return found
 
 
 def configured_loggers() -> Iterator[tuple[object, ...]]:

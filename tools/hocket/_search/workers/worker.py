@@ -81,7 +81,7 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
         answer = pickle.dumps(function(harness, job), pickle.HIGHEST_PROTOCOL)
         return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
 
-    def work(harness: Harness) -> tuple[Report, bool]:
+    def work(harness: Harness) -> tuple[Report, str]:
         harness.leftovers.economise(SMALL_FOR_A_PROOF)
         return from_fresh_state(harness, attempt), harness.forks
 

@@ -97,9 +97,8 @@ def _method(name: str, traffic: bool) -> Function:
 
 def _is_older(run: Run, sock: socket.socket) -> bool:
     """An event loop in a thread makes a real pair of its own."""
-    return (
-        sock.family != socket.AF_UNIX or sock.fileno() in run.control.boundary.descriptors.disarmed
-    )
+    old = run.control.boundary.descriptors.disarmed.get(sock.fileno())
+    return sock.family != socket.AF_UNIX or (old is not None and old.is_at(sock.fileno()))
 
 
 def _attribute(name: str) -> property:
