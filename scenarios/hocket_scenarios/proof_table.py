@@ -3,8 +3,8 @@
 The budget is in runs and states, and the time is CPU time, so that a busy machine costs nothing.
 """
 
+import os
 import sys
-import time
 
 import hocket
 from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
@@ -13,9 +13,9 @@ RUNS, STATES = 5_000, 30_000
 
 
 def row(scenario: hocket.Scenario) -> str:
-    began = time.process_time()
+    began = sum(os.times()[:4])  # With the search's child.
     result = hocket.prove(scenario, runs=RUNS, max_states=STATES, seed=1, out=None)
-    seconds = time.process_time() - began
+    seconds = sum(os.times()[:4]) - began
     states = f"{result.states:,}" if result.states else ""
     return f"| `{scenario.name}` | {result.verdict} | {result.runs:,} | {states} | {seconds:.0f} |"
 

@@ -4,7 +4,6 @@ import csv
 import gc
 import json
 import math
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -15,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hocket._data.clock import cpu_seconds_with_children
 from hocket._sweep.pooling import quartiles
 
 FORMAT_VERSION = 1
@@ -51,9 +51,9 @@ def _number(value: float) -> str:
 
 def cpu_seconds(work: Callable[[], object]) -> float:
     gc.collect()  # So that no tool pays for the garbage of the one before.
-    started = time.process_time()
+    started = cpu_seconds_with_children()
     work()
-    return time.process_time() - started
+    return cpu_seconds_with_children() - started
 
 
 def interleaved(tools: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

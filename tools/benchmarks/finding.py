@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,7 @@ from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.programs import races, sctbench, twins
 from hocket import Refused, explore, sweep
+from hocket._data.clock import cpu_seconds_with_children
 from hocket._execute.targets import scenarios
 
 _LEAST_SEEDS = 3
@@ -82,7 +82,7 @@ def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
 
     assert case.twin is not None
     watch = peers.Stopwatch(case.twin)
-    started = time.process_time()
+    started = cpu_seconds_with_children()
     try:
         peers.with_detangle(watch.on_asyncio, runs, seed)
     except detangle.BugFound as found:
@@ -96,7 +96,7 @@ def trio_trial(
     repeat: Callable[[peers.Program, int, int], None], case: Case, seed: int, runs: int
 ) -> Trial:
     watch = peers.Stopwatch(case.target)
-    started = time.process_time()
+    started = cpu_seconds_with_children()
     with suppress(ExceptionGroup):
         repeat(watch.on_trio, runs, seed)
     if watch.failure is None:
@@ -129,9 +129,9 @@ def try_all(cases: Sequence[Case], tools: Mapping[str, Tool], budget: Budget) ->
                 if spent[name] > budget.seconds_per_cell and _has_had_enough(name, case, taken):
                     continue
                 gc.collect(1)
-                started = time.process_time()
+                started = cpu_seconds_with_children()
                 taken.append(tool(case, seed, min(budget.runs, case.most_runs)))
-                spent[name] += time.process_time() - started
+                spent[name] += cpu_seconds_with_children() - started
     return trials
 
 
@@ -190,12 +190,12 @@ def reports(cases: Sequence[Case], seeds: int, runs: int) -> Iterator[Figure]:
                 continue
             with TemporaryDirectory() as folder:  # Or detangle would start from a saved failure.
                 gc.collect(1)
-                started = time.process_time()
+                started = cpu_seconds_with_children()
                 text = tools[name](
                     case, seed, min(runs, case.most_runs), folder if is_full else None
                 )
                 if warm:
-                    taken.append(time.process_time() - started if text else inf)
+                    taken.append(cpu_seconds_with_children() - started if text else inf)
         for (case_name, name), taken in seconds.items():
             yield Figure.of(f"CPU ms to {until}", case_name, name, (1000 * it for it in taken))
         yield from _wins(until, [case.name for case in cases], seconds)

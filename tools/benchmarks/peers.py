@@ -1,6 +1,5 @@
 """The other ways to run a program under many schedules."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +9,8 @@ import trio
 import trio.testing
 from hypothesis import strategies
 from trio._core import _run
+
+from hocket._data.clock import cpu_seconds_with_children
 
 Program = Callable[[], Any]
 
@@ -82,18 +83,18 @@ class Stopwatch:
         self.failure: tuple[int, float] | None = None
 
     async def on_asyncio(self) -> None:
-        self.starts.append(time.process_time())
+        self.starts.append(cpu_seconds_with_children())
         await self._program()
 
     async def on_trio(self) -> None:
-        self.starts.append(time.process_time())
+        self.starts.append(cpu_seconds_with_children())
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_detect_deadlock)
                 await self._program()
                 nursery.cancel_scope.cancel()
         except Exception:
-            self.failure = self.failure or (len(self.starts), time.process_time())
+            self.failure = self.failure or (len(self.starts), cpu_seconds_with_children())
             raise
 
 

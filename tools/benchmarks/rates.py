@@ -2,7 +2,6 @@
 
 import io
 import signal
-import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import redirect_stdout
@@ -19,6 +18,7 @@ import hocket
 from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
 from benchmarks.programs import speed, twins
+from hocket._data.clock import cpu_seconds_with_children
 from hocket._execute.settings import DEFAULT_RUNS
 from hocket._search.exploring import Exploration
 
@@ -99,9 +99,9 @@ class _Timing:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        started = time.process_time()
+        started = cpu_seconds_with_children()
         outcome = yield
-        self.seconds = time.process_time() - started
+        self.seconds = cpu_seconds_with_children() - started
         return outcome
 
 
@@ -138,6 +138,7 @@ _OWNERS = {
 }
 
 
+@patch("hocket._execute.confining.CAN_FORK", False)  # The timer is this process's.
 def _sample_owners(work: Callable[[], object]) -> Counter[str]:
     counts: Counter[str] = Counter()
 

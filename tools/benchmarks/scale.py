@@ -55,7 +55,7 @@ def _resident_megabytes() -> tuple[float, float]:
 
     def note(progress: Progress) -> None:
         if progress.runs >= _EARLY_RUNS:
-            sizes.append(process.memory_info().rss / 1e6)
+            sizes.append(max(child.memory_info().rss for child in process.children()) / 1e6)
 
     explore(speed.tiny, _ALL_RUNS, on_progress=note)
     return sizes[0], max(sizes)

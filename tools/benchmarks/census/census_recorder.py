@@ -6,11 +6,12 @@ import os
 import re
 import socket
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from hocket._data.clock import cpu_seconds_with_children
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost", "::ffff:127.0.0.1")
 
@@ -44,7 +45,7 @@ class Recorder:
         self._leave_out: list[str] = wanted["leave_out"]
         self._only = None if wanted["only"] is None else set(wanted["only"])
         self._log = os.open(wanted["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
-        self._began = time.process_time()
+        self._began = cpu_seconds_with_children()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -56,7 +57,7 @@ class Recorder:
             self._write(test=report.nodeid, outcome=report.outcome, told=told)
 
     def pytest_sessionfinish(self) -> None:
-        self._write(seconds=time.process_time() - self._began)
+        self._write(seconds=cpu_seconds_with_children() - self._began)
 
     def _write(self, **row: object) -> None:
         os.write(self._log, f"{json.dumps(row)}\n".encode())

@@ -66,9 +66,10 @@ class Boundary:
             self.flags[Flags.TOUCHED] = False
 
     @contextmanager
-    def permitted(self) -> Iterator[None]:
+    def permitted(self, really: bool = True) -> Iterator[None]:
         """The kernel lets every call through."""
-        before, self.flags[Flags.PERMITTED] = self.flags[Flags.PERMITTED], True
+        before = self.flags[Flags.PERMITTED]
+        self.flags[Flags.PERMITTED] = before or really
         try:
             yield
         finally:

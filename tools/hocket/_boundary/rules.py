@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from os.path import basename, dirname, isdir, lexists, realpath
+from contextlib import suppress
+from os.path import basename, dirname, isdir, islink, lexists, realpath
 from typing import NamedTuple
 
 from hocket._data.text import printable
@@ -121,9 +122,20 @@ def identity(file: str | int) -> Identity:
 
 def resolved(path: str, follows_links: bool) -> str:
     folder, name = os.path.split(path)
-    if follows_links or name in ("", ".", ".."):
+    if name in ("", ".", "..") or (follows_links and islink(path)):
         return realpath(path)
-    return os.path.join(realpath(folder), name)
+    return os.path.join(_real_folder(folder or "."), name)
+
+
+def _real_folder(folder: str) -> str:
+    """Linux resolves it in a fifth of the time that Python takes."""
+    with suppress(OSError, AttributeError):
+        descriptor = os.open(folder, os.O_PATH)
+        try:
+            return os.readlink(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)
+    return realpath(folder)
 
 
 def _as_prefixes(paths: Iterable[str]) -> tuple[str, ...]:

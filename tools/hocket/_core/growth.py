@@ -38,11 +38,13 @@ class Growth:
         """Called at intervals, from another thread."""
         if (run := self._current()) != self._run:
             self.stop()
-            self._run, self._pages = run, _resident_pages()
+            self._run, self._pages = run, 0  # Most runs are over before the next glance.
         elif run is None or gc.isenabled():
             return
         elif self._makes_garbage:
             self._collect()
+        elif not self._pages:
+            self._pages = _resident_pages()
         elif (pages := _resident_pages()) > self._pages + _MOST_PAGES:
             self._pages = pages
             gc.callbacks.append(self._judge)

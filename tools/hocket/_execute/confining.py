@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from itertools import count
 from typing import TypeVar
 
 import attrs
@@ -12,7 +13,7 @@ import attrs
 from hocket._boundary import CAN_FORK, Boundary, Crashed
 from hocket._core import check_that_trio_is_not_running, is_installed
 from hocket._data.text import printable
-from hocket._execute.determinism import NotDeterministic
+from hocket._execute.determinism import NotDeterministic, rehearse
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
@@ -25,6 +26,9 @@ T = TypeVar("T")
 
 DIFFERED = "runs in one process differed under one schedule"
 
+_WARM_UP_RUNS = 5
+
+_searches = count()
 _wanted: dict[str, None] = {}  # Modules that a child imported, and that the next should find.
 
 
@@ -69,10 +73,18 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
 
 
 def _catch_up() -> None:
-    """What a child imports or caches is lost with it. One search is not worth keeping it for."""
+    """What a child imports or caches is lost with it, so before a second search it is done here."""
     while _wanted:
         with suppress(ImportError):
             import_module(_wanted.popitem()[0])
+    if next(_searches) == 1:
+        with open_harness(Target("warm-up", _warm_up), Settings(out=None)) as harness:
+            for _ in range(_WARM_UP_RUNS):
+                rehearse(harness)
+
+
+async def _warm_up() -> None:
+    """Enough for Python to specialise the engine's bytecode."""
 
 
 def _text_of(crash: Crashed, settings: Settings) -> str:

@@ -9,8 +9,9 @@ import io
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from hocket._boundary import CREATES, REMOVES, REPLACES, UPDATES, Effect, Forbidden, opening
@@ -101,29 +102,35 @@ def _changing(paths: tuple[_Path, ...], original: Function) -> Function:
     moves = original.__name__ in ("rename", "replace")
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (run := active.run) is not None:
-            found = []
-            for effect, position, keyword, folder in paths:
-                given = args[position] if position < len(args) else kwargs.get(keyword)
-                if effect is UPDATES and not kwargs.get("follow_symlinks", True):
-                    effect = REMOVES
-                found.append(_as_path(given, kwargs.get(folder)))
-                check_change(run, found[-1], effect)
-            if moves and all(found):
-                with checking(run):
-                    run.control.boundary.rules.check_move(*found)
-        return original(*args, **kwargs)
+        if (run := active.run) is None:
+            return original(*args, **kwargs)
+        found = []
+        for effect, position, keyword, folder in paths:
+            given = args[position] if position < len(args) else kwargs.get(keyword)
+            if effect is UPDATES and not kwargs.get("follow_symlinks", True):
+                effect = REMOVES
+            elif effect is REMOVES and original.__name__ == "link":  # Systems differ in this.
+                check_change(run, _as_path(given, kwargs.get(folder)), UPDATES)
+            found.append(_as_path(given, kwargs.get(folder)))
+            check_change(run, found[-1], effect)
+        if moves and all(found):
+            with checking(run):
+                run.control.boundary.rules.check_move(*found)
+        # The supervisor need not look again.
+        with run.control.boundary.permitted(all(found)):
+            return original(*args, **kwargs)
 
     return call
 
 
 def _opening_a_descriptor(original: Function) -> Function:
     def open_descriptor(path: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
-        if (run := active.run) is not None and isinstance(flags, int):
-            _opens(run, _as_path(path, kwargs.get("dir_fd")), flags)
-            if not is_importing():  # No object holds the position of a bare descriptor.
-                run.hidden = "the program calls os.open"
-        return original(path, flags, *args, **kwargs)
+        if (run := active.run) is None or not isinstance(flags, int):
+            return original(path, flags, *args, **kwargs)
+        if not is_importing():  # No object holds the position of a bare descriptor.
+            run.hidden = "the program calls os.open"
+        with _opening(run, _as_path(path, kwargs.get("dir_fd")), flags):
+            return original(path, flags, *args, **kwargs)
 
     return open_descriptor
 
@@ -131,25 +138,23 @@ def _opening_a_descriptor(original: Function) -> Function:
 def _opening_a_file(original: Function) -> Function:
     def open_file(
         it: Any, file: Any, mode: Any = "r", closefd: Any = True, opener: Any = None
-    ) -> None:
+    ) -> Any:
         # An opener may open any file, and does so through `os.open`.
-        if (run := active.run) is not None and opener is None and not isinstance(file, int):
-            flags = [_FLAGS.get(letter, 0) for letter in str(mode)]
-            _opens(run, _as_path(file, None), max(flags, key=_how_much_it_makes, default=0))
-        original(it, file, mode, closefd, opener)
+        if (run := active.run) is None or opener is not None or isinstance(file, int):
+            return original(it, file, mode, closefd, opener)
+        flags = reduce(or_, (_FLAGS.get(letter, 0) for letter in str(mode)), 0)
+        with _opening(run, _as_path(file, None), flags):
+            return original(it, file, mode, closefd)
 
     return open_file
 
 
-def _how_much_it_makes(flags: int) -> tuple[int, int]:
-    return flags & os.O_CREAT, flags
-
-
-def _opens(run: Run, path: str, flags: int) -> None:
+def _opening(run: Run, path: str, flags: int) -> AbstractContextManager[None]:
     if (effect := opening(flags)) is not None:
         check_change(run, path, effect)
     elif path and not is_importing():
         run.control.files_read.add(os.path.abspath(path))
+    return run.control.boundary.permitted(bool(effect and path))
 
 
 def _as_path(given: Any, folder: int | None) -> str:

@@ -79,8 +79,9 @@ def _thread_local_tables() -> list[dict[object, object]]:
     wanted = {kind for kind in kinds if not kind.__module__.startswith(_LEAVE_NO_MARK)}
     was_frozen, collecting = gc.get_freeze_count(), gc.isenabled()
     gc.disable()
-    gc.unfreeze()  # Or else it lists none of the objects that are older than the search.
-    found = [value for value in gc.get_objects() if type(value) in wanted]
+    gc.unfreeze()  # Or else it finds none of the objects that are older than the search.
+    # Each holds its type. A list of all objects would have a fork copy every page.
+    found = [value for value in gc.get_referrers(*wanted) if type(value) in wanted]
     if was_frozen:
         gc.freeze()
     if collecting:
