@@ -198,6 +198,16 @@ def test_every_process_ends_with_a_parent_that_is_killed(source, real, marking):
     wait_until(lambda: all(map(has_ended, family)))
 
 
+def test_a_search_that_is_terminated_removes_its_folder(source, real):
+    file, variables = source(SPIN), os.environ | {"TMPDIR": str(real)}
+    with subprocess.Popen(
+        [*HOCKET, "run", f"{file}:main", "--allow=begun"], env=variables
+    ) as search:
+        wait_until((real / "begun").exists)
+        search.terminate()
+    assert (search.returncode, os.listdir(real)) == (-signal.SIGTERM, ["begun"])
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_one_ctrl_c_is_heard_once_however_it_is_sent(source, real, send):
     """A second would stop the proof at once, and keep nothing."""

@@ -13,6 +13,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 import hocket
+from hocket._boundary.rules import REMOVES, REPLACES, UPDATES, WRITES, Forbidden, Rules
 from hocket._world import databases
 from tests.hocket.boundary.trials import contents
 
@@ -66,6 +67,7 @@ HELD = [
     ("x = open('data', 'a')", "x.write('more')"),
     ("x = open('data', 'r+b', buffering=0)", "x.truncate(0)"),
     ("x = os.open('data', os.O_RDWR)", "os.pwrite(x, b'a', 0)"),
+    ("import mmap; x = open('data', 'r+b')", "mmap.mmap(x.fileno(), 0)"),
 ]
 
 
@@ -109,10 +111,28 @@ def test_nor_does_a_run_write_through_an_older_descriptor(program, files, real, 
     assert_refused_by_name(explore(program(change, setup)), real)
 
 
-def test_a_mapped_file_is_private(program, files):
-    setup = "import mmap\nx = mmap.mmap(os.open('data', os.O_RDWR), 0)"
+@pytest.mark.parametrize("name", ["data", "data-shm"])
+def test_a_mapped_file_is_private(program, real, name):
+    (real / name).write_text("precious")
+    setup = f"import mmap\nx = mmap.mmap(os.open('{name}', os.O_RDWR), 0)"
     main = program("assert x[:1] == b'p'; x[:1] = b'x'; x.flush()", setup)
     assert explore(main).verdict == "passed"
+    assert (real / name).read_text() == "precious"
+
+
+def test_a_device_may_be_opened_and_not_replaced():
+    rules = Rules([], [])
+    assert not rules.check_change(os.devnull, WRITES)
+    for effect in (REMOVES, REPLACES, UPDATES):
+        with pytest.raises(Forbidden):
+            rules.check_change(os.devnull, effect)
+
+
+def test_what_the_caller_has_yet_to_flush_is_written_once(program, real):
+    main = program("x.write('row')", "x = open('out', 'a'); x.write('header')")
+    with main.__globals__["x"]:
+        assert explore(main, allow="out").verdict == "passed"
+    assert (real / "out").read_text().replace("row", "") == "header"
 
 
 def test_a_finalizer_between_two_runs_is_refused(program, files, real):
@@ -133,6 +153,7 @@ def test_calls_that_would_change_nothing_work_as_ever(program, files):
             open('absent/inner', 'w')
         assert libc.mkdir(b'folder', 0) == -1 and ctypes.get_errno() == 17
         Path(os.devnull).write_text('')
+        Path(f'/proc/self/fd/{os.pipe()[1]}').write_text('')
         return Path('link').read_text()
     """)
     assert explore(main).outcomes == {"'precious'": 1}
@@ -218,17 +239,39 @@ def test_logs_are_added_to_and_lose_nothing(program, real, handler, in_the_run):
     assert os.listdir(real) == ["log"]
 
 
-@pytest.fixture(params=["delete", "wal", "wal, in use"])
+@pytest.mark.parametrize("mode", ["w", "x"])
+def test_a_log_that_must_begin_empty_is_refused(program, real, mode):
+    main = program(
+        f"logging.FileHandler('log', '{mode}').close(); assert not Path('log').read_text()"
+    )
+    assert "the real " in explore(main).message
+
+
+# What another process has done to the database, and is still doing.
+OWNERS = {
+    "delete": "database.close()",
+    "wal": "database.close()",
+    "wal, in use": "",
+    "wal, after a crash": "os.unlink('app.db-shm')",
+    "delete, locked": "database.execute('begin exclusive')",
+    "delete, half written": (
+        "database.execute('pragma cache_size = 1');"
+        "database.executemany('insert into t values (?)', [(5,)] * 9_000)"
+    ),
+}
+
+
+@pytest.fixture(params=OWNERS)
 def database(request, real):
     def files():
         return {it: it.endswith("-shm") or Path(it).read_bytes() for it in os.listdir()}
 
-    mode, _, in_use = request.param.partition(",")
+    mode = request.param.partition(",")[0]
     script = f"""
-import sqlite3, sys
+import os, sqlite3, sys
 database = sqlite3.connect('app.db')
 database.executescript('pragma journal_mode={mode}; create table t (a); insert into t values (1)')
-{"" if in_use else "database.close()"}
+{OWNERS[request.param]}
 print(flush=True)
 sys.stdin.read()
 """
@@ -250,6 +293,10 @@ def test_each_run_has_its_own_copy_of_a_real_database(program, database, name):
     assert explore(main).outcomes == {"(3,)": 10}
 
 
+AT_EASE = pytest.mark.parametrize("database", list(OWNERS)[:3], indirect=True)
+
+
+@AT_EASE
 def test_a_large_database_is_read_where_it_is(program, database, real, monkeypatch):
     monkeypatch.setattr(databases, "LARGEST_COPY", 0)
     main = program(
@@ -260,6 +307,7 @@ def test_a_large_database_is_read_where_it_is(program, database, real, monkeypat
     assert_refused_by_name(explore(main), real)
 
 
+@AT_EASE
 @pytest.mark.parametrize("used", ["", "x.execute('select a from t').fetchall()"])
 def test_a_connection_from_before_the_search_has_a_copy_too(program, database, used):
     body = """
@@ -274,7 +322,8 @@ def test_a_connection_from_before_the_search_has_a_copy_too(program, database, u
 
 
 @pytest.mark.parametrize(
-    ("other", "largest"), [("y", 2**20), ("sqlite3.connect('app.db')", 2**20), ("x", 0)]
+    ("other", "largest"),
+    [("y", 2**20), ("sqlite3.connect('app.db')", 2**20), ("open('app.db'); x", 2**20), ("x", 0)],
 )
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_write_that_another_connection_would_miss_is_refused(
@@ -288,3 +337,39 @@ def test_a_write_that_another_connection_would_miss_is_refused(
     before = contents(real)
     assert_refused_by_name(explore(main), real)
     assert contents(real) == before
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_connection_keeps_its_own_lock_and_a_reader_stays_one(program, real, mode):
+    setup = f"""
+    x = sqlite3.connect('app.db')
+    x.executescript('pragma locking_mode = exclusive; pragma journal_mode = {mode}')
+    x.executescript('create table t (a); insert into t values (1)')
+    sqlite3.connect('other.db').executescript('create table t (a)').connection.close()
+    y = sqlite3.connect('file:other.db?mode=ro', uri=True)
+    """
+    body = """
+        with contextlib.suppress(sqlite3.OperationalError):
+            return y.execute('insert into t values (1)')
+        return x.execute('select a from t').fetchone()
+    """
+    main = program(body, setup)
+    with closing(main.__globals__["x"]), closing(main.__globals__["y"]):
+        before = contents(real)
+        assert explore(main).outcomes == {"(1,)": 1}
+        assert contents(real) == before
+
+
+def test_a_file_that_is_no_database_fails_where_it_really_would(program, files):
+    main = program("""
+        x = sqlite3.connect('data')
+        with contextlib.suppress(sqlite3.DatabaseError):
+            return x.execute('select a from t')
+    """)
+    assert explore(main).outcomes == {"None": 1}
+
+
+def test_an_allowed_database_may_have_its_journal(program, real):
+    main = program("sqlite3.connect('app.db').executescript('create table if not exists t (a)')")
+    assert explore(main, allow="app.db").verdict == "passed"
+    assert (real / "app.db").stat().st_size

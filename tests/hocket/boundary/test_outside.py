@@ -104,6 +104,19 @@ def test_a_command_that_is_allowed_runs_as_it_is(program, real):
     assert (real / "made").read_text() == "\n" * 4 and (real / "more").exists()
 
 
+def test_an_allowed_shell_is_not_upset_by_its_own_children(program):
+    main = program("""
+        hocket.choose(range(40))
+        subprocess.run('true | true | true | cat | cat | cat', shell=True, check=True)
+    """)
+    result = explore(main, allow="sh", runs=40)
+    assert (result.verdict, result.forked) == ("passed", False)
+
+
+def test_c_code_is_still_confined_beside_an_allowed_command(program, real):
+    assert "the real path" in explore(program("libc.creat(b'made', 0)"), allow="sh").message
+
+
 @pytest.mark.parametrize("kill", ["os.kill", "libc.kill"])
 def test_no_signal_reaches_another_process(program, kill):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
@@ -113,7 +126,8 @@ def test_no_signal_reaches_another_process(program, kill):
 
 def test_the_c_library_may_still_ask_about_users_and_addresses(program):
     main = program("""
-        import pwd
+        import platform, pwd
+        platform.uname_result(*'abcde').processor
         pwd.getpwuid(os.getuid())
         return len(await trio.open_tcp_listeners(0)) > 0
     """)

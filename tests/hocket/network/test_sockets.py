@@ -1,9 +1,10 @@
 """Programs that open sockets run unchanged, and reach nothing real."""
 
+import errno
 import os
 import socket
 import tempfile
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import trio
 import trio.testing
 
 import hocket
+from tests.outside import outside
 from tools.benchmarks.programs import network
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -309,12 +311,15 @@ def test_what_is_not_simulated_is_refused_by_name(use, named):
     assert (result.verdict, named in result.message) == ("refused", True)
 
 
-def test_a_socket_is_closed_once_its_run_is_over():
-    kept, key = pytest.Stash(), pytest.StashKey()  # Hocket does not look into pytest's objects.
+def test_a_socket_is_closed_once_its_run_is_over(monkeypatch):
+    monkeypatch.setattr("hocket._execute.confining.CAN_FORK", False)
+    kept = []
+    keep = outside(kept.append)
 
     async def program():
-        with pytest.raises(OSError, match="Bad file descriptor") if key in kept else nullcontext():
-            kept.setdefault(key, socket.socket()).getsockname()
+        keep(socket.socket())
 
-    result = explore(program, runs=1)
-    assert (result.verdict, result.forked) == ("passed", False)
+    explore(program, runs=1)
+    with pytest.raises(OSError) as raised:
+        kept[0].recv(1)
+    assert raised.value.errno == errno.EBADF

@@ -78,7 +78,7 @@ class Boundary:
     def in_child(self, work: Callable[[], T], streams: Iterable[int] | None = None) -> T:
         """`streams` are the descriptors of a caller that captures output by its own means."""
         self.rules.outputs = inherited.outputs(streams or ())
-        descriptors = inherited.open_descriptors()
+        descriptors, warnings = inherited.open_descriptors(), output.Warnings()
 
         def confined() -> T:
             Boundary.around = self
@@ -88,7 +88,7 @@ class Boundary:
             inherited.make_mappings_private(self.rules)
             signal.set_wakeup_fd(-1)
             self._keep_the_last_stack()
-            output.forward_warnings()
+            warnings.forward()
             if streams is None:
                 output.forward_streams()
             self.unconfined = handover.confine(self.descriptors.disarmed)
@@ -146,15 +146,16 @@ def _renew(folder: str) -> None:
         raise Refused(f"{error.filename} cannot be emptied for a run: {error.strerror}.") from None
 
 
-def _remove(path: str, keep: bool = False) -> None:
+def _remove(root: str, keep: bool = False) -> None:
     """Follows no link. A run may have left folders that cannot be entered."""
-    mode = os.lstat(path).st_mode
-    if not stat.S_ISDIR(mode):
-        os.unlink(path)
-        return
-    if mode & 0o700 != 0o700:
-        os.chmod(path, 0o700)
-    for name in os.listdir(path):
-        _remove(os.path.join(path, name))
-    if not keep:
-        os.rmdir(path)
+    paths, folders = [root], []
+    for path in paths:
+        if not stat.S_ISDIR(mode := os.lstat(path).st_mode):
+            os.unlink(path)
+            continue
+        if mode & 0o700 != 0o700:
+            os.chmod(path, 0o700)
+        folders.append(path)
+        paths += [os.path.join(path, name) for name in os.listdir(path)]
+    for folder in reversed(folders[keep:]):
+        os.rmdir(folder)

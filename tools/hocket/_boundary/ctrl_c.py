@@ -1,4 +1,4 @@
-"""Each Ctrl-C reaches a search once.
+"""The signals that stop a search. Each Ctrl-C must reach it once.
 
 A terminal sends it to the caller and the child alike, and `kill` only to the caller. So the caller
 passes each on under another number, and the child acts on those that it has not already heard.
@@ -21,6 +21,35 @@ PASSED_ON = getattr(signal, "SIGIO", signal.SIGINT)
 _signal: Any = import_module("_signal")
 
 
+_ENDING = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP")]
+
+
+class _Ended(BaseException):
+    pass
+
+
+def _unwind(number: int, _: object) -> None:
+    raise _Ended(number)
+
+
+@contextmanager
+def cleaning_up_when_ended() -> Iterator[None]:
+    """A signal that would end this process at once still does, after the block has unwound."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [it for it in _ENDING if is_main and _signal.getsignal(it) == _signal.SIG_DFL]
+    try:
+        for number in numbers:
+            _signal.signal(number, _unwind)
+        yield
+    except _Ended as ended:
+        _signal.signal(ended.args[0], _signal.SIG_DFL)
+        signal.raise_signal(ended.args[0])
+        raise
+    finally:
+        for number in numbers:
+            _signal.signal(number, _signal.SIG_DFL)
+
+
 class Counts:
     heard = passed_on = 0
 
@@ -38,6 +67,9 @@ def _hear(handler: Handler, number: int, frame: FrameType | None) -> None:
 def listen_in_the_child() -> None:
     Counts.heard = Counts.passed_on = 0
     _signal.signal(PASSED_ON, _on_passed_on)
+    for number in _ENDING:
+        if _signal.getsignal(number) is _unwind:
+            _signal.signal(number, _signal.SIG_DFL)
     if (own := _signal.getsignal(signal.SIGINT)) is signal.default_int_handler:
         _signal.signal(signal.SIGINT, hearing(own))
     elif callable(own):  # The caller's own handler decides, in the caller.

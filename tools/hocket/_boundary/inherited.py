@@ -15,8 +15,6 @@ from hocket._boundary.rules import Identity, Rules, identity
 
 _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 _MEMORY_DEVICES = 1  # The major number of /dev/null and /dev/urandom.
-# SQLite's readers mark their place in this file, and a writer can do nothing with it alone.
-_READERS_INDEX = "-shm"
 _SHARED_AND_WRITABLE = re.compile(rb"^(\w+)-(\w+) rw-s (\w+) \S+ (\d+) *(.*)$", re.MULTILINE)
 _READ_AND_WRITE, _PRIVATE_AND_FIXED, _ANONYMOUS = 0x3, 0x12, 0x20
 
@@ -51,6 +49,9 @@ def outputs(more: Iterable[int]) -> set[Identity]:
     for attributes in map(vars, log_handlers()):
         streams.append(attributes.get("stream"))
         streams += [attributes.get("socket")] if attributes.get("unixsocket") else []
+    with suppress(KeyError, AttributeError):  # The one common logger that has its own handlers.
+        handlers = vars(sys.modules["loguru"].logger)["_core"].handlers.values()
+        streams += [getattr(vars(it)["_sink"], "_file", None) for it in handlers]
     found = set()
     for it in (0, 1, 2, *more, *filter(None, streams)):
         with suppress(Exception):
@@ -71,6 +72,7 @@ class Descriptors:
         """`placeholder` is a folder, which can be neither read nor written as a file."""
         self.disarmed: dict[int, Disarmed] = {}
         self._positions: dict[int, int] = {}
+        self._names: dict[int, str] = {}
         self._rules, self._placeholder = rules, placeholder
         for descriptor in descriptors:
             with suppress(OSError):  # It has been closed since.
@@ -79,6 +81,14 @@ class Descriptors:
     def in_force(self) -> dict[int, Disarmed]:
         """Less those that have been closed since."""
         return {number: it for number, it in self.disarmed.items() if it.is_at(number)}
+
+    def substitute(self, name: str, copy: str) -> None:
+        """Has those that are open on one file read another."""
+        for descriptor in [number for number, it in self._names.items() if it == name]:
+            del self._names[descriptor], self._positions[descriptor]  # It may be closed soon.
+            _replace(descriptor, copy)
+            if old := self.disarmed.get(descriptor):
+                self.disarmed[descriptor] = old._replace(identity=identity(descriptor))
 
     def rewind(self) -> None:
         for descriptor, position in self._positions.items():
@@ -96,7 +106,7 @@ class Descriptors:
         with suppress(OSError):
             name = path_of(descriptor)
         access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        if (self._rules.allows(name) and access != os.O_RDONLY) or name.endswith(_READERS_INDEX):
+        if (self._rules.allows(name) and access != os.O_RDONLY) or _is_readers_index(name):
             return
         is_file = stat.S_ISREG(mode) and self._reopen(descriptor, name)
         if not is_file:
@@ -111,6 +121,7 @@ class Descriptors:
             _replace(descriptor, f"{_DESCRIPTORS}/{descriptor}" if libc else name)
         except OSError:
             return False
+        self._names[descriptor] = name
         self._positions[descriptor] = os.lseek(descriptor, position, os.SEEK_SET)
         return True
 
@@ -119,6 +130,24 @@ def _replace(descriptor: int, path: str) -> None:
     opened = os.open(path, os.O_RDONLY)
     os.dup2(opened, descriptor, inheritable=False)
     os.close(opened)
+
+
+def drop_unwritten(file: Any) -> None:
+    """What the caller had yet to flush is the caller's to write."""
+    with suppress(OSError, ValueError), open(os.devnull, "wb", buffering=0) as nowhere:
+        if not file.readable():
+            kept = os.dup(descriptor := file.fileno())
+            try:
+                os.dup2(nowhere.fileno(), descriptor, os.get_inheritable(descriptor))
+                file.flush()
+            finally:
+                os.dup2(kept, descriptor, os.get_inheritable(descriptor))
+                os.close(kept)
+
+
+def _is_readers_index(name: str) -> bool:
+    """SQLite's readers mark their place in it, and a writer can do nothing with it alone."""
+    return name.endswith("-shm") and os.path.exists(f"{name.removesuffix('shm')}wal")
 
 
 def make_mappings_private(rules: Rules) -> None:
@@ -132,7 +161,7 @@ def make_mappings_private(rules: Rules) -> None:
         start, end, offset = (int(number, 16) for number in found.groups()[:3])
         name = os.fsdecode(found[5])
         # libffi may write its code through one mapping, and run it through another.
-        if not (name.endswith(_READERS_INDEX) or "libffi" in name or rules.allows(name)):
+        if not (_is_readers_index(name) or "libffi" in name or rules.allows(name)):
             _make_private(start, end - start, name, int(found[4]), offset)
 
 

@@ -4,10 +4,11 @@ import io
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from types import BuiltinMethodType
 from typing import Any
 
-from hocket._boundary.child import ask
+from hocket._boundary.child import Service, ask
 from hocket._boundary.inherited import log_handlers
 
 _MOST_WARNINGS = 1_000
@@ -47,19 +48,29 @@ def _is_a_file(stream: Any) -> bool:
     return False
 
 
-def forward_warnings() -> None:
-    """Each once, however many runs give it."""
-    seen: set[tuple[object, ...]] = set()
+class Warnings:
+    """Made before the fork. It gives the caller each warning once, however many runs give it."""
 
-    def show(warning: warnings.WarningMessage) -> None:
-        key = (str(warning.message), warning.filename, warning.lineno)
-        if key not in seen and len(seen) < _MOST_WARNINGS:
-            seen.add(key)
-            ask(_show, warning.message, warning.category, warning.filename, warning.lineno)
+    def __init__(self) -> None:
+        self._seen: set[tuple[object, ...]] = set()
+        self._show = Service(partial(_show, self._seen))
 
-    if isinstance(vars(warnings)["_showwarnmsg_impl"], BuiltinMethodType):  # A list's `append`.
-        vars(warnings)["_showwarnmsg_impl"] = show
+    def forward(self) -> None:
+        if isinstance(vars(warnings)["_showwarnmsg_impl"], BuiltinMethodType):  # A list's `append`.
+            vars(warnings)["_showwarnmsg_impl"] = self._pass_on
+
+    def _pass_on(self, it: warnings.WarningMessage) -> None:
+        if _is_new(self._seen, it.message, it.filename, it.lineno):
+            self._show(it.message, it.category, it.filename, it.lineno)
 
 
-def _show(*details: Any) -> None:
-    warnings.showwarning(*details)
+def _is_new(seen: set[tuple[object, ...]], message: object, file: str, line: int) -> bool:
+    known = len(seen)
+    if known < _MOST_WARNINGS:
+        seen.add((str(message), file, line))
+    return len(seen) > known
+
+
+def _show(seen: set[tuple[object, ...]], message: Any, kind: Any, file: str, line: int) -> None:
+    if _is_new(seen, message, file, line):
+        warnings.showwarning(message, kind, file, line)

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,11 +14,14 @@ from hocket._data.text import printable
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-# Devices that keep nothing, a thread's name, a new semaphore, and what Python compiles.
-_HARMLESS = re.compile(
-    r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+|shm/sem\.(mp-\w+|\w{6}))"
-    r"|/proc/\d+/task/\d+/comm|.*/__pycache__(/[^/]*\.pyc[.\d]*)?"
+_EMPTY_DEVICES = re.compile(
+    r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+)|/proc/\d+/task/\d+/comm"
 )
+# What multiprocessing makes for a lock or a value and at once removes, and what Python compiles.
+_HARMLESS = re.compile(
+    r"/dev/shm/(sem\.mp-\w+|sem\.\w{6}|pym-[-\w]+)|.*/__pycache__(/[^/]*\.pyc[.\d]*)?"
+)
+_BESIDE_A_DATABASE = ("", "-journal", "-wal", "-shm")
 
 Identity = tuple[int, int]
 
@@ -27,17 +31,18 @@ class Effect(NamedTuple):
 
     follows_links: bool
     must_exist: bool | None  # Or else the call fails, and changes nothing. None if either will do.
+    opens: bool = False
 
 
 CREATES, REMOVES = Effect(False, False), Effect(False, True)
-REPLACES, UPDATES, WRITES = Effect(False, None), Effect(True, True), Effect(True, None)
+REPLACES, UPDATES, WRITES = Effect(False, None), Effect(True, True), Effect(True, None, True)
 
 
 def opening(flags: int) -> Effect | None:
     if not flags & WRITING:
         return None
     if not flags & os.O_CREAT:
-        return UPDATES
+        return UPDATES._replace(opens=True)
     return CREATES if flags & os.O_EXCL else WRITES
 
 
@@ -50,8 +55,11 @@ class Forbidden(Exception):
 
     @classmethod
     def change(cls, path: str, verb: str = "changes") -> "Forbidden":
-        advice = "Use tempfile or tmp_path inside the program, or name it in --allow"
-        return cls(f"it {verb} the real path {path}", f"{advice} if every run may change it")
+        advice = (
+            "A run may change only the temporary folders that it makes itself, and the marker's "
+            "tmp_path. If every run may really change this, name it in --allow"
+        )
+        return cls(f"it {verb} the real path {path}", advice)
 
     @classmethod
     def command(cls, name: str) -> "Forbidden":
@@ -67,8 +75,10 @@ class Rules:
         """`own` has the folders that each run finds empty. `allowed` has paths and commands."""
         self._names = set(allowed)
         self._own = _as_prefixes(own)
-        self._allowed = _as_prefixes(self._names)
+        self._allowed = _as_prefixes(it + end for it in self._names for end in _BESIDE_A_DATABASE)
+        self.allows_commands = any(map(shutil.which, self._names))
         self._compiled = _as_prefixes(filter(None, [sys.pycache_prefix]))
+        self.logs: set[str] = set()  # Those that runs have opened, and added to.
         self.outputs: set[Identity] = set()  # Standard streams and logs, which may be files.
 
     def owns(self, real: str) -> bool:
@@ -88,14 +98,19 @@ class Rules:
             return True
         if _HARMLESS.fullmatch(real) or f"{real}/".startswith(self._compiled):
             return False
-        if path.startswith(("/dev/", "/proc/")) and effect.follows_links and self._is_output(path):
-            return False
         exists = lexists(real)
+        if effect.opens and (_EMPTY_DEVICES.fullmatch(real) or self._is_no_file(path, exists)):
+            return False
         if exists and effect.must_exist is False:
             raise _error(errno.EEXIST, path)
         if not exists and (effect.must_exist or not isdir(dirname(real))):
             raise _error(errno.ENOENT, path)
         raise Forbidden.change(real)
+
+    def check_read(self, path: str) -> None:
+        if self.logs and realpath(path) in self.logs:
+            advice = "Keep it in a temporary folder of the run"
+            raise Forbidden(f"it reads the real log {path}, to which every run adds", advice)
 
     def check_move(self, source: str, destination: str) -> None:
         """The only copy of a real file must not end up in a folder that is emptied."""
@@ -108,11 +123,12 @@ class Rules:
         if not (is_named or (os.sep in executable and self.allows(realpath(executable)))):
             raise Forbidden.command(executable)
 
-    def _is_output(self, path: str) -> bool:
-        try:
-            return identity(path) in self.outputs
-        except OSError:
-            return False
+    def _is_no_file(self, path: str, has_a_name: bool) -> bool:
+        """Such as /dev/stdout, or a pipe under /proc/self/fd."""
+        with suppress(OSError):
+            is_a_descriptor = path.startswith(("/dev/", "/proc/"))
+            return is_a_descriptor and (identity(path) in self.outputs or not has_a_name)
+        return False
 
 
 def identity(file: str | int) -> Identity:

@@ -13,6 +13,7 @@ from collections.abc import Collection
 from functools import cache
 
 from hocket._boundary.child import libc
+from hocket._boundary.rules import WRITING
 
 # Each call's number on x86-64 and on ARM64, which lacks the older ones.
 _TABLE = """
@@ -34,7 +35,7 @@ _TABLE = """
     semctl 66 191, msgget 68 186, msgsnd 69 189, msgrcv 70 188, msgctl 71 187, mq_open 240 180,
     mq_unlink 241 181, ptrace 101 117, process_vm_writev 311 271, open_by_handle_at 304 265,
     mount 165 40, umount2 166 39, reboot 169 142, sethostname 170 161, settimeofday 164 170,
-    clock_settime 227 112, seccomp 317 277
+    clock_settime 227 112, mmap 9 222, seccomp 317 277
 """
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # With each one's AUDIT_ARCH.
 
@@ -48,11 +49,11 @@ ON_A_DESCRIPTOR = frozenset(
 # one which is added later is safe. The C library then falls back on those above.
 _FIRST_NEW = 424
 _NEW_AND_HARMLESS = (434, 436, 439, 441, 449)  # pidfd_open to futex_waitv.
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_CLONE_THREAD = 0x10000
+_CLONE_THREAD, _MAP_SHARED = 0x10000, 1
 
 _LOAD, _JUMP, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_OF, _RETURN = 0x20, 0x05, 0x15, 0x35, 0x45, 0x06
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
+_NUMBER, _ARCHITECTURE, _ADDRESS, _FIRST_ARGUMENT = 0, 4, 8, 16
+_NEAR, _SIZE_OF_THE_LIBRARY = 2**26, 2**22
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER = 4, 8  # Without the first, older kernels slow the whole process.
 
@@ -97,23 +98,41 @@ def install(program: bytes) -> int:
     return listener
 
 
-def program(inherited: Collection[int], channel: int) -> bytes:
+def program(inherited: Collection[int], channel: int, spares_commands: bool = False) -> bytes:
     """The listener has yet to be sent through `channel`, so that is let be."""
     tail = [_load(0), *(it for one in inherited for it in (_if(_IF_EQUAL, one), _ASK)), _ALLOW]
     start = [(_LOAD, 0, 0, _NUMBER), (_IF_EQUAL, 0, 3, numbers()["sendmsg"])]
     start += [_load(0), _if(_IF_EQUAL, channel), _ALLOW]
     architecture = (_IF_EQUAL, 1, 0, _MACHINES[os.uname().machine][1])
     start[:0] = [(_LOAD, 0, 0, _ARCHITECTURE), architecture, _UNKNOWN]
+    start[:0] = _sparing_commands() if spares_commands else []
     return _assembled(start) + _body() + _assembled(tail)
+
+
+def _sparing_commands() -> list[Instruction]:
+    """Lets through the calls that are made far from this process's C library.
+
+    A command inherits the filter, and has its own library at another address. If its calls waited
+    for the supervisor, any signal would make them fail, as a shell's own children do.
+    """
+    upper, lower = divmod(ctypes.cast(libc.open, ctypes.c_void_p).value or 0, 2**32)
+    first, last = max(lower - _NEAR, 0), min(lower + _NEAR, 2**32 - 1)
+    if min(lower - first, last - lower) < _SIZE_OF_THE_LIBRARY:
+        return []
+    return [
+        *((_LOAD, 0, 0, _ADDRESS + 4), (_IF_EQUAL, 0, 3, upper), (_LOAD, 0, 0, _ADDRESS)),
+        *((_IF_AT_LEAST, 0, 1, first), (_IF_AT_LEAST, 0, 1, last), _ALLOW),
+    ]
 
 
 @cache
 def _body() -> bytes:
     blocks = {name: [_BY_DESCRIPTOR] for name in ON_A_DESCRIPTOR} | {
-        "open": [_load(1), _if(_IF_ANY_OF, _WRITING), _ASK, _ALLOW],
-        "openat": [_load(2), _if(_IF_ANY_OF, _WRITING), _ASK, _ALLOW],
+        "open": [_load(1), _if(_IF_ANY_OF, WRITING), _ASK, _ALLOW],
+        "openat": [_load(2), _if(_IF_ANY_OF, WRITING), _ASK, _ALLOW],
         "clone": [_load(0), _if(_IF_ANY_OF, _CLONE_THREAD), _ALLOW, _ASK],
         "sendto": [_load(5), _if(_IF_EQUAL, 0), _BY_DESCRIPTOR, _ASK],  # It has no address.
+        "mmap": [_load(3), _if(_IF_ANY_OF, _MAP_SHARED), _ASK, _ALLOW],
         "seccomp": [_ALLOW],
     }
     body: list[Instruction] = [(_LOAD, 0, 0, _NUMBER)]

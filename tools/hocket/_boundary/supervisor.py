@@ -37,7 +37,7 @@ _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6q"), struct.Struct("QqiI")
 _INT = struct.Struct("i")
 _CONTINUE = _WAKE_ON_THIS_CORE = 1
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
-_LONGEST_PATH = 4096
+_LONGEST_PATH, _PROT_WRITE = 4096, 2
 _LOCKING, _WRITE_LOCK = (6, 7, 37, 38), 1  # F_SETLK and its like.
 _READING = ("read", "readv", "ioctl", "fcntl")
 # The C library asks these about users and groups, and writes the system's log to them.
@@ -123,7 +123,9 @@ class Handover:
             return "this system lets no process read its child's memory"
         signal.signal(DENIED, lambda *_: None)
         try:
-            listener = seccomp.install(seccomp.program(disarmed, self._far.fileno()))
+            listener = seccomp.install(
+                seccomp.program(disarmed, self._far.fileno(), self._rules.allows_commands)
+            )
         except OSError as error:
             return f"Linux refused a seccomp filter ({error.strerror})"
         self._far.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, _INT.pack(listener))])
@@ -192,6 +194,10 @@ class Supervisor:
             return effect is not None and self._rules.check_change(call.path(folder, path), effect)
         if name in _CHANGES:
             return self._check_changes(call)
+        if name == "mmap":
+            if arguments[2] & _PROT_WRITE:
+                self._check_descriptor(call, 4)
+            return False
         if name in seccomp.ON_A_DESCRIPTOR or name in _ADDRESSES or name == "listen":
             self._check_descriptor(call)
         if name in _ADDRESSES:
@@ -222,8 +228,8 @@ class Supervisor:
             self._rules.check_move(*paths)
         return noticed
 
-    def _check_descriptor(self, call: "_Call") -> None:
-        descriptor = _as_int(call.arguments[0])
+    def _check_descriptor(self, call: "_Call", place: int = 0) -> None:
+        descriptor = _as_int(call.arguments[place])
         old = self._disarmed.get(descriptor)
         if old is None or not old.is_at(f"/proc/{call.thread}/fd/{descriptor}"):
             return

@@ -30,7 +30,7 @@ class Control:
 
     findings = (
         *("assumes", "refusal", "stopped", "runs"),
-        *("looked_at", "files_read", "clock_stood_still"),
+        *("looked_at", "files_read", "databases_read", "clock_stood_still"),
     )
 
     def __init__(
@@ -57,6 +57,7 @@ class Control:
         self.runs = 0
         self.looked_at: set[str] = set()  # Details that count in a state only once some run has.
         self.files_read: set[str] = set()
+        self.databases_read: set[str] = set()
         self.clock_stood_still = False  # Whether a program read the same time twice.
 
     def refuse(self, what: str) -> Refused:

@@ -63,7 +63,7 @@ class Watchdog:
         self._given_up: tuple[int, int] | None = None
         self._stop = _thread.allocate_lock()
         self._growth = Growth(lambda: self.run and self.run.number)
-        self._signals = self.spinning = False
+        self._signals = self._unheard = self.spinning = False
 
     def start(self, patches: Patches) -> None:
         if sys.platform == "emscripten":
@@ -162,11 +162,15 @@ class Watchdog:
     def _interrupt(self) -> None:
         if self._signals:  # Only a signal also ends a wait in C.
             assert _SIGNAL is not None
+            was_unheard, self._unheard = self._unheard, True
             signal.pthread_kill(self._driver, _SIGNAL)
-        else:
-            raise_in(self._driver, Interrupt)
+            # From Python 3.13, a loop sees no signal in a fork of any thread but the main one.
+            if not (was_unheard and self.spinning and self.stepping == self._driver):
+                return
+        raise_in(self._driver, Interrupt)
 
     def _on_signal(self, *_: object) -> None:
+        self._unheard = False
         if not self.patient and self._given_up is not None and self._given_up == self._position():
             raise Interrupt
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import attrs
 
-from hocket._boundary import CAN_FORK, Boundary, Crashed
+from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
 from hocket._core import check_that_trio_is_not_running, is_installed
 from hocket._data.text import printable
 from hocket._execute.determinism import NotDeterministic, rehearse
@@ -64,7 +64,7 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
         return answer, [name for name in new if owners.of_module(name) == "machinery"]
 
     try:
-        with Boundary(settings.allow, target.scratch) as boundary:
+        with cleaning_up_when_ended(), Boundary(settings.allow, target.scratch) as boundary:
             answer, imported = boundary.in_child(in_the_child, target.streams)
     except Crashed as crash:
         raise Crashed(_text_of(crash, settings)) from None

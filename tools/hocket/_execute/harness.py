@@ -1,5 +1,6 @@
 """Runs one target again and again under different schedulers. Every search builds on this."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from hocket._execute.states import States
 
 T = TypeVar("T")
+
+_LARGEST_SMALL_OBJECT = 256
 
 
 @attrs.define
@@ -83,6 +86,7 @@ class Harness:
         def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]]]:
             self.forks = ""
             control.watchdog.start_thread()
+            _ballast = _shift_addresses()
             made = outcome.capture(make_run)
             findings = [{name: getattr(it, name, None) for name in it.findings} for it in carried]
             return made, findings
@@ -122,6 +126,15 @@ class Harness:
             )
 
 
+def _shift_addresses() -> list[object]:
+    """Forks would all use the same, which would hide that a program depends on one."""
+    sizes = range(0, _LARGEST_SMALL_OBJECT, 16)
+    counts = (1 + byte % 4 for byte in os.urandom(len(sizes)))
+    return [
+        (object(), int(1e9 + size), [], bytes(size)) for size in sizes for _ in range(next(counts))
+    ]
+
+
 def _update(witness: object, name: str, value: Any) -> None:
     """A container is filled anew, as others may hold it too."""
     old = getattr(witness, name, None)
@@ -153,7 +166,7 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         if around:
             has_connections = detach_connections(leftovers.reach.objects.values(), control)
             forks = settings.forks or leftovers.unseen_changes()
-            forks = forks or "a library shares a connection to SQLite" * has_connections
+            forks = forks or "the program shares a connection to SQLite" * has_connections
         leftovers.would_last = bool(forks)
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"

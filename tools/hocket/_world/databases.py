@@ -2,17 +2,20 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from hocket._boundary import WRITES, Forbidden
-from hocket._core import Control, Function, Part, Patches, Run, active, leaves, uncontrolled
-from hocket._world.files import check_change
+from hocket._core import Control, Function, Part, Patches, Run, active, leaves
+from hocket._data.clock import real_seconds
+from hocket._world.files import check_change, checking
 
 LARGEST_COPY = 256 * 2**20  # A larger database is opened where it is, and can only be read.
 
@@ -21,6 +24,7 @@ _LOGS = ("-wal", "-journal")
 _JOURNAL_MODE, _WRITE_AHEAD, _ROLLBACK = slice(18, 20), b"\2\2", b"\1\1"  # In the header.
 _AS_COPIED = 10**9  # The time of a copy that has not been written to, in seconds.
 _PLACE_OF_URI = 6
+_SECONDS_TO_COPY = 3.0
 
 
 class _Held(NamedTuple):
@@ -52,25 +56,39 @@ def detach_connections(objects: Iterable[Any], control: Control) -> bool:
 
     One that is busy, or of another thread, keeps its file, and can only read it.
     """
-    boundary = control.boundary
     connections = [it for it in objects if _SQLITE and issubclass(type(it), _SQLITE.Connection)]
+    writable = {it.name for it in control.boundary.descriptors.in_force().values()}
     for connection in connections:
-        with suppress(_SQLITE.Error, OSError, AttributeError), boundary.permitted():
-            cursor = _SQLITE.Cursor(connection)  # With none of the program's factories.
-            real = os.path.realpath(
-                os.fsdecode(cursor.execute("pragma database_list").fetchall()[0][2])
-            )
-            if os.path.isfile(real) and not (boundary.rules.allows(real) or _is_large(real)):
-                with open(_copy_of(real, boundary.folder), "rb") as file:
-                    image = bytearray(file.read())
-                image[_JOURNAL_MODE] = _ROLLBACK if image else b""
-                if not connection.in_transaction:
-                    connection.deserialize(image)
-                    PART.held.setdefault(real, []).append(_Held(connection, bytes(image)))
-                    control.files_read.add(real)
+        with suppress(_SQLITE.Error, OSError, AttributeError, Forbidden):
+            _detach(connection, control, writable)
+    if connections:  # As SQLite lets go of a file, it may try to tidy up beside it.
+        control.hear_of_a_denial()
+        control.refusal = None
+        control.refused.clear()
     if PART.held:
         control.starts.append(lambda run: run.defer(partial(_check_that_all_agree, run)))
     return bool(connections)
+
+
+def _detach(connection: Any, control: Control, writable: set[str]) -> None:
+    boundary, cursor = control.boundary, _SQLITE.Cursor(connection)  # With no factory of rows.
+    real = os.path.realpath(os.fsdecode(cursor.execute("pragma database_list").fetchall()[0][2]))
+    has_a_log = os.path.exists(f"{real}-wal")
+    if not os.path.isfile(real) or boundary.rules.allows(real) or _is_large(real):
+        return
+    if connection.in_transaction or (has_a_log and boundary.unconfined):
+        return
+    copy = Path(_copy_of(real, boundary.folder))
+    image = bytearray(copy.read_bytes())
+    image[_JOURNAL_MODE] = _ROLLBACK if image else b""
+    if not has_a_log and real not in PART.held:  # Or it would make one, as it reads the schema.
+        copy.with_suffix(".held").write_bytes(image)
+        boundary.descriptors.substitute(real, str(copy.with_suffix(".held")))
+    connection.deserialize(image)
+    if real not in writable:
+        cursor.execute("pragma query_only = true")
+    PART.held.setdefault(real, []).append(_Held(connection, bytes(image)))
+    control.databases_read.add(real)
 
 
 def _connecting(original: Function) -> Function:
@@ -110,22 +128,22 @@ def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | No
         run.defer(partial(_check_that_all_agree, run))
     if real not in PART.opened:
         run.hidden = "the program opens a database"
-        run.control.files_read.add(real)
-        with uncontrolled(), boundary.permitted():
+        run.control.databases_read.add(real)
+        with checking(run), boundary.permitted():
             private = _for_reading(real) if _is_large(real) else _copy_of(real, boundary.folder)
         PART.opened[real] = private
     return PART.opened[real]
 
 
 def _check_that_all_agree(run: Run) -> None:
-    """Where connections do not share one copy, none could see what another wrote."""
+    """Where readers do not share one copy, none could see what another wrote."""
     in_place = {it.name for it in run.control.boundary.descriptors.in_force().values()}
+    as_files = set(map(os.path.realpath, run.control.files_read))
     for real in sorted({*PART.opened, *PART.held}):
         held, copy = PART.held.get(real, []), PART.opened.get(real)
-        if len(held) + (copy is not None) + (real in in_place and not held) > 1 and (
-            (copy and not _is_as_copied(copy)) or any(map(_has_changed, held))
-        ):
-            advice = "Open every connection to it inside the program, or only one outside"
+        readers = [*held, *filter(None, [copy, real in as_files, real in in_place and not held])]
+        if len(readers) > 1 and (any(map(_has_changed, held)) or not _is_as_copied(copy)):
+            advice = "It also reads that in another way, so copy it into a temporary folder first"
             run.control.refuse(Forbidden(Forbidden.change(real).args[0], advice).text())
 
 
@@ -155,31 +173,48 @@ def _for_reading(real: str) -> str:
     return _uri(real, "mode=ro&immutable=1" if is_at_rest else "mode=ro")
 
 
-def _is_as_copied(copy: str) -> bool:
-    if _is_uri(copy):
+def _is_as_copied(copy: str | None) -> bool:
+    if copy is None or _is_uri(copy):
         return True
     is_logged = any(os.path.exists(copy + end) and os.path.getsize(copy + end) for end in _LOGS)
     return os.path.exists(copy) and os.path.getmtime(copy) == _AS_COPIED and not is_logged
 
 
 def _copy_of(real: str, folder: str) -> str:
-    """One serves every run, until a run writes to it."""
+    """One serves every run, until a run writes to it.
+
+    It takes no lock, so it holds up no other process. The files are copied as a crash would leave
+    them, the logs last, and again if a transaction or a checkpoint has ended in the meantime.
+    """
     copy = os.path.join(folder, hashlib.sha256(os.fsencode(real)).hexdigest()[:16])
+    deadline = real_seconds() + _SECONDS_TO_COPY
     while not _is_as_copied(copy):
+        if real_seconds() > deadline:
+            raise Forbidden(f"it opens {real}, which changes too fast to copy", "Give it a backup")
+        before = _version_of(real)
         for end in ("", "-shm", *_LOGS):
             with suppress(FileNotFoundError):
                 os.unlink(copy + end)
-        before, uri = os.stat(real).st_mtime_ns, _for_reading(real)
-        with (
-            closing(_SQLITE.Connection(uri, uri=True)) as source,
-            closing(_SQLITE.Connection(copy)) as target,
-        ):
-            target.execute("pragma synchronous = off")
-            source.backup(target)
-        # Without a lock, a writer may have come in the meantime.
-        if not uri.endswith("immutable=1") or os.stat(real).st_mtime_ns == before:
+        for end in ("", *_LOGS):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(real + end, copy + end)
+        if _version_of(real) == before and os.path.exists(copy):
+            with suppress(_SQLITE.Error), closing(_SQLITE.Connection(copy)) as recovering:
+                recovering.execute("pragma schema_version").fetchall()
+            for end in _LOGS:
+                with suppress(FileNotFoundError):
+                    os.unlink(copy + end)
             os.utime(copy, (_AS_COPIED, _AS_COPIED))
     return copy
+
+
+def _version_of(real: str) -> list[object]:
+    """Pages move from a write-ahead log into the file at any time, but stay in that log too."""
+    headers: dict[str, bytes] = {}
+    for end, length in (("", 100), ("-wal", 32), ("-journal", 28)):
+        with suppress(FileNotFoundError), open(real + end, "rb") as file:
+            headers[end] = file.read(length)
+    return [headers["-wal"]] if headers.get("-wal") else [headers, os.stat(real).st_mtime_ns]
 
 
 PART = Databases()

@@ -9,13 +9,21 @@ import io
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-from hocket._boundary import CREATES, REMOVES, REPLACES, UPDATES, Effect, Forbidden, opening
-from hocket._boundary.inherited import path_of
+from hocket._boundary import (
+    CREATES,
+    REMOVES,
+    REPLACES,
+    UPDATES,
+    Effect,
+    Forbidden,
+    opening,
+    path_of,
+)
 from hocket._core import (
     Function,
     Part,
@@ -88,7 +96,10 @@ def checking(run: Run) -> Iterator[None]:
         with uncontrolled():
             yield
     except Forbidden as forbidden:
-        raise run.control.forbid(forbidden, user_line(current_frames())) from None
+        frames = (
+            it for it in current_frames() if not it[0].f_code.co_filename.startswith("<frozen")
+        )
+        raise run.control.forbid(forbidden, user_line(frames)) from None
 
 
 def check_change(run: Run, path: str, effect: Effect) -> None:
@@ -118,7 +129,9 @@ def _changing(paths: tuple[_Path, ...], original: Function) -> Function:
                 run.control.boundary.rules.check_move(*found)
         # The supervisor need not look again.
         with run.control.boundary.permitted(all(found)):
-            return original(*args, **kwargs)
+            while True:
+                with suppress(InterruptedError):  # A signal came as it waited for the supervisor.
+                    return original(*args, **kwargs)
 
     return call
 
@@ -154,6 +167,8 @@ def _opening(run: Run, path: str, flags: int) -> AbstractContextManager[None]:
         check_change(run, path, effect)
     elif path and not is_importing():
         run.control.files_read.add(os.path.abspath(path))
+        with checking(run):
+            run.control.boundary.rules.check_read(path)
     return run.control.boundary.permitted(bool(effect and path))
 
 

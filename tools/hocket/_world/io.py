@@ -1,4 +1,4 @@
-"""Subprocesses, signals and asyncio, which are refused by name."""
+"""Trio's subprocesses, signals and asyncio, which are refused by name."""
 
 import os
 from functools import cache

@@ -24,8 +24,9 @@ def _is_real(run: Run, handler: logging.FileHandler) -> bool:
 
 def _appending(original: Function) -> Function:
     def open_log(handler: Any) -> Any:
-        if (run := active.run) is None or not _is_real(run, handler):
+        if (run := active.run) is None or not _is_real(run, handler) or "x" in handler.mode:
             return original(handler)
+        run.control.boundary.rules.logs.add(os.path.realpath(handler.baseFilename))
         mode, handler.mode = handler.mode, "ab" if "b" in handler.mode else "a"
         try:
             with uncontrolled(), run.control.boundary.permitted():

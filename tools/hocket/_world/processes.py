@@ -1,6 +1,7 @@
 """Other processes. A run starts only a command that was allowed by name, and signals no other."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import threading
 from functools import partial
 from typing import Any, NoReturn
 
-from hocket._boundary import Forbidden
+from hocket._boundary import Boundary, Forbidden, ask
 from hocket._core import Function, Part, Patches, Run, active, uncontrolled
 from hocket._world.files import checking
 
@@ -27,6 +28,9 @@ class Processes(Part):
             patches.wrap(subprocess.Popen, method, _in_real_time)
         if helper := sys.modules.get("_posixsubprocess"):  # For multiprocessing.
             patches.redirect(helper.fork_exec, _refusing)
+        if Boundary.around:
+            asking = partial(ask, _processor)
+            patches.replace(vars(platform)["_Processor"], "from_subprocess", asking)
         patches.redirect(os.system, _through_the_shell)
         patches.redirect(os.getpid, _as_the_caller)
         for names, wrapper in [
@@ -36,6 +40,11 @@ class Processes(Part):
         ]:
             for name in filter(partial(hasattr, os), names):
                 patches.redirect(getattr(os, name), wrapper)
+
+
+def _processor() -> str:
+    """`platform` starts `uname` for this, which many a client puts in its user agent."""
+    return platform.processor()
 
 
 def _run_command(run: Run, executable: Any, start: Function) -> Any:

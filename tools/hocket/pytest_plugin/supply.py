@@ -99,5 +99,6 @@ class Supply:
 
     @property
     def tmp_path(self) -> str | None:
-        paths = (it for definition, it in self._own if definition.argname == "tmp_path")
+        """pytest's own, which it has just made. A parameter of that name may be a real folder."""
+        paths = (it for made, it in self._own if made.func.__module__ == "_pytest.tmpdir")
         return next((str(path) for path in paths if isinstance(path, Path)), None)

@@ -18,7 +18,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from hocket._boundary import Boundary
+from hocket._boundary import Boundary, drop_unwritten
 from hocket._core import Patches, Run, active, uncontrolled
 from hocket._data.errors import Refused
 from hocket._data.text import describe
@@ -88,6 +88,8 @@ class Leftovers:
         loader: Any = importlib._bootstrap
         patches.replace(loader, "_load_unlocked", partial(self._load, loader._load_unlocked))
         Patches.replaced.clear()
+        for file in self.reach.files if Boundary.around else ():
+            drop_unwritten(file)
 
     def unseen_changes(self) -> str:
         """How a run could change what no look would show, if it could."""
@@ -240,6 +242,8 @@ class Leftovers:
                         it.now(), before.get((id(it.batch), it.position), it.contents)
                     )
                 ]
+                for it in effects:
+                    it.accept(since=before.get((id(it.batch), it.position)))
                 self._adopt(loaded, effects, self._boundary.touched != touched)
 
     def _adopt(self, names: list[str], effects: list[Saved], made_files: bool) -> None:
@@ -250,8 +254,6 @@ class Leftovers:
             self._inexact = CannotUndo(f"importing {own[0]} changes other state")
         self.imported += [name for name in loaded if name not in own]
         self.would_last |= any(owner != "machinery" for owner in owners.values())
-        for saved in effects:
-            saved.accept()
         wanted = {
             name: it for name, it in loaded.items() if name in own or name in self.reach.names
         }

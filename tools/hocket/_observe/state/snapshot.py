@@ -46,8 +46,13 @@ class Saved(NamedTuple):
             return False
         return True
 
-    def accept(self) -> None:
-        self.batch.saved[self.position] = self.now()
+    def accept(self, since: Contents | None = None) -> None:
+        """`since` is what it held a moment ago. What had changed by then may yet change back."""
+        now = self.now()
+        if since is not None and self.facet.measured == len(now):
+            parts = zip(self.contents, since, now, strict=True)
+            now = tuple(new if first == then else first for first, then, new in parts)
+        self.batch.saved[self.position] = now
 
 
 def changes(batches: Iterable[Batch]) -> list[Saved]:

@@ -60,7 +60,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
     loaded = [file for it in modules if isinstance(file := vars(it).get("__file__"), str)]
     standard, unchanged_since = sysconfig.get_path("stdlib"), harness.settings.model.wall_clock
     files = {file for file in loaded if "site-packages" in file or not file.startswith(standard)}
-    files |= harness.control.files_read
+    files |= harness.control.files_read | harness.control.databases_read
     header = {
         "version": VERSION,
         "runs": tally.runs,

@@ -1,0 +1,72 @@
+"""A fork for each run changes nothing but the time that a search takes."""
+
+from functools import partial
+
+import attrs
+import pytest
+import trio
+
+import hocket
+from hocket._search.exploring import Exploration
+from hocket._search.proof.proving import Proof
+from hocket._search.search import run_search
+from tools.benchmarks.programs import counts, network, races, shared_state, speed
+
+
+async def cancelled():
+    slots = trio.Semaphore(1)
+    with hocket.cancellable():
+        await slots.acquire()
+        await trio.sleep(1)
+        slots.release()
+    assert slots.value == 1
+
+
+async def not_isolated():
+    order = []
+
+    async def arrive(name):
+        order.append(name)
+
+    await races.together(partial(arrive, "a"), partial(arrive, "b"))
+    return order
+
+
+SEARCHES = {
+    "a race": (Exploration, races.lost_update, {}),
+    "a deadlock": (Exploration, races.lock_order, {"shrink": False}),
+    "every schedule": (Exploration, speed.tiny, {}),
+    "rates": (Exploration, races.lost_update, {"runs": 30, "keep_going": True, "shrink": False}),
+    "a fault": (Exploration, cancelled, {"faults": "cancel"}),
+    "threads": (Exploration, speed.jobs, {"runs": 12}),
+    "sockets": (Exploration, network.echo, {"runs": 12}),
+    "a proof": (Proof, speed.tiny, {}),
+    "a false promise": (Proof, not_isolated, {"isolated": True}),
+    "a reduced proof": (Proof, partial(counts.senders, 3), {"isolated": True}),
+    "merged states": (Proof, partial(shared_state.bank, 3), {}),
+    "a livelock": (Proof, shared_state.too_polite, {"shrink": False, "max_steps": 200}),
+}
+
+
+def essence(result):
+    traces = [(it.count, it.details, type(it.error)) for it in result.failures]
+    message = result.message.partition("Each run took a new process")[0].strip()
+    return attrs.evolve(result, seconds=0, failures=traces, message=message, forked=0, would_last=0)
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_the_result_is_the_same(name, monkeypatch):
+    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 20)
+    kind, program, options = SEARCHES[name]
+    search = partial(run_search, kind, program, seed=1, out=None, **options)
+    shared, forked = search(), search(forks="this is a test")
+    assert essence(forked) == essence(shared)
+    assert forked.verdict == "refused" or (forked.forked and not shared.forked)
+
+
+def test_a_program_that_depends_on_addresses_is_still_refused():
+    async def program():
+        hocket.choose(range(50))
+        return id([object() for _ in range(99)][-1])
+
+    assert "behaves differently" in hocket.explore(program, seed=1, out=None).message
