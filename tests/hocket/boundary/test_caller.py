@@ -251,3 +251,45 @@ def test_cyclic_garbage_is_collected_in_a_long_run(source, between):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (700 * 2**20,) * 2)\n"
     file = source(f"{body}\nlist(kept)", f"{setup}\n    {limit}")
     assert command("run", f"{file}:main", "--runs=1").stdout.startswith("passed")
+
+
+def test_a_program_that_notices_collections_keeps_its_garbage(program):
+    setup = """
+    import weakref
+    class Request:
+        def __init__(self):
+            self.body, self.cycle = bytearray(20_000), self
+    """
+    body = """
+        alive = weakref.WeakSet()
+        for _ in range(12_000):
+            alive.add(Request())
+            await trio.lowlevel.checkpoint()
+        return len(alive)
+    """
+    assert explore(program(body, setup), runs=1).verdict == "passed"
+
+
+def test_an_error_whose_text_needs_what_stayed_behind_keeps_its_class():
+    class Wordy(Exception):
+        def __str__(self):
+            return f"locked: {self.args[0].locked()}"
+
+    async def main():
+        raise Wordy(threading.Lock())
+
+    error = explore(main).failure.error
+    assert isinstance(error, Wordy) and str(error) == "locked: False"
+
+
+def test_a_thread_of_the_caller_may_be_printing(source):
+    file = source("print('run')")
+    with file.open("a") as text:
+        text.write(
+            "threading.Thread(target=lambda: [print('tick') for _ in iter(int, 1)], daemon=True)"
+            ".start()\nsys.setswitchinterval(1e-4)\n"
+            "assert {hocket.explore(main).verdict for _ in range(40)} == {'passed'}\nos._exit(0)"
+        )
+    variables = os.environ | {"PYTHONUNBUFFERED": ""}
+    line = [sys.executable, file]
+    subprocess.run(line, env=variables, stdout=subprocess.DEVNULL, check=True, timeout=100)

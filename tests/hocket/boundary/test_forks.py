@@ -70,3 +70,27 @@ def test_a_program_that_depends_on_addresses_is_still_refused():
         return id([object() for _ in range(99)][-1])
 
     assert "behaves differently" in hocket.explore(program, seed=1, out=None).message
+
+
+@pytest.mark.parametrize("held", ["None", "__import__('hashlib').md5()"])
+@pytest.mark.parametrize("drawing", ["numpy.random", "x"])
+def test_forks_do_not_hide_that_numpy_draws(program, drawing, held):
+    setup = f"import numpy; x, held = numpy.random.default_rng(), {held}"
+    main = program(f"held; assert {drawing}.random() < LIMIT[0]", f"{setup}; LIMIT = [2]")
+    assert "because of chance" in hocket.prove(main, out=None).message
+    main.__globals__["LIMIT"][0] = 0.9
+    failure = hocket.explore(main, seed=1, out=None).failure
+    main.__globals__["x"].random(), main.__globals__["numpy"].random.random()
+    assert hocket.replay(failure.details, main).verdict == "failed"
+
+
+def test_state_that_only_shows_as_a_difference_gives_no_proof_and_no_trace():
+    kept, key = pytest.Stash(), pytest.StashKey()  # Hocket does not look into pytest's objects.
+
+    async def program(fails=False):
+        kept[key] = kept.get(key, 0) + 1
+        assert not (fails and hocket.choose([0, 1]))
+        return kept[key]
+
+    assert hocket.prove(program, out=None).verdict == "incomplete"
+    assert "behaves differently" in hocket.explore(partial(program, True), out=None).message

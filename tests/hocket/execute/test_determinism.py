@@ -66,7 +66,7 @@ def test_the_global_random_is_seeded_for_each_run():
         ("steps", "at step "),
         ("value", ", and the next returned"),
         ("line", "in one run, and"),
-        ("failure", "one run"),
+        ("failure", "AssertionError"),
     ],
 )
 def test_a_program_that_differs_under_one_schedule_is_refused(varies, difference):

@@ -124,3 +124,26 @@ def test_a_real_folder_that_is_called_tmp_path_is_not_emptied(project):
     """)
     project.run().assert_outcomes(passed=1)
     assert (project.path / "work/precious").exists()
+
+
+def test_a_later_test_sees_what_one_left_with_pytest(project):
+    project.write("""
+        async def test_first(pytestconfig):
+            pytestconfig.left = 1
+
+        def test_later(pytestconfig):
+            assert pytestconfig.left
+    """)
+    project.run("--hocket-all").assert_outcomes(passed=2)
+
+
+def test_a_failing_input_is_listed_once(project):
+    project.write("""
+        from hypothesis import given, strategies
+
+        @pytest.mark.hocket(runs=2)
+        @given(strategies.integers(0, 50))
+        async def test_it(number):
+            assert number < 9
+    """)
+    assert project.run().stdout.str().count("  test_it.py::test_it: ") == 1

@@ -99,6 +99,16 @@ PLACES = {
     "patched class": ("import json; old = json.JSONEncoder.default", "json.JSONEncoder.default is old", "json.JSONEncoder.default = None"),
     "builtin": ("import builtins", "not hasattr(builtins, 'left')", "builtins.left = 1"),
     "redirection": ("", "not isinstance(sys.stderr, io.StringIO)", "contextlib.redirect_stderr(io.StringIO()).__enter__()"),
+    "table of a module": ("import mimetypes", "'.left' not in mimetypes.types_map", "mimetypes.types_map['.left'] = ''"),
+    "arguments": ("", "'left' not in sys.argv", "sys.argv.append('left')"),
+    "modules": ("", "'left' not in sys.modules", "sys.modules['left'] = sys"),
+    "limit": ("import csv", "csv.field_size_limit() != 7", "csv.field_size_limit(7)"),
+    "decimals": ("import decimal", "decimal.DefaultContext.prec != 7", "decimal.DefaultContext.prec = 7"),
+    "thread": ("", "not hasattr(threading.current_thread(), 'left')", "threading.current_thread().left = 1"),
+    "type": ("class A: pass\nclass B: pass\nx = A()", "type(x) is A", "x.__class__ = B"),
+    "subclasses": ("class A: pass", "not A.__subclasses__()", "type('B', (A,), {})"),
+    "object array": ("import numpy; x = numpy.array([[], 1], object)", "not x[0]", "x[0].append(1)"),
+    "shape": ("import numpy; x = numpy.zeros(4)", "x.shape == (4,)", "x.resize(2, 2, refcheck=False)"),
     "generator": ("x = (n for n in range(9))", "not x.gi_suspended", "next(x)"),
     "dict iterator": ("x = iter(dict(a=1, b=2))", "x.__length_hint__() == 2", "next(x)"),
     "hash": ("import hashlib; x = hashlib.md5(); old = x.digest()", "x.digest() == old", "x.update(b'a')"),
@@ -114,7 +124,8 @@ PLACES = {
 FORKED = {
     *("warm cache", "count", "cycle", "exhausted", "range", "bytes", "database", "generator"),
     *("dict iterator", "hash", "position", "descriptor", "mapping", "logger", "import path"),
-    *("setting", "evicted"),
+    *("setting", "evicted", "modules", "limit", "decimals", "thread", "type", "subclasses"),
+    *("object array", "shape"),
 }
 
 
@@ -124,6 +135,7 @@ def test_a_change_reaches_neither_the_next_run_nor_the_caller(write, place):
     subject = write(subject=PROGRAM.format(setup=setup, fresh=fresh, change=change))
     result = explore(subject.main)
     assert result.verdict == "passed", result.report()
+    assert ("differed" in result.message) == (place == "descriptor")  # The rest are seen.
     assert result.forked == (place in FORKED)
     assert subject.is_fresh()
 

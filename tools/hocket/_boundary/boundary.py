@@ -37,6 +37,7 @@ class Boundary:
         self.temporary = os.path.join(self.folder, "tmp")
         self._emptied = [self.temporary, *filter(None, [scratch])]
         self.rules = Rules([self.folder, *self._emptied], allowed)
+        self.has_copies = False  # Whether runs use copies of what the caller has open.
         self.flags = Flags()
         self.touch()
         self.unconfined = "the search has no process of its own"  # Empty if the kernel enforces.
@@ -85,7 +86,7 @@ class Boundary:
             assert Family.caller is not None
             own = {Family.caller.descriptor, *handover.descriptors}
             self.descriptors = Descriptors(set(descriptors) - own, self.rules, self.folder)
-            inherited.make_mappings_private(self.rules)
+            self.has_copies = inherited.make_mappings_private(self.rules)
             signal.set_wakeup_fd(-1)
             self._keep_the_last_stack()
             warnings.forward()

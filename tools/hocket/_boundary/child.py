@@ -4,6 +4,8 @@ import _socket
 import _thread
 import ctypes
 import gc
+import io
+import logging
 import os
 import pickle
 import select
@@ -209,6 +211,7 @@ def _be_the_child(
         if Family.caller is None:
             Family.caller = far
             ctrl_c.listen_in_the_child()
+            _unlock([*streams, *(vars(it).get("stream") for it in log_handlers())])
         measurements.forget()
         value = error = None
         try:
@@ -237,6 +240,18 @@ def end_with(parent: int) -> None:
         _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if getppid() != parent:
         _exit(1)
+
+
+def log_handlers() -> list[logging.Handler]:
+    return [it for reference in vars(logging)["_handlerList"] if (it := reference()) is not None]
+
+
+def _unlock(streams: list[Any]) -> None:
+    """Another thread may have been writing as this one forked. Its lock would be held for good."""
+    for stream in streams:
+        with suppress(ValueError):  # It is closed.
+            if isinstance(stream, io.TextIOWrapper) and type(stream.buffer) is io.BufferedWriter:
+                io.BufferedWriter.__init__(stream.buffer, stream.buffer.raw)
 
 
 def _flush(streams: tuple[Any, ...]) -> None:

@@ -99,6 +99,7 @@ class _Frame(NamedTuple):
 class _Error(NamedTuple):
     kind: type[BaseException]
     text: str
+    pickled: bytes  # In its class's own way, if it has one.
     arguments: list[_Value]
     attributes: dict[str, _Value]
     frames: list[_Frame]
@@ -133,6 +134,7 @@ def _describe_all(root: BaseException) -> list[_Error]:
             _Error(
                 type(error),
                 render(error, str),
+                _in_its_own_way(error),
                 list(map(_Value.of, arguments)),
                 {name: _Value.of(it) for name, it in _attributes(error).items() if it is not error},
                 _frames(error.__traceback__),
@@ -140,6 +142,13 @@ def _describe_all(root: BaseException) -> list[_Error]:
             )
         )
     return described
+
+
+def _in_its_own_way(error: BaseException) -> bytes:
+    with suppress(Exception):
+        if type(error).__reduce__ is not _built_in(type(error)).__reduce__:
+            return pickle.dumps(error)
+    return b""
 
 
 def _built_in(kind: type) -> Any:
@@ -216,17 +225,26 @@ def _rebuild(described: list[_Error]) -> BaseException:
 
 def _new_error(error: _Error, members: list[BaseException]) -> BaseException:
     arguments = [it.load() for it in error.arguments] + [members] * bool(members)
-    base = _built_in(error.kind)
-    try:
-        copy: BaseException = base.__new__(error.kind, *arguments)
+    base, kind = _built_in(error.kind), error.kind
+
+    def of_kind(kind: type) -> BaseException:
+        copy: BaseException = base.__new__(kind, *arguments)
         base.__init__(copy, *arguments)
         for name, value in error.attributes.items():
             BaseException.__setattr__(copy, name, value.load())
         str(copy)
-    except Exception:  # It has state in C, or its text needs what stayed in the child.
-        kind = _stand_in(error.kind.__module__, error.kind.__qualname__, (Exception,))
-        copy = kind(error.text)
-    return copy
+        return copy
+
+    with suppress(Exception):
+        return of_kind(kind)
+    with suppress(Exception):  # It has state in C.
+        loaded: BaseException = _Cautious(io.BytesIO(error.pickled)).load()
+        return loaded
+    text = {"__str__": lambda _: error.text}
+    with suppress(Exception):  # Its text needs what stayed in the child.
+        return of_kind(_stand_in(kind.__module__, kind.__qualname__, (kind,), **text))
+    plain: BaseException = _stand_in(kind.__module__, kind.__qualname__, (Exception,))(error.text)
+    return plain
 
 
 def _new_entry(frame: _Frame, inner: TracebackType | None) -> TracebackType:
@@ -267,9 +285,9 @@ def _find_class(address: int, module: str, name: str, bases: tuple[type, ...]) -
     return _stand_in(module, name, tuple(it for it in bases if issubclass(it, BaseException)))
 
 
-def _stand_in(module: str, name: str, bases: tuple[type, ...]) -> type:
-    """For a class that a run made."""
-    names = {"__module__": module, "__qualname__": name}
+def _stand_in(module: str, name: str, bases: tuple[type, ...], **more: object) -> type:
+    """For a class that a run made, or that cannot be used as it is."""
+    names = {"__module__": module, "__qualname__": name, **more}
     try:
         return type(name.rpartition(".")[2], bases, names)
     except TypeError:

@@ -1,7 +1,6 @@
 """What a forked child shares with its parent, and so must give up: descriptors and mapped files."""
 
 import ctypes
-import logging
 import os
 import re
 import stat
@@ -10,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hocket._boundary.child import libc
+from hocket._boundary.child import libc, log_handlers
 from hocket._boundary.rules import Identity, Rules, identity
 
 _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
@@ -37,10 +36,6 @@ def open_descriptors() -> list[int]:
         return list(map(int, os.listdir(_DESCRIPTORS)))
     except OSError:
         return list(range(256))
-
-
-def log_handlers() -> list[logging.Handler]:
-    return [it for reference in vars(logging)["_handlerList"] if (it := reference()) is not None]
 
 
 def outputs(more: Iterable[int]) -> set[Identity]:
@@ -150,19 +145,22 @@ def _is_readers_index(name: str) -> bool:
     return name.endswith("-shm") and os.path.exists(f"{name.removesuffix('shm')}wal")
 
 
-def make_mappings_private(rules: Rules) -> None:
-    """A store to a shared mapping changes its file with no system call."""
+def make_mappings_private(rules: Rules) -> bool:
+    """A store to a shared one changes its file with no system call. Returns whether any was."""
     try:
         with open("/proc/self/maps", "rb", buffering=0) as file:
             maps = file.read()
     except OSError:
-        return
+        return False
+    was_shared = False
     for found in _SHARED_AND_WRITABLE.finditer(maps) if b" rw-s " in maps else ():
         start, end, offset = (int(number, 16) for number in found.groups()[:3])
         name = os.fsdecode(found[5])
         # libffi may write its code through one mapping, and run it through another.
         if not (_is_readers_index(name) or "libffi" in name or rules.allows(name)):
             _make_private(start, end - start, name, int(found[4]), offset)
+            was_shared = True
+    return was_shared
 
 
 def _make_private(start: int, length: int, name: str, inode: int, offset: int) -> None:

@@ -8,8 +8,7 @@ from functools import partial
 from types import BuiltinMethodType
 from typing import Any
 
-from hocket._boundary.child import Service, ask
-from hocket._boundary.inherited import log_handlers
+from hocket._boundary.child import Service, ask, log_handlers
 
 _MOST_WARNINGS = 1_000
 

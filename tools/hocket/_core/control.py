@@ -30,7 +30,7 @@ class Control:
 
     findings = (
         *("assumes", "refusal", "stopped", "runs"),
-        *("looked_at", "files_read", "databases_read", "clock_stood_still"),
+        *("looked_at", "files_read", "databases_read", "clock_stood_still", "has_collected"),
     )
 
     def __init__(
@@ -48,7 +48,7 @@ class Control:
         self.model = model
         self.faulty = [part for part in world if part.fault in self.faults]
         self.starts = [part.start for part in world if type(part).start is not Part.start]
-        self.watchdog = Watchdog(step_seconds)
+        self.watchdog = Watchdog(step_seconds, self._note_a_collection if model.collects else None)
         self.assumes: dict[str, Assumption] = {}
         self.refusal: Refused | None = None
         self.refused = threading.Event()
@@ -58,6 +58,7 @@ class Control:
         self.looked_at: set[str] = set()  # Details that count in a state only once some run has.
         self.files_read: set[str] = set()
         self.databases_read: set[str] = set()
+        self.has_collected = False  # Whether garbage was collected in the middle of some run.
         self.clock_stood_still = False  # Whether a program read the same time twice.
 
     def refuse(self, what: str) -> Refused:
@@ -87,6 +88,9 @@ class Control:
             raise stopped
         if self.refusal is not None:
             raise self.refusal
+
+    def _note_a_collection(self) -> None:
+        self.has_collected = True
 
     def _on_signal(self, handler: Function, *arguments: object) -> None:
         """What a handler raises is not the program's failure, even if the program catches it."""

@@ -26,9 +26,9 @@ def read_status(name: str) -> bytes:
 
 
 class Growth:
-    def __init__(self, current: Callable[[], object]) -> None:
+    def __init__(self, current: Callable[[], object], tell: Callable[[], None] | None) -> None:
         """`current` gives the number of the run in progress, if there is one."""
-        self._current = current
+        self._current, self._tell = current, tell
         self._run: object = None
         self._pages = 0
         self._makes_garbage = False
@@ -39,7 +39,7 @@ class Growth:
         if (run := self._current()) != self._run:
             self.stop()
             self._run, self._pages = run, 0  # Most runs are over before the next glance.
-        elif run is None or gc.isenabled():
+        elif run is None or self._tell is None or gc.isenabled():
             return
         elif self._makes_garbage:
             self._collect()
@@ -64,6 +64,8 @@ class Growth:
     def _judge(self, phase: str, counts: dict[str, int]) -> None:
         if phase == "stop":
             gc.callbacks.remove(self._judge)
+            if counts["collected"] and self._tell is not None:
+                self._tell()
             self._makes_garbage = counts["collected"] >= _FEWEST_OBJECTS
             if not self._makes_garbage and self._current() == self._run:
                 gc.disable()

@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -53,7 +53,8 @@ class Stuck(Refused):
 
 
 class Watchdog:
-    def __init__(self, step_seconds: float) -> None:
+    def __init__(self, step_seconds: float, on_collection: Callable[[], None] | None) -> None:
+        """With no `on_collection`, garbage is never collected during a run."""
         self.step_seconds = step_seconds
         self.deadline = float("inf")
         self.suspect_step: int | None = None  # Known to stick, so not waited for long.
@@ -62,7 +63,7 @@ class Watchdog:
         self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
         self._given_up: tuple[int, int] | None = None
         self._stop = _thread.allocate_lock()
-        self._growth = Growth(lambda: self.run and self.run.number)
+        self._growth = Growth(lambda: self.run and self.run.number, on_collection)
         self._signals = self._unheard = self.spinning = False
 
     def start(self, patches: Patches) -> None:

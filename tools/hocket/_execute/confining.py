@@ -13,7 +13,7 @@ import attrs
 from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
 from hocket._core import check_that_trio_is_not_running, is_installed
 from hocket._data.text import printable
-from hocket._execute.determinism import NotDeterministic, rehearse
+from hocket._execute.determinism import DIFFERED, NotDeterministic, rehearse
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
@@ -24,16 +24,18 @@ from hocket._world.outsiders import Outsiders
 
 T = TypeVar("T")
 
-DIFFERED = "runs in one process differed under one schedule"
-
 _WARM_UP_RUNS = 5
 
 _searches = count()
 _wanted: dict[str, None] = {}  # Modules that a child imported, and that the next should find.
 
 
+class _NoticesCollections(Exception):
+    """Runs differed, perhaps by when their garbage went. Each must then keep all of it."""
+
+
 def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
-    """Returns or raises a copy of what `work` does. It may be started twice.
+    """Returns or raises a copy of what `work` does. It may be started again.
 
     Runs share one child while what they change can be undone exactly. Otherwise, or if they differ
     as though some change had gone unseen, each gets a fork.
@@ -42,14 +44,16 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
     if not CAN_FORK:
         with open_harness(target, settings) as harness:
             return work(harness)
-    if not (reason := settings.forks):
+    while True:
         try:
             return _in_child(target, settings, work)
-        except CannotUndo as change:
-            reason = change.reason
-        except NotDeterministic:
-            reason = DIFFERED
-    return _in_child(target, attrs.evolve(settings, forks=reason), work)
+        except _NoticesCollections:
+            settings = attrs.evolve(settings, model=attrs.evolve(settings.model, collects=False))
+        except (CannotUndo, NotDeterministic) as problem:
+            if settings.forks:
+                raise
+            reason = problem.reason if isinstance(problem, CannotUndo) else DIFFERED
+            settings = attrs.evolve(settings, forks=reason)
 
 
 def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
@@ -59,7 +63,12 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
     def in_the_child() -> tuple[T, list[str]]:
         Outsiders.left_behind, processes.PART.caller = outsiders, caller
         with open_harness(target, settings) as harness:
-            answer = work(harness)
+            try:
+                answer = work(harness)
+            except NotDeterministic:
+                if harness.control.has_collected:
+                    raise _NoticesCollections from None
+                raise
         new, owners = list(sys.modules)[known:], Owners(())
         return answer, [name for name in new if owners.of_module(name) == "machinery"]
 

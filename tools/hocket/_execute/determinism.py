@@ -13,6 +13,8 @@ from hocket._observe.narrator import KEPT_STEPS, Narrator
 from hocket._observe.stops import Stops
 from hocket.strategies.profile import Extents, extents_of
 
+DIFFERED = "runs in one process differed under one schedule"  # A reason for forks.
+
 _SECONDS_FOR_A_LATE_THREAD = 0.5
 
 

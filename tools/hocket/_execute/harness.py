@@ -20,6 +20,7 @@ from hocket._observe.state.leftovers import Leftovers, Stale
 from hocket._world import WORLD
 from hocket._world.databases import detach_connections
 from hocket._world.files import use_temporary_folder
+from hocket._world.numpy_chance import seed_for_each_run
 from hocket.strategies.profile import Extents
 
 if TYPE_CHECKING:
@@ -162,11 +163,16 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     ):
         use_temporary_folder(patches, boundary.temporary)
         leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
-        forks = ""
+        reached, forks = leftovers.reach.objects.values(), ""
+        has_generators = seed_for_each_run(reached, leftovers.reach.names, control)
         if around:
-            has_connections = detach_connections(leftovers.reach.objects.values(), control)
-            forks = settings.forks or leftovers.unseen_changes()
-            forks = forks or "the program shares a connection to SQLite" * has_connections
+            has_connections = detach_connections(reached, control)
+            forks = (
+                settings.forks
+                or "the program shares a connection to SQLite" * has_connections
+                or "the program shares a generator of NumPy's" * has_generators
+                or leftovers.unseen_changes()
+            )
         leftovers.would_last = bool(forks)
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"

@@ -120,7 +120,7 @@ class Settings:
         default=DEFAULT_MAX_STEPS, validator=_whole_number(1, MOST_MAX_STEPS)
     )
     step_seconds: float = attrs.field(default=DEFAULT_STEP_SECONDS, validator=_check_seconds)
-    model: Model = attrs.field(default=Model(), converter=_from_now)
+    model: Model = attrs.field(default=Model(collects=True), converter=_from_now)
     allow: tuple[str, ...] = attrs.field(default=(), converter=_allowed)
     forks: str = ""  # Why each run needs a fork, once that is known.
     keep_going: bool = False

@@ -51,6 +51,7 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
     target, settings = harness.target, harness.settings
     # Left out unless it matters, so that one seed gives one file.
     date = settings.model.wall_clock if "date" in harness.control.assumes else 0.0
+    collects = harness.control.has_collected
     return Trace(
         target=target.name,
         reference=target.reference,
@@ -60,7 +61,7 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
         faults=list(settings.faults),
         seed=settings.seed,
         random_seed=recording.random_seed,
-        model=attrs.evolve(settings.model, monotonic=0.0, wall_clock=date),
+        model=attrs.evolve(settings.model, monotonic=0.0, wall_clock=date, collects=collects),
         story=story,
     )
 

@@ -117,6 +117,7 @@ def _replay(
         assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
         forked=bool(harness.forks),
+        has_copies=harness.control.boundary.has_copies,
     )
 
 

@@ -17,6 +17,10 @@ EXIT_CODES: dict[Verdict, int] = {
 }  # fmt: skip
 
 
+def _internal() -> Any:
+    return attrs.field(default=False, repr=False, metadata={"internal": True})
+
+
 @attrs.frozen(kw_only=True)
 class Result:
     """What `explore`, `prove` or `replay` found. Check `verdict`, and print `report()`."""
@@ -39,10 +43,11 @@ class Result:
     assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
     passing_trace: Path | None = None
     interrupted: bool = False
-    stuck: bool = attrs.field(default=False, repr=False)  # Refused for a step that did not end.
-    crashed: bool = attrs.field(default=False, repr=False)  # Refused as it ended its process.
-    would_last: bool = attrs.field(default=False, repr=False)  # Whether runs changed older state.
-    forked: bool = attrs.field(default=False, repr=False)  # Whether each had its own process.
+    stuck: bool = _internal()  # Refused for a step that did not end.
+    crashed: bool = _internal()  # Refused as it ended its process.
+    forked: bool = _internal()  # Each run had its own process.
+    has_copies: bool = _internal()  # Outside the search, a run could change a real file.
+    would_last: bool = _internal()  # Runs were seen to change what is older than they are.
     replayed: Story | None = attrs.field(default=None, repr=False)  # Set by `replay`.
 
     @property
@@ -63,8 +68,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         failures = [failure.to_json(self.runs - self.repeats) for failure in self.failures]
-        private = attrs.filters.exclude("replayed", "stuck", "crashed", "would_last", "forked")
-        data = attrs.asdict(self, recurse=False, filter=private)
+        data = attrs.asdict(self, recurse=False, filter=lambda field, _: not field.metadata)
+        del data["replayed"]
         data["seconds"] = round(self.seconds, 6)
         data["passing_trace"] = self.passing_trace and str(self.passing_trace)
         first = failures[0] if failures else None

@@ -15,13 +15,16 @@ from hocket._boundary import CAN_FORK, Crashed, Service, ask
 from hocket._core import OutOfTime, Stuck
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
+from hocket._data.model import Assumption
 from hocket._data.text import count
-from hocket._execute.confining import DIFFERED, confined
+from hocket._execute.confining import confined
 from hocket._execute.determinism import (
+    DIFFERED,
     NotDeterministic,
     check_repeats,
     check_twice,
     checked_story,
+    not_deterministic,
     rehearse,
 )
 from hocket._execute.following import Diverged, follow
@@ -143,6 +146,9 @@ class Search:
     def result(self) -> Result:
         harness, tally = self.harness, self.tally
         passing_trace, interrupted = None, False
+        if harness.forks == DIFFERED:  # The cause may as well be a generator that C code seeded.
+            text = "hidden state: what made runs in one process differ is the same in any other"
+            harness.control.assumes["hidden state"] = Assumption(text, "gap")
         try:
             verdict = self._verdict()
             harness.leftovers.confirm()
@@ -155,6 +161,9 @@ class Search:
             self.notes.append(
                 "Stopped by Ctrl-C." + ("" if tally.failures else f" {self.covered()}")
             )
+        if tally.failures and harness.forks == DIFFERED:  # Its trace might replay nowhere else.
+            first = next(iter(tally.failures.values())).first
+            raise not_deterministic(f"only a fork for each run has it fail with {first.message}")
         failures = [
             self._diagnose(found, not interrupted and rank < _MOST_SHRUNK_FAILURES)
             for rank, found in enumerate(tally.failures.values())
@@ -187,6 +196,7 @@ class Search:
             interrupted=interrupted,
             would_last=harness.leftovers.would_last,
             forked=bool(harness.forks),
+            has_copies=harness.control.boundary.has_copies,
         )
 
     def _check_a_pass(self) -> Path | None:
@@ -263,7 +273,8 @@ def _confirm(target: Target, settings: Settings, result: Result) -> None:
     several = "there are several failures" if len(result.failures) > 1 else ""
     try:
         if result.failures:
-            confined(target, attrs.evolve(settings, forks=several), repeat)
+            model = attrs.evolve(settings.model, collects=result.failures[0].details.model.collects)
+            confined(target, attrs.evolve(settings, forks=several, model=model), repeat)
     except NotDeterministic:
         for failure in result.failures:
             if failure.trace is not None:

@@ -19,7 +19,7 @@ _Twister: Any = random.Random.__base__
 _seed, _getstate, _setstate = _Twister.seed, _Twister.getstate, _Twister.setstate
 _GLOBAL: Any = getattr(random.random, "__self__", None)
 _MOST_TWISTS = 8
-_ONE_STREAM = "each run has one stream of random numbers, where hocket.choose would cover them all"
+ONE_STREAM = "each run has one stream of random numbers, where hocket.choose would cover them all"
 
 
 class PrivateRandom(random.Random):
@@ -54,7 +54,7 @@ class _Streams:
                 random.Random.seed(generator, self._next_seed("older than the run"))
                 self.by_chance[id(generator)] = True
         if drawing and self.by_chance[id(generator)]:
-            self.run.assume("chance", _ONE_STREAM, "gap")
+            self.run.assume("chance", ONE_STREAM, "gap")
 
     def seed(self, generator: Any, value: object) -> None:
         if id(generator) not in self.by_chance:
@@ -69,7 +69,7 @@ class _Streams:
             self.by_chance[id(generator)] = True
 
     def bytes(self, count: int) -> bytes:
-        self.run.assume("chance", _ONE_STREAM, "gap")
+        self.run.assume("chance", ONE_STREAM, "gap")
         self._bytes = self._bytes or PrivateRandom(2**32 + self.run.random_seed)
         return self._bytes.randbytes(count)
 

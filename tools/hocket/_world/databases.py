@@ -89,6 +89,7 @@ def _detach(connection: Any, control: Control, writable: set[str]) -> None:
         cursor.execute("pragma query_only = true")
     PART.held.setdefault(real, []).append(_Held(connection, bytes(image)))
     control.databases_read.add(real)
+    boundary.has_copies = True
 
 
 def _connecting(original: Function) -> Function:

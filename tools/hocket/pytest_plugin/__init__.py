@@ -133,8 +133,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         del item.stash[_FUNCTION]
         case.run_as_usual()
     elif case is not None and case.owes_its_effects:
+        function = item.stash[_FUNCTION]
         del item.stash[_FUNCTION]
         case.leave_its_effects()
+        item.stash[_FUNCTION] = function  # For a second round.
     return None
 
 

@@ -233,7 +233,12 @@ class Case:
     def _for_the_debugger(self, target: Target, result: Result) -> Result:
         """`--pdb` needs real frames. The boundary has shown this run to be harmless."""
         failure = result.failure
-        if failure and failure.error and self.item.config.getoption("usepdb") and not result.forked:
+        if (
+            failure
+            and failure.error
+            and self.item.config.getoption("usepdb")
+            and not result.has_copies
+        ):
             with (
                 self._showing_output(),
                 suppress(Diverged, Refused),
@@ -261,7 +266,9 @@ class Case:
                 self._give_up_if_due(result)
             self.raise_failure(result)
         is_first = self._may_give_up and not self._is_a_second_round
-        self.owes_its_effects |= is_first and result.would_last
+        self.owes_its_effects |= is_first and (
+            result.would_last or self.supply.reaches_pytest(self.function)
+        )
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
         text = " ".join([effort, *result.message.splitlines()])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
@@ -315,6 +322,7 @@ class Case:
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
         text = "\n".join(filter(None, lines))
+        summary.forget(self.item)  # Under @given, each example that fails comes this way.
         if failure is not None and result is self._doubted:
             summary.failure(self.item, "hocket_always", shorten(failure.message, 80))
         elif failure is not None:

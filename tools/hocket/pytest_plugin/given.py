@@ -69,7 +69,9 @@ class _Example(Program):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._data = current_build_context().data
+        self._events = dict(self._data.events)
         self._observe = Service(self._data.target_observations.update)
+        self._count = Service(self._data.events.update)
 
     def begin_run(self) -> None:
         super().begin_run()
@@ -79,6 +81,9 @@ class _Example(Program):
     def end_run(self) -> None:
         if observations := self._data.target_observations:
             self._observe(dict(observations))
+        if self._data.events != self._events:
+            self._events = dict(self._data.events)
+            self._count(self._events)
         if len(self._data.choices) != self._drawn:
             self.escape(_Stop(Result(target="", verdict="refused", message=_DRAWS_WHILE_RUNNING)))
 

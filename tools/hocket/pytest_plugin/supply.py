@@ -9,11 +9,15 @@ import outcome
 import pytest
 
 from hocket._core import Patches
+from hocket._observe.state.reach import names_in
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import Leftovers
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
+
+_LASTING_FIXTURES = {"pytestconfig", "cache", "record_testsuite_property", "getbasetemp"}
+_ON_A_REQUEST = {"config", "session", "node"}
 
 
 class Wanted(BaseException):
@@ -63,6 +67,13 @@ class Supply:
         if self.instance is not None:
             shared["self"] = self.instance
         return shared | getattr(getattr(self.item, "callspec", None), "params", {})
+
+    def reaches_pytest(self, function: object) -> bool:
+        """Whether it may change pytest's own lasting objects, into which no search looks."""
+        functions = [function, *(it.function for _, it in self._own if isinstance(it, Recipe))]
+        codes = [it.__code__ for it in functions if hasattr(it, "__code__")]
+        names = set(self.item.fixturenames).union(*map(names_in, codes))
+        return bool(names & _LASTING_FIXTURES or ("request" in names and names & _ON_A_REQUEST))
 
     def look_up(self, request: pytest.FixtureRequest, name: str) -> object:
         found = self._looked_up.get((request, name))

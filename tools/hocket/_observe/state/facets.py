@@ -251,9 +251,15 @@ def _suspended(frame_name: str) -> Facet:
 def _read_buffer(it: Any) -> Contents:
     try:
         with memoryview(it) as view:
-            return (b"" if view.readonly or "O" in view.format else view.tobytes(),)
+            return (b"" if view.readonly else view.tobytes(), view.shape, view.format)
     except (TypeError, ValueError, BufferError):
-        return (b"",)
+        return (b"", (), "")
+
+
+def hides_its_items(buffer: Any) -> bool:
+    """As an array of objects does, or one whose type no buffer can describe."""
+    form = _read_buffer(buffer)[2]
+    return not form or "O" in form
 
 
 def _write_bytes(it: bytearray, contents: Contents) -> None:
@@ -293,7 +299,7 @@ INSTANCE_DICT = _attributes(lambda it: object.__getattribute__(it, "__dict__"))
 GLOBALS = Facet(lambda names: (*names, *names.values()), _write_globals, _dotted)
 CLASS = Facet(_read_class, _write_class, _dotted)
 ITERATOR = Facet(_read_struct, measured=1)
-BUFFER = Facet(_read_buffer, measured=1)
+BUFFER = Facet(_read_buffer, measured=3)
 CACHE = Facet(_read_cache, _write_cache, measured=1)
 
 BUILT_IN: dict[type, tuple[Facet, ...]] = {
@@ -333,7 +339,7 @@ BUILT_IN: dict[type, tuple[Facet, ...]] = {
     _RLOCK: (Facet(_depth, _write_depth, measured=1),),
     threading.local: (_attributes(lambda it: threading.local.__getattribute__(it, "__dict__")),),
     SimpleQueue: (Facet(lambda it: _write_queue(it, _drain(it)), _write_queue, _indexed),),
-    bytearray: (Facet(_read_buffer, _write_bytes, measured=1),),
+    bytearray: (Facet(_read_buffer, _write_bytes, measured=3),),
     io.StringIO: (_text_in_memory(io.StringIO),),
     io.BytesIO: (_text_in_memory(io.BytesIO),),
     **dict.fromkeys([io.TextIOWrapper, io.BufferedReader, io.BufferedRandom], (_POSITION,)),

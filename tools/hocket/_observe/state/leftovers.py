@@ -37,6 +37,7 @@ _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
 # What these change is looked at, and most often they put it back themselves.
 _SELF_UNDOING = frozenset({"catch_warnings", "simplefilter", "filterwarnings", "resetwarnings"})
+_IN_NO_FACET = frozenset({"__class__", "__code__", "__bases__"})
 _IN_NO_STATE = {process.MODULE, process.CLASS, process.SETTINGS}  # `States` looks for itself.
 
 
@@ -101,6 +102,13 @@ class Leftovers:
         name = setter_among(held, mentioned, _SELF_UNDOING)
         if name and (name := setter_among(held, attributes_in(codes), _SELF_UNDOING)):
             return f"the program calls {name}"
+        if "__subclasses__" in mentioned:  # Which lists the classes of earlier runs too.
+            return "the program calls __subclasses__"
+        if "modules" in mentioned and any(it is sys or it is sys.modules for it in held):
+            return "the program uses sys.modules"
+        if stored := mentioned & _IN_NO_FACET:
+            for name in sorted(stored & attributes_in(codes, {"STORE_ATTR"})):
+                return f"the program assigns to {name}"
         return ""
 
     def economise(self, small: int) -> None:
@@ -220,13 +228,13 @@ class Leftovers:
         So does what a library's import changes elsewhere. But if the program's own does, say by
         registering a plugin, every run must import it again.
         """
-        if active.run is None and not self._importing_ahead:
-            return load(spec)
         if self._loaded is not None:
             self._loaded.append(spec.name)
             return load(spec)
+        is_ours = active.run is None and not self._importing_ahead  # It too may add a logger.
         with uncontrolled():
             watched = [*self._always, *self._seldom]
+            watched = [it for it in watched if it.facet in process.FACETS or not is_ours]
             before = {(id(it.batch), it.position): it.now() for it in changes(watched)}
         loaded = self._loaded = [spec.name]
         touched = self._boundary.touched
@@ -244,7 +252,8 @@ class Leftovers:
                 ]
                 for it in effects:
                     it.accept(since=before.get((id(it.batch), it.position)))
-                self._adopt(loaded, effects, self._boundary.touched != touched)
+                if not is_ours:
+                    self._adopt(loaded, effects, self._boundary.touched != touched)
 
     def _adopt(self, names: list[str], effects: list[Saved], made_files: bool) -> None:
         loaded = {name: sys.modules[name] for name in names if name in sys.modules}

@@ -1,9 +1,12 @@
 """What the standard library and Trio keep for the whole process, where the walker does not go."""
 
+import logging
 import os
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import copy_context
 from types import ModuleType
 from typing import Any
 
@@ -51,13 +54,31 @@ def _write_environment(variables: dict[bytes, bytes], contents: Contents) -> Non
 
 
 def _read_settings(_: object) -> Contents:
-    return ((*sys.path,), (*sys.meta_path,), (*warnings.filters,), (*configured_loggers(),))
+    decimal = sys.modules.get("decimal")
+    contexts = (*copy_context().values(), decimal.DefaultContext) if decimal else ()
+    return (
+        *((*sys.path,), (*sys.meta_path,), (*warnings.filters,), (*configured_loggers(),)),
+        [(it.level, it.formatter, *it.filters) for it in _handlers()],
+        [repr(it) for it in contexts if type(it).__module__ == "decimal"],
+        (*vars(threading.main_thread()), threading.main_thread().name),
+    )
+
+
+def _handlers() -> Iterator[logging.Handler]:
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        yield from getattr(logger, "handlers", ())
 
 
 MODULE = _shallow(lambda names: names, dict.__setitem__, dict.__delitem__)
 CLASS = _shallow(vars, type.__setattr__, type.__delattr__)
 ENVIRONMENT = Facet(lambda variables: (variables.copy(),), _write_environment, measured=1)
-SETTINGS = Facet(_read_settings, measured=4)
+SETTINGS = Facet(_read_settings, measured=7)
+
+# These are among the settings, or change with every import or traceback.
+KEPT_BY_PYTHON = {
+    *(("sys", name) for name in ("modules", "path", "meta_path", "path_importer_cache")),
+    *(("warnings", "filters"), ("linecache", "cache")),
+}
 
 FACETS = (MODULE, CLASS, ENVIRONMENT, SETTINGS)
 VARIABLES: dict[bytes, bytes] = vars(os.environ)["_data"]

@@ -137,6 +137,8 @@ class Reach:
             is_code = hasattr(kind, "__get__") or "__call__" in dir(kind)
             if not (shape.is_seen or self._in_libraries or is_code):
                 self.unseen.update(kind.__name__ for it in objects if id(it) not in self._declared)
+            if facets.BUFFER in shape.facets and not self._in_libraries:
+                self.unseen.update(kind.__name__ for it in objects if facets.hides_its_items(it))
             if issubclass(kind, _BUFFERED):
                 self.files += objects
             if kind is FunctionType:
@@ -244,6 +246,10 @@ class Reach:
                 self._glance_at(vars(it))
             elif issubclass(type(it), type) and can_change(it):
                 self._glance_at(it)
+            elif type(it) in (dict, list, set) and id(it) not in self._glanced_at:
+                self._glanced_at.add(id(it))
+                if (names.get("__name__"), name) not in process.KEPT_BY_PYTHON and name[:1] != "_":
+                    self._save(facets.BUILT_IN[type(it)][0], [it], of_library=True)
 
     def _enter(self, prefix: str, names: Mapping[str, Any], of_library: bool) -> None:
         self._namespaces.append((prefix, names, of_library))

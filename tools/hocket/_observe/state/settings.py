@@ -10,9 +10,9 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 _SETTER = re.compile(
     r"(set|reset|add|register|unregister|install|enable|disable|clear)(_\w+|[A-Z]\w+)?"
     r"|(set|reset)(?!attr|item)\w+|\w*(filter|filterwarnings|Config)"
-    r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|catch_warnings"
+    r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|pickle|\w+_limit|catch_warnings"
 )
-_BY_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+_LOADING = frozenset({"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"})
 _PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
 
 
@@ -38,12 +38,12 @@ def setter_among(held: Iterable[object], mentioned: Set[str], but: Set[str] = fr
     return min(calls, default="")
 
 
-def attributes_in(codes: list[CodeType]) -> set[str]:
+def attributes_in(codes: list[CodeType], operations: Set[str] = _LOADING) -> set[str]:
     """Unlike a code's names, these leave out `signal` in `signal.SIGINT`."""
     found = set()
     for code in codes:
-        found |= attributes_in([it for it in code.co_consts if type(it) is CodeType])
-        found |= {it.argval for it in dis.get_instructions(code) if it.opname in _BY_ATTRIBUTE}
+        found |= attributes_in([it for it in code.co_consts if type(it) is CodeType], operations)
+        found |= {it.argval for it in dis.get_instructions(code) if it.opname in operations}
     return found
 
 
