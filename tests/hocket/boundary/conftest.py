@@ -28,6 +28,7 @@ def real(tmp_path, monkeypatch):
     """The working folder, whose files stand for a user's."""
     (folder := tmp_path / "real").mkdir()
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A command that is killed leaves a folder there.
     return folder
 
 

@@ -197,6 +197,7 @@ def test_no_worker_outlives_the_search(tmp_path, how):
     with subprocess.Popen(
         [sys.executable, *command.split()],
         cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
         stdout=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

@@ -143,6 +143,8 @@ def _explore(scenarios: Sequence[Scenario], runs: int, seed: int) -> Fate:
             # A livelock is a state that recurred. A run that is merely long is `incomplete`.
             by = failure.name if failure.kind == "invariant" else failure.kind
             return Fate("killed", scenario.name, by)
+        if result.crashed:  # As at its limit of CPU time.
+            return Fate("timeout")
         if result.verdict != "passed":
             fate = Fate("timeout", scenario.name, result.verdict)
     return fate

@@ -12,9 +12,10 @@ from typing import ClassVar, Self, TypeVar
 
 from hocket._boundary import inherited, output
 from hocket._boundary.child import Crashed, Family, ask, in_child
+from hocket._boundary.flags import DENIED, Flags
+from hocket._boundary.handover import Handover
 from hocket._boundary.inherited import Descriptors
 from hocket._boundary.rules import Rules
-from hocket._boundary.supervisor import DENIED, Flags, Handover
 from hocket._data.errors import Refused
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class Boundary:
     """Use as a context manager, which removes its folder."""
 
     around: ClassVar["Boundary | None"] = None  # The one that this process is the child of.
-    denial_signal = DENIED  # Tells the child to `take_denial`.
+    denial_signal = DENIED
 
     def __init__(self, allowed: Iterable[str] = (), scratch: str | None = None) -> None:
         """`scratch` is a folder that the search is given, empty, and that outlasts it."""

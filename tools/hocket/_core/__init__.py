@@ -2,7 +2,12 @@
 
 from hocket._core.active import active, uncontrolled
 from hocket._core.baton import Baton
-from hocket._core.control import Control, check_that_trio_is_not_running, take_control
+from hocket._core.control import (
+    Control,
+    check_that_trio_is_not_running,
+    one_search_at_a_time,
+    take_control,
+)
 from hocket._core.dropping import drop_tasks
 from hocket._core.ending import Ending, error_text, first_cause
 from hocket._core.holdings import ONE_IN_A_RUN, CancelReason, MemoryChannelState, holdings, time_of

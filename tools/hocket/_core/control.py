@@ -20,7 +20,7 @@ from hocket._core.watchdog import Interrupt, Watchdog
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Model
 
-_one_search_at_a_time = threading.RLock()
+one_search_at_a_time = threading.RLock()
 # Ctrl-C, and the signals by which pytest-timeout and its like end a test.
 _STOPPING = [sent for sent in signal.Signals if sent.name in ("SIGINT", "SIGALRM", "SIGTERM")]
 
@@ -113,7 +113,7 @@ def check_that_trio_is_not_running() -> None:
 @contextmanager
 def take_control(control: Control) -> Iterator[None]:
     check_that_trio_is_not_running()
-    with _one_search_at_a_time, Patches() as patches:
+    with one_search_at_a_time, Patches() as patches:
         control.watchdog.start(patches)
         for sent in _STOPPING if threading.current_thread() is threading.main_thread() else ():
             if callable(handler := signal.getsignal(sent)):

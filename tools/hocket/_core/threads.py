@@ -79,9 +79,6 @@ class ThreadStrand(Strand):
     def dropped(self) -> None:
         """Called on Trio's thread, once this one and the rest of its host have crashed."""
 
-    def unblock(self) -> None:
-        """Called on Trio's thread, if this one is stuck outside Python."""
-
     def action(self) -> None:
         self.threads.step(self)
 
@@ -336,7 +333,6 @@ class Threads:
         strand.interrupts += 1
         if self._run.control.watchdog.spinning:  # Left pending, it hangs tracing in Python 3.11.
             raise_in(strand.ident, Interrupt)
-        strand.unblock()
         strand.lost = strand.baton.await_return(False) != RETURNED
         if strand.lost:  # Should it come back, it must not act for a run that is over.
             strand.membership.update(run=None, thread=None)

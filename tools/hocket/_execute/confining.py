@@ -11,7 +11,7 @@ from typing import TypeVar
 import attrs
 
 from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
-from hocket._core import check_that_trio_is_not_running, is_installed
+from hocket._core import check_that_trio_is_not_running, is_installed, one_search_at_a_time
 from hocket._data.text import printable
 from hocket._execute.determinism import DIFFERED, NotDeterministic, rehearse
 from hocket._execute.harness import Harness, open_harness
@@ -46,7 +46,8 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
             return work(harness)
     while True:
         try:
-            return _in_child(target, settings, work)
+            with one_search_at_a_time:
+                return _in_child(target, settings, work)
         except _NoticesCollections:
             settings = attrs.evolve(settings, model=attrs.evolve(settings.model, collects=False))
         except (CannotUndo, NotDeterministic) as problem:

@@ -17,6 +17,8 @@ from hocket._execute.garbage import Collector
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._observe.state.leftovers import Leftovers, Stale
+from hocket._observe.state.reach import Reach
+from hocket._observe.state.unseen import unseen_changes
 from hocket._world import WORLD
 from hocket._world.databases import detach_connections
 from hocket._world.files import use_temporary_folder
@@ -163,16 +165,7 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     ):
         use_temporary_folder(patches, boundary.temporary)
         leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
-        reached, forks = leftovers.reach.objects.values(), ""
-        has_generators = seed_for_each_run(reached, leftovers.reach.names, control)
-        if around:
-            has_connections = detach_connections(reached, control)
-            forks = (
-                settings.forks
-                or "the program shares a connection to SQLite" * has_connections
-                or "the program shares a generator of NumPy's" * has_generators
-                or leftovers.unseen_changes()
-            )
+        forks = _reason_for_forks(leftovers.reach, control, settings.forks)
         leftovers.would_last = bool(forks)
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"
@@ -188,3 +181,15 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         finally:
             with suppress(Stale, Refused):  # No later run can be misled.
                 leftovers.confirm()
+
+
+def _reason_for_forks(reach: Reach, control: Control, known: str) -> str:
+    """Takes over the connections and generators that the program shares, as it looks for them."""
+    has_generators = seed_for_each_run(reach.objects.values(), reach.names, control)
+    if Boundary.around is None:
+        return ""
+    if detach_connections(reach.objects.values(), control):
+        return known or "the program shares a connection to SQLite"
+    if has_generators:
+        return known or "the program shares a generator of NumPy's"
+    return known or unseen_changes(reach)

@@ -19,6 +19,7 @@ from hocket._boundary import (
     REMOVES,
     REPLACES,
     UPDATES,
+    Boundary,
     Effect,
     Forbidden,
     opening,
@@ -82,11 +83,11 @@ def _is_of_a_disarmed_descriptor(error: BaseException) -> bool:
 
 
 def use_temporary_folder(patches: Patches, folder: str) -> None:
-    patches.replace(tempfile, "tempdir", folder)
-    before = os.environ.get("TMPDIR")
-    patches.callback(os.environ.update, {} if before is None else {"TMPDIR": before})
-    patches.callback(os.environ.pop, "TMPDIR", None)
-    os.environ["TMPDIR"] = folder
+    if Boundary.around:
+        tempfile.tempdir = os.environ["TMPDIR"] = folder
+        return
+    usual = vars(tempfile)["_gettempdir"]  # The caller's other threads must keep theirs.
+    patches.replace(tempfile, "_gettempdir", lambda: usual() if active.run is None else folder)
 
 
 @contextmanager

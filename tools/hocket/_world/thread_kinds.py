@@ -2,14 +2,10 @@
 
 import _thread
 import gc
-import socket
 import sys
 import threading
 from collections import Counter
-from concurrent.futures import thread as pools
-from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
 from typing import Any
 
 import outcome
@@ -22,7 +18,6 @@ from hocket._core import (
     Run,
     ThreadStrand,
     direct_delivery,
-    frames_of_thread,
     free_slot,
     name_thread,
     new_baton,
@@ -33,7 +28,6 @@ from hocket._data.text import describe
 from hocket._world import lines
 
 _RUNS_BEFORE_REUSE = 20  # Finding every `threading.local` takes as long as they do.
-_SECONDS_FOR_A_STUCK_THREAD = 0.25
 _LEAVE_NO_MARK = ("trio.", "hocket.", "sniffio")
 
 
@@ -42,7 +36,6 @@ class Workers:
 
     def __init__(self) -> None:
         self.idle: list[_Worker] = []
-        self.stuck: list[threading.Thread] = []
         self._runs = self._modules = self._entries = 0
         self._tables: list[dict[object, object]] = []
 
@@ -58,11 +51,6 @@ class Workers:
         elif sum(map(len, self._tables)) != self._entries:
             self.retire()
         self._entries = sum(map(len, self._tables))
-
-    def close(self) -> None:
-        self.retire()
-        for thread in self.stuck:  # What held one up may have been let go since.
-            thread.join(_SECONDS_FOR_A_STUCK_THREAD)
 
     def retire(self) -> None:
         for worker in self.idle:
@@ -122,17 +110,6 @@ class _Threaded(ThreadStrand):
             lines.trace_trios_thread(run)
         stored_as = "thread" if run.control.model.original else qualified
         super().__init__(run, stored_as, _label(name or qualified), baton)
-
-    def unblock(self) -> None:
-        """Python cannot interrupt a call into C, but most that block wait on a socket."""
-        Started.workers.stuck.append(self.thread)
-        vars(pools)["_threads_queues"].pop(self.thread, None)  # Or Python would join it on exit.
-        for frame, _ in islice(frames_of_thread(self.ident), 3):
-            values = list(frame.f_locals.values())
-            for value in (*values, *gc.get_referents(*values)):
-                if isinstance(value, socket.socket):
-                    with suppress(OSError), uncontrolled():
-                        value.shutdown(socket.SHUT_RDWR)
 
 
 @lru_cache

@@ -72,7 +72,7 @@ def wait_until(
 class ThreadsPart(Part):
     def install(self, patches: Patches) -> None:
         Started.workers, Outsiders.current = Workers(), Outsiders()
-        patches.callback(Started.workers.close)
+        patches.callback(Started.workers.retire)
         exits = {
             "start a job": _as_a_job,
             "start a thread": _as_a_bare_job,

@@ -24,9 +24,9 @@ from hocket._data.errors import Refused
 from hocket._data.text import describe
 from hocket._observe.state import facets, process
 from hocket._observe.state.owners import Owners
-from hocket._observe.state.reach import Batch, Reach, names_in
-from hocket._observe.state.settings import attributes_in, setter_among
+from hocket._observe.state.reach import Batch, Reach
 from hocket._observe.state.snapshot import Saved, alone, changes, cost_of
+from hocket._observe.state.unseen import unseen_changes
 from hocket._world.outsiders import Outsiders
 
 # In the units of `cost_of`, in which a step takes about 150.
@@ -35,9 +35,6 @@ _CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 2, 0.2, 20_000
 _COST_OF_A_BATCH = 50
 _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
-# What these change is looked at, and most often they put it back themselves.
-_SELF_UNDOING = frozenset({"catch_warnings", "simplefilter", "filterwarnings", "resetwarnings"})
-_IN_NO_FACET = frozenset({"__class__", "__code__", "__bases__"})
 _IN_NO_STATE = {process.MODULE, process.CLASS, process.SETTINGS}  # `States` looks for itself.
 
 
@@ -91,25 +88,6 @@ class Leftovers:
         Patches.replaced.clear()
         for file in self.reach.files if Boundary.around else ():
             drop_unwritten(file)
-
-    def unseen_changes(self) -> str:
-        """How a run could change what no look would show, if it could."""
-        if unseen := self.reach.unseen:
-            return f"the program shares an object of type {min(unseen)}"
-        codes = [function.__code__ for function in self.reach.functions]
-        held, mentioned = self.reach.objects.values(), set[str]().union(*map(names_in, codes))
-        # Reading the instructions is slow, so it is done only to make sure.
-        name = setter_among(held, mentioned, _SELF_UNDOING)
-        if name and (name := setter_among(held, attributes_in(codes), _SELF_UNDOING)):
-            return f"the program calls {name}"
-        if "__subclasses__" in mentioned:  # Which lists the classes of earlier runs too.
-            return "the program calls __subclasses__"
-        if "modules" in mentioned and any(it is sys or it is sys.modules for it in held):
-            return "the program uses sys.modules"
-        if stored := mentioned & _IN_NO_FACET:
-            for name in sorted(stored & attributes_in(codes, {"STORE_ATTR"})):
-                return f"the program assigns to {name}"
-        return ""
 
     def economise(self, small: int) -> None:
         """From now on `Stale` may be raised. `small` is what a look after each run may cost."""
@@ -269,5 +247,5 @@ class Leftovers:
         new = self.reach.add(wanted)
         self._always += [it for it in new if it.facet not in process.FACETS]
         self._seldom += [it for it in new if it.facet in process.FACETS]
-        if own and Boundary.around and (reason := self.unseen_changes()):
+        if own and Boundary.around and (reason := unseen_changes(self.reach)):
             self._inexact = CannotUndo(reason)
