@@ -76,6 +76,8 @@ PLACES = {
     "bounded cache": ("f = functools.lru_cache(lambda: [])", "not f()", "f().append(1)"),
     "warm cache": ("f = functools.lru_cache(lambda k: []); f(0)", "not (f(0) or f(1))", "f(0).append(1); f(1).append(1)"),
     "count": ("x = itertools.count(5)", "repr(x) == 'count(5)'", "next(x)"),
+    "count by halves": ("x = itertools.count(5, 0.5)", "repr(x) == 'count(5, 0.5)'", "next(x)"),
+    "exit": ("import atexit, warnings", "True", "atexit.register(int); warnings.catch_warnings()"),
     "cycle": ("f = itertools.cycle('abc').__next__", "f() == 'a'", "f(), f(), f()"),
     "exhausted": ("x = iter([1, 2])", "x.__length_hint__() == 2", "list(x)"),
     "range": ("x = map(str, range(9))", "next(x) == '0'", "list(x)"),
@@ -122,7 +124,16 @@ PLACES = {
 }  # fmt: skip
 # What is not put back exactly, so that each run needs a fork.
 FORKED = {
-    *("warm cache", "count", "cycle", "exhausted", "range", "bytes", "database", "generator"),
+    *(
+        "warm cache",
+        "count by halves",
+        "cycle",
+        "exhausted",
+        "range",
+        "bytes",
+        "database",
+        "generator",
+    ),
     *("dict iterator", "hash", "position", "descriptor", "mapping", "logger", "import path"),
     *("setting", "evicted", "modules", "limit", "decimals", "thread", "type", "subclasses"),
     *("object array", "shape"),

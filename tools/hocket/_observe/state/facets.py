@@ -41,6 +41,7 @@ Contents = tuple[Any, ...]
 
 UNSET: Any = object()
 _POINTER = ctypes.sizeof(ctypes.c_void_p)
+_PROBE = 1_234_567
 
 
 def _unlabelled(contents: Contents) -> Iterable[str]:
@@ -229,6 +230,17 @@ def _read_struct(it: object) -> Contents:
     return (ctypes.string_at(*_struct(it)), *gc.get_referents(it))
 
 
+def _write_count(counter: Any, contents: Contents) -> None:
+    """Libraries number their objects with one. By ones, all that moves is its first word."""
+    (memory, *held), (before, *was_held) = _read_struct(counter), contents
+    probe = _read_struct(itertools.count(_PROBE))[0]
+    if int.from_bytes(probe[:_POINTER], sys.byteorder) != _PROBE:
+        raise ValueError("this Python lays it out in another way")
+    if memory[_POINTER:] != before[_POINTER:] or not all(map(is_, held, was_held)):
+        raise ValueError("it counts in objects")
+    ctypes.memmove(_struct(counter)[0], before, _POINTER)
+
+
 def without_addresses(contents: Contents) -> Contents:
     """An iterator's memory holds the addresses of the objects that follow it here."""
     memory, *held = contents
@@ -292,7 +304,7 @@ _SEQUENCES: list[Any] = [[], (), "", "é", b"", range(0)]
 _ITERATORS: list[type] = [
     *(type(iter(sequence)) for sequence in _SEQUENCES),
     *(type(reversed([])), reversed, enumerate),
-    *(itertools.count, itertools.cycle, itertools.repeat, itertools.islice, itertools.chain),
+    *(itertools.cycle, itertools.repeat, itertools.islice, itertools.chain),
 ]
 
 INSTANCE_DICT = _attributes(lambda it: object.__getattribute__(it, "__dict__"))
@@ -330,6 +342,7 @@ BUILT_IN: dict[type, tuple[Facet, ...]] = {
     **dict.fromkeys([MappingProxyType, slice, zip, map, filter, itemgetter, attrgetter], (_HELD,)),
     **dict.fromkeys([type({}.keys()), type({}.values()), type({}.items())], (_HELD,)),
     **dict.fromkeys(_ITERATORS, (ITERATOR,)),
+    itertools.count: (Facet(_read_struct, _write_count, measured=1),),
     GeneratorType: (_suspended("gi_frame"),),
     CoroutineType: (_suspended("cr_frame"),),
     AsyncGeneratorType: (_suspended("ag_frame"),),

@@ -31,11 +31,9 @@ def setter_among(held: Iterable[object], mentioned: Set[str], but: Set[str] = fr
     calls = (
         f"{module.lstrip('_')}.{name}"
         for module, name in found
-        if module.partition(".")[0] in sys.stdlib_module_names
-        and module not in _PURE
-        and name not in but
+        if module.partition(".")[0] in sys.stdlib_module_names and module not in _PURE
     )
-    return min(calls, default="")
+    return min(set(calls) - but, default="")
 
 
 def attributes_in(codes: list[CodeType], operations: Set[str] = _LOADING) -> set[str]:

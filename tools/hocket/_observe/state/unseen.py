@@ -5,8 +5,12 @@ import sys
 from hocket._observe.state.reach import Reach, names_in
 from hocket._observe.state.settings import attributes_in, setter_among
 
-# What these change is looked at, and most often they put it back themselves.
-_SELF_UNDOING = frozenset({"catch_warnings", "simplefilter", "filterwarnings", "resetwarnings"})
+# What these change is looked at, or else never matters in a child.
+_HARMLESS = frozenset(
+    f"{module}.{name}"
+    for module in ("warnings", "py_warnings")
+    for name in ("catch_warnings", "simplefilter", "filterwarnings", "resetwarnings")
+) | {"atexit.register", "atexit.unregister"}
 _IN_NO_FACET = frozenset({"__class__", "__code__", "__bases__"})
 
 
@@ -17,8 +21,8 @@ def unseen_changes(reach: Reach) -> str:
     codes = [function.__code__ for function in reach.functions]
     held, mentioned = reach.objects.values(), set[str]().union(*map(names_in, codes))
     # Reading the instructions is slow, so it is done only to make sure.
-    name = setter_among(held, mentioned, _SELF_UNDOING)
-    if name and (name := setter_among(held, attributes_in(codes), _SELF_UNDOING)):
+    name = setter_among(held, mentioned, _HARMLESS)
+    if name and (name := setter_among(held, attributes_in(codes), _HARMLESS)):
         return f"the program calls {name}"
     if "__subclasses__" in mentioned:  # Which lists the classes of earlier runs too.
         return "the program calls __subclasses__"
