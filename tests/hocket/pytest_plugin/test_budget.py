@@ -103,3 +103,17 @@ def test_a_test_that_time_left_few_runs_is_not_counted_as_explored(run):
 def test_runs_that_were_asked_for_or_made_up_in_a_second_round_are_enough(run, limit):
     result, _ = run("--hocket-all", limit, "-k", "rich or single")
     result.stdout.fnmatch_lines(["11 tests explored, 10 on every schedule."])
+
+
+def test_a_search_that_is_followed_by_an_ordinary_run_does_not_add_to_the_default_budget(run):
+    more = """
+    seen = []
+
+    @pytest.mark.parametrize("n", range(5))
+    async def test_leaves_a_change(n):
+        seen.append(n)
+        await count_up(5, slow_path=True)
+    """
+    result, runs = run("--hocket-all", "-k", "leaves_a_change", more=more)
+    result.assert_outcomes(passed=5)
+    assert 300 < runs < 600

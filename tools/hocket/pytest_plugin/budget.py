@@ -96,12 +96,14 @@ class Budget:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._call_began = real_seconds()
+        # A test's ordinary run is a second call, inside the first.
+        began, earlier = real_seconds(), self._in_hocket
+        self._call_began = began
         try:
             return (yield)
         finally:
             if item in self._later:
-                self._in_hocket += real_seconds() - self._call_began
+                self._in_hocket = earlier + real_seconds() - began
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
