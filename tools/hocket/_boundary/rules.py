@@ -87,6 +87,9 @@ class Rules:
     def allows(self, real: str) -> bool:
         return f"{real}/".startswith(self._allowed)
 
+    def may_change(self, real: str) -> bool:
+        return self.owns(real) or self.allows(real)
+
     def check_change(self, path: str, effect: Effect) -> bool:
         """Returns whether a later step could notice the change.
 
@@ -94,7 +97,7 @@ class Rules:
         be made, as another process may yet let it succeed.
         """
         real = resolved(path, effect.follows_links)
-        if self.owns(real) or self.allows(real):
+        if self.may_change(real):
             return True
         if _HARMLESS.fullmatch(real) or f"{real}/".startswith(self._compiled):
             return False

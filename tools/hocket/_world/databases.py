@@ -119,7 +119,7 @@ def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | No
     if path in ("", ":memory:") or "\0" in path or mode == "memory" or "vfs" in options:
         return None
     real = os.path.realpath(path)
-    if boundary.rules.owns(real) or boundary.rules.allows(real) or not os.path.isfile(real):
+    if boundary.rules.may_change(real) or not os.path.isfile(real):
         if mode == "rwc" and not os.path.isdir(real):
             with suppress(OSError):  # SQLite will say so in its own way.
                 check_change(run, real, WRITES)

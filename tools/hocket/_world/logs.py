@@ -18,8 +18,7 @@ class Logs(Part):
 
 
 def _is_real(run: Run, handler: logging.FileHandler) -> bool:
-    rules, real = run.control.boundary.rules, os.path.realpath(handler.baseFilename)
-    return not (rules.owns(real) or rules.allows(real))
+    return not run.control.boundary.rules.may_change(os.path.realpath(handler.baseFilename))
 
 
 def _appending(original: Function) -> Function:

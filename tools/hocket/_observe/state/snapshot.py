@@ -33,9 +33,6 @@ class Saved(NamedTuple):
     def now(self) -> Contents:
         return self.facet.read(self.object)
 
-    def has_changed(self) -> bool:
-        return not self.facet.same(self.now(), self.contents)
-
     def restore(self) -> bool:
         """Returns whether that could be done."""
         if self.facet.write is None:
