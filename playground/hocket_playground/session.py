@@ -17,10 +17,10 @@ import attrs
 
 import hocket
 from hocket import Refused
-from hocket._core import error_text
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Schedule
+from hocket._engine import error_text
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import DEFAULT_STEP_SECONDS, Settings
 from hocket._execute.targets import Target, resolve

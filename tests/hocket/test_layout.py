@@ -10,17 +10,16 @@ import hocket.strategies
 PACKAGE = Path(hocket.__file__).parent
 
 POWER_CUT = """
-from hocket._core.part import Part
+from hocket._engine import Part
 
 
 class Power(Part):
     fault = "power"
 
     def start(self, run):
-        self.on, self.cut = True, run.offer(self.fault, "power cut", self.fail)
-
-    def offers(self, run):
-        return [self.cut] if self.cut.ready else []
+        self.on = True
+        if self.fault in run.control.faults:
+            run.offer(self.fault, "power cut", self.fail)
 
     def fail(self):
         self.on = False

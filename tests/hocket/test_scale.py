@@ -104,7 +104,7 @@ def test_only_deep_paths_are_folded():
 
 def test_a_version_1_trace_with_long_paths_replays(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("hocket._core.strand.LONGEST_UNFOLDED", 10**6)
+        patch.setattr("hocket._engine.strand.LONGEST_UNFOLDED", 10**6)
         data = json.loads(failure_of(chain, tmp_path).trace.read_text())
     assert max(map(len, data["story"]["lanes"])) > 600
     data.pop("model", None)

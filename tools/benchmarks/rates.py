@@ -131,7 +131,6 @@ _YIELDING = ("_real_async_yield", "pause", "suspend")
 _OWNERS = {
     "hocket": "explorer",
     "either": "explorer or Trio",
-    "shortcut": "shortcuts through Trio",
     "trio": "Trio",
     "outcome": "Trio",
     "benchmarks": "program",
@@ -148,8 +147,6 @@ def _sample_owners(work: Callable[[], object]) -> Counter[str]:
             if frame.f_code.co_name in _YIELDING:
                 # Python takes a signal here whether it came in the step loop or in Trio.
                 module = "either"
-            elif module.startswith("hocket._core.shortcuts"):
-                module = "shortcut"
             if owner := _OWNERS.get(module.partition(".")[0]):
                 counts[owner] += 1
                 return

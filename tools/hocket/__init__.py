@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from hocket._explain.failure import Failure
     from hocket._program.calls import (
         always,
+        cancellable,
         choose,
         enabled_faults,
         eventually,
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from hocket._search.replaying import replay
     from hocket._search.result import Result
     from hocket._sweep.sweeping import sweep
-    from hocket._world.cancellation import cancellable
     from hocket._world.network.hosts import Host, Network, current_host, open_network
 
 __all__ = [
@@ -64,8 +64,8 @@ __all__ = [
 _MODULES = {
     "_data.errors": "Refused Violation",
     "_explain.failure": "Failure",
-    "_program.calls": "always choose enabled_faults eventually explored note reads show sometimes "
-    "writes",
+    "_program.calls": "always cancellable choose enabled_faults eventually explored note reads "
+    "show sometimes writes",
     "_program.faults": "Faults",
     "_program.linearizability": "History",
     "_program.log": "Log",
@@ -75,7 +75,6 @@ _MODULES = {
     "_search.replaying": "replay",
     "_search.result": "Result",
     "_sweep.sweeping": "sweep",
-    "_world.cancellation": "cancellable",
     "_world.network.hosts": "Host Network current_host open_network",
 }
 

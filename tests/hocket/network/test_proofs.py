@@ -10,7 +10,7 @@ import pytest
 import trio
 
 import hocket
-from hocket._observe.rules import RuledFootprints
+from hocket._loops import event_loop
 
 prove = partial(hocket.prove, isolated=True, seed=1, out=None)
 
@@ -261,7 +261,7 @@ async def joined_or_not():
 
 def test_a_write_that_joins_another_is_a_race(monkeypatch):
     assert set(prove(joined_or_not).outcomes) == {"b'a'", "b'ab'"}
-    monkeypatch.setitem(RuledFootprints.handlers, "arrival", lambda *_: None)
+    monkeypatch.setitem(event_loop().rules, "arrival", lambda *_: None)
     assert "not isolated" in prove(joined_or_not).message
 
 

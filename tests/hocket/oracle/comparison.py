@@ -15,8 +15,8 @@ from math import inf
 import trio
 import trio.testing
 
-from hocket._core import leaves
 from hocket._data.model import Model
+from hocket._engine import leaves
 from hocket._execute.harness import open_harness
 from hocket._execute.sampler import Sampler
 from hocket._execute.settings import Settings
@@ -96,7 +96,7 @@ def search(harness, algorithms, endings, most_runs):
     """Returns "found", "too large", or an ending that a finished search lacks."""
     unseen = Unseen(endings)
     for algorithm in algorithms:
-        with algorithm.interception():
+        with algorithm.interception(harness.loop):
             while unseen.endings and not algorithm.finished and unseen.tally.runs < most_runs:
                 algorithm.run_next(harness, unseen)
     if not unseen.endings:

@@ -9,7 +9,7 @@ from functools import partial
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from hocket._core.places import leaves
+from hocket._engine import leaves
 from hocket._execute.determinism import rehearse
 from hocket._execute.harness import open_harness
 from hocket._execute.sampler import Sampler
@@ -58,7 +58,7 @@ def compare(program, most_runs=1_500, reduce=None, searches=tuple(SEARCHES)):
         rehearse(harness)
         for name in searches:
             search, endings = SEARCHES[name](), Endings()
-            with search.interception():
+            with search.interception(harness.loop):
                 if (reduce or Endings.walk)(endings, search, harness, most_runs):
                     found[name] = endings.endings
         if not found:

@@ -7,11 +7,10 @@ from contextvars import Context
 
 import pytest
 import trio
+from trio._channel import MemoryChannelState
 
-from hocket._core import MemoryChannelState
-from hocket._execute import states
-from hocket._observe.state import fingerprint
-from hocket._search.proof import walking
+from hocket._engine.timers import Timers
+from hocket._state import contents, fingerprint, states
 from tests.hocket.proof import hiding
 from tests.hocket.proof.hiding_comparison import compare_generated
 
@@ -28,7 +27,7 @@ def reading(wanted, change=lambda it, held: (type(it),)):
             read = new_reader(walker, kind)
             if kind is not wanted and kind.__name__ != wanted:
                 return read
-            return lambda it: change(it, lambda: read(it))
+            return lambda it, notes: change(it, lambda: read(it, notes))
 
         monkeypatch.setattr(Walker, "_new_reader", blinded)
 
@@ -74,14 +73,14 @@ def without_lasting(kind):
 
 
 def without_assignments(monkeypatch):
-    monkeypatch.setattr("hocket._observe.state.reach.Reach.passes_over", lambda *_: False)
+    monkeypatch.setattr("hocket._state.reach.Reach.passes_over", lambda *_: False)
 
 
 def without_watches(monkeypatch):
-    holdings = states.holdings
+    holdings = states._holdings
     monkeypatch.setattr(
         states,
-        "holdings",
+        "_holdings",
         lambda run, order: [it for it in holdings(run, order) if it is not run.watches],
     )
 
@@ -122,12 +121,12 @@ BLINDINGS = {
     "the order of a dict": (reading(dict, sorted_keys), "the_order_of_a_dict"),
     "aliasing": (reading(list, lists_as_values), "aliasing"),
     "deadlines": (reading(trio.CancelScope, without(float)), "a_deadline"),
-    "the time": (setting(walking, "time_of", lambda run: []), CELL, "time"),
+    "the time": (setting(Timers, "reading", lambda run: []), CELL, "time"),
     "buffers of channels": (reading(MemoryChannelState), CELL, "channel"),
     "queues of waiters": (reading(trio.lowlevel.ParkingLot), CELL, "waiters"),
     "monitors": (without_watches, CELL, "local", "eventually"),
     "exceptions": (reading(OSError), "an_exception"),
-    "tables of sets": (setting(fingerprint, "_layout", lambda it: None), "the_table_of_a_set"),
+    "tables of sets": (setting(contents, "table_of", lambda it: ()), "the_table_of_a_set"),
     "standard modules": (without_assignments, "a_module"),
     "a bytearray": (reading(bytearray), "a_bytearray"),
     "an array": (reading("array"), "an_array"),

@@ -10,7 +10,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import hocket
-from hocket._core import active
+from hocket._engine import active
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
@@ -97,7 +97,10 @@ LATE_RACE = [
 @example(LATE_RACE, 2)
 def test_the_reduced_search_sees_every_outcome(tasks, workers):
     target, walk, coverage = Target("cells", partial(run_on_trio, tasks)), Dpor(), Coverage()
-    with open_harness(target, Settings(seed=1, out=None)) as harness, walk.interception():
+    with (
+        open_harness(target, Settings(seed=1, out=None)) as harness,
+        walk.interception(harness.loop),
+    ):
         assume(walk_in_pieces(coverage, walk, harness, 200, workers))
     assert coverage.tally.outcomes.keys() == abstract_outcomes(tasks)
 
@@ -116,6 +119,9 @@ def test_what_a_thread_makes_does_not_inherit_the_name_of_a_dead_object():
 
     search, coverage = Dpor(), Coverage()
     target = Target("program", program)
-    with open_harness(target, Settings(seed=1, out=None)) as harness, search.interception():
+    with (
+        open_harness(target, Settings(seed=1, out=None)) as harness,
+        search.interception(harness.loop),
+    ):
         search.run_next(harness, coverage)
     assert coverage.tally.outcomes == {"False": 1}

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from hocket._core import interception
+from hocket._loops import event_loop
 from tests.hocket.proof.comparison import compare, compare_generated
 from tests.hocket.proof.interpreter import Program
 from tests.hocket.proof.pieces import walk_in_pieces
@@ -191,11 +191,11 @@ def test_the_comparison_notices_a_missing_rule(method, monkeypatch):
     assert compare(WITNESSES[method], most_runs=300) in ("equal", "subset")
     remaining = [
         operation._replace(owners=(owner,), names=name)
-        for operation in interception.OPERATIONS
+        for operation in event_loop().operations
         for owner in operation.owners
         for name in operation.names.split()
         if f"{getattr(owner, '__name__', owner).rpartition(':')[2]}.{name}" != method
     ]
-    monkeypatch.setattr(interception, "OPERATIONS", remaining)
+    monkeypatch.setattr(event_loop(), "operations", remaining)
     with pytest.raises(AssertionError, match="the reduced search missed"):
         compare(WITNESSES[method], most_runs=300)

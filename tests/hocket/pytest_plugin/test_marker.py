@@ -157,7 +157,7 @@ def test_a_project_without_the_marker_sees_no_change(project):
         "@pytest.mark.trio\n"
         "async def test_real(nursery):\n"
         "    trio.socket.socket().close()\n"
-        "    assert not [name for name in sys.modules if name.startswith('hocket._core')]\n"
+        "    assert not [name for name in sys.modules if name.startswith('hocket._engine')]\n"
         "@pytest.fixture\n"
         "def broken(): raise KeyError\n"
         "def test_error(broken): pass\n"

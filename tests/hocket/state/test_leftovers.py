@@ -10,10 +10,11 @@ from functools import partial
 import pytest
 
 import hocket
+from hocket._engine import owners
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import resolve
-from hocket._observe.state import leftovers, owners
+from hocket._state import leftovers
 
 explore = partial(hocket.explore, seed=1, runs=30, out=None)
 prove = partial(hocket.prove, seed=1, out=None)

@@ -1,6 +1,6 @@
 """Names of code, by which states are told apart."""
 
-from hocket._observe.state.naming import code_name
+from hocket._state.digests import code_name
 
 
 def test_code_is_named_by_its_constants_slices_among_them():

@@ -1,6 +1,5 @@
 """A system call that is waiting, with its arguments as they stand in the child's memory."""
 
-import ctypes
 import errno
 import os
 import struct
@@ -60,4 +59,4 @@ ADDRESSES: dict[str, Callable[[Call], bytes]] = {
 
 def as_int(argument: int) -> int:
     """The upper half of a register may hold anything."""
-    return ctypes.c_int(argument).value
+    return (argument + 2**31) % 2**32 - 2**31

@@ -2,7 +2,6 @@
 
 import _socket
 import _thread
-import ctypes
 import gc
 import io
 import logging
@@ -22,6 +21,7 @@ from weakref import WeakValueDictionary
 
 from hocket._boundary import ctrl_c, measurements
 from hocket._boundary.copies import dumps
+from hocket._cpython import libc
 from hocket._data.errors import Refused
 
 T = TypeVar("T")
@@ -33,9 +33,6 @@ _LENGTH = struct.Struct("Q")
 _PR_SET_PDEATHSIG = 1
 _MOST_PASSED_ON = 2  # Then the child is beyond the reach of signals, and is killed.
 _MILLISECONDS_BETWEEN_LOOKS = 250
-
-libc: Any = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
-_prctl = libc and libc.prctl
 
 
 class Crashed(Refused):
@@ -236,8 +233,7 @@ def _be_the_child(
 
 def end_with(parent: int) -> None:
     """Has the kernel kill this process when the thread that started it ends."""
-    if _prctl is not None:
-        _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if getppid() != parent:
         _exit(1)
 
@@ -258,8 +254,7 @@ def _flush(streams: tuple[Any, ...]) -> None:
     for stream in streams:
         with suppress(Exception):
             stream.flush()
-    if libc is not None:
-        libc.fflush(None)
+    libc.flush()
 
 
 def ask(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -1,12 +1,12 @@
 """What a child and its supervisor tell each other while a system call waits."""
 
-import ctypes
 import os
 import pickle
 import signal
 from contextlib import suppress
 
 from hocket._boundary.rules import Forbidden
+from hocket._cpython import libc
 
 DENIED = getattr(signal, "SIGSYS", signal.SIGTERM)  # Tells the child to `take_denial`.
 
@@ -21,8 +21,7 @@ class Flags(bytearray):
 
     def __init__(self) -> None:
         super().__init__(os.urandom(self.PERMITTED).ljust(self.SIZE, b"\0"))
-        self._pinned = ctypes.c_char.from_buffer(self)
-        self.address, self.token = ctypes.addressof(self._pinned), bytes(self[: self.PERMITTED])
+        self.address, self.token = libc.address_of(self), bytes(self[: self.PERMITTED])
 
     def take_denial(self) -> Forbidden | None:
         if not self[self.DENIED]:

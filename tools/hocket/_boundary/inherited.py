@@ -1,6 +1,5 @@
 """What a forked child shares with its parent, and so must give up: descriptors and mapped files."""
 
-import ctypes
 import os
 import re
 import stat
@@ -9,8 +8,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hocket._boundary.child import libc, log_handlers
+from hocket._boundary.child import log_handlers
 from hocket._boundary.rules import Identity, Rules, identity
+from hocket._cpython import libc
 
 _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 _MEMORY_DEVICES = 1  # The major number of /dev/null and /dev/urandom.
@@ -113,7 +113,9 @@ class Descriptors:
         """For reading, and with a position and locks of its own."""
         try:
             position = os.lseek(descriptor, 0, os.SEEK_CUR)
-            _replace(descriptor, f"{_DESCRIPTORS}/{descriptor}" if libc else name)
+            _replace(
+                descriptor, f"{_DESCRIPTORS}/{descriptor}" if sys.platform == "linux" else name
+            )
         except OSError:
             return False
         self._names[descriptor] = name
@@ -164,9 +166,9 @@ def make_mappings_private(rules: Rules) -> bool:
 
 
 def _make_private(start: int, length: int, name: str, inode: int, offset: int) -> None:
-    def remap(flags: int, descriptor: int, offset: int) -> None:
+    def remap(flags: int, descriptor: int, offset: int, content: bytes = b"") -> None:
         numbers = (start, length, _READ_AND_WRITE, flags, descriptor, offset)
-        if libc.mmap(*map(ctypes.c_long, numbers)) == -1:
+        if not libc.mmap(*numbers, content=content):
             raise MemoryError(f"{name} could not be mapped again")
 
     with suppress(OSError), open(name, "rb", buffering=0) as file:
@@ -177,5 +179,4 @@ def _make_private(start: int, length: int, name: str, inode: int, offset: int) -
     # Unlike a read of the memory itself, this is safe past the end of the file.
     with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
         content = os.pread(memory.fileno(), length, start)
-    remap(_PRIVATE_AND_FIXED | _ANONYMOUS, -1, 0)
-    ctypes.memmove(start, content, len(content))
+    remap(_PRIVATE_AND_FIXED | _ANONYMOUS, -1, 0, content)

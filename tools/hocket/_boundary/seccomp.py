@@ -4,7 +4,6 @@ It is a classic BPF program, as in seccomp(2) and seccomp_unotify(2). A process 
 to install one, and can never remove it.
 """
 
-import ctypes
 import errno
 import os
 import struct
@@ -12,8 +11,8 @@ import sys
 from collections.abc import Collection
 from functools import cache
 
-from hocket._boundary.child import libc
 from hocket._boundary.rules import WRITING
+from hocket._cpython import libc
 
 # Each call's number on x86-64 and on ARM64, which lacks the older ones.
 _TABLE = """
@@ -64,10 +63,6 @@ _UNKNOWN: Instruction = (_RETURN, 0, 0, 0x50000 | errno.ENOSYS)
 _BY_DESCRIPTOR: Instruction = (_JUMP, 0, 0, 0)
 
 
-class _Program(ctypes.Structure):
-    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
-
-
 @cache
 def numbers(machine: str = "") -> dict[str, int]:
     column = 1 + _MACHINES[machine or os.uname().machine][0]
@@ -89,13 +84,10 @@ def obstacle() -> str:
 
 def install(program: bytes) -> int:
     """Returns the descriptor on which the supervisor is to listen."""
-    flags = _NEW_LISTENER | _SPEC_ALLOW
-    libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    arguments = map(ctypes.c_long, (numbers()["seccomp"], _SET_MODE_FILTER, flags))
-    listener: int = libc.syscall(*arguments, ctypes.byref(_Program(len(program) // 8, program)))
-    if listener < 0:
-        raise OSError(number := ctypes.get_errno(), os.strerror(number))
-    return listener
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    return libc.seccomp(
+        numbers()["seccomp"], _SET_MODE_FILTER, _NEW_LISTENER | _SPEC_ALLOW, program
+    )
 
 
 def program(inherited: Collection[int], channel: int, spares_commands: bool = False) -> bytes:
@@ -115,7 +107,7 @@ def _sparing_commands() -> list[Instruction]:
     A command inherits the filter, and has its own library at another address. If its calls waited
     for the supervisor, any signal would make them fail, as a shell's own children do.
     """
-    upper, lower = divmod(ctypes.cast(libc.open, ctypes.c_void_p).value or 0, 2**32)
+    upper, lower = divmod(libc.own_address(), 2**32)
     first, last = max(lower - _NEAR, 0), min(lower + _NEAR, 2**32 - 1)
     if min(lower - first, last - lower) < _SIZE_OF_THE_LIBRARY:
         return []

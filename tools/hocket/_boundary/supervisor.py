@@ -3,7 +3,6 @@
 It reads a call's arguments before the kernel does, so it stops accidents and not malice.
 """
 
-import ctypes
 import errno
 import os
 import pickle
@@ -13,7 +12,6 @@ from collections.abc import Mapping
 
 from hocket._boundary import seccomp
 from hocket._boundary.calls import ADDRESSES, Call, as_int
-from hocket._boundary.child import libc
 from hocket._boundary.flags import DENIED, Flags
 from hocket._boundary.inherited import Disarmed
 from hocket._boundary.rules import (
@@ -27,8 +25,9 @@ from hocket._boundary.rules import (
     Rules,
     opening,
 )
+from hocket._cpython import libc
 
-_RECEIVE, _SEND, _SET_FLAGS = map(ctypes.c_ulong, (0xC0502100, 0xC0182101, 0x40082104))
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6q"), struct.Struct("QqiI")
 _CONTINUE = _WAKE_ON_THIS_CORE = 1
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = 0x100, 0x400
@@ -74,13 +73,13 @@ class Supervisor:
     ) -> None:
         self._listener, self._rules, self._flags, self._disarmed = listener, rules, flags, disarmed
         self._names = {number: name for name, number in seccomp.numbers().items()}
-        libc.ioctl(listener, _SET_FLAGS, ctypes.c_ulong(_WAKE_ON_THIS_CORE))
+        libc.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
 
     def answer(self) -> None:
-        notification = ctypes.create_string_buffer(_NOTIFICATION.size)
-        if libc.ioctl(self._listener, _RECEIVE, notification) < 0:
+        notification = bytearray(_NOTIFICATION.size)
+        if not libc.ioctl(self._listener, _RECEIVE, notification):
             return  # A signal has cut the call short.
-        key, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification.raw)
+        key, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
         error = errno.EPERM
         try:
             memory = os.open(f"/proc/{thread}/mem", os.O_RDWR)
@@ -92,7 +91,7 @@ class Supervisor:
             error = failure.errno or error
         finally:
             response = _RESPONSE.pack(key, 0, -error, 0 if error else _CONTINUE)
-            libc.ioctl(self._listener, _SEND, response)
+            libc.ioctl(self._listener, _SEND, bytearray(response))
 
     def _judge(self, call: Call) -> int:
         """Returns the number of the call's error, or zero. Or raises that error."""

@@ -3,7 +3,7 @@
 import linecache
 import os
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import attrs
 
@@ -233,3 +233,13 @@ def named_lanes(steps: list[Step], waits: list[Wait], cycle: list[str]) -> set[s
 @lru_cache(maxsize=2_000)  # Places overlap, and each telling has the same ones.
 def _shown_line(text: str) -> str:
     return printable(shorten(text.rstrip().expandtabs(4), 200))
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    function: str
+
+    @property
+    def short(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}"

@@ -11,14 +11,13 @@ from typing import TypeVar
 import attrs
 
 from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
-from hocket._core import check_that_trio_is_not_running, is_installed, one_search_at_a_time
 from hocket._data.text import printable
+from hocket._engine import check_that_a_search_can_begin, globals_of, one_search_at_a_time, whose
 from hocket._execute.determinism import DIFFERED, NotDeterministic, rehearse
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
-from hocket._observe.state.leftovers import CannotUndo
-from hocket._observe.state.owners import Owners
+from hocket._state.leftovers import CannotUndo
 from hocket._world import processes
 from hocket._world.outsiders import Outsiders
 
@@ -40,7 +39,7 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
     Runs share one child while what they change can be undone exactly. Otherwise, or if they differ
     as though some change had gone unseen, each gets a fork.
     """
-    check_that_trio_is_not_running()
+    check_that_a_search_can_begin(target.loop)
     if not CAN_FORK:
         with open_harness(target, settings) as harness:
             return work(harness)
@@ -70,8 +69,8 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
                 if harness.control.has_collected:
                     raise _NoticesCollections from None
                 raise
-        new, owners = list(sys.modules)[known:], Owners(())
-        return answer, [name for name in new if owners.of_module(name) == "machinery"]
+        new = list(sys.modules)[known:]
+        return answer, [name for name in new if not whose(globals_of(name)).is_watched]
 
     try:
         with cleaning_up_when_ended(), Boundary(settings.allow, target.scratch) as boundary:
@@ -98,7 +97,11 @@ async def _warm_up() -> None:
 
 
 def _text_of(crash: Crashed, settings: Settings) -> str:
-    own = (it for it in crash.stack if os.path.isfile(it[0]) and not is_installed(it[0]))
+    own = (
+        it
+        for it in crash.stack
+        if os.path.isfile(it[0]) and whose({"__file__": it[0]}).owner == "program"
+    )
     where = next((f" at {os.path.basename(file)}:{line}" for file, line in own), "")
     return printable(
         f"The program ended its process ({crash}){where}, in a search with seed {settings.seed}."

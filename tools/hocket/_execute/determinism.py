@@ -2,11 +2,11 @@
 
 import threading
 
-from hocket._core import Observer, RoundRobin, Run, Stuck
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording, steps_in
 from hocket._data.story import Story
 from hocket._data.text import printable, shorten
+from hocket._engine import Observer, RoundRobin, Run, Stuck
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import KEPT_STEPS, Narrator
@@ -76,7 +76,7 @@ def checked_story(
         story = narrator.story
         if story.length <= KEPT_STEPS:
             check_stops(harness, recording, narrator, Stops())
-    if story.end.failed and run.has_a_token and threading.active_count() > 1:
+    if story.end.failed and run.took_calls and threading.active_count() > 1:
         # A thread holding the token may be about to call in, which virtual time did not wait for.
         harness.control.refused.wait(_SECONDS_FOR_A_LATE_THREAD)
         harness.control.check()

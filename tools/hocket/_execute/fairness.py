@@ -3,7 +3,7 @@
 from math import inf
 from random import Random
 
-from hocket._core import Ending, Run, Scheduler, Strand, Timers, drive
+from hocket._engine import Ending, Run, Scheduler, Strand, Timers, drive
 from hocket._execute.harness import Harness
 from hocket._execute.spinning import spins
 from hocket._world.chance import PrivateRandom
@@ -64,7 +64,7 @@ class _PassingTime(Uniform):
             self._waited = self.rng.randrange(_STEPS_BETWEEN_MOVES // 2)
             self._moves += 1
             self._ready += woken
-            return self._timers.early_clock
+            return self.strands.early_clock
         return super().pick(woken)
 
     def _has_waited_enough(self) -> bool:

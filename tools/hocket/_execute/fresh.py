@@ -8,13 +8,13 @@ import attrs
 from hocket._data.errors import Refused
 from hocket._execute.determinism import NotDeterministic
 from hocket._execute.harness import Harness
-from hocket._observe.state.leftovers import CannotUndo, Stale
+from hocket._state.leftovers import CannotUndo, Stale
 
 T = TypeVar("T")
 
 
 def from_fresh_state(harness: Harness, work: Callable[[Harness], T]) -> T:
-    """Starts `work` again if a change is found too late, so `leftovers` may `economise`."""
+    """Starts `work` again if a change is found too late, so `leftovers` may `check_lazily`."""
     leftovers = harness.leftovers
     difference: Refused | None = None  # It stands, unless a look at everything explains it.
     while True:
@@ -27,13 +27,13 @@ def from_fresh_state(harness: Harness, work: Callable[[Harness], T]) -> T:
                 leftovers.confirm()
                 if isinstance(refusal, NotDeterministic) and leftovers.skipped:
                     difference = refusal
-                    leftovers.be_thorough()  # Runs may have changed something, and changed it back.
+                    leftovers.check_eagerly()  # Runs may have made a change, and reversed it.
                     raise Stale from None
-                if difference is None or leftovers.thoroughness_paid:
+                if difference is None or leftovers.found_eagerly:
                     raise
                 raise difference from None
             leftovers.confirm()
-            if difference is not None and not leftovers.thoroughness_paid:
+            if difference is not None and not leftovers.found_eagerly:
                 raise difference
             return answer
         except Stale:

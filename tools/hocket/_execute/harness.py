@@ -9,16 +9,26 @@ import attrs
 import outcome
 
 from hocket._boundary import Boundary
-from hocket._core import Control, Observer, Patches, RoundRobin, Run, Scheduler, drive, take_control
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.schedule import Recording
+from hocket._engine import (
+    Control,
+    Loop,
+    Observer,
+    Patches,
+    RoundRobin,
+    Run,
+    Scheduler,
+    drive,
+    take_control,
+)
 from hocket._execute.garbage import Collector
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
-from hocket._observe.state.leftovers import Leftovers, Stale
-from hocket._observe.state.reach import Reach
-from hocket._observe.state.unseen import unseen_changes
+from hocket._state.leftovers import Leftovers, Stale
+from hocket._state.reach import Reach
+from hocket._state.unseen import unseen_changes
 from hocket._world import WORLD
 from hocket._world.databases import detach_connections
 from hocket._world.files import use_temporary_folder
@@ -26,7 +36,7 @@ from hocket._world.numpy_chance import seed_for_each_run
 from hocket.strategies.profile import Extents
 
 if TYPE_CHECKING:
-    from hocket._execute.states import States
+    from hocket._state.states import States
 
 T = TypeVar("T")
 
@@ -55,10 +65,14 @@ class Harness:
     @property
     def states(self) -> "States":
         """Made on first use, as naming all that is older than the run takes some time."""
-        from hocket._execute.states import States
+        from hocket._state.states import States
 
         self._states = self._states or States(self.leftovers, self.control.looked_at)
         return self._states
+
+    @property
+    def loop(self) -> type[Loop]:
+        return self.target.loop
 
     @property
     def roots(self) -> list[object]:
@@ -108,7 +122,9 @@ class Harness:
         self.collector.before_run()
         self.executions += 1
         self.marked = []
-        run = Run(self.control, self.target.program, chooser, random_seed, observer)
+        run = Run(
+            self.control, WORLD, self.loop, self.target.program, chooser, random_seed, observer
+        )
         self.leftovers.pending = run
         if self.leftovers.reach.files:
             run.defer(self.leftovers.flush)
@@ -157,9 +173,9 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     with (
         nullcontext(around) if around else Boundary(settings.allow, target.scratch) as boundary,
         take_control(
-            control := Control(
-                WORLD, boundary, settings.faults, settings.model, settings.step_seconds
-            )
+            control := Control(boundary, settings.faults, settings.model, settings.step_seconds),
+            WORLD,
+            target.loop,
         ),
         Patches() as patches,
     ):
@@ -185,7 +201,7 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
 
 def _reason_for_forks(reach: Reach, control: Control, known: str) -> str:
     """Takes over the connections and generators that the program shares, as it looks for them."""
-    has_generators = seed_for_each_run(reach.objects.values(), reach.names, control)
+    has_generators = seed_for_each_run(reach.objects.values(), reach.names)
     if Boundary.around is None:
         return ""
     if detach_connections(reach.objects.values(), control):

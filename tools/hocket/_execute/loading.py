@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from hocket._core import active, error_text, raising_line
 from hocket._data.errors import Refused
 from hocket._data.story import Place
 from hocket._data.text import unknown
+from hocket._engine import active, error_text, raising_line
 
 
 def load(reference: str) -> object:

@@ -2,8 +2,8 @@
 
 import attrs
 
-from hocket._core import Observer, Run, Scheduler
 from hocket._data.schedule import Schedule, steps_in
+from hocket._engine import Observer, Run, Scheduler
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.following import Follower
 from hocket._execute.harness import Harness

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Protocol
 
-from hocket._core import Run, Scheduler
 from hocket._data.schedule import EARLY_CLOCK
+from hocket._engine import Run, Scheduler
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio

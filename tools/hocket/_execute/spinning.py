@@ -7,8 +7,8 @@ the rounds in between could repeat for ever, and be fair to every task.
 import random
 from math import inf
 
-from hocket._core import Ending, RoundRobin, Run, Scheduler, Strand, drive, time_of
 from hocket._data.schedule import Recording, steps_in
+from hocket._engine import Ending, RoundRobin, Run, Scheduler, Strand, drive
 from hocket._execute.following import Diverged, Follower
 from hocket._execute.harness import Harness
 
@@ -59,7 +59,7 @@ def _round(run: Run) -> None:
 
 class _EarlyClock(Scheduler):
     def __init__(self, run: Run) -> None:
-        self._clock = run.timers.early_clock
+        self._clock = run.strands.early_clock
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         return self._clock
@@ -89,7 +89,7 @@ def check_loop(harness: Harness, recording: Recording) -> None:
                 while run.ending is None and run.steps < until:
                     drive(run, follower, until)
                 harness.states.of(run, ())  # A first look may find that more details count.
-                digests.append(harness.states.of(run, time_of(run)).digest)
+                digests.append(harness.states.of(run, run.timers.reading()).digest)
         return digests
 
     steps = steps_in(recording.schedule)

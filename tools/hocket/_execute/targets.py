@@ -8,10 +8,11 @@ from functools import partial
 
 import attrs
 
-from hocket._core import Program
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
+from hocket._engine import Loop, Program
 from hocket._execute.loading import load
+from hocket._loops import event_loop
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
@@ -35,6 +36,7 @@ class Target:
     roots: Mapping[str, object] = attrs.Factory(dict)
     scratch: str | None = None  # An empty folder for each run. The last one's files stay.
     streams: Sequence[int] | None = None  # The descriptors of a caller that captures output.
+    loop: type[Loop] = attrs.Factory(event_loop)
 
 
 def scenarios() -> dict[str, Scenario]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import attrs
 
 from hocket._boundary import ask
-from hocket._core import Stuck
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording, steps_in
 from hocket._data.story import Story
 from hocket._data.trace import Nearest, Trace
+from hocket._engine import Stuck
 from hocket._execute.determinism import check_rehearsal, check_repeats, checked_story
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
@@ -104,7 +104,7 @@ def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest 
 
 
 def _try_trio_batches(harness: Harness, failing: Recording) -> tuple[int, int]:
-    sampler = Sampler(harness, "trio")
+    sampler = Sampler(harness, harness.loop.own_order)
     deadline = real_seconds() + _TRIO_SECONDS
     runs = failures = steps = 0
     while runs < _TRIO_RUNS and steps < _TRIO_STEPS and real_seconds() < deadline:

@@ -2,9 +2,9 @@
 
 from heapq import heappop, heappush
 
-from hocket._core import Scheduler, Strand, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
+from hocket._engine import Scheduler, Strand, Strands
 from hocket._execute.harness import Harness
 from hocket._execute.resuming import Resumed
 

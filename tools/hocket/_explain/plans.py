@@ -10,9 +10,9 @@ from typing import Self
 
 import attrs
 
-from hocket._core import Opportunity, Scheduler, Strand, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
+from hocket._engine import Opportunity, Scheduler, Strand, Strands
 from hocket._execute.harness import Harness
 
 MOST_ALTERNATIVES = 8

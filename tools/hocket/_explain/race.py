@@ -42,7 +42,7 @@ class Rank(IntEnum):
 
 
 @attrs.frozen
-class Operation:
+class Contender:
     """A request that reaches an actor, or a task's use of a variable, a lock or a declared key."""
 
     by: str
@@ -60,10 +60,10 @@ class Operation:
 class Race:
     """`early` overtook `late`. The failing run may end before `late` happens."""
 
-    early: Operation
-    late: Operation | None
-    passing_first: Operation  # The passing run's `late`.
-    passing_second: Operation | None
+    early: Contender
+    late: Contender | None
+    passing_first: Contender  # The passing run's `late`.
+    passing_second: Contender | None
     lines: list[Place] = attrs.Factory(list)  # Of the two, as the user would point at them.
 
     @property
@@ -117,7 +117,7 @@ def told_around(race: Race | None, story: Story, is_passing: bool = False) -> St
 
 
 def _swapped(
-    failing: dict[Identity, Operation], passing: dict[Identity, Operation], ended: dict[str, int]
+    failing: dict[Identity, Contender], passing: dict[Identity, Contender], ended: dict[str, int]
 ) -> Iterator[tuple[Rank, Race]]:
     done: set[Identity] = set()
     for identity, early in failing.items():
@@ -189,7 +189,7 @@ def _rank_of_accesses(race: Race, checked: list[Access]) -> Rank | None:
     return Rank.CHECKED if is_checked else Rank.SEEN
 
 
-def _misled(race: Race) -> tuple[Operation, str, str] | None:
+def _misled(race: Race) -> tuple[Contender, str, str] | None:
     """The read that finds another value in the failing run, that value, and the passing run's."""
     for here, there in ((race.early, race.passing_second), (race.late, race.passing_first)):
         if here and there and here.access and there.access:
@@ -200,8 +200,8 @@ def _misled(race: Race) -> tuple[Operation, str, str] | None:
     return None
 
 
-def _accesses(story: Story, since: int) -> dict[Identity, Operation]:
-    found: dict[Identity, Operation] = {}
+def _accesses(story: Story, since: int) -> dict[Identity, Contender]:
+    found: dict[Identity, Contender] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
     first_met: dict[int | None, Step] = {}
     for step in story.steps:
@@ -212,7 +212,7 @@ def _accesses(story: Story, since: int) -> dict[Identity, Operation]:
                 what = step.lane, story.places[it.place].short, it.name.partition("[")[0]
                 repeats[what] += 1
                 if step.number >= since and step.explored and len(found) < _MOST_ACCESSES:
-                    found[*what, repeats[what]] = Operation(step.lane, step, event, it)
+                    found[*what, repeats[what]] = Contender(step.lane, step, event, it)
     return found
 
 
@@ -226,10 +226,10 @@ def _touched(step: Step) -> Iterator[tuple[Event, Access]]:
             yield event, Access("", abridged(event), before, event.place, -event.channel)
 
 
-def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]]:
+def _operations(story: Story, since: int) -> dict[str, dict[Identity, Contender]]:
     """By the thing that they act on, in order."""
     teller = Teller(story)
-    found: defaultdict[str, dict[Identity, Operation]] = defaultdict(dict)
+    found: defaultdict[str, dict[Identity, Contender]] = defaultdict(dict)
     repeats: Counter[tuple[str, ...]] = Counter()
     keys = () if story.keys_are_bookkeeping else ("read", "write")
     for step in story.steps:
@@ -248,7 +248,7 @@ def _operations(story: Story, since: int) -> dict[str, dict[Identity, Operation]
             what = by, kind, event.text
             repeats[thing, *what] += 1
             if step.number >= since and step.explored and len(found[thing]) < _MOST_OPERATIONS:
-                found[thing][*what, repeats[thing, *what]] = Operation(by, step, event)
+                found[thing][*what, repeats[thing, *what]] = Contender(by, step, event)
     return found
 
 
@@ -311,7 +311,7 @@ def explain(race: Race, story: Story, passing: Story) -> str:
     return f"{text}."
 
 
-def _doing(operation: Operation, in_the_other_run: Operation | None) -> str:
+def _doing(operation: Contender, in_the_other_run: Contender | None) -> str:
     event = operation.event
     if event.channel is not None:
         return f"{event.kind}s {_brief(event)}"
@@ -319,7 +319,7 @@ def _doing(operation: Operation, in_the_other_run: Operation | None) -> str:
     return f"{'writes' if writes else 'reads'} `{event.text}`"
 
 
-def _at(story: Story, operation: Operation) -> str:
+def _at(story: Story, operation: Contender) -> str:
     place = operation.event.place
     return "" if place is None else f" at {story.places[place].short}"
 
@@ -336,7 +336,7 @@ def _racing_lines(race: Race, story: Story, passing: Story) -> list[Place]:
     return callers if len(callers) == 2 and places[0] == places[1] else places
 
 
-def _answer(story: Story, request: Operation | None) -> str | None:
+def _answer(story: Story, request: Contender | None) -> str | None:
     """The receiver's next message to the task that asked, if that is a reply."""
     if request is None:
         return None

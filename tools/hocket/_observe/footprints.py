@@ -1,36 +1,24 @@
 """Records what each step touches, and which earlier steps it had to wait for.
 
 Two steps that touch nothing in common, or only read it, can swap without changing the run. The
-rules that map Trio's primitives to keys are in the `rules_*` modules. Whatever has no rule
+rules that map its primitives to keys are the event loop's. Whatever has no rule
 conflicts with everything.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-import trio
-from trio.lowlevel import Task
-
-from hocket._core import Observer, Run, Strand, Watch
+from hocket._engine import Handler, Observer, Run, Strand, Task, Watch
 
 Key = Hashable
 
-# Waits that only a cancellation or the clock can end. The scopes' rules cover both.
-_INERT_WAITS = ("sleep_forever.", "ControlledRunner.wait_all_tasks_blocked.")
-_RULED_WAITS = (
-    "MemorySendChannel.send.",
-    "MemoryReceiveChannel.receive.",
-    "Event.wait.",
-    "ParkingLot.park.",
-    "Nursery._nested_child_finished.",
-    "Endpoint.wait.",
-)
+INSPECTED = "the statistics of "  # With a name, a detail that some run has looked at.
 SMALLEST_ADDRESS = 2**32
 
 
-class Wait(NamedTuple):
+class Pending(NamedTuple):
     """An operation that a task began in its last step, whether or not it had to block."""
 
     # The steps that complete the operation, asked for when the task steps again.
@@ -45,20 +33,24 @@ class Footprints(Observer):
     findings: ClassVar[tuple[str, ...]] = ("inspected",)
     tells = False
 
-    def __init__(self, on_step: Callable[[], None], inspected: frozenset[str]) -> None:
+    def __init__(
+        self, rules: Mapping[str, Handler], on_step: Callable[[], None], inspected: frozenset[str]
+    ) -> None:
+        self.handlers = rules
         self.inspected = inspected  # The channels whose statistics some run has read.
         self.position = -1  # Stays -1 outside the explored part.
         self.reads: set[Key] = set()
         self.writes: set[Key] = set()
         self.everything = False
         self.enablers: list[int] = []
-        self.waits: dict[Task, Wait] = {}
+        self.was_cancelled = False  # Whether that is what ended the wait of the task that steps.
+        self.waits: dict[Task, Pending] = {}
         self.records: dict[Key, object] = {}  # What the rules remember about each object.
         self._on_step = on_step
         self._woken_by: dict[Strand, int] = {}
         self.names: dict[int, str] = {}
         self.made: Counter[str] = Counter()
-        self._unknown_wait = Wait(self._resumed_from_an_unknown_wait, self.acted_globally)
+        self.unknown_wait = Pending(self._resumed_from_an_unknown_wait, self.acted_globally)
         self._watched: set[Key] = set()
         self._watching_all = False
 
@@ -81,31 +73,25 @@ class Footprints(Observer):
     def is_new(self, thing: object) -> bool:
         return id(thing) in self.names
 
-    def begin_wait(self, wait: Wait) -> None:
-        self.waits[trio.lowlevel.current_task()] = wait
+    def begin_wait(self, wait: Pending) -> None:
+        self.waits[self.run.strands.current.task] = wait
 
     def step_begins(self, strand: Strand) -> None:
         self.reads, self.writes = set(), set()
         self.everything = self._watching_all or strand.kind == "clock"
         self.enablers = [self._woken_by.pop(strand, -1)]
         if (task := strand.task) is not None:
-            self.reads.add(self.name(task._cancel_status._scope))
+            self.run.tell("resume", task)
             if (wait := self.waits.pop(task, None)) is not None:
                 self.enablers += wait.enablers()
 
     def step_ends(self, strand: Strand) -> None:
-        run, task = self.run, strand.task
-        if task is not None and not strand.ready:
-            abort = getattr(task._abort_func, "__qualname__", "")
-            # An operation that raised at once leaves its wait behind, so that alone proves nothing.
-            ruled = task in self.waits and abort.startswith(_RULED_WAITS)
-            if not (ruled or abort.startswith(_INERT_WAITS)):
-                self.waits[task] = self._unknown_wait
-                self.everything = True
+        run = self.run
+        run.tell("end step", strand)
         for woken in run.strands.woken:
             if woken is not strand:
                 self._woken_by[woken] = self.position
-                if woken.task is not None and self.waits.get(woken.task) is self._unknown_wait:
+                if woken.task is not None and self.waits.get(woken.task) is self.unknown_wait:
                     self.everything = True
         if run.instrumented or self.cuts_others_short():
             self.everything = True

@@ -4,20 +4,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-import trio
-
-from hocket._core import (
-    Line,
-    Run,
-    Strand,
-    awaiting,
-    current_frames,
-    error_text,
-    first_cause,
-    intercept,
-    raising_line,
-    user_line,
-)
 from hocket._data.schedule import EARLY_CLOCK, MAIN, parent_path
 from hocket._data.story import (
     A_THREAD,
@@ -27,15 +13,28 @@ from hocket._data.story import (
     Event,
     EventKind,
     Lane,
+    Line,
     Place,
     Step,
     Story,
     Wait,
 )
 from hocket._data.text import describe
-from hocket._observe import anyio_on_trio
-from hocket._observe.accesses.tracing import Tracer
-from hocket._observe.stops import Stops
+from hocket._engine import (
+    Cancellation,
+    Handler,
+    Probes,
+    Run,
+    Strand,
+    current_frames,
+    error_text,
+    first_cause,
+    intercept,
+    raising_line,
+    user_line,
+)
+from hocket._observe.accesses.tracing import AccessRecorder
+from hocket._observe.primitives import Primitives
 from hocket._observe.traffic import Traffic
 
 # Of a longer run, the story keeps this many steps from each end.
@@ -44,15 +43,15 @@ _MOST_EVENTS_PER_STEP = 1_000
 _MOST_STATE_LINES = 100
 
 
-class Narrator(Stops, Traffic):
+class Narrator(Traffic):
     findings = ("stops", "story")
     story: Story
 
     def __init__(self, roots: Sequence[object] = (), steps: int = 0) -> None:
         """Given the program's `roots`, and about how many `steps` it takes, tells variables too."""
         super().__init__()
-        self._accesses = Tracer(roots, steps, self._place) if roots else None
-        self.tracer = self._accesses.on_call if self._accesses else None
+        self._accesses = AccessRecorder(roots, steps, self._place) if roots else None
+        self.primitives = Primitives()
         self._lanes: dict[str, Lane] = {}
         self._names: Counter[str] = Counter()
         self._places: dict[Line, int] = {}
@@ -68,7 +67,10 @@ class Narrator(Stops, Traffic):
 
     def run_begins(self, run: Run) -> None:
         self.run = run
-        self._interception = intercept(self.handlers, anyio_on_trio.stream_operations())
+        self._probes = probes = run.loop.probes(self)
+        of_the_loop = {kind: _for(probes, handler) for kind, handler in probes.handlers.items()}
+        self.handlers = {**Traffic.handlers, **of_the_loop}
+        self._interception = intercept(run.loop.operations, self.handlers)
         if self._accesses:
             self._accesses.run_begins(run)
 
@@ -82,7 +84,7 @@ class Narrator(Stops, Traffic):
         if strand.kind == "task" or strand.threaded:
             step.preempts = previous is not None and previous is not strand
         if self._accesses:
-            self._accesses.step_begins(run, step, self._wants_variables(step))
+            self._accesses.step_begins(step, self._wants_variables(step))
 
     def _wants_variables(self, step: Step) -> bool:
         return True
@@ -115,12 +117,14 @@ class Narrator(Stops, Traffic):
         threads = self.run.threads
         if threads is not None and strand in threads.parked:
             parked = threads.parked[strand]
-            what, holder = ("", None) if strand.ready else self.waiting.describe_parked(parked)
+            if (what := self._probes.wait_of_a_thread(parked.frames())) or strand.ready:
+                return "" if strand.ready else what, []
+            what, holder = self.primitives.describe_parked(parked)
             return what, [holder.path] if holder and holder.path in self._lanes else []
         if strand.ready or strand.task is None:
             blocking = [other for other in threads.parked if other.task] if threads else []
             return (TRIOS_THREAD, [blocking[0].path]) if blocking and strand.task else ("", [])
-        what, tasks = self.waiting.describe(strand.task)
+        what, tasks = self._probes.wait_of(strand.task)
         if what == A_THREAD and threads is not None:
             return what, [job.path for job in threads.live if parent_path(job.path) == strand.path][
                 -1:
@@ -128,7 +132,7 @@ class Narrator(Stops, Traffic):
         return what, self._paths(tasks)
 
     def synchronised(self, kind: EventKind, primitive: object) -> None:
-        if event := self.waiting.use_of(kind, primitive):
+        if event := self.primitives.use_of(kind, primitive):
             self.report(event)
 
     def _note_woken(self, stepped: Strand) -> None:
@@ -165,7 +169,9 @@ class Narrator(Stops, Traffic):
             name = f"{name} #{self._names[name]}"
         self._lanes[strand.path] = Lane(name, strand.kind, strand.function, self.host_of(strand))
         if strand.task is not None:
-            self._last_place[strand.path] = self._place(user_line(awaiting(strand.task)))
+            self._last_place[strand.path] = self._place(
+                user_line(self.run.loop.frames_of(strand.task))
+            )
 
     def _plain_name(self, strand: Strand) -> str:
         if strand.path == MAIN:
@@ -174,18 +180,13 @@ class Narrator(Stops, Traffic):
             owner = self._lanes.get(strand.path.rpartition(".")[0])
             label = getattr(strand, "label", strand.kind)
             return f"{label} of {owner.name}" if owner and not strand.threaded else label
-        name = strand.task.name
-        if function := anyio_on_trio.task_function(strand.task):
-            name = function.rpartition("<locals>.")[2]
-        elif name.endswith((f".{strand.function}", "<lambda>")):  # Trio's default name.
-            name = strand.function.rpartition("<locals>.")[2]
-        return describe(name, 60, str)
+        return describe(self._probes.title_of(strand), 60, str)
 
     def _place(self, line: Line | None) -> int | None:
         return None if line is None else self._places.setdefault(line, len(self._places))
 
-    def _paths(self, tasks: list[trio.lowlevel.Task]) -> list[str]:
-        strands = self.run.runner.tasks
+    def _paths(self, tasks: list[object]) -> list[str]:
+        strands = self.run.strands.tasks
         return sorted({strands[task].path for task in tasks if task in strands})
 
     def report(self, event: Event) -> None:
@@ -200,7 +201,7 @@ class Narrator(Stops, Traffic):
 
     def raised(self, error: BaseException) -> None:
         cause = first_cause(error)
-        if isinstance(cause, trio.Cancelled | BaseExceptionGroup):
+        if isinstance(cause, Cancellation | BaseExceptionGroup):
             self._step.events.append(Event("raise", "Cancelled"))
         elif cause is error or _identity(cause) not in self._raised_in:
             self._raised_in.setdefault(_identity(cause), self._step.number)
@@ -259,11 +260,15 @@ class Narrator(Stops, Traffic):
 
     def _waits(self) -> list[Wait]:
         run, waits = self.run, []
-        for strand in [*run.runner.tasks.values(), *(run.threads.live if run.threads else ())]:
+        for strand in [*run.strands.tasks.values(), *(run.threads.live if run.threads else ())]:
             self._introduce(strand)
             what, holders = self._wait_of(strand)
             waits.append(Wait(strand.path, what, self._last_place.get(strand.path), holders))
         return waits
+
+
+def _for(probes: Probes, handler: Handler) -> Handler:
+    return lambda _, *args, **kwargs: handler(probes, *args, **kwargs)
 
 
 def _identity(error: BaseException) -> tuple[int, str]:

@@ -2,7 +2,8 @@
 
 from typing import ClassVar, NamedTuple
 
-from hocket._core import Frames, Line, Observer, Run, Strand, awaiting, user_line
+from hocket._data.story import Line
+from hocket._engine import Frames, Observer, Run, Strand, user_line
 
 MOST_STOPS = 20_000
 
@@ -33,7 +34,9 @@ class Stops(Observer):
     def stop(self, strand: Strand) -> tuple[Frames, Line | None]:
         run = self.run
         parked = run.threads.parked.get(strand) if run.threads else None
-        frames = parked.frames() if parked else awaiting(strand.task) if strand.task else []
+        frames = (
+            parked.frames() if parked else run.loop.frames_of(strand.task) if strand.task else []
+        )
         line = user_line(frames)
         if len(self.stops) < MOST_STOPS:
             woken = [other.path for other in run.strands.woken]

@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import ClassVar
+from itertools import count
 
-from hocket._core import Handler, Strand
 from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
-from hocket._observe.probes import Probes
+from hocket._engine import Handler, Strand
+from hocket._observe.stops import Stops
 from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.simulation import existing
 
 
-class Traffic(Probes):
+class Traffic(Stops):
+    """A subclass writes `report`."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.message_numbers = count(1)
         self._readers: dict[str, str] = {}  # By socket, the lane that last tried to receive.
+
+    def report(self, event: Event) -> None:
+        raise NotImplementedError
 
     def host_of(self, strand: Strand) -> str:
         simulation = existing()
@@ -27,7 +33,7 @@ class Traffic(Probes):
             self._readers[endpoint.name] = self.run.strands.current.path
 
     def _transmit(self, _: Endpoint, packet: Packet, receiver: Endpoint | None) -> None:
-        packet.message = next(self._numbers)
+        packet.message = next(self.message_numbers)
         to = self._readers.get(receiver.name) if receiver else None
         self.report(Event("send", _shown(packet), message=packet.message, to=to))
 
@@ -42,8 +48,7 @@ class Traffic(Probes):
     def _remark(self, text: str) -> None:
         self.noted(text)
 
-    handlers: ClassVar[Mapping[str, Handler]] = {
-        **Probes.handlers,
+    handlers: Mapping[str, Handler] = {
         "begin receive": _reading,
         "transmit": _transmit,
         "taken": _taken,

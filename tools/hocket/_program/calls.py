@@ -4,11 +4,13 @@ import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import CoroutineType
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from hocket._core import Ending, Watch, active, current_frames, user_line
 from hocket._data.errors import Refused, Violation
 from hocket._data.text import describe
+from hocket._engine import Ending, Watch, active, current_frames, user_line
+from hocket._loops import event_loop
+from hocket._world.cancellation import CANCEL
 
 T = TypeVar("T")
 
@@ -133,3 +135,21 @@ def show(state: Callable[[], Mapping[str, object]]) -> None:
     run = active.run
     if run is not None and run.observer is not None:
         run.observer.shown(state)
+
+
+@contextmanager
+def cancellable() -> Iterator[Any]:
+    """A cancel scope that `--faults cancel` may cancel at any checkpoint inside it."""
+    run = active.run
+    with (run.loop if run else event_loop()).library.CancelScope() as scope:
+        if run is None or CANCEL not in run.control.faults:
+            yield scope
+        elif run.choose((False, True), "cancel before the first checkpoint"):
+            scope.cancel()
+            yield scope
+        else:
+            fault = run.offer(CANCEL, "cancellation", scope.cancel)
+            try:
+                yield scope
+            finally:
+                fault.ready = False

@@ -5,10 +5,10 @@ from enum import Enum
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from hocket._core import Run, active
 from hocket._data.errors import Refused
 from hocket._data.text import describe
-from hocket._world.faults import Budget, budget_problem
+from hocket._engine import Run, active
+from hocket._world.faults import FaultBudget, budget_problem
 
 T = TypeVar("T")
 
@@ -35,13 +35,13 @@ class Faults:
     def _begin(self, run: Run) -> None:
         _made[run] = _made.get(run, 0) + 1
         self._run_number = run.number
-        self._budget = Budget(
+        self._budget = FaultBudget(
             f"faults {_made[run]}", self._most, in_set_up=True, horizon=self._horizon or 0
         )
         self._passed = 0  # Opportunities since the last fault.
         self._aim(run)
 
-    def _compared(self, _: object) -> Sequence[object]:
+    def __compared__(self, _: object) -> Sequence[object]:
         """What counts of it in a proof's states. The number of the run does not."""
         if not self._run_number:
             return (self._most, self._horizon)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
-from hocket._core import active
+from hocket._engine import active
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -55,7 +55,7 @@ class Log(Sequence[T]):
     def __repr__(self) -> str:
         return f"Log({list(self)})"
 
-    def _compared(self, details: Collection[str]) -> Sequence[object]:
+    def __compared__(self, details: Collection[str]) -> Sequence[object]:
         if _IN_ORDER in details:
             return (self._mark, *self._entries)
         entries = self._entries[self._mark :]

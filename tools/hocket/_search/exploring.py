@@ -7,9 +7,9 @@ from math import inf
 
 import attrs
 
-from hocket._core import Run
 from hocket._data.clock import real_seconds
 from hocket._data.text import count
+from hocket._engine import Run
 from hocket._execute.determinism import check_rehearsal, run_in_fixed_order
 from hocket._execute.sampler import WARM_UP_RUNS, Sampler
 from hocket._execute.settings import (
@@ -20,12 +20,12 @@ from hocket._execute.settings import (
     Allowed,
 )
 from hocket._execute.targets import Target, TargetLike
-from hocket._observe.state.leftovers import SMALL_FOR_SAMPLING
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.sampling import sample
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.seen import Seen
+from hocket._state.leftovers import SMALL_FOR_SAMPLING
 from hocket.strategies import Strategy
 
 # Starting workers takes about a second, so a search begins alone and may well end so.

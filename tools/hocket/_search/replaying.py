@@ -8,12 +8,12 @@ from pathlib import Path
 
 import attrs
 
-from hocket._core import Run, Stuck, is_being_debugged
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.story import Story
 from hocket._data.trace import Trace
+from hocket._engine import Run, Stuck, is_being_debugged
 from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, narrate
 from hocket._execute.harness import Harness

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hocket._core import Run
+from hocket._engine import Run
 from hocket._execute.determinism import check_repeats
 from hocket._execute.sampler import Sampler
 from hocket._search.tally import Tally

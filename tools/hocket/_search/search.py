@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import attrs
 
 from hocket._boundary import CAN_FORK, Crashed, Service, ask
-from hocket._core import OutOfTime, Stuck
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.text import count
+from hocket._engine import OutOfTime, Stuck
 from hocket._execute.confining import confined
 from hocket._execute.determinism import (
     DIFFERED,
@@ -35,10 +35,10 @@ from hocket._execute.targets import Target, TargetLike, name_of, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
 from hocket._explain.plans import Plan, Trials
-from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.tally import Found, Tally
+from hocket._state.leftovers import SMALL_FOR_A_PROOF
 from hocket._world.threads import OLDER_POOL
 
 _SECONDS_TO_FINISH_A_RUN = 1.0
@@ -255,7 +255,7 @@ def _search(kind: _Kind, on_progress: OnProgress | None, began: float, harness: 
         if harness.executions or harness.settings.forks:  # `--seconds` holds for all the starts.
             search.seconds_lost = real_seconds() - began
         if not harness.executions:
-            harness.leftovers.economise(search.small_state)
+            harness.leftovers.check_lazily(search.small_state)
         return search.result()
 
     return from_fresh_state(harness, attempt)

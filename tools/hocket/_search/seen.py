@@ -12,7 +12,7 @@ known to be too large, or a run depends on anything but its schedule.
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
-from hocket._core import Control, Opportunity, Run, Scheduler, Strand, Strands
+from hocket._engine import Control, Opportunity, Run, Scheduler, Strand, Strands
 from hocket._execute.settings import Settings
 from hocket._world.chance import PrivateRandom
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 import attrs
 
-from hocket._core import Run
 from hocket._data.schedule import Recording
+from hocket._engine import Run
 from hocket._execute.settings import Settings
 
 MOST_OUTCOMES = 10_000

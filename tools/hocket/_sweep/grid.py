@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from hocket._core import RoundRobin
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
+from hocket._engine import RoundRobin
 from hocket._execute.confining import confined
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
@@ -31,7 +31,7 @@ _MOST_PROBES = 200
 
 
 @attrs.frozen(kw_only=True)
-class Budget:
+class CellOptions:
     """The options of `explore` that are the same for every cell."""
 
     runs: int | None
@@ -43,7 +43,7 @@ class Budget:
     keep_going: bool
 
     @classmethod
-    def of(cls, settings: Settings) -> "Budget":
+    def of(cls, settings: Settings) -> "CellOptions":
         return cls(**{name: getattr(settings, name) for name in attrs.fields_dict(cls)})
 
 
@@ -54,7 +54,7 @@ class Cell:
     target: Target
     strategy: StrategyLike
     seed: int
-    budget: Budget
+    budget: CellOptions
     code: str = ""  # A digest of the target's and the strategy's source.
 
     @property
@@ -83,7 +83,7 @@ def cells_of(
     strategies: list[StrategyLike],
     seeds: list[int],
     parameters: Mapping[str, list[Parameter]],
-    budget: Budget,
+    budget: CellOptions,
 ) -> list[Cell]:
     """A flaw or a parameter applies to the targets that have it. Seeds vary fastest."""
     seeds = list(dict.fromkeys(map(_checked_seed, seeds)))
@@ -200,7 +200,7 @@ def _parameter_axes(
     return axes
 
 
-def _check_size(cells: int, budget: Budget) -> None:
+def _check_size(cells: int, budget: CellOptions) -> None:
     if cells > MOST_CELLS:
         raise Refused(f"The grid has {cells:,} cells, and a sweep may have {MOST_CELLS:,}.")
     if budget.seconds is not None:

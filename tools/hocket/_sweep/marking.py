@@ -44,7 +44,7 @@ class Mark:
 
 
 @attrs.frozen
-class Marker:
+class Examiner:
     checks: Path
     names: Sequence[str]
     command: Sequence[str]  # What follows `hocket`, without the target.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import attrs
 
 from hocket._boundary import Crashed, Service
-from hocket._core import Run
 from hocket._data.clock import cpu_seconds_with_children as cpu_seconds
+from hocket._engine import Run
 from hocket._execute.harness import Harness
 from hocket._search.exploring import Exploration
 from hocket._search.result import Result

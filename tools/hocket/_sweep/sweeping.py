@@ -19,7 +19,7 @@ from hocket._execute.settings import (
 from hocket._execute.targets import TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.search import OnProgress, Progress
-from hocket._sweep.grid import Budget, Cell, StrategyLike, axis, cells_of, probe
+from hocket._sweep.grid import Cell, CellOptions, StrategyLike, axis, cells_of, probe
 from hocket._sweep.measuring import Measurement
 from hocket._sweep.plotting import Plot
 from hocket._sweep.provenance import digest, versions
@@ -87,7 +87,7 @@ class Sweep:
             axis("strategies", strategies),
             axis("seeds", seeds),
             values,
-            Budget.of(self._settings),
+            CellOptions.of(self._settings),
         )
         if plot is None and (x or y):
             raise Refused("x and y are the axes of a plot, so name a file for the plot too.")

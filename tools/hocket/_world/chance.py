@@ -6,13 +6,13 @@ draws nothing pays nothing, and no code outside a run is ever left with a seeded
 
 import os
 import random
-import sys
 from collections import Counter
 from functools import cache, lru_cache, partial
 from traceback import walk_stack
 from typing import Any
 
-from hocket._core import Function, Part, Patches, Run, active, is_importing
+from hocket._cpython.frames import getframe
+from hocket._engine import Function, Origin, Part, Patches, Run, active, is_importing, whose
 
 # The type in C, through which every method of `random.Random` goes.
 _Twister: Any = random.Random.__base__
@@ -46,7 +46,7 @@ class _Streams:
             state = _getstate(generator)
             self._keep(generator, state)
             # Whoever seeded these did so for the whole process, and a replay cannot count on it.
-            shared = generator is _GLOBAL or _drawing_package() == "trio"
+            shared = generator is _GLOBAL or _drawer().owner == "loop"
             self.by_chance[id(generator)] = shared or not _has_a_chosen_seed(state)
             if generator is _GLOBAL:
                 _seed(generator, self.run.random_seed)
@@ -135,7 +135,7 @@ def _drawing_globally(original: Function) -> Function:
 
 def _saving(original: Function) -> Function:
     def save_or_restore(generator: Any, *args: object) -> Any:
-        if (streams := _streams()) is not None and not _drawing_package().startswith("hocket"):
+        if (streams := _streams()) is not None and _drawer().owner not in ("hocket", "plugin"):
             streams.touch(generator, drawing=False)
         return original(generator, *args)
 
@@ -161,10 +161,17 @@ def _from_the_run(original: Function) -> Function:
     return urandom
 
 
+def _drawing_globals() -> dict[str, Any]:
+    found = (frame.f_globals for frame, _ in walk_stack(getframe(1)))
+    return next(names for names in found if names.get("__name__") not in ("random", __name__))
+
+
 def _drawing_package() -> str:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    module: str = next(name for name in modules if name not in ("random", __name__))
-    return module.partition(".")[0]
+    return str(_drawing_globals().get("__name__")).partition(".")[0]
+
+
+def _drawer() -> Origin:
+    return whose(_drawing_globals())
 
 
 @lru_cache(maxsize=64)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from hocket._boundary import WRITES, Forbidden
-from hocket._core import Control, Function, Part, Patches, Run, active, leaves
 from hocket._data.clock import real_seconds
+from hocket._engine import Control, Function, Part, Patches, Run, RunState, active, leaves
 from hocket._world.files import check_change, checking
 
 LARGEST_COPY = 256 * 2**20  # A larger database is opened where it is, and can only be read.
@@ -43,7 +43,11 @@ class Databases(Part):
         if _SQLITE is not None:
             patches.wrap(_SQLITE.Connection, "__init__", _connecting)
 
-    def failed(self, run: Run) -> None:
+    def start(self, run: RunState) -> None:
+        if self.held:
+            run.defer(partial(_check_that_all_agree, run))
+
+    def failed(self, run: RunState) -> None:
         errors = leaves(run.error) if run.error and self.opened else ()
         names = [str(getattr(error, "sqlite_errorname", "")) for error in errors]
         for real, given in self.opened.items():
@@ -65,8 +69,6 @@ def detach_connections(objects: Iterable[Any], control: Control) -> bool:
         control.hear_of_a_denial()
         control.refusal = None
         control.refused.clear()
-    if PART.held:
-        control.starts.append(lambda run: run.defer(partial(_check_that_all_agree, run)))
     return bool(connections)
 
 
@@ -136,7 +138,7 @@ def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | No
     return PART.opened[real]
 
 
-def _check_that_all_agree(run: Run) -> None:
+def _check_that_all_agree(run: RunState) -> None:
     """Where readers do not share one copy, none could see what another wrote."""
     in_place = {it.name for it in run.control.boundary.descriptors.in_force().values()}
     as_files = set(map(os.path.realpath, run.control.files_read))

@@ -11,15 +11,15 @@ the order of two steps matters only through what their faults do.
 from functools import lru_cache
 from math import inf
 
-from hocket._core import Kinds, Opportunity, Run
 from hocket._data.text import describe
+from hocket._engine import Kinds, Opportunity, Run
 
 MOST_BUDGET = 1_000
 
 _opportunity = lru_cache(maxsize=1_000)(Opportunity)  # Finding one is quicker than making it.
 
 
-class Budget:
+class FaultBudget:
     def __init__(
         self,
         name: str,

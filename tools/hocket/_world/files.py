@@ -25,11 +25,12 @@ from hocket._boundary import (
     opening,
     path_of,
 )
-from hocket._core import (
+from hocket._engine import (
     Function,
     Part,
     Patches,
     Run,
+    RunState,
     active,
     current_frames,
     is_importing,
@@ -68,7 +69,7 @@ class Files(Part):
         patches.redirect(os.open, _opening_a_descriptor)
         patches.wrap(io.FileIO, "__init__", _opening_a_file)
 
-    def failed(self, run: Run) -> None:
+    def failed(self, run: RunState) -> None:
         """Where the kernel names no such use, this is all that shows of it."""
         boundary = run.control.boundary
         errors = leaves(run.error) if run.error and boundary.unconfined else ()
@@ -97,10 +98,7 @@ def checking(run: Run) -> Iterator[None]:
         with uncontrolled():
             yield
     except Forbidden as forbidden:
-        frames = (
-            it for it in current_frames() if not it[0].f_code.co_filename.startswith("<frozen")
-        )
-        raise run.control.forbid(forbidden, user_line(frames)) from None
+        raise run.control.forbid(forbidden, user_line(current_frames())) from None
 
 
 def check_change(run: Run, path: str, effect: Effect) -> None:

@@ -5,14 +5,14 @@ taken over: a thread that would block parks instead, and tries again once it cou
 """
 
 import _thread
-import sys
 import threading
-from functools import cache
 from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
 
-from hocket._core import Function, Part, Patches, Run, Strand, is_importing
+from hocket._cpython import private
+from hocket._cpython.frames import getframe
+from hocket._engine import Function, Part, Patches, Run, Strand, is_importing, offer_switch, whose
 from hocket._world.outsiders import Outsiders
 from hocket._world.threads import controlled, refuse_outsider, wait_until
 
@@ -38,8 +38,8 @@ class Locks(Part):
 
     def install(self, patches: Patches) -> None:
         for kind in _ACQUIRE:
-            for name in ("acquire", "__enter__"):
-                patches.wrap(kind, name, _acquiring)
+            patches.wrap(kind, "acquire", _acquiring)
+            patches.replace(kind, "__enter__", vars(kind)["acquire"])
             for name in ("release", "__exit__"):
                 patches.wrap(kind, name, _releasing)
         patches.wrap(_thread.LockType, "locked", _inspecting)
@@ -58,7 +58,7 @@ def _late_bound(name: str) -> property:
     own = vars(threading.Condition).get(name)
 
     def get(condition: Any) -> Any:
-        method = getattr(condition._lock, name, None)
+        method = getattr(private.lock_of(condition), name, None)
         return method or own.__get__(condition)  # type: ignore[union-attr]
 
     return property(get, lambda condition, method: vars(condition).update({name: method}))
@@ -75,9 +75,8 @@ def _holders(run: Run) -> dict[object, Strand]:
 
 
 def _synchronise(run: Run, caller: FrameType) -> None:
-    threads = run.threads
-    if threads and caller.f_code not in _WITHIN_A_CONDITION and not _is_harmless(caller):
-        threads.switch()
+    if run.threads and caller.f_code not in _WITHIN_A_CONDITION and not _is_harmless(caller):
+        offer_switch(run)
 
 
 def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:
@@ -87,14 +86,10 @@ def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:
 
 def _is_harmless(caller: FrameType) -> bool:
     """Whether it is the standard library's own locking, such as that of a logger or an import."""
-    while (module := caller.f_globals.get("__name__", "")) in _BUILT_ON_LOCKS and caller.f_back:
+    while caller.f_globals.get("__name__") in _BUILT_ON_LOCKS and caller.f_back:
         caller = caller.f_back
-    return _is_standard(module)
-
-
-@cache
-def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in sys.stdlib_module_names or module.startswith("hocket._core")
+    origin = whose(caller.f_globals)
+    return origin.owner == "python" or origin.atomic
 
 
 def _check_for_outsiders(run: Run, primitive: object, caller: FrameType) -> None:
@@ -108,7 +103,7 @@ def _is_free(lock: Any) -> bool:
     """Asked on any thread, for one that does not hold the lock."""
     if not isinstance(lock, _RLock):
         return not _LOCKED(lock)
-    if lock._is_owned() or not _ACQUIRE[_RLock](lock, False):
+    if private.is_owned(lock) or not _ACQUIRE[_RLock](lock, False):
         return False
     _RELEASE_RLOCK(lock)
     return True
@@ -129,7 +124,7 @@ def _acquiring(original: Function) -> Function:
         valid = timeout == -1 or (blocking and 0 <= timeout <= _thread.TIMEOUT_MAX)
         if (run := controlled()) is None or not valid:
             return bool(original(lock, blocking, timeout))
-        caller, holders = sys._getframe(1), _holders(run)
+        caller, holders = getframe(1), _holders(run)
         _synchronise(run, caller)
         if not original(lock, False):
             if blocking and lock not in holders and _is_harmless(caller):
@@ -150,11 +145,11 @@ def _releasing(original: Function) -> Function:
         if (run := controlled()) is None:
             original(lock, *error)
             return
-        caller, holders = sys._getframe(1), _holders(run)
+        caller, holders = getframe(1), _holders(run)
         if lock not in holders:
             _check_for_outsiders(run, lock, caller)
         original(lock, *error)
-        if not (isinstance(lock, _RLock) and lock._is_owned()):
+        if not (isinstance(lock, _RLock) and private.is_owned(lock)):
             holders.pop(lock, None)
         _tell(run, "release", lock, caller)
         _synchronise(run, caller)
@@ -176,7 +171,7 @@ def _restoring(original: Function) -> Function:
 def _inspecting(original: Function) -> Function:
     def inspect(primitive: object) -> Any:
         if (run := controlled()) is not None:
-            _synchronise(run, sys._getframe(1))
+            _synchronise(run, getframe(1))
             run.act_globally()
         return original(primitive)
 
@@ -188,7 +183,7 @@ def _putting(original: Function) -> Function:
         if (run := controlled()) is None:
             original(queue, *args, **kwargs)
             return
-        caller = sys._getframe(1)
+        caller = getframe(1)
         _check_for_outsiders(run, queue, caller)
         _synchronise(run, caller)
         original(queue, *args, **kwargs)
@@ -202,7 +197,7 @@ def _getting(original: Function) -> Function:
     def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
         if (run := controlled()) is None or (timeout or 0) < 0:
             return original(queue, block, timeout)
-        caller = sys._getframe(1)
+        caller = getframe(1)
         _check_for_outsiders(run, queue, caller)
         if not (block and _EMPTY(queue)):
             _synchronise(run, caller)

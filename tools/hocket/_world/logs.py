@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from logging.handlers import BaseRotatingHandler, QueueHandler, QueueListener
 from typing import Any
 
-from hocket._core import Function, Part, Patches, Run, active, uncontrolled
+from hocket._engine import Function, Part, Patches, Run, active, uncontrolled
 from hocket._world.outsiders import Outsiders
 
 

@@ -10,14 +10,27 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from hocket._core import Control, Run, uncontrolled
+from hocket._cpython import private
 from hocket._data.model import Assumption
+from hocket._engine import Control, Part, Patches, RunState, uncontrolled
 from hocket._world.chance import ONE_STREAM
 
 _LEAST_ENTROPY = 2**96  # The system gives 128 bits, and people choose less.
 
 
-def seed_for_each_run(objects: Iterable[Any], names: Collection[str], control: Control) -> bool:
+class NumPy(Part):
+    def install(self, patches: Patches) -> None:
+        self.unseeded: list[Any] = []
+
+    def start(self, run: RunState) -> None:
+        if self.unseeded:
+            _seed(self.unseeded, run)
+
+
+PART = NumPy()
+
+
+def seed_for_each_run(objects: Iterable[Any], names: Collection[str]) -> bool:
     """Takes over the generators that a program can reach. Returns whether any has its own seed."""
     if "numpy" not in sys.modules:
         return False
@@ -25,9 +38,7 @@ def seed_for_each_run(objects: Iterable[Any], names: Collection[str], control: C
     generators = list(filter(_is_a_generator, held))
     if len(generators) < len(held) and "random" in names:  # It is loaded only on first use.
         generators.append(vars(import_module("numpy.random.mtrand"))["_rand"])
-    unseeded = [it for it in {id(it): it for it in generators}.values() if _is_unseeded(it)]
-    if unseeded:
-        control.starts.append(partial(_seed, unseeded))
+    PART.unseeded = [it for it in {id(it): it for it in generators}.values() if _is_unseeded(it)]
     return not all(map(_is_unseeded, generators))
 
 
@@ -37,19 +48,15 @@ def _is_a_generator(it: object) -> bool:
     return is_named and str(kind.__module__).startswith("numpy.random")
 
 
-def _source_of(generator: Any) -> Any:
-    return getattr(generator, "bit_generator", None) or generator._bit_generator
-
-
 def _is_unseeded(generator: Any) -> bool:
-    entropy = getattr(_source_of(generator)._seed_seq, "entropy", None)
+    entropy = getattr(private.seed_of(generator), "entropy", None)
     return isinstance(entropy, int) and entropy >= _LEAST_ENTROPY
 
 
 @uncontrolled()  # Each has a lock.
-def _seed(generators: list[Any], run: Run) -> None:
+def _seed(generators: list[Any], run: RunState) -> None:
     for number, generator in enumerate(generators):
-        source = _source_of(generator)
+        source = private.bit_generator_of(generator)
         state = type(source)([run.random_seed, number]).state
         if hasattr(generator, "set_state"):  # The older kind also keeps a spare normal number.
             generator.set_state(state)
@@ -60,7 +67,7 @@ def _seed(generators: list[Any], run: Run) -> None:
 
 
 def _states_of(generators: list[Any]) -> bytes:
-    return pickle.dumps([_source_of(it).state for it in generators])
+    return pickle.dumps([private.bit_generator_of(it).state for it in generators])
 
 
 def _notice_draws(generators: list[Any], before: bytes, control: Control) -> None:

@@ -3,7 +3,6 @@
 import _thread
 import gc
 import logging
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -12,8 +11,9 @@ from queue import SimpleQueue
 from types import FunctionType, ModuleType
 from typing import ClassVar, NamedTuple
 
-from hocket._core import Frames, frames_of_thread, is_users
+from hocket._cpython.frames import innermost_frames
 from hocket._data.clock import real_time
+from hocket._engine import Frames, frames_of_thread, is_users
 
 _PRIMITIVES = (_thread.LockType, _thread.RLock, SimpleQueue, threading.Condition)
 _DEPTH_OF_DATA = 2
@@ -57,7 +57,7 @@ class Outsiders:
         _, thread = self._reached.get(id(primitive), (None, None))
         if thread is None or self.was_left_behind(thread):
             return thread
-        return thread if thread.ident in sys._current_frames() else None
+        return thread if thread.ident in innermost_frames() else None
 
     def sharing(self, state: Iterable[object]) -> threading.Thread | None:
         """A thread whose own code could change some of `state` at any moment."""

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from hocket._boundary import Boundary, Forbidden, ask
-from hocket._core import Function, Part, Patches, Run, active, uncontrolled
+from hocket._engine import Function, Part, Patches, Run, active, uncontrolled
 from hocket._world.files import checking
 
 _SHELL, _PLACE_OF_SHELL = "/bin/sh", 7

@@ -5,7 +5,6 @@ in order by their text, and objects by their age, which the collector's list of 
 The run's seed then shuffles that order, unless it is zero.
 """
 
-import dis
 import gc
 import sys
 import weakref
@@ -17,22 +16,16 @@ from functools import partial
 from hashlib import blake2b
 from itertools import repeat
 from operator import itemgetter
+from types import FrameType
 from typing import Any
 
-from trio.lowlevel import Task
-
-from hocket._core import (
-    Function,
-    Part,
-    Patches,
-    Run,
-    active,
-    construct_through_init,
-    is_importing,
-)
+from hocket._cpython.bytecode import is_adding_in_place
+from hocket._cpython.frames import getframe
+from hocket._cpython.natives import construct_through_init
+from hocket._cpython.unpacking import unpack_sets_through
 from hocket._data.errors import Refused
 from hocket._data.text import render
-from hocket._world.stars import unpack_sets_through
+from hocket._engine import Function, Part, Patches, Run, active, is_importing, whose
 
 # What the order of a set shows of the past, which two states that look equal may not share.
 SET_LAYOUTS, AGES = "the layouts of sets", "the ages of objects"
@@ -40,7 +33,6 @@ SET_LAYOUTS, AGES = "the layouts of sets", "the ages of objects"
 _SAME_HASH_EVERYWHERE = frozenset({int, bool, float, complex, range})
 _INTS_HASH: object = int.__hash__
 _SETS = (set, frozenset)
-_ADD_IN_PLACE = bytes([dis.opmap["BINARY_OP"], 13])  # NB_INPLACE_ADD.
 _LONG_DRAIN = 64  # A larger set is not sorted again for each `pop`.
 _ITERATORS: dict[type, Function] = {set: set.__iter__, frozenset: frozenset.__iter__}
 
@@ -89,8 +81,8 @@ class _Order:
             return str([self._name(part, unnamed) for part in element])
         if kind is frozenset:
             return str(sorted(self._name(part, unnamed) for part in element))
-        if kind is Task and element in self._run.runner.tasks:
-            return str(self._run.runner.tasks[element].path)
+        if kind is type(self._run.loop.main_task) and element in self._run.strands.tasks:
+            return str(self._run.strands.tasks[element].path)
         if id(element) not in self._names:
             unnamed[id(element)] = element
             return ""
@@ -101,7 +93,7 @@ class _Order:
         young = [*PART.survivors, *map(id, gc.get_objects(0))]
         young = list(reversed(dict.fromkeys(reversed(young)))) if PART.survivors else young
         with suppress(ValueError):  # The program may have collected, and made the task old.
-            del young[: young.index(id(self._run.runner.main_task))]
+            del young[: young.index(id(self._run.loop.main_task))]
         made_in_the_run = [unnamed.pop(key) for key in filter(unnamed.__contains__, young)]
         for element in (*sorted(unnamed.values(), key=_looks), *made_in_the_run):
             kind, key = type(element), id(element)
@@ -151,21 +143,30 @@ class Sets(Part):
             for kind in _SETS:
                 patches.wrap(kind, "__repr__", _showing)
                 patches.replace(kind, "__radd__", _added_to_a_list)
-            if not unpack_sets_through(_in_order):
+            if not unpack_sets_through(_in_order, _is_in_a_run, _may_be_the_programs):
                 raise Refused("Hocket needs two free tool ids of sys.monitoring, to order sets.")
             patches.callback(construct_through_init(list))
 
 
+def _is_in_a_run() -> bool:
+    return active.run is not None
+
+
+def _may_be_the_programs(frame: FrameType) -> bool:
+    return not whose(frame.f_globals).runs_tasks
+
+
 def _order_for(source: Any, depth: int) -> _Order | None:
     """None if Python's own order will do, for the code that is `depth` frames up."""
-    caller = sys._getframe(depth + 1).f_globals.get("__name__", "")
-    telling = caller == "hocket._data.text"
     if (run := active.run) is None:
         return None
-    # Another thread may run a Trio of its own, whose order nothing else fixes.
-    if caller.startswith("trio.") and active.thread is None:
+    names = getframe(depth + 1).f_globals
+    owner, caller = whose(names).owner, names.get("__name__")
+    telling = caller == "hocket._data.text"
+    # Another thread may run a loop of its own, whose order nothing else fixes.
+    if owner == "loop" and active.thread is None:
         return None
-    if caller.startswith("hocket.") and not telling and caller != "hocket._world.threads":
+    if owner in ("hocket", "plugin") and not telling and caller != "hocket._world.threads":
         return None
     if run.control.model.original or is_importing():
         return None
@@ -258,9 +259,7 @@ def _extending(original: Function) -> Function:
 
 def _added_to_a_list(source: Any, target: Any) -> Any:
     """For `+=`, Python asks the set before it extends the list. A plain `+` must still fail."""
-    caller = sys._getframe(1)
-    instruction = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
-    if type(target) is not list or instruction != _ADD_IN_PLACE:
+    if type(target) is not list or not is_adding_in_place(getframe(1)):
         return NotImplemented
     target.extend(_in_order(source) if type(source) in _SETS else iter(source))
     return target
@@ -279,7 +278,7 @@ def _showing(original: Function) -> Function:
 def _hashing(original: Function) -> Function:
     def hash(value: object, /) -> Any:
         if type(value) in (str, bytes) and (run := active.run) is not None:
-            caller = sys._getframe(1)
+            caller = getframe(1)
             if caller.f_code.co_name != "__hash__" and not is_importing():
                 run.assume("hashes", "those of strings follow this process's PYTHONHASHSEED")
         return original(value)

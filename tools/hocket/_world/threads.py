@@ -1,4 +1,4 @@
-"""Threads, Trio's jobs and pools of them, which all run under the scheduler."""
+"""Threads and pools of them, which all run under the scheduler."""
 
 import _thread
 import select
@@ -14,29 +14,30 @@ from queue import SimpleQueue
 from types import NoneType
 from typing import Any
 
-from hocket._core import (
+from hocket._cpython import private
+from hocket._cpython.frames import getframe
+from hocket._data.clock import real_seconds, real_time
+from hocket._data.text import describe
+from hocket._engine import (
     Function,
     Part,
     Patches,
     Run,
     Strand,
-    Threads,
     Wrapper,
     active,
+    block_until,
     is_importing,
-    job_function,
-    take_over,
+    offer_switch,
     uncontrolled,
 )
-from hocket._data.clock import real_seconds, real_time
-from hocket._data.text import describe
 from hocket._world.outsiders import Outsiders
-from hocket._world.thread_kinds import Job, OwnThread, Started, Workers, started_in
+from hocket._world.thread_kinds import OwnThread, started_in
 
 OLDER_POOL = "thread pool"
 
 _SECONDS_BETWEEN_TRIES = 0.001
-_TRIOS_LONGEST_WAIT = 24 * 60 * 60  # Which it asks for when it has no deadline.
+_LONGEST_WAIT = 24 * 60 * 60  # Which an event loop asks for when it has no deadline.
 
 
 def controlled() -> Run | None:
@@ -48,7 +49,7 @@ def controlled() -> Run | None:
 def switch() -> None:
     """A point at which control may change hands."""
     if (run := controlled()) is not None and run.threads is not None:
-        run.threads.switch()
+        offer_switch(run)
 
 
 def wait_until(
@@ -66,23 +67,16 @@ def wait_until(
         while not condition() and real_seconds() < deadline:
             real_time.sleep(_SECONDS_BETWEEN_TRIES)
         return bool(condition())
-    return Threads.of(active.run).wait_until(condition, timeout, what, holder)
+    return block_until(active.run, condition, timeout, what, holder)
 
 
 class ThreadsPart(Part):
     def install(self, patches: Patches) -> None:
-        Started.workers, Outsiders.current = Workers(), Outsiders()
-        patches.callback(Started.workers.retire)
-        exits = {
-            "start a job": _as_a_job,
-            "start a thread": _as_a_bare_job,
-            "check for cancellation": _switching,
-        }
-        take_over(patches, exits)
+        Outsiders.current = Outsiders()
         patches.wrap(threading.Thread, "start", _starting)
         patches.wrap(threading.Thread, "join", _joining)
         patches.wrap(threading.Thread, "is_alive", _asking_if_alive)
-        patches.wrap(threading.Event, "is_set", _switching)
+        patches.wrap(threading.Event, "is_set", switching)
         patches.wrap(threading, "_counter", _NUMBERING_THREADS)
         patches.wrap(ThreadPoolExecutor, "_counter", _NUMBERING_POOLS)
         patches.redirect(time.sleep, _sleeping)
@@ -94,28 +88,10 @@ class ThreadsPart(Part):
             patches.wrap(select.epoll, "poll", _polling)
 
 
-def _as_a_job(start_thread_soon: Function, trios: bool = True) -> Function:
-    def start(job: Function, deliver: Function, name: str | None = None) -> None:
-        if (run := active.run) is None:
-            start_thread_soon(job, deliver, name)
-            return
-        # An event loop in another thread has a real queue, which the job itself must call.
-        for_the_loop = trios and active.thread is None
-        Job(run, job_function(job) if trios else job, job, deliver, name, for_the_loop)
-        if not for_the_loop:
-            switch()
-
-    return start
-
-
-def _as_a_bare_job(start_thread_soon: Function) -> Function:
-    return _as_a_job(start_thread_soon, trios=False)
-
-
 def _starting(original: Function) -> Function:
     def start(thread: Any) -> None:
         run = controlled()
-        if run is None or not thread._initialized or thread.ident is not None or is_importing():
+        if run is None or not private.can_start(thread) or is_importing():
             with uncontrolled():
                 original(thread)
             if run is not None:
@@ -159,9 +135,9 @@ def _asking_if_alive(original: Function) -> Function:
     return is_alive
 
 
-def _switching(original: Function) -> Function:
+def switching(original: Function) -> Function:
     def call(*args: object) -> Any:
-        if sys._getframe(1).f_globals is not vars(threading):
+        if getframe(1).f_globals is not vars(threading):
             switch()
         return original(*args)
 
@@ -198,8 +174,8 @@ def _sleeping(original: Function) -> Function:
             original(seconds)
         elif seconds:
             wait_until(bool, seconds, "its sleep to end")
-        elif run.threads is not None:
-            run.threads.switch(_always)
+        else:
+            offer_switch(run, _always)
 
     return sleep
 
@@ -219,26 +195,21 @@ def _with_threads_of_the_run(original: Function) -> Function:
     def call(pool: Any, /, *args: object, **kwargs: object) -> Any:
         if (run := controlled()) is not None and id(pool) not in (known := started_in(run).pools):
             known.add(id(pool))
-            before = {name: getattr(pool, name) for name in _POOL_STATE}
-            if pool._threads:
+            before, had_threads = private.empty_pool(pool, work := SimpleQueue[None]())
+            if had_threads:
                 run.assume(OLDER_POOL, "its jobs need nothing that its older threads hold")
             run.defer(partial(_restore_pool, weakref.ref(pool), before))
             weakref.finalize(pool, known.discard, id(pool))
-            pool._work_queue, pool._threads = SimpleQueue(), set()
-            pool._idle_semaphore = threading.Semaphore(0)
-            dismissal = partial(_dismiss_pool, weakref.ref(pool), pool._work_queue)
-            Threads.of(run).dismissals.append(dismissal)
+            run.with_threads().dismissals.append(partial(_dismiss_pool, weakref.ref(pool), work))
         return original(pool, *args, **kwargs)
 
     return call
 
 
-_POOL_STATE = ("_work_queue", "_threads", "_idle_semaphore", "_shutdown", "_broken")
-
-
+@uncontrolled()
 def _dismiss_pool(reference: Callable[[], Any], work: SimpleQueue[None]) -> None:
     if (pool := reference()) is not None:
-        pool._shutdown = True
+        private.close_pool(pool)
     work.put(None)
 
 
@@ -265,10 +236,11 @@ def _polling(original: Function) -> Function:
         events = select.poll()
         events.register(epoll, select.POLLIN)
         if timeout == 0:
-            Threads.of(run).switch(_always)
+            run.with_threads()
+            offer_switch(run, _always)
         else:
             switch()
-            endless = timeout is None or not 0 <= timeout < _TRIOS_LONGEST_WAIT
+            endless = timeout is None or not 0 <= timeout < _LONGEST_WAIT
             wait_until(
                 partial(events.poll, 0), None if endless else timeout, "an event of its loop"
             )

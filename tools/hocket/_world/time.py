@@ -1,30 +1,18 @@
-"""Time. Python's clocks follow Trio's, and `--faults timers` lets it pass while tasks can step."""
+"""Time. Python's clocks follow the run's. `--faults timers` lets it pass while tasks step."""
 
-import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, date, datetime, tzinfo
 from functools import partial
 from importlib import import_module
-from math import inf, nextafter
 from types import FrameType
 from typing import Any
 
-from hocket._core import (
-    TICK,
-    Function,
-    Part,
-    Patches,
-    Run,
-    Strand,
-    Wrapper,
-    active,
-    is_native,
-    redirect_class_method,
-    take_over,
-)
+from hocket._cpython.frames import getframe
+from hocket._cpython.natives import is_native, redirect_class_method
 from hocket._data.clock import real_seconds, real_time
 from hocket._data.model import round_up
+from hocket._engine import TICK, Function, Part, Patches, Run, Wrapper, active
 
 Clock = Callable[[Run], float]
 
@@ -41,27 +29,11 @@ class Time(Part):
     fault = "timers"
 
     def install(self, patches: Patches) -> None:
-        take_over(patches, {"sleep": _moving_the_clock})
         for function, wrapper in _WRAPPERS:
             patches.redirect(function, wrapper)
         for method, replacement in _CLASS_METHODS:
             if is_native(method):
                 patches.callback(redirect_class_method(method, replacement))
-
-    def offers(self, run: Run) -> Iterable[Strand]:
-        return [run.timers.early_clock] if run.timers.can_move_early() else ()
-
-
-def _moving_the_clock(sleep_until: Function) -> Function:
-    """`trio.sleep` adds its seconds to the time, and rounding may lose them all."""
-
-    def sleep(deadline: float) -> Any:
-        run = active.run
-        if run is not None and not run.timers.exact and deadline == run.timers.now:
-            deadline = nextafter(deadline, inf)
-        return sleep_until(deadline)
-
-    return sleep
 
 
 def _elapsed(run: Run) -> float:
@@ -73,7 +45,7 @@ def _elapsed(run: Run) -> float:
 
 def _is_logging() -> bool:
     """A log's stamps are nothing that a verdict rests on."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = getframe(1)
     while frame is not None and frame.f_globals is globals():
         frame = frame.f_back
     return frame is not None and frame.f_globals.get("__name__") == "logging"

@@ -13,7 +13,7 @@ from hocket._data.errors import Refused
 from hocket._data.text import printable, shorten
 from hocket._execute.settings import Settings
 from hocket._search.result import EXIT_CODES
-from hocket._sweep.marking import Mark, Marker, checks_in, submissions_in
+from hocket._sweep.marking import Examiner, Mark, checks_in, submissions_in
 from hocket._sweep.spreadsheet import as_text
 from hocket.cli import options
 
@@ -57,7 +57,7 @@ def mark(
         command += [f"--faults={kind}" for kind in settings.faults]
         command += [f"--allow={entry}" for entry in settings.allow]
         command += [f"--runs={runs or 1_000}"] if runs or not prove else []
-        marker = Marker(path, names, command, seconds, memory, out)
+        marker = Examiner(path, names, command, seconds, memory, out)
         marks = marker.marks(files, workers_wanted(settings))
         _write(marks, out / "marks.csv")
     except Refused as refusal:

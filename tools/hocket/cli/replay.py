@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hocket._core import first_cause
+from hocket._engine import first_cause
 from hocket._search import replaying
 from hocket._search.result import Result
 from hocket.cli import options

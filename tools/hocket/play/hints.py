@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from hocket._core import Observer, Opportunity, Run, Scheduler, Strands
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording, Schedule, parent_path, steps_in
 from hocket._data.text import count
+from hocket._engine import Observer, Opportunity, Run, Scheduler, Strands
 from hocket._execute.resuming import Resumed
 from hocket._execute.sampler import Sampler
 from hocket._explain.race import explain, find_race

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar
 
-from hocket._core import Strand
 from hocket._data.schedule import is_fault
 from hocket._data.story import Step
+from hocket._engine import Strand
 from hocket._explain.oldest_first import age
 from hocket._explain.telling import abridged
 

@@ -6,10 +6,10 @@ from functools import partial
 import attrs
 
 from hocket._boundary import Shown
-from hocket._core import Opportunity, Scheduler, Strand
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Step, Story
 from hocket._data.text import describe
+from hocket._engine import Opportunity, Scheduler, Strand
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.resuming import Resumed
 from hocket._explain.oldest_first import age

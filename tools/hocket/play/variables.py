@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from hocket._core import Run, awaiting
+from hocket._engine import Run
 from hocket._observe.accesses.glances import glance
-from hocket._observe.state.owners import Owners
+from hocket._state.ownership import Owners
 
 _MOST_TASKS, _MOST_VARIABLES = 50, 20
 
@@ -17,8 +17,8 @@ def variables_of(run: Run, roots: Iterable[object]) -> Variables:
     """By each task's path, and under `GLOBALS`."""
     found: Variables = {GLOBALS: {}}
     owners = Owners(roots)
-    for task, strand in islice(run.runner.tasks.items(), _MOST_TASKS):
-        for frame, _ in reversed(awaiting(task)):
+    for task, strand in islice(run.strands.tasks.items(), _MOST_TASKS):
+        for frame, _ in reversed(run.loop.frames_of(task)):
             if owners.of_globals(names := frame.f_globals) == "program":
                 found.setdefault(strand.path, {}).update(_data(frame.f_locals))
                 used = {name: names[name] for name in frame.f_code.co_names if name in names}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from hocket.pytest_plugin import configuration, summary
-from hocket.pytest_plugin.budget import Budget
+from hocket.pytest_plugin.budget import SessionBudget
 
 if TYPE_CHECKING:
     from hocket.pytest_plugin.case import Case
@@ -40,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     configuration.check(config)
     if configuration.setting(config, "all") or configuration.setting(config, "budget"):
-        config.pluginmanager.register(Budget(config), "hocket-budget")
+        config.pluginmanager.register(SessionBudget(config), "hocket-budget")
     if config.getoption("hocket_replay") is not None:
         from hocket.pytest_plugin.replaying import Replaying
 

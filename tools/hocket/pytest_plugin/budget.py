@@ -46,7 +46,7 @@ class Share:
         self.wanted_more |= wants_more
 
 
-class Budget:
+class SessionBudget:
     """A plugin. Under xdist each worker has its own, and all the time, as they run side by side."""
 
     def __init__(self, config: pytest.Config) -> None:

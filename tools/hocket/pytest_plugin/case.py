@@ -10,27 +10,27 @@ from typing import Any, NoReturn
 
 import attrs
 import pytest
-import trio
 
-from hocket._core import error_text, first_cause
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import count, describe, printable, shorten
 from hocket._data.trace import Trace
+from hocket._engine import error_text, first_cause
 from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import DEFAULT_OUT, Settings, writable_folder
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
+from hocket._loops import event_loop
 from hocket._search.replaying import replay
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
-from hocket.pytest_plugin.budget import Budget
+from hocket.pytest_plugin.budget import SessionBudget
 from hocket.pytest_plugin.configuration import configured
 from hocket.pytest_plugin.options import Options, options_of
-from hocket.pytest_plugin.program import Program
+from hocket.pytest_plugin.program import TestProgram
 from hocket.pytest_plugin.strays import holding_strays
 from hocket.pytest_plugin.supply import Supply, Wanted
 from hocket.pytest_plugin.usual import Unexplored, run_as_usual
@@ -92,7 +92,7 @@ class Case:
                 summary.note(self.item, note)
             if (share := self.options.share) is not None:
                 budget = self.item.config.pluginmanager.get_plugin("hocket-budget")
-                assert isinstance(budget, Budget)
+                assert isinstance(budget, SessionBudget)
                 budget.charge(self.item, share, real_seconds() - began, passed)
 
     def run_as_usual(self) -> None:
@@ -138,7 +138,7 @@ class Case:
         return self.options.share is not None and self.options.share.round > 0
 
     def _run_with_its_fixtures(self) -> None:
-        if trio.lowlevel.in_trio_run():
+        if event_loop().is_running():
             self._refuse(
                 "An async fixture of wider scope keeps Trio running, and cannot be rebuilt "
                 "for each run. Give it function scope."
@@ -190,10 +190,10 @@ class Case:
     def replay(self, path: Path, trace: Trace) -> Result:
         return self.replay_on(*self.target({}), path)
 
-    def program(self, inputs: Mapping[str, object]) -> Program:
-        return Program(self.supply, self.function, self.arguments)
+    def program(self, inputs: Mapping[str, object]) -> TestProgram:
+        return TestProgram(self.supply, self.function, self.arguments)
 
-    def target(self, inputs: Mapping[str, object], **more: str) -> tuple[Program, Target]:
+    def target(self, inputs: Mapping[str, object], **more: str) -> tuple[TestProgram, Target]:
         program = self.program(inputs)
         test = {"node": self.item.nodeid, "inputs": self.shown(inputs), "rules": self.options.rules}
         return program, Target(
@@ -209,14 +209,14 @@ class Case:
         values = {**self.parameters, **inputs}
         return ", ".join(f"{name}={describe(value)}" for name, value in values.items())
 
-    def replay_on(self, program: Program, target: Target, path: Path) -> Result:
+    def replay_on(self, program: TestProgram, target: Target, path: Path) -> Result:
         with self._showing_output():
             result = replay(path, target, allow=self.options.settings.allow)
         if program.escaped is not None:
             raise program.escaped
         return self._for_the_debugger(target, result)
 
-    def finished(self, program: Program, target: Target, result: Result) -> Result:
+    def finished(self, program: TestProgram, target: Target, result: Result) -> Result:
         """Runs a search's failure once more, so that pytest shows the output of that run alone."""
         if program.escaped is not None:
             raise program.escaped

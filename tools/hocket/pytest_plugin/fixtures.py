@@ -11,10 +11,9 @@ from functools import partial
 from typing import Any
 
 import pytest
-import trio
 
-from hocket._core import leaves, outside_trio
 from hocket._data.errors import Refused
+from hocket._engine import Cancellation, Loop, leaves
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -32,7 +31,7 @@ class Builder(AsyncExitStack):
         self,
         instance: object,
         look_up: LookUp,
-        on_built: Callable[[object], None],
+        loop: Loop,
     ) -> None:
         super().__init__()
         self.built: dict[Recipe, object] = {}
@@ -40,7 +39,7 @@ class Builder(AsyncExitStack):
         self.finalizers: list[Finalizers] = []
         self._instance = instance
         self._look_up = look_up
-        self._on_built = on_built
+        self._loop = loop
 
     def plain(self, given: object, finalizers: Finalizers | None = None) -> object:
         """This run's value for what pytest gave."""
@@ -54,8 +53,8 @@ class Builder(AsyncExitStack):
                     f"getfixturevalue cannot build {given.name}, which needs Trio. "
                     "Name it among the arguments."
                 )
-            self.built[given] = outside_trio(partial(self._build_plain, given))
-            self._on_built(self.built[given])
+            self.built[given] = self._loop.outside(partial(self._build_plain, given))
+            self._loop.fixture_built(self.built[given])
         return self.built[given]
 
     async def arguments(
@@ -71,7 +70,9 @@ class Builder(AsyncExitStack):
                 values[name] = await self.build(value)
         # The nursery comes last, so that its tasks are cancelled before any fixture they use ends.
         for name in nurseries:
-            values[name] = nursery = await self.enter_async_context(trio.open_nursery())
+            values[name] = nursery = await self.enter_async_context(
+                self._loop.library.open_nursery()
+            )
             self.callback(nursery.cancel_scope.cancel)
         return values
 
@@ -100,7 +101,7 @@ class Builder(AsyncExitStack):
                 self.finalizers.pop()
                 continue
             try:
-                outside_trio(self.finalizers[-1].pop())
+                self._loop.outside(self.finalizers[-1].pop())
             except BaseException as error:
                 errors.append(error)
         self.built.clear()
@@ -163,7 +164,7 @@ async def _yielding(name: str, generator: Any) -> AsyncIterator[object]:
     try:
         yield value
     except BaseException as error:
-        if all(isinstance(leaf, trio.Cancelled | GeneratorExit) for leaf in leaves(error)):
+        if all(isinstance(leaf, Cancellation | GeneratorExit) for leaf in leaves(error)):
             try:
                 await generator.athrow(error)
             except StopAsyncIteration:

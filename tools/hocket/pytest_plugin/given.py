@@ -26,7 +26,7 @@ from hocket._execute.targets import Target
 from hocket._program.scenario import signature
 from hocket._search.result import Result
 from hocket.pytest_plugin.case import Case
-from hocket.pytest_plugin.program import ESCAPES, Program
+from hocket.pytest_plugin.program import ESCAPES, TestProgram
 from hocket.pytest_plugin.retrying import retry
 from hocket.pytest_plugin.supply import Supply
 
@@ -63,7 +63,7 @@ class _Stop(BaseException):
         self.result = result
 
 
-class _Example(Program):
+class _Example(TestProgram):
     escapes = (*ESCAPES, UnsatisfiedAssumption, StopTest)
 
     def __init__(self, *arguments: Any) -> None:
@@ -99,7 +99,7 @@ class GivenCase(Case):
         self._runs, self._seconds = 0, 0.0
         self._sometimes: Counter[str] = Counter()
 
-    def program(self, inputs: Mapping[str, object]) -> Program:
+    def program(self, inputs: Mapping[str, object]) -> TestProgram:
         arguments = {**self.arguments, **inputs}
         function = self.function
         if inspect.ismethod(self._test):

@@ -5,7 +5,7 @@ import signal
 from functools import partial
 from typing import Any
 
-from hocket._core import Function, Patches, active
+from hocket._engine import Function, Patches, active
 
 
 def refuse_own_interrupts(patches: Patches) -> None:

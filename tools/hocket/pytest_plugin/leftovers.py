@@ -9,10 +9,10 @@ from typing import Any
 import pytest
 
 from hocket._boundary import Boundary, Portable, Service
-from hocket._core import Patches, active, uncontrolled
+from hocket._engine import Patches, active, uncontrolled
 
 
-class Leftovers:
+class LateEffects:
     shows_output = False  # Of the runs that are made while this is set.
 
     def __init__(self, item: pytest.Item, kept: Mapping[str, object], patches: Patches) -> None:

@@ -20,7 +20,7 @@ from hocket._search.exploring import explore
 from hocket._search.proof.proving import prove
 from hocket._search.result import Result
 from hocket._search.search import run_search
-from hocket.pytest_plugin.budget import Budget, Share
+from hocket.pytest_plugin.budget import SessionBudget, Share
 from hocket.pytest_plugin.configuration import configured
 from hocket.pytest_plugin.pacing import Paced
 
@@ -80,7 +80,7 @@ def options_of(item: pytest.Item) -> Options:
         given["allow"] = [_from_the_root(config.rootpath, entry) for entry in entries]
     settings = Settings(**given, out=None)
     portfolio(settings.strategy)  # Or the search would be refused, as if the test were at fault.
-    budget: Budget | None = config.pluginmanager.get_plugin("hocket-budget")
+    budget: SessionBudget | None = config.pluginmanager.get_plugin("hocket-budget")
     if budget is None or proving or settings.runs or settings.seconds:
         return Options(proving, given, settings)
     if budget.named is not None:

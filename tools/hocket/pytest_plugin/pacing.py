@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from hocket._core import Run
 from hocket._data.clock import real_seconds
+from hocket._engine import Run
 from hocket._execute.harness import Harness
 from hocket._search.exploring import Exploration
 from hocket._search.result import Verdict

@@ -4,18 +4,14 @@ import bdb
 import copy
 import inspect
 import unittest
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import pytest
-import trio
-import trio.testing
 
 from hocket._boundary import Service
-from hocket._core import Run, active, leaves, uncontrolled
-from hocket._data.errors import Refused
-from hocket._data.text import describe
+from hocket._engine import Cancellation, active, leaves, uncontrolled
 from hocket.pytest_plugin.fixtures import Builder
 from hocket.pytest_plugin.recipes import Recipe
 from hocket.pytest_plugin.supply import Supply, Wanted
@@ -33,7 +29,7 @@ ESCAPES: tuple[type[BaseException], ...] = (
 )
 
 
-class Program:
+class TestProgram:
     escapes = ESCAPES
 
     def __init__(
@@ -59,7 +55,6 @@ class Program:
         return {**self._supply.roots(), **given, self._supply.item.originalname: self._function}
 
     async def main(self) -> None:
-        trio.lowlevel.current_task().name = self._task_name
         self.begin_run()
         try:
             function, builder = self._set_up_plainly()
@@ -98,7 +93,7 @@ class Program:
         function: Any = self._function
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
         item.obj = function = function.__get__(instance) if self._is_method else function
-        builder = Builder(instance, self._look_up, partial(_adopt_if_first, run))
+        builder = Builder(instance, self._look_up, run.loop)
         item.addfinalizer = builder.add_finalizer
         run.afterwards = partial(self._tear_down_plainly, builder)
         for recipe in supply.plain:
@@ -111,9 +106,7 @@ class Program:
         for fixture in (*given, *builder.built.values()):
             if type(fixture) is pytest.LogCaptureFixture:
                 fixture.clear()  # pytest keeps the records of set-up apart.
-        _adopt_argument(run, given)
-        if instruments := [it for it in given if isinstance(it, trio.abc.Instrument)]:
-            run.runner.start_instruments(instruments)
+        run.loop.begin_test(self._task_name, given)
         return function, builder
 
     def _tear_down_plainly(self, builder: Builder) -> None:
@@ -137,7 +130,7 @@ class Program:
             raise
 
     def _escape_if_due(self, error: BaseException) -> None:
-        causes = [leaf for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)]
+        causes = [leaf for leaf in leaves(error) if not isinstance(leaf, Cancellation)]
         if causes and all(isinstance(cause, self.escapes) for cause in causes):
             self.escape(causes[0])
 
@@ -147,20 +140,3 @@ def _task_name(item: pytest.Item, function: Callable[..., Any]) -> str:
     if item.config.pluginmanager.has_plugin("trio"):
         return f"<test {function.__name__!r}>"
     return f"{function.__module__}.{function.__qualname__}"
-
-
-def _adopt_if_first(run: Run, fixture: object) -> None:
-    """At once, since the next fixture may keep one of the clock's methods."""
-    if type(fixture) is trio.testing.MockClock and run.timers.adopted is None and run.steps == 1:
-        run.timers.adopt(fixture)
-
-
-def _adopt_argument(run: Run, given: Iterable[object]) -> None:
-    """pytest-trio runs a test on the clock among its arguments."""
-    clocks = [it for it in given if isinstance(it, trio.abc.Clock)]
-    if len(clocks) > 1:
-        raise Refused("The test has more than one clock among its arguments.")
-    if clocks and (clock := clocks[0]) is not run.timers.adopted:
-        if not isinstance(clock, trio.testing.MockClock):
-            run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
-        run.timers.adopt(clock)

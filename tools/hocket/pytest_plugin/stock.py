@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import pytest
-import trio
 
-from hocket._core import Ending, active, leaves
 from hocket._data.text import describe
+from hocket._engine import Ending, active, only_cancelled
 
 __tracebackhide__ = True
 
@@ -38,7 +37,7 @@ class _Subtests:
         except (pytest.skip.Exception, pytest.xfail.Exception):
             pass
         except BaseException as error:
-            if active.run and not all(isinstance(leaf, trio.Cancelled) for leaf in leaves(error)):
+            if active.run and not only_cancelled(error):
                 names = [f"{name}={describe(value)}" for name, value in values.items()]
                 names[:0] = [describe(msg, form=str)] if msg else []
                 error.add_note(f"In the subtest: {', '.join(names) or 'unnamed'}")

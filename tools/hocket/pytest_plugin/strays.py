@@ -15,8 +15,8 @@ from typing import Any
 import pytest
 
 from hocket._boundary import Service, Shown
-from hocket._core import Ending, Patches, active, uncontrolled
 from hocket._data.text import describe
+from hocket._engine import Ending, Patches, active, uncontrolled
 
 # No module has it, and Python's own hook takes nothing else.
 _UnraisableHookArgs: Any = next(

@@ -8,10 +8,10 @@ from typing import Any
 import outcome
 import pytest
 
-from hocket._core import Patches
-from hocket._observe.state.reach import names_in
+from hocket._engine import Patches
+from hocket._state.reach import names_in
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
-from hocket.pytest_plugin.leftovers import Leftovers
+from hocket.pytest_plugin.leftovers import LateEffects
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -31,7 +31,7 @@ class Wanted(BaseException):
 
 
 class Supply:
-    leftovers: Leftovers
+    leftovers: LateEffects
 
     def __init__(self, item: pytest.Function, own: list[tuple[Any, object]]) -> None:
         """`own` has each function-scoped fixture's definition and value, and pytest adds to it."""
@@ -51,7 +51,7 @@ class Supply:
             for name in ("_instance", "_obj", "addfinalizer"):
                 patches.replace(item, name, getattr(item, name))
             refuse_own_interrupts(patches)
-            self.leftovers = Leftovers(item, self._kept(), patches)
+            self.leftovers = LateEffects(item, self._kept(), patches)
             yield
 
     def roots(self) -> dict[str, object]:

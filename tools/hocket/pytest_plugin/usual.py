@@ -12,9 +12,8 @@ from typing import Any
 
 import attrs
 import pytest
-import trio
 
-from hocket._core import cancel_past_shields
+from hocket._loops import event_loop
 
 __tracebackhide__ = True
 
@@ -59,22 +58,21 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
     if seconds is None or _SIGNAL is None or threading.current_thread() is not main:
         yield
         return
-    over, alarms, was_in_trio = threading.Event(), 0, trio.lowlevel.in_trio_run()
+    loop = event_loop()
+    over, alarms, was_running = threading.Event(), 0, loop.is_running()
     message = (
         f"Hocket could not finish a run of this test, and run as usual it had not ended "
         f"after {seconds:g} s. If it is only slow, raise hocket_step_seconds or exempt it."
     )
 
     def expire(*_: object) -> None:
-        """An exception in Trio's own loop would leave its run half open, so cancel that first."""
+        """An exception in the loop itself would leave its run half open, so cancel that first."""
         nonlocal alarms
         if over.is_set():
             return
         alarms += 1
-        if alarms == 1 and trio.lowlevel.in_trio_run():
-            trio.lowlevel.current_trio_token().run_sync_soon(cancel_past_shields)
-            if trio.lowlevel.currently_ki_protected() or not trio.lowlevel.in_trio_task():
-                return
+        if alarms == 1 and loop.is_running() and not loop.cancel_plain_run():
+            return
         pytest.fail(message)
 
     def watch(patience: float) -> None:
@@ -91,8 +89,8 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
         over.set()
         if not alarms or isinstance(error, KeyboardInterrupt):
             raise
-        if trio.lowlevel.in_trio_run() and not was_in_trio:
-            _abandon_trios_run(error)
+        if loop.is_running() and not was_running:
+            _abandon_the_loop(error)
         else:
             raise pytest.fail.Exception(message) from error
     finally:
@@ -103,7 +101,7 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
         pytest.fail(message)
 
 
-def _abandon_trios_run(error: BaseException) -> None:
+def _abandon_the_loop(error: BaseException) -> None:
     """It waits for a thread, say. It ends now, so that no later test hears of its remains."""
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
         patch.setattr(sys, "unraisablehook", lambda _: None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hocket._core import Strand
+from hocket._engine import Strand
 from hocket.strategies.base import Strategy
 from hocket.strategies.batches import Batches
 from hocket.strategies.hold import Hold

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import ClassVar
 
-from hocket._core import Opportunity, RoundRobin, Scheduler, Strand, Strands
+from hocket._engine import Opportunity, RoundRobin, Scheduler, Strand, Strands
 from hocket.strategies.faults import Planner
 from hocket.strategies.profile import Profile
 

@@ -1,6 +1,6 @@
 """Trio's own scheduling."""
 
-from hocket._core import Strand, Strands
+from hocket._engine import Strand, Strands
 from hocket.strategies.base import Strategy
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import ceil, inf
 from random import Random
 
-from hocket._core import Opportunity, Scheduler, Strand, Strands
+from hocket._engine import Opportunity, Scheduler, Strand, Strands
 from hocket.strategies.profile import Profile
 
 _CALM_SHARE = 0.05  # Of runs, those with no fault.

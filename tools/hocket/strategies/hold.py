@@ -8,7 +8,7 @@ many identical tasks do not dilute the chance of opening a narrow window.
 from heapq import heappop, heappush
 from random import Random
 
-from hocket._core import Strand
+from hocket._engine import Strand
 from hocket.strategies.pos import POS
 from hocket.strategies.profile import Profile
 

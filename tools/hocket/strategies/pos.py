@@ -8,7 +8,7 @@ tell which pending steps race the last one and should draw again.
 from heapq import heapify, heappop, heappush
 from random import Random
 
-from hocket._core import Strand
+from hocket._engine import Strand
 from hocket.strategies.base import Ranked
 from hocket.strategies.profile import Profile
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import attrs
 
-from hocket._core import Strand, Strands
 from hocket._data.schedule import MAIN, is_fault, stem
+from hocket._engine import Strand, Strands
 
 _UNKNOWN_PATIENCE = 500
 _LEAST_PATIENCE = 200

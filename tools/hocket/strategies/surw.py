@@ -10,7 +10,7 @@ from math import log2
 from random import Random
 from typing import ClassVar
 
-from hocket._core import Strand
+from hocket._engine import Strand
 from hocket.strategies.base import Ranked
 from hocket.strategies.profile import Profile
 

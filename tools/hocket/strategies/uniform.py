@@ -1,6 +1,6 @@
 """A random walk."""
 
-from hocket._core import Strand
+from hocket._engine import Strand
 from hocket.strategies.base import Strategy
 
 

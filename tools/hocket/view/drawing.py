@@ -9,8 +9,8 @@ from hocket.view.diagram import Arrow, Banner, Diagram, Item, Label, Lifeline, M
 from hocket.view.shapes import (
     CHARACTER,
     LINE,
+    Figure,
     Path,
-    Shape,
     Text,
     box,
     cross,
@@ -19,7 +19,7 @@ from hocket.view.shapes import (
     width_of,
     wrapped,
 )
-from hocket.view.sheets import GUTTER, LANE_WIDTH, Sheet, arrow_text, lay_out
+from hocket.view.sheets import GUTTER, LANE_WIDTH, Panel, arrow_text, lay_out
 
 _HEAD_HEIGHT, _HOST_HEIGHT = 64, 20
 _NAME_LENGTH, _CAPTION_LENGTH, _LABEL_LENGTH = 18, 19, 70
@@ -36,7 +36,7 @@ class Strip:
     top: int
     height: int
     band: str  # The style of its background, which lies under the lifelines.
-    shapes: list[Shape]
+    shapes: list[Figure]
     focus: int = 0  # The x to bring into view, on a screen that is narrower than the drawing.
 
 
@@ -47,7 +47,7 @@ class Pole:
     x: int
     top: int
     bottom: int
-    head: list[Shape]
+    head: list[Figure]
     ended: bool
 
 
@@ -80,7 +80,7 @@ class _Pen:
     """Draws one sheet. Each method that adds to `_shapes` moves `_y` down past them."""
 
     def __init__(
-        self, sheet: Sheet, lifelines: dict[str, Lifeline], width: int, above: int
+        self, sheet: Panel, lifelines: dict[str, Lifeline], width: int, above: int
     ) -> None:
         self._xs = sheet.xs
         self._above = above  # The room over the heads, for the names of hosts.
@@ -95,7 +95,7 @@ class _Pen:
         self._lifelines = lifelines
         self._width = width
         self._length = min(int((width - GUTTER - 40) / CHARACTER), _MOST_LINE_LENGTH)
-        self._shapes: list[Shape] = []
+        self._shapes: list[Figure] = []
         self._y = 0
 
     def row(self, row: Row, top: int) -> Strip:
@@ -117,7 +117,7 @@ class _Pen:
         lines = [part for line in banner.lines for part in wrapped(line, self._length, 4)]
         inside = 4 if style == "fold" else 9
         height = (len(titles) + len(lines)) * LINE + 2 * inside
-        shapes: list[Shape] = [box(f"banner {style}", GUTTER, 8, width, height)]
+        shapes: list[Figure] = [box(f"banner {style}", GUTTER, 8, width, height)]
         if style != "fold":
             shapes.append(Text("number", GUTTER - 12, 22 + inside, str(banner.number)))
         told = " ".join([banner.title, *banner.lines])
@@ -142,9 +142,9 @@ class _Pen:
             poles.append(Pole(x, top, end if ended else bottom, head, ended))
         return poles
 
-    def _frames(self) -> dict[str, list[Shape]]:
+    def _frames(self) -> dict[str, list[Figure]]:
         """A box around the heads of each host's lanes, by the first of them."""
-        frames: dict[str, list[Shape]] = {}
+        frames: dict[str, list[Figure]] = {}
         for host, group in groupby(self._xs, lambda lane: self._lifelines[lane].host):
             lanes = list(group)
             left = self._xs[lanes[0]] - LANE_WIDTH // 2 - 3
@@ -159,7 +159,7 @@ class _Pen:
                 ]
         return frames
 
-    def _head(self, lane: str) -> list[Shape]:
+    def _head(self, lane: str) -> list[Figure]:
         x, lifeline = self._xs[lane], self._lifelines[lane]
         names = wrapped(lifeline.name, _NAME_LENGTH, 2)
         lines = [("name", name) for name in names]

@@ -25,7 +25,7 @@ class Text(NamedTuple):
     subject: str = ""  # What a click on it follows: "lane PATH" or "message NUMBER".
 
 
-Shape = Path | Text
+Figure = Path | Text
 
 
 def fitted(text: str, length: int) -> str:

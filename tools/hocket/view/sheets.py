@@ -21,7 +21,7 @@ _SUFFIXES = {"unread": " (unread)", "bounce": " (channel closed)"}
 
 
 @attrs.frozen
-class Sheet:
+class Panel:
     xs: dict[str, int]
     rows: list[Row | Banner]
 
@@ -37,7 +37,7 @@ def arrow_text(arrow: Arrow) -> str:
     return fitted(arrow.text, _ARROW_LENGTH) + _SUFFIXES.get(arrow.style, "")
 
 
-def lay_out(diagram: Diagram) -> tuple[int, list[Sheet]]:
+def lay_out(diagram: Diagram) -> tuple[int, list[Panel]]:
     """The width of the drawing, and its sheets from top to bottom."""
     uses: dict[str, list[int]] = {}
     for index, row in enumerate(diagram.rows):
@@ -50,7 +50,7 @@ def lay_out(diagram: Diagram) -> tuple[int, list[Sheet]]:
     spare = (width - _width(gaps)) // (len(gaps) + 2)
     xs = list(accumulate((gap + spare for gap in gaps), initial=GUTTER + LANE_WIDTH // 2 + spare))
     return width, [
-        Sheet({lane: xs[column] for column, lane in sorted(holders.items())}, rows)
+        Panel({lane: xs[column] for column, lane in sorted(holders.items())}, rows)
         for holders, rows in _cut(diagram, column_of, uses)
     ]
 

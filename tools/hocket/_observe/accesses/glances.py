@@ -1,25 +1,20 @@
 """A few words for any value. No `__repr__` of the program's is called: it may be slow, or act."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import islice
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hocket._core import uncontrolled
 from hocket._data.text import describe, printable, shorten
-from hocket._observe.state.facets import UNSET
-from hocket._observe.state.owners import Owners
-from hocket._observe.state.shapes import SCALARS, shape_of
+from hocket._engine import globals_of, uncontrolled, whose
+from hocket._state.classes import SCALARS
+from hocket._state.facets import UNSET
+from hocket._state.shapes import Shape, shape_of
 
 LENGTH = 60
 _MOST_ITEMS, _MOST_SORTED = 6, 200
-_BRACKETS: dict[Any, str] = {
-    list: "[]", deque: "[]", tuple: "()", dict: "{}", set: "{}", frozenset: "{}",
-}  # fmt: skip
 _CODE = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType)
-_OWNERS = Owners(())
 
 
 def is_code(value: object) -> bool:
@@ -36,11 +31,11 @@ def glance(value: Any, depth: int = 2) -> str:
         return ""
     if issubclass(kind, Enum):
         return printable(f"{kind.__name__}.{value._name_}")
-    if base := next((base for base in kind.__mro__ if base in _BRACKETS), None):
-        return _container(value, base, depth)
+    if (shape := shape_of(kind)).brackets:
+        return _container(value, shape, depth)
     if issubclass(kind, BaseException):
         return _enclosed(f"{kind.__name__}(", _each(value.args, depth), ")")
-    shape, is_standard = shape_of(kind), _OWNERS.of_module(kind.__module__) == "machinery"
+    is_standard = not whose(globals_of(kind.__module__)).is_watched
     if (shape.kind == "value" and is_standard) or kind is bytearray:
         return describe(value, LENGTH)
     if shape.kind != "open" or is_code(value) or (is_standard and kind.__module__ != "types"):
@@ -50,13 +45,15 @@ def glance(value: Any, depth: int = 2) -> str:
 
 def glance_at_items(base: Any, items: Iterable[object], opening: str = "") -> str:
     """As `glance` would show a container of this type."""
-    return _enclosed(_BRACKETS[base][0] + opening, _each(items, 2), _BRACKETS[base][1])
+    brackets = shape_of(base).brackets
+    return _enclosed(brackets[0] + opening, _each(items, 2), brackets[1])
 
 
-def _container(value: Any, base: Any, depth: int) -> str:
-    size, (opening, closing) = base.__len__(value), _BRACKETS[base]  # type: ignore[str-unpack]
-    if base is dict:
-        pairs = dict.items(value) if depth else ()
+def _container(value: Any, shape: Shape, depth: int) -> str:
+    base, opening, closing = shape.base, shape.brackets[0], shape.brackets[1]
+    size = base.__len__(value)
+    if issubclass(base, dict):
+        pairs = base.items(value) if depth else ()
         parts: Iterable[str] = (f"{glance(k, depth - 1)}: {glance(v, depth - 1)}" for k, v in pairs)
     elif opening == "{":
         if not size:

@@ -7,10 +7,10 @@ from enum import Enum
 from types import CellType, FrameType, MemberDescriptorType, ModuleType
 from typing import Any, Literal, NamedTuple
 
-from hocket._core.frames import slot
-from hocket._observe.accesses.sites import Sites, result_name
-from hocket._observe.state.facets import UNSET
-from hocket._observe.state.shapes import SCALARS
+from hocket._cpython.frames import slot
+from hocket._cpython.sites import Sites, result_name
+from hocket._state.classes import SCALARS
+from hocket._state.facets import UNSET
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, deque)
 _ENUMS_HASH: object = Enum.__hash__

@@ -2,24 +2,21 @@
 
 import ast
 import linecache
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType
 from typing import Any
 
-from hocket._core import Line, Run, is_atomic, is_users
-from hocket._core.frames import READABLE
-from hocket._data.story import Step
+from hocket._cpython.sites import Site, Sites, sites_of
+from hocket._data.story import Line, Step
+from hocket._engine import Run, is_atomic, is_users
 from hocket._observe.accesses.glances import glance, is_code
-from hocket._observe.accesses.ledger import CONTAINERS, Ledger, Mention
+from hocket._observe.accesses.log import CONTAINERS, AccessLog, Mention
 from hocket._observe.accesses.operands import Scope, Spot
-from hocket._observe.accesses.sites import Site, Sites, sites_of
-from hocket._observe.state.facets import UNSET
-from hocket._observe.state.owners import Owner, Owners
+from hocket._state.facets import UNSET
+from hocket._state.ownership import Owners, Ownership
 
 LAST_STEPS = 2_000  # Of a longer run, only these are followed.
 # Counted, not timed, so that one seed gives one trace. The first two are shared out among steps.
@@ -29,18 +26,18 @@ _MOST_VISITS = 30  # To one line or function, in one step.
 _SETS = "hocket._world.sets"  # It stands between `list` and a generator of the program's.
 
 
-class Tracer:
+class AccessRecorder:
     def __init__(
         self, roots: Iterable[object], steps: int, place_of: Callable[[Line], int | None]
     ) -> None:
         """`steps` is about as many as the run will take."""
         self._owners = Owners(roots)
-        self._owner: dict[str, Owner] = {}
+        self._owner: dict[str, Ownership] = {}
         self._first_step = steps - LAST_STEPS
         followed = max(1, min(steps, LAST_STEPS))
         self._most_accesses = max(_LEAST_ACCESSES, min(_ACCESSES // followed, _MOST_ACCESSES))
         self._most_events = min(_EVENTS // followed, _MOST_EVENTS)
-        self.ledger = Ledger(place_of)
+        self.log = AccessLog(place_of)
         self._on = self._cut_short = False
         # What is left of this step's budget. The program and its libraries each have accesses.
         self._events = self._most_events
@@ -52,16 +49,15 @@ class Tracer:
         self._stores: list[tuple[Spot, Mention, str]] = []  # About to be made.
         self._frames: dict[_Frame, None] = {}  # Those that have a container in use.
 
-    def step_begins(self, run: Run, step: Step, wanted: bool) -> None:
-        self._run, self.ledger.step = run, step
-        self._on = wanted and READABLE and step.number > self._first_step and self._share_spent <= 1
+    def step_begins(self, step: Step, wanted: bool) -> None:
+        self.log.step = step
+        self._on = wanted and step.number > self._first_step and self._share_spent <= 1
         self._events, self._cut_short = self._most_events, False
         self._left = dict.fromkeys((False, True), self._most_accesses)
         if not self._on:
             self.give_up()
-        elif sys.gettrace() in (None, self._displaced) and not self._switches_threads():
-            sys._getframe().f_trace_opcodes = True  # Python 3.12 must be asked before it begins.
-            sys.settrace(self.on_call)
+        else:
+            self._tracer.resume()
 
     def step_ends(self) -> None:
         accesses = self._most_accesses - min(self._left.values())
@@ -72,24 +68,20 @@ class Tracer:
             for frame in list(self._frames):
                 self._finish_line(frame)
             if self._cut_short:
-                self.ledger.catch_up()
+                self.log.catch_up()
         self._frames.clear()
         self._visits.clear()
         self._results.clear()
-        self.ledger.end_step(self._cut_short)
-        self.ledger.let_go()
+        self.log.end_step(self._cut_short)
+        self.log.let_go()
 
     def run_begins(self, run: Run) -> None:
-        self._displaced = sys.gettrace()  # Such as coverage's. A later `breakpoint()` is let be.
-        run.defer(partial(sys.settrace, self._displaced))
+        self._tracer = run.tracer
+        self._tracer.add(self.on_call)
 
     def run_ends(self) -> None:
         self.step_ends()
-        self.ledger.close()
-
-    def _switches_threads(self) -> bool:
-        """Then another tracer calls this one, and needs every event that it asked for."""
-        return self._run.threads is not None and self._run.threads.tracing
+        self.log.close()
 
     def on_call(self, frame: FrameType, event: str, _: object) -> Any:
         if not self._on:
@@ -112,7 +104,7 @@ class Tracer:
         frame.f_trace_opcodes = True
         return frame.f_trace
 
-    def _owner_of(self, frame: FrameType) -> Owner:
+    def _owner_of(self, frame: FrameType) -> Ownership:
         """Of a library, only the modules that await are followed: the rest is mostly parsing."""
         file, names = frame.f_code.co_filename, frame.f_globals
         if "__tracebackhide__" in names or (file.startswith("<") and not is_users(frame)):
@@ -130,8 +122,7 @@ class Tracer:
     def give_up(self) -> None:
         """Until the next step."""
         self._on, self._cut_short = False, True
-        if sys.gettrace() == self.on_call:
-            sys.settrace(None)
+        self._tracer.pause()
 
     def on_event(self, state: "_Frame", frame: FrameType, event: str, result: object) -> None:
         if not self._on:
@@ -162,7 +153,7 @@ class Tracer:
             self._results.clear()
         if hot != state.hot:
             state.hot = hot
-            frame.f_trace_opcodes = not hot or self._switches_threads()
+            frame.f_trace_opcodes = not hot or self._tracer.is_shared
 
     def _visit(self, state: "_Frame", scope: Scope, site: Site) -> None:
         node, of_library = site.node, state.of_library
@@ -187,12 +178,12 @@ class Tracer:
             if spot:
                 self._stores.append((spot, mention, glance(value)))
             elif not of_library and not site.text.startswith("_"):
-                state.locals.append((self.ledger.step, site, glance(value)))
+                state.locals.append((self.log.step, site, glance(value)))
             return
         is_missing_name = value is UNSET and not isinstance(node, ast.Subscript)
         if spot and not is_missing_name and not is_code(value):
             self._left[of_library] -= 1
-            self.ledger.read(spot, mention, value)
+            self.log.read(spot, mention, value)
         self._use(state, value, mention, not site.only_indexed)
 
     def _use(self, state: "_Frame", value: object, mention: Mention, is_read: bool) -> None:
@@ -203,24 +194,24 @@ class Tracer:
             state.containers[id(value)] = value, known[1], known[2] or is_read
             return
         self._left[state.of_library] = max(0, self._left[state.of_library] - 1)
-        self.ledger.look_at(value)
+        self.log.look_at(value)
         state.containers[id(value)], self._frames[state] = (value, mention, is_read), None
 
     def _finish_stores(self) -> None:
         stores, self._stores = self._stores, []
         for store in stores:
-            self.ledger.wrote(*store)
+            self.log.wrote(*store)
 
     def _finish_locals(self, state: "_Frame", frame: FrameType) -> None:
         scope = Scope(frame, state.sites, {})
         for step, site, before in state.locals:
             if after := glance(scope.value(site.node)):
-                self.ledger.assigned(step, Mention(site.text, site.line, False), before, after)
+                self.log.assigned(step, Mention(site.text, site.line, False), before, after)
         state.locals.clear()
 
     def _finish_line(self, state: "_Frame") -> None:
         for used in state.containers.values():
-            self.ledger.compare(*used)
+            self.log.compare(*used)
         state.containers.clear()
         self._frames.pop(state, None)
 
@@ -228,8 +219,8 @@ class Tracer:
 class _Frame:
     """Holds no reference to the frame itself, which would then outlive its call."""
 
-    def __init__(self, tracer: Tracer, sites: Sites, of_library: bool) -> None:
-        self._tracer = tracer
+    def __init__(self, recorder: AccessRecorder, sites: Sites, of_library: bool) -> None:
+        self._recorder = recorder
         self.sites = sites
         self.of_library = of_library
         self.hot = False
@@ -238,9 +229,9 @@ class _Frame:
 
     def on_event(self, frame: FrameType, event: str, result: object) -> Any:
         try:
-            self._tracer.on_event(self, frame, event, result)
+            self._recorder.on_event(self, frame, event, result)
         except Exception:  # Such as a `__dict__` that raises. The program must not be thrown it.
-            self._tracer.give_up()
+            self._recorder.give_up()
         if event != "return":
             return self.on_event
         frame.f_trace = None  # A coroutine is asked about again when it resumes.

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Protocol, Self, TypeVar
 
+from hocket._engine import Loop
 from hocket._execute.harness import Harness
 from hocket._search.proof.coverage import Coverage
 
@@ -35,7 +36,7 @@ class Algorithm(Protocol):
     def must_look(self) -> bool:
         """Whether the next `run_next` must be made on the whole, and not on a piece."""
 
-    def interception(self) -> AbstractContextManager[object]:
+    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
         """Must be entered around `run_next`."""
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None: ...

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import pickle
-import platform
 import sys
 import sysconfig
 from contextlib import suppress
@@ -17,13 +16,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import trio
-
 from hocket._boundary import ask
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.text import describe, printable
 from hocket._data.trace import file_stem, write_whole
+from hocket._engine import versions
 from hocket._execute.harness import Harness
 from hocket._search.proof.course import Course
 
@@ -64,7 +62,7 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
     header = {
         "version": VERSION,
         "runs": tally.runs,
-        "python": _python(),
+        "python": versions(harness.loop),
         "start": harness.states.names.digest.hex(),
         "files": {file: _digest_of(file, unchanged_since) for file in sorted(files)},
         "environment": _environment(harness),
@@ -102,7 +100,7 @@ def _question(harness: Harness) -> tuple[object, ...]:
 def _difference(harness: Harness, header: dict[str, Any]) -> str:
     if header["version"] != VERSION:
         return f"its file is of version {describe(header['version'], 20)}, not {VERSION}"
-    if header["python"] != _python():
+    if header["python"] != versions(harness.loop):
         return f"it was begun with {describe(header['python'], 60, str)}"
     for file, digest in header["files"].items():
         if _digest_of(file) != digest:
@@ -112,10 +110,6 @@ def _difference(harness: Harness, header: dict[str, Any]) -> str:
     if header["start"] != harness.states.names.digest.hex():
         return "the program's globals or arguments are not what they were"
     return ""
-
-
-def _python() -> str:
-    return f"Python {platform.python_version()} and Trio {trio.__version__}"
 
 
 def _environment(harness: Harness) -> dict[str, str]:

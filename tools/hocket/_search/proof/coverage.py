@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import attrs
 
-from hocket._core import Observer, Opportunity, Run, Scheduler
 from hocket._data.schedule import Recording
+from hocket._engine import Observer, Opportunity, Run, Scheduler
 from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
@@ -63,7 +63,7 @@ class Coverage:
                 harness.drive(run, scheduler, most if steps is None else steps)
                 unfinished = run.ending is None or run.ending.kind == "abandoned"
                 is_cut_off = unfinished and steps is None and run.steps >= most
-                stranded = len(run.runner.tasks) if is_cut_off else None
+                stranded = len(run.strands.tasks) if is_cut_off else None
                 if then is not None:
                     then(run)
             run.hidden = harness.leftovers.hidden_in(run)

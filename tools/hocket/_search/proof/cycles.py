@@ -36,7 +36,7 @@ def _staying(
 ) -> dict[Move, Edge]:
     leaving = {move[0] for move, edge in edges.items() if edge.target not in members}
     leaving.update(move[0] for move in graph.untried[state])
-    first_fault = max(1, graph.places[state].runnable)
+    first_fault = max(1, graph.vertices[state].runnable)
     return {m: edge for m, edge in edges.items() if m[0] < first_fault and m[0] not in leaving}
 
 
@@ -74,7 +74,7 @@ def cyclic_components(part: Component) -> Iterator[set[Digest]]:
 def fair_lap(graph: Graph, component: Component, start: Digest) -> Lap | None:
     """From `start` back to it, with a step of each strand that is ready there."""
     lap: Lap = []
-    state, waiting = start, list(range(graph.places[start].runnable))
+    state, waiting = start, list(range(graph.vertices[start].runnable))
     while waiting:
         path = _shortest(component, state, waiting[0], lambda _, place: place < 0)
         if path is None:

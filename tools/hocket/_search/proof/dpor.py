@@ -6,36 +6,37 @@ make choices, all of which are tried, and a step may disable a timer or a fault,
 race with the step that never ran.
 """
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import lru_cache
 
-from hocket._core import Strand, Strands, intercept
 from hocket._data.schedule import CLOCK
+from hocket._engine import Handler, Loop, Strand, Strands, intercept
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
-from hocket._observe.rules import RuledFootprints
+from hocket._observe.footprints import Footprints
 from hocket._search.proof.algorithm import Stateless
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 from hocket._search.proof.dpor_split import Forks
-from hocket._search.proof.events import Event, HappensBefore
+from hocket._search.proof.events import Action, HappensBefore
 from hocket._search.proof.wakeups import Node, Stack
 
 # The path of the stand-in step for a choice that is made outside the explored part.
 _OUTSIDE = "outside"
 
 # Wakeup sequences outlive their runs, so equal events share one object.
-_shared_event = lru_cache(maxsize=50_000)(Event)
+_shared_event = lru_cache(maxsize=50_000)(Action)
 
 
 class Dpor(Stack, Stateless):
     def split(self) -> Forks["Dpor"]:
         return Forks(self)
 
-    def interception(self) -> AbstractContextManager[object]:
-        return intercept(RuledFootprints.handlers)
+    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
+        return intercept(loop.operations, loop.rules)
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
-        descent = _Descent(self.nodes, self.inspected)
+        descent = _Descent(harness.loop.rules, self.nodes, self.inspected)
         coverage.run(harness, descent, descent.footprints)
         if descent.footprints.inspected != self.inspected:
             self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
@@ -47,7 +48,7 @@ class Dpor(Stack, Stateless):
             self.nodes[earlier].add_wakeup(*order.without(earlier, order.events[later]))
         for position, node in enumerate(self.nodes):
             for path in node.disabled:
-                node.add_wakeup(*order.without(position, Event(path, everything=True)))
+                node.add_wakeup(*order.without(position, Action(path, everything=True)))
         self.backtrack()
 
 
@@ -56,8 +57,10 @@ class _Descent(ProofScheduler):
 
     findings = ("repeat", "order", "difference", "_nodes")
 
-    def __init__(self, nodes: list[Node], inspected: frozenset[str]) -> None:
-        self.footprints = RuledFootprints(self._step_ended, inspected)
+    def __init__(
+        self, rules: Mapping[str, Handler], nodes: list[Node], inspected: frozenset[str]
+    ) -> None:
+        self.footprints = Footprints(rules, self._step_ended, inspected)
         self.order = HappensBefore()
         self.difference = ""
         self._nodes = nodes
@@ -103,7 +106,7 @@ class _Descent(ProofScheduler):
         node = self._nodes[depth]
         index = node.choose(0, options)
         self.order.raise_floor()
-        self._record(node, Event(_OUTSIDE, (index,), everything=True), [])
+        self._record(node, Action(_OUTSIDE, (index,), everything=True), [])
         return index
 
     def _step_ended(self) -> None:
@@ -118,7 +121,7 @@ class _Descent(ProofScheduler):
         )
         self._node, step.position = None, -1
 
-    def _record(self, node: Node, event: Event, enablers: list[int]) -> None:
+    def _record(self, node: Node, event: Action, enablers: list[int]) -> None:
         if node.event is None:
             node.ran(event, self._disabled(node))
         elif node.event != event:

@@ -10,7 +10,7 @@ from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.course import Course
-from hocket._search.proof.spreading import Spreader
+from hocket._search.proof.spreading import ProofSpreader
 from hocket._search.workers import Workers
 
 
@@ -49,7 +49,7 @@ class Driver(ExitStack):
         self, course: Course, algorithm: Algorithm, limits: Limits, is_over: Callable[[], bool]
     ) -> bool:
         self.fraction = algorithm.fraction
-        with algorithm.interception():
+        with algorithm.interception(self._harness.loop):
             while not algorithm.finished:
                 self.is_whole = False
                 algorithm.run_next(self._harness, course.coverage)
@@ -67,7 +67,7 @@ class Driver(ExitStack):
         split = (course.split if is_stateless else None) or algorithm.split()
         course.split = split if is_stateless else course.split
         self.fraction, self.is_whole = split.fraction, False
-        spreader = Spreader(self._pool, algorithm, split, limits.runs)
+        spreader = ProofSpreader(self._pool, algorithm, split, limits.runs)
         is_empty = spreader.work(course.coverage, is_over, self._progress, limits.deadline)
         self.is_whole = True
         return is_empty if is_stateless else algorithm.finished

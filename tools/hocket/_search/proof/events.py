@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 
-class Event(NamedTuple):
+class Action(NamedTuple):
     path: str
     choices: tuple[int, ...] = ()
     reads: frozenset[Hashable] = frozenset()
     writes: frozenset[Hashable] = frozenset()
     everything: bool = False
 
-    def conflicts(self, other: "Event") -> bool:
+    def conflicts(self, other: "Action") -> bool:
         return (
             self.everything
             or other.everything
@@ -21,15 +21,15 @@ class Event(NamedTuple):
             or not self.reads.isdisjoint(other.writes)
         )
 
-    def union(self, other: "Event") -> "Event":
+    def union(self, other: "Action") -> "Action":
         reads, writes = self.reads | other.reads, self.writes | other.writes
-        return Event(self.path, (), reads, writes, self.everything or other.everything)
+        return Action(self.path, (), reads, writes, self.everything or other.everything)
 
 
-Steps = tuple[Event, ...]
+Steps = tuple[Action, ...]
 
 
-def position_led(event: Event, steps: Steps) -> int | None:
+def position_led(event: Action, steps: Steps) -> int | None:
     """Whether a run that begins with `event` can go on to do what `steps` does.
 
     If so, returns the event's position in `steps`, or their length if it is not among them.
@@ -47,7 +47,7 @@ class HappensBefore:
     """The partial order of one run. A set of events is a bit mask of their positions."""
 
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.events: list[Action] = []
         self.races: list[tuple[int, int]] = []
         self._pasts: list[int] = []
         # Equal for two events that have the same past, in whatever order it ran.
@@ -65,7 +65,7 @@ class HappensBefore:
         """No later event could have come before any so far."""
         self._floor = (1 << len(self.events)) - 1
 
-    def add(self, event: Event, enablers: Iterable[int]) -> None:
+    def add(self, event: Action, enablers: Iterable[int]) -> None:
         position, pasts = len(self.events), self._pasts
         needed = {*enablers, self._last_of.get(event.path, -1)} - {-1}
         conflicting = self._conflicting(event, position) - {-1}
@@ -84,7 +84,7 @@ class HappensBefore:
         self._identities.append(hash((event.path, event.choices, identity)))
         pasts.append(past)
 
-    def _conflicting(self, event: Event, position: int) -> set[int]:
+    def _conflicting(self, event: Action, position: int) -> set[int]:
         last_write, reads_since = self._last_write, self._reads_since
         found = {self._last_global}
         if event.everything:
@@ -100,7 +100,7 @@ class HappensBefore:
         found.discard(position)
         return found
 
-    def without(self, skipped: int, last: Event) -> tuple[int, Steps]:
+    def without(self, skipped: int, last: Action) -> tuple[int, Steps]:
         """The later events that do not depend on `skipped`, then `last`; and a digest of them."""
         bit, pasts = 1 << skipped, self._pasts
         kept = [later for later in range(skipped + 1, len(pasts)) if not pasts[later] & bit]

@@ -11,7 +11,7 @@ from math import inf, prod
 
 import attrs
 
-from hocket._core import Strand, Strands
+from hocket._engine import Loop, Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Stateless
@@ -66,7 +66,7 @@ class _Departing(ProofScheduler):
 
 
 @attrs.define
-class Frame:
+class Cursor:
     """A schedule that has been run, and a cursor over those of its children that have not."""
 
     departures: Departures
@@ -94,14 +94,14 @@ class Exhaustive(Stateless):
 
     bound: float = inf
     already_covered: float = -1  # The bound of the search before, whose runs must be repeated.
-    frames: list[Frame] = attrs.Factory(list)
+    frames: list[Cursor] = attrs.Factory(list)
     started: bool = False
 
     @property
     def finished(self) -> bool:
         return self.started and not self.frames
 
-    def interception(self) -> AbstractContextManager[object]:
+    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
         return nullcontext()
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
@@ -122,7 +122,7 @@ class Exhaustive(Stateless):
         if first < len(scheduler.widths):
             if len(departures) < self.bound:
                 widths = scheduler.widths
-                self.frames.append(Frame(departures, widths, first, first, len(widths)))
+                self.frames.append(Cursor(departures, widths, first, first, len(widths)))
             else:
                 coverage.bounded = True
 

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hocket._search.proof.events import Event
+from hocket._search.proof.events import Action
 
 Digest = bytes
 # The place of a strand among those that can step, and then the option of each choice that follows.
 # A choice past its end takes the first option.
 Move = tuple[int, ...]
-Route = list[str | int]  # The path of each strand that is picked, and each option that is chosen.
+Decisions = list[
+    str | int
+]  # The path of each strand that is picked, and each option that is chosen.
 
 START: Digest = b""
 EARLY = -1  # In a move, the clock, although some task could step.
@@ -28,14 +30,14 @@ EARLY = -1  # In a move, the clock, although some task could step.
 one_of: Any = lru_cache(maxsize=50_000)(lambda it: it)
 
 
-class Place(NamedTuple):
-    route: Route  # Shared by the states of one run.
+class Vertex(NamedTuple):
+    route: Decisions  # Shared by the states of one run.
     length: int  # How much of it leads here.
     steps: int
     options: int
     runnable: int  # The first so many options, which a fair schedule must take. Others are faults.
     timed: bool  # Whether a timer is set.
-    company: frozenset[str] = frozenset()  # The tasks, by the names that the reduction gives them.
+    cohort: frozenset[str] = frozenset()  # The tasks, by the names that the reduction gives them.
 
 
 class Edge(NamedTuple):
@@ -45,24 +47,24 @@ class Edge(NamedTuple):
     read_the_clock: bool
     sites: frozenset[str]  # Of the steps that were taken as private.
     # What its steps touch, and how many they are. None unless it could commute with another move.
-    footprint: Event | None = None
+    footprint: Action | None = None
     steps: int = 0
 
 
-class Crossing(NamedTuple):
+class Transition(NamedTuple):
     """What one move showed."""
 
     source: Digest
     move: Move
     widths: tuple[int, ...]  # Of the choices past its end.
     edge: Edge
-    place: Place | None  # Of the target, if it is new.
+    vertex: Vertex | None  # Of the target, if it is new.
 
 
 @attrs.define
 class Graph:
     untried: dict[Digest, tuple[Move, ...]] = attrs.Factory(dict)  # Has every state.
-    places: dict[Digest, Place] = attrs.Factory(dict)
+    vertices: dict[Digest, Vertex] = attrs.Factory(dict)
     edges: dict[Digest, dict[Move, Edge]] = attrs.Factory(dict)
     queue: list[tuple[int, int, Digest]] = attrs.Factory(list)
     # For each state, the moves with a footprint that lead to it.
@@ -75,23 +77,23 @@ class Graph:
     @classmethod
     def new(cls) -> "Graph":
         graph = cls()
-        graph.add_state(START, Place([], 0, 0, 1, 0, False))
+        graph.add_state(START, Vertex([], 0, 0, 1, 0, False))
         return graph
 
-    def add_state(self, state: Digest, place: Place) -> None:
-        self.places[state], self.untried[state] = place, ()
-        self.add_moves(state, [(option,) for option in range(place.options)])
+    def add_state(self, state: Digest, vertex: Vertex) -> None:
+        self.vertices[state], self.untried[state] = vertex, ()
+        self.add_moves(state, [(option,) for option in range(vertex.options)])
 
     def add_moves(self, state: Digest, moves: Iterable[Move]) -> None:
         before = self.untried[state]
         self.untried[state] = (*before, *moves)
         self.left += len(self.untried[state]) - len(before)
-        if not before and state in self.places:
+        if not before and state in self.vertices:
             self.enqueue(state)
 
     def enqueue(self, state: Digest) -> None:
         self._queued += 1
-        heappush(self.queue, (self.places[state].steps, self._queued, state))
+        heappush(self.queue, (self.vertices[state].steps, self._queued, state))
 
     def earliest(self) -> Digest | None:
         """Of the states that have a move left."""
@@ -100,11 +102,11 @@ class Graph:
             heappop(queue)
         return queue[0][2] if queue else None
 
-    def add(self, crossing: Crossing) -> None:
+    def add(self, transition: Transition) -> None:
         """Another worker may have found the target, or made the move, in the meantime."""
-        source, move, widths, edge, place = crossing
-        if place is not None and edge.target is not None and edge.target not in self.untried:
-            self.add_state(edge.target, place)
+        source, move, widths, edge, vertex = transition
+        if vertex is not None and edge.target is not None and edge.target not in self.untried:
+            self.add_state(edge.target, vertex)
         elif edge.target is not None:
             self.merges += 1
         if move not in (moves := self.untried.get(source, ())):
@@ -121,7 +123,7 @@ class Graph:
         self.tried += 1
         self.left += len(others) - 1
 
-    def deduce(self, state: Digest) -> list[Crossing]:
+    def deduce(self, state: Digest) -> list[Transition]:
         """Adds the moves from here that need no run, as three sides of their square are known.
 
         If `a` and `b` commute at some state, then `b` after `a` leads where `a` after `b` does.
@@ -138,10 +140,10 @@ class Graph:
             for b, place in enumerate(first.waiting):
                 if (place,) in self.untried[state] and (
                     edge := self._fourth_side(
-                        first, a, edges.get((b,)), self.places[state].runnable
+                        first, a, edges.get((b,)), self.vertices[state].runnable
                     )
                 ):
-                    deduced.append(Crossing(state, (place,), (), edge, None))
+                    deduced.append(Transition(state, (place,), (), edge, None))
                     self.add(deduced[-1])
         return deduced
 

@@ -7,26 +7,25 @@ do, and objects written in C change unseen. So those are run in both orders and 
 
 import linecache
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import combinations, product
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-from hocket._core import Handler, Line, Run, Strand, drive, intercept, uncontrolled
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
-from hocket._data.story import Access, Step
+from hocket._data.story import Access, Line, Step
 from hocket._data.text import printable, shorten
+from hocket._engine import Observer, Run, Strand, by_path, drive, intercept, uncontrolled
 from hocket._execute.following import Diverged, Follower, follow
 from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
-from hocket._observe.accesses.tracing import Tracer
-from hocket._observe.footprints import SMALLEST_ADDRESS
-from hocket._observe.rules import RuledFootprints
-from hocket._observe.state.contents import ADDRESS, Opaque
-from hocket._observe.state.naming import digest_of
-from hocket._observe.state.own_data import OwnData
-from hocket._search.proof.events import Event, HappensBefore
+from hocket._observe.accesses.tracing import AccessRecorder
+from hocket._observe.footprints import SMALLEST_ADDRESS, Footprints
+from hocket._search.proof.events import Action, HappensBefore
+from hocket._state.contents import ADDRESS, Opaque
+from hocket._state.digests import digest_of
+from hocket._state.own_data import OwnData
 
 # For all of a proof's runs together.
 _MOST_TRACED_STEPS, _MOST_SWAPPED_STEPS, _MOST_PAIRS = 4_000, 10_000, 200_000
@@ -49,17 +48,17 @@ class Sharing(NamedTuple):
         return printable(f"{self.name} is used at {first} and, in another task, at {second}")
 
 
-class _Traced(RuledFootprints):
+class _Traced(Footprints):
     findings = ("inspected", "order", "steps", "lines")
 
     def __init__(self, harness: Harness, recording: Recording, inspected: frozenset[str]) -> None:
-        super().__init__(self._record, inspected)
+        super().__init__(harness.loop.rules, self._record, inspected)
         self.order = HappensBefore()
         self.steps: list[Step] = []
         self.lines: list[Line] = []
         self._places: dict[Line, int] = {}
         self._focused = harness.focused
-        self._tracer = Tracer(harness.roots, steps_in(recording.schedule), self._place)
+        self._accesses = AccessRecorder(harness.roots, steps_in(recording.schedule), self._place)
 
     def _place(self, line: Line) -> int:
         if line not in self._places:
@@ -69,27 +68,27 @@ class _Traced(RuledFootprints):
 
     def run_begins(self, run: Run) -> None:
         super().run_begins(run)
-        self._tracer.run_begins(run)
+        self._accesses.run_begins(run)
 
     def run_ends(self) -> None:
-        self._tracer.run_ends()
+        self._accesses.run_ends()
 
     def step_begins(self, strand: Strand) -> None:
         self.position = len(self.steps)
         super().step_begins(strand)
         explored = self.run.marker.depth > 0 or not self._focused
         self.steps.append(Step(self.run.steps, strand.path, explored=explored))
-        self._tracer.step_begins(self.run, self.steps[-1], wanted=True)
+        self._accesses.step_begins(self.steps[-1], wanted=True)
 
     def step_ends(self, strand: Strand) -> None:
-        self._tracer.step_ends()
+        self._accesses.step_ends()
         super().step_ends(strand)
 
     def _record(self) -> None:
         step = self.steps[-1]
         alone = self.everything or not step.explored or step.lane == CLOCK
         keys = frozenset(self.reads), frozenset(self.writes)
-        self.order.add(Event(step.lane, (), *keys, alone), self.enablers)
+        self.order.add(Action(step.lane, (), *keys, alone), self.enablers)
 
 
 class _Pair(NamedTuple):
@@ -100,11 +99,9 @@ class _Pair(NamedTuple):
 
 
 def find_sharing(harness: Harness, recordings: Iterable[Recording]) -> Sharing | None:
-    if not harness.leftovers.reach.functions:  # All of its code is Hocket's own.
-        return None
     suspects: dict[object, tuple[_Pair, _Traced, Schedule]] = {}
     steps, pairs = _MOST_TRACED_STEPS, _MOST_PAIRS
-    with intercept(RuledFootprints.handlers):
+    with intercept(harness.loop.operations, harness.loop.rules):
         for recording in recordings:
             if steps < 0 or pairs < 0:
                 break
@@ -185,17 +182,20 @@ def _reads_what_changes(read: Access, beside: Sequence[Access], write: Access) -
     )
 
 
-class _Sending(RuledFootprints):
+class _Sending(Observer):
     """A message is the one effect of a step that is not left in the program's own objects."""
 
+    tells = False
+
     def __init__(self) -> None:
-        super().__init__(lambda: None, frozenset())
+        self.handlers = dict.fromkeys(("send", "send or block"), _Sending._sends)
         self.sent: dict[str, list[object]] = {}
 
-    def _sends(self, channel: object, value: object) -> None:
-        self.sent.setdefault(self.run.strands.current.path, []).append(value)
+    def run_begins(self, run: Run) -> None:
+        self._strands = run.strands
 
-    handlers: ClassVar[Mapping[str, Handler]] = dict.fromkeys(("send", "send or block"), _sends)
+    def _sends(self, channel: object, value: object) -> None:
+        self.sent.setdefault(self._strands.current.path, []).append(value)
 
 
 def _commute(harness: Harness, pair: _Pair, traced: _Traced, schedule: Schedule) -> bool:
@@ -251,9 +251,8 @@ def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) 
             return run.ending.signature
         with uncontrolled(), suppress(Opaque):
             walker = OwnData(harness.states.names, harness.states.details, any_order_of_keys)
-            tasks = [
-                task for _, task in sorted((it.path, it.task) for it in run.runner.tasks.values())
-            ]
+            strands = sorted(run.strands.tasks.values(), key=by_path)
+            tasks = [(it.task, *run.loop.own_state(it.task)) for it in strands]
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
             state = digest_of(list(map(_without_address, walker.tokens(roots, {}))))
         sending.sent.clear()

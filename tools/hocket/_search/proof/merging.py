@@ -6,15 +6,15 @@ from itertools import chain, islice
 
 import attrs
 
-from hocket._core import Ending, Run, intercept
+from hocket._engine import Ending, Loop, Run, intercept
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.settings import MOST_MAX_STEPS
 from hocket._search.proof import cycles
-from hocket._search.proof.contention import Contention, StateFootprints, Step
+from hocket._search.proof.contention import Contention, StepKeys
 from hocket._search.proof.coverage import Coverage
-from hocket._search.proof.graph import EARLY, Crossing, Digest, Graph, Move
+from hocket._search.proof.graph import EARLY, Digest, Graph, Move, Transition
 from hocket._search.proof.walking import Guide, Walk
 
 _FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
@@ -36,8 +36,8 @@ class Merging:
     private_steps: int = 0
     steps: int = 0
     # A worker's piece lists what it finds, and leaves the conclusions to the whole.
-    news: list[Crossing] | None = None
-    new_steps: set[Step] = attrs.Factory(set)
+    news: list[Transition] | None = None
+    new_steps: set[StepKeys] = attrs.Factory(set)
     _next_look: int = _FIRST_LOOK_FOR_CYCLES
     _settled: int = 0  # So many states were looked at with all of their moves.
     _probes: int = 0
@@ -55,8 +55,8 @@ class Merging:
     def least_seconds(self) -> float:
         return self.states * _SECONDS_TO_SEND_A_STATE / _SHARE_OF_TIME_SENDING
 
-    def interception(self) -> AbstractContextManager[object]:
-        return intercept(StateFootprints.handlers) if self.contention else nullcontext()
+    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
+        return intercept(loop.operations, loop.state_rules) if self.contention else nullcontext()
 
     def fraction(self) -> float:
         return self.graph.tried / (self.graph.tried + self.graph.left)
@@ -87,7 +87,7 @@ class Merging:
         is_due = graph.tried >= self._next_look or not graph.left
         return self.news is None and is_due and self._settled < len(graph.untried)
 
-    def learn(self, steps: set[Step], details: frozenset[str]) -> None:
+    def learn(self, steps: set[StepKeys], details: frozenset[str]) -> None:
         if not details <= self.details:  # States that were taken as one may differ in these.
             self.details |= details
             self.graph = Graph.new() if self.news is None else Graph()
@@ -104,19 +104,19 @@ class Merging:
         return state
 
     def _moves_to_run(self, state: Digest) -> tuple[Move, ...]:
-        if state in self.graph.places:
+        if state in self.graph.vertices:
             deduced = self.graph.deduce(state)
             if self.news is not None:
                 self.news += deduced
         return self.graph.untried[state]
 
-    def _next_move(self, crossing: Crossing, last: int) -> Move | None:
-        graph, target = self.graph, crossing.edge.target
+    def _next_move(self, transition: Transition, last: int) -> Move | None:
+        graph, target = self.graph, transition.edge.target
         if target in graph.untried:
-            crossing = crossing._replace(place=None)
-        graph.add(crossing)
+            transition = transition._replace(vertex=None)
+        graph.add(transition)
         if self.news is not None:
-            self.news.append(crossing)
+            self.news.append(transition)
         if target is None or not (moves := self._moves_to_run(target)):
             return None
         return next((move for move in moves if move[0] == last), moves[0])
@@ -125,7 +125,7 @@ class Merging:
         self, harness: Harness, coverage: Coverage, state: Digest, move: Move, guide: Guide
     ) -> Walk:
         shared = self.contention.shared if self.contention else None
-        walk = Walk(harness.states, state, self.graph.places[state], move, guide, shared)
+        walk = Walk(harness, state, self.graph.vertices[state], move, guide, shared)
         is_first_cut = not coverage.cut_off
 
         def at_the_end(run: Run) -> None:
@@ -134,7 +134,7 @@ class Merging:
                 finish_fairly(harness, run, harness.settings.max_steps)  # It may be a livelock.
 
         coverage.run(harness, walk, walk.footprints, at_the_end)
-        for told in walk.crossings if harness.forks else ():  # The fork's graph is gone.
+        for told in walk.transitions if harness.forks else ():  # The fork's graph is gone.
             guide(*told)
         if walk.difference:
             raise not_deterministic(walk.difference)
@@ -151,10 +151,10 @@ class Merging:
         cyclic = list(cycles.cyclic_components({it: graph.edges.get(it, {}) for it in states}))
         self.has_cycles |= bool(cyclic)
         for component in () if self.contention else cycles.end_components(graph, chain(*cyclic)):
-            start = min(component, key=lambda state: (graph.places[state].length, state))
+            start = min(component, key=lambda state: (graph.vertices[state].length, state))
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
-            timed = [state for state in component if graph.places[state].timed]
+            timed = [state for state in component if graph.vertices[state].timed]
             polls_the_clock = cycles.reads_the_clock(component)
             if not (timed or polls_the_clock):
                 self._show_livelock(harness, coverage, start, lap)
@@ -177,10 +177,10 @@ class Merging:
                 self.graph.add_moves(state, [(EARLY,)])
 
     def _probe(self, harness: Harness, coverage: Coverage, state: Digest) -> None:
-        place = self.graph.places[state]
-        walk = Walk(harness.states, state, place, (0,), lambda *_: None)
+        vertex = self.graph.vertices[state]
+        walk = Walk(harness, state, vertex, (0,), lambda *_: None)
         finish = partial(finish_fairly, harness, steps=harness.settings.max_steps)
-        coverage.run(harness, walk, then=finish, steps=place.steps)
+        coverage.run(harness, walk, then=finish, steps=vertex.steps)
 
     def _show_livelock(
         self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap
@@ -203,21 +203,21 @@ class Merging:
         graph, moves, ends = self.graph, iter(lap * laps), set[Digest | None]()
         source, (move, target) = start, next(moves)
 
-        def guide(crossing: Crossing, _: int) -> Move | None:
+        def guide(transition: Transition, _: int) -> Move | None:
             nonlocal source, move, target
             if (
-                crossing.place is None
-                or crossing.place.options != graph.places[target].options
-                or crossing.edge.waiting != graph.edges[source][move].waiting
+                transition.vertex is None
+                or transition.vertex.options != graph.vertices[target].options
+                or transition.edge.waiting != graph.edges[source][move].waiting
             ):
                 return None
-            ends.update([crossing.edge.target] if target == start else ())
+            ends.update([transition.edge.target] if target == start else ())
             source, (move, target) = target, next(moves, ((), start))
             if not move and len(ends) == 1:
-                walk.run.end(Ending.loop(graph.places[start].steps, walk.run.steps))
+                walk.run.end(Ending.loop(graph.vertices[start].steps, walk.run.steps))
             return move
 
-        walk = Walk(harness.states, start, graph.places[start], move, guide)
+        walk = Walk(harness, start, graph.vertices[start], move, guide)
         ending = coverage.run(harness, walk, steps=MOST_MAX_STEPS).ending
         return ending is not None and ending.kind == "livelock"
 
@@ -240,7 +240,9 @@ class _Shares:
         free = [state for state in dict.fromkeys(free) if state not in taken]
         if not (own := free[: _MOST_STARTS * 2 : 2] if spare else free[:_MOST_STARTS]):
             return None
-        part = Graph(graph.untried | dict.fromkeys(taken, ()), {it: graph.places[it] for it in own})
+        part = Graph(
+            graph.untried | dict.fromkeys(taken, ()), {it: graph.vertices[it] for it in own}
+        )
         for state in own:
             part.enqueue(state)
         contention = whole.contention and Contention(set(whole.contention.shared))
@@ -256,12 +258,12 @@ class _Shares:
         whole.private_steps += worked.private_steps
         whole.learn(worked.new_steps, worked.details)
         shared = whole.contention.shared if whole.contention else set()
-        for crossing in worked.news or () if taken.details == whole.details else ():
-            if crossing.edge.sites.isdisjoint(shared):
-                whole.graph.add(crossing)
-            elif crossing.edge.target not in whole.graph.untried and crossing.place:
-                assert crossing.edge.target is not None  # Later moves of the piece may end there.
-                whole.graph.add_state(crossing.edge.target, crossing.place)
+        for transition in worked.news or () if taken.details == whole.details else ():
+            if transition.edge.sites.isdisjoint(shared):
+                whole.graph.add(transition)
+            elif transition.edge.target not in whole.graph.untried and transition.vertex:
+                assert transition.edge.target is not None  # Later moves of the piece may end there.
+                whole.graph.add_state(transition.edge.target, transition.vertex)
 
     def fraction(self) -> float:
         return self.whole.fraction()

@@ -22,7 +22,7 @@ class _Job(NamedTuple):
     seconds: float
 
 
-class Spreader:
+class ProofSpreader:
     def __init__(
         self, pool: Workers, whole: Algorithm, split: Split[Algorithm], most_runs: float
     ) -> None:
@@ -71,7 +71,7 @@ class Spreader:
 def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:
     piece, coverage = job.piece, Coverage(unseen=job.unseen)
     tally, deadline = coverage.tally, real_seconds() + job.seconds
-    with piece.interception():
+    with piece.interception(harness.loop):
         while True:
             piece.run_next(harness, coverage)
             stop = tally.failures and not harness.settings.keep_going

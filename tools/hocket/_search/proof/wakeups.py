@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import attrs
 
-from hocket._search.proof.events import Event, Steps, position_led
+from hocket._search.proof.events import Action, Steps, position_led
 
 
 class Sleeper(NamedTuple):
     """A step whose every continuation is covered elsewhere, until a conflicting step runs."""
 
-    event: Event
+    event: Action
     # A settled sleeper's search is over, and has left every wakeup sequence that leads past it.
     # Without those, runs in which it never wakes must be made too, for the races in them.
     settled: bool = True
@@ -39,7 +39,7 @@ class Node:
     faults: tuple[str, ...] = ()
     sleep: dict[str, Sleeper] = attrs.Factory(dict)
     wakeups: dict[int, Steps] = attrs.Factory(dict)
-    tried: dict[str, Event] = attrs.Factory(dict)  # Each with its footprint over all choices.
+    tried: dict[str, Action] = attrs.Factory(dict)  # Each with its footprint over all choices.
     settled: bool = True  # False if another worker was still below `tried` as this branch began.
 
     # The branch being explored. Its i-th choice is hints[i] + turns[i], modulo widths[i].
@@ -47,8 +47,8 @@ class Node:
     hints: tuple[int, ...] = ()
     turns: list[int] = attrs.Factory(list)
     widths: list[int] = attrs.Factory(list)
-    event: Event | None = None
-    footprint: Event | None = None  # Over the choices so far.
+    event: Action | None = None
+    footprint: Action | None = None  # Over the choices so far.
     disabled: tuple[str, ...] = ()  # The strands that could step here, and cannot after `event`.
 
     def choose(self, number: int, options: int) -> int:
@@ -58,7 +58,7 @@ class Node:
         hint = self.hints[number] if number < len(self.hints) else 0
         return (hint + self.turns[number]) % options
 
-    def ran(self, event: Event, disabled: Iterable[str]) -> None:
+    def ran(self, event: Action, disabled: Iterable[str]) -> None:
         self.event, self.disabled = event, tuple(disabled)
         self.footprint = self.footprint.union(event) if self.footprint else event
 

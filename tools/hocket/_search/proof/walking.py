@@ -4,75 +4,80 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hocket._core import Strand, Strands, by_place, time_of
 from hocket._data.schedule import CLOCK
-from hocket._execute.states import States
-from hocket._observe.state.naming import digest_of
-from hocket._search.proof.contention import StateFootprints, Step, site_of
+from hocket._engine import Strand, Strands, by_place
+from hocket._execute.harness import Harness
+from hocket._search.proof.contention import StateFootprints, StepKeys
 from hocket._search.proof.coverage import ProofScheduler
-from hocket._search.proof.events import Event
+from hocket._search.proof.events import Action
 from hocket._search.proof.graph import (
     EARLY,
     START,
-    Crossing,
+    Decisions,
     Digest,
     Edge,
     Move,
-    Place,
-    Route,
+    Transition,
+    Vertex,
     one_of,
 )
+from hocket._state.digests import digest_of
 
 # Where only one strand can step there is nothing to branch on, but a loop must still be noticed.
 _MOST_STEPS_UNCOMPARED = 16
 
 # Told each move as it ends, and the place of the strand that stepped last. Gives the next move.
-Guide = Callable[[Crossing, int], Move | None]
+Guide = Callable[[Transition, int], Move | None]
 
 
 class Walk(ProofScheduler):
     """With `shared`, the steps at all other sites are taken as private."""
 
-    findings = ("steps", "difference", "obstacle", "references", "private", "crossings")
+    findings = ("steps", "difference", "obstacle", "references", "private", "transitions")
     _uncompared: int
 
     def __init__(
         self,
-        states: States,
+        harness: Harness,
         source: Digest,
-        place: Place,
+        vertex: Vertex,
         move: Move,
         guide: Guide,
         shared: set[str] | None = None,
     ) -> None:
-        self._states, self._guide, self._shared = states, guide, shared
-        self._route: Route = place.route[: place.length]
+        self._states, self._guide, self._shared = harness.states, guide, shared
+        self._route: Decisions = vertex.route[: vertex.length]
         self._position = 0
-        self._expected: int | None = None if source == START else place.options
-        self._source, self._move, self._company = source, move, place.company
-        self.steps: list[Step] = []
-        self.crossings: list[tuple[Crossing, int]] = []  # All that the guide was told.
+        self._expected: int | None = None if source == START else vertex.options
+        self._source, self._move, self._cohort = source, move, vertex.cohort
+        self.steps: list[StepKeys] = []
+        self.transitions: list[tuple[Transition, int]] = []  # All that the guide was told.
         self._begin_move([])
         self.difference = ""
         self.obstacle = ""  # Why some state could not be compared.
         self.references = self.private = 0
         self.footprints = None
         if shared is not None:
-            self.footprints = StateFootprints(self._step_ended, states.details)
+            self.footprints = StateFootprints(
+                harness.loop.state_rules, self._step_ended, self._states.details
+            )
         self._order: Callable[[Strand], Any] = by_place if shared is None else self._by_name
-        self._era, self._alone = 0, True  # Whether each step of this era was the only one possible.
+        self._epoch, self._alone = (
+            0,
+            True,
+        )  # Whether each step of this epoch was the only one possible.
         self._site, self._options = "", list[Strand]()
         self._sites: dict[Strand, tuple[int, str]] = {}
 
     def start(self, strands: Strands) -> None:
         self.strands = strands
-        self._begin_era()
+        self._begin_epoch()
 
-    def _begin_era(self) -> None:
-        self._era += 1
+    def _begin_epoch(self) -> None:
+        self._epoch += 1
         self._alone, self._options = True, []
         if self.footprints is not None:
-            self.footprints.begin_era()
+            self.footprints.begin_epoch()
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         if self._position < len(self._route):
@@ -87,7 +92,7 @@ class Walk(ProofScheduler):
                 return None
             self._expected = None
             if self.footprints is not None:
-                self.footprints.expect(self._company)
+                self.footprints.expect(self._cohort)
         elif (strand := self._without_a_branch(ready, options)) is not None:
             self._uncompared += 1
             return self._take(strand)
@@ -97,7 +102,7 @@ class Walk(ProofScheduler):
         self._begin_move(ready)
         self._readings = self.run.timers.readings
         option = self._move[0]
-        return self._take(self.run.timers.early_clock if option == EARLY else options[option])
+        return self._take(self.run.strands.early_clock if option == EARLY else options[option])
 
     def choose(self, options: int) -> int:
         if options == 1:
@@ -124,17 +129,17 @@ class Walk(ProofScheduler):
         if self._position < len(self._route) or self._expected is not None:
             self.difference = self.difference or "it ends sooner than it did"
         elif self._move:
-            self._ask(self._crossing(None, (), None), -1)
+            self._ask(self._transition(None, (), None), -1)
 
-    def _ask(self, crossing: Crossing, last: int) -> Move | None:
-        self.crossings.append((crossing, last))
-        return self._guide(crossing, last)
+    def _ask(self, transition: Transition, last: int) -> Move | None:
+        self.transitions.append((transition, last))
+        return self._guide(transition, last)
 
     def _follow(self) -> Strand | None:
         strands, path = self.strands, self._route[self._position]
         self._position += 1
         if path == CLOCK and not strands.busy():
-            self._begin_era()
+            self._begin_epoch()
             return None
         strand = strands.find(path) if type(path) is str else None
         if strand is None or not strand.ready:
@@ -149,7 +154,7 @@ class Walk(ProofScheduler):
         self._position += 1
         if strand is not self.strands.clock:
             return strand
-        self._begin_era()
+        self._begin_epoch()
         return None
 
     def _without_a_branch(self, ready: list[Strand], options: list[Strand]) -> Strand | None:
@@ -173,7 +178,7 @@ class Walk(ProofScheduler):
         steps, site = self._sites.get(strand, (-1, ""))
         if steps != strand.steps:
             assert strand.task is not None and self.footprints is not None
-            site = sys.intern(site_of(strand.task, self.footprints.who[strand]))
+            site = sys.intern(f"{self.footprints.who[strand]} {self.run.loop.site_of(strand.task)}")
             self._sites[strand] = strand.steps, site
         return site
 
@@ -184,27 +189,27 @@ class Walk(ProofScheduler):
             options.index(strand) if strand.steps == steps and strand in options else -1
             for strand, steps in self._runnable
         ]
-        company = one_of(self.footprints.company) if self.footprints else frozenset()
+        cohort = one_of(self.footprints.cohort) if self.footprints else frozenset()
         timed = self.run.timers.can_move()
-        place = Place(
-            self._route, self._position, self.run.steps, len(options), runnable, timed, company
+        vertex = Vertex(
+            self._route, self._position, self.run.steps, len(options), runnable, timed, cohort
         )
         current = self.strands.current
         last = options.index(current) if current in options else -1
-        self._move = self._ask(self._crossing(digest, waiting, place), last) or ()
+        self._move = self._ask(self._transition(digest, waiting, vertex), last) or ()
         self._source = digest
         return bool(self._move)
 
     def _digest(self, options: list[Strand]) -> Digest:
         run, labels = self.run, None
-        more = [*time_of(run), *options]
+        more = [*run.timers.reading(), *options]
         if (footprints := self.footprints) is not None:
             # Keys and tasks must have the same names after two states that are taken as one.
-            strands = sorted(run.runner.tasks.values(), key=self._order)
+            strands = sorted(run.strands.tasks.values(), key=self._order)
             labels, who = footprints.names, footprints.who
             by_path = footprints.uses_paths  # Then so may those that a task has yet to start.
             more.append(repr([(who[it], by_path and (it.path, it.children)) for it in strands]))
-            more += (self._era, self._alone, repr(sorted(footprints.company)))
+            more += (self._epoch, self._alone, repr(sorted(footprints.cohort)))
         obstacle = self._states.hidden_in(run)
         if not obstacle:
             digest, size, obstacle = self._states.of(run, more, labels=labels, order=self._order)
@@ -221,9 +226,9 @@ class Walk(ProofScheduler):
         self._private: set[str] = set()
         self._chosen = self._uncompared = self._readings = 0
 
-    def _crossing(
-        self, target: Digest | None, waiting: Sequence[int], place: Place | None
-    ) -> Crossing:
+    def _transition(
+        self, target: Digest | None, waiting: Sequence[int], vertex: Vertex | None
+    ) -> Transition:
         read = self.run.timers.readings > self._readings
         edge = Edge(target, one_of(tuple(waiting)), read, one_of(frozenset(self._private)))
         steps = self.steps[self._first_step :]
@@ -232,8 +237,8 @@ class Walk(ProofScheduler):
         if is_plain and steps and not any(step.everything or step.disables for step in steps):
             reads = frozenset().union(*[step.reads for step in steps])
             writes = frozenset().union(*[(*step.writes, step.who) for step in steps])
-            edge = edge._replace(footprint=one_of(Event("", (), reads, writes)), steps=len(steps))
-        return Crossing(self._source, self._move, tuple(self._widths), edge, place)
+            edge = edge._replace(footprint=one_of(Action("", (), reads, writes)), steps=len(steps))
+        return Transition(self._source, self._move, tuple(self._widths), edge, vertex)
 
     def _step_ended(self) -> None:
         site, options, self._site, self._options = self._site, self._options, "", []
@@ -248,7 +253,7 @@ class Walk(ProofScheduler):
         who = step.who.get(strand, strand.path)
         keys = step.take(step.reads), step.take(step.writes)
         self.steps.append(
-            Step(self._era, who, site, *keys, step.everything, disables, step.company)
+            StepKeys(self._epoch, who, site, *keys, step.everything, disables, step.cohort)
         )
 
     def _differs(self, difference: str) -> None:

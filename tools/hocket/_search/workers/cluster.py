@@ -3,9 +3,9 @@
 import threading
 from typing import Any, Self
 
-from hocket._core import error_text
 from hocket._data.errors import Refused
 from hocket._data.text import describe
+from hocket._engine import error_text
 from hocket._search.workers.pool import Pool
 
 SECONDS_TO_CONNECT = 10.0

@@ -19,17 +19,17 @@ from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import attrs
-import trio
 
-from hocket._core import RoundRobin, error_text
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
+from hocket._engine import RoundRobin, error_text, versions
 from hocket._execute.harness import Harness
+from hocket._loops import event_loop
 from hocket._search.workers.pickling import dumps
 
 THIS_PROCESS = uuid.uuid4()
 
-_VERSIONS = f"Python {sys.version_info.major}.{sys.version_info.minor} and Trio {trio.__version__}"
+_VERSIONS = versions(event_loop(), "{}.{}".format(*sys.version_info))
 _SPECIMEN_STEPS = 5_000
 _NEVER_SENT = ("hocket", "__main__", "__mp_main__")  # cloudpickle sends a script's functions.
 

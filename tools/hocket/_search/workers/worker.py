@@ -20,8 +20,8 @@ from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
-from hocket._observe.state.leftovers import SMALL_FOR_A_PROOF
 from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel, unpacked
+from hocket._state.leftovers import SMALL_FOR_A_PROOF
 
 
 class Report(NamedTuple):
@@ -82,7 +82,7 @@ def _perform(parcel: Parcel, call: bytes) -> Report:
         return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
 
     def work(harness: Harness) -> tuple[Report, str]:
-        harness.leftovers.economise(SMALL_FOR_A_PROOF)
+        harness.leftovers.check_lazily(SMALL_FOR_A_PROOF)
         return from_fresh_state(harness, attempt), harness.forks
 
     target, settings = _unpacked[search]

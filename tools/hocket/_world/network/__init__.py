@@ -1,21 +1,21 @@
 """A simulated network, on which every socket that a run opens lives. Nothing reaches a real one.
 
 It stands in for the kernel, below the standard library, so that Trio, AnyIO and blocking code meet
-on it unchanged. `sockets`, `through_trio`, `names`, `system_calls` and `tls` take the calls over,
+on it unchanged. `sockets`, `names`, `system_calls` and `tls` take the calls over,
 `calls` gives them Python's form, and `tcp`, `udp` and `unix` behave as Linux does. `wires` carries
 packets and their faults, and `hosts` is the public side.
 """
 
-from hocket._core import Part, Patches
-from hocket._world.network import names, simulation, sockets, system_calls, through_trio, tls
+from hocket._engine import Part, Patches
+from hocket._world.network import names, simulation, sockets, system_calls, tls
 
 
-class Network(Part):
+class NetworkPart(Part):
     fault = simulation.FAULT
     budgeted = True
 
     def install(self, patches: Patches) -> None:
-        for module in (sockets, through_trio, names, system_calls, tls):
+        for module in (sockets, names, system_calls, tls):
             module.install(patches)
         later: Patches | None = patches.enter_context(Patches())
 
@@ -25,12 +25,6 @@ class Network(Part):
                 system_calls.install_for_descriptors(later)
                 later = None
             sockets.forget_after(made)
-            made.run.runner.io_waits = lambda: [
-                writing
-                for descriptor, endpoint in made.files.items()
-                for waited_on, writing in endpoint.waiters
-                if waited_on == descriptor
-            ]
             made.run.assume(
                 "network",
                 "it is simulated; a healthy one delays a run by under 10 ms, and nothing depends "
@@ -40,4 +34,4 @@ class Network(Part):
         patches.replace(simulation, "on_first_use", [prepare])
 
 
-PART = Network()
+PART = NetworkPart()

@@ -8,7 +8,7 @@ from functools import partial
 from operator import index, methodcaller
 from typing import Any, TypeVar
 
-from hocket._core import active
+from hocket._engine import active
 from hocket._world.network import descriptors, options
 from hocket._world.network.addresses import failure
 from hocket._world.network.descriptors import Carried
@@ -86,7 +86,7 @@ class Handle:
         self.simulation.run.tell("write name", self.descriptor)
         return descriptor
 
-    def _real_close(self) -> None:
+    def close(self) -> None:
         self._switch()
         if self.fileno() != -1:
             descriptors.close_descriptor(self.simulation, self.detach())

@@ -5,15 +5,10 @@ Each call tells the run's observer what it depends on, as `_observe/rules_networ
 
 import socket
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from errno import EINVAL, EOPNOTSUPP
 from typing import Any, ClassVar, NoReturn
 
-import outcome
-import trio
-from trio.lowlevel import Abort, Task
-
-from hocket._core import suspend
 from hocket._world.network import options
 from hocket._world.network.addresses import failure
 from hocket._world.network.simulation import Machine, Simulation
@@ -76,7 +71,8 @@ class Endpoint:
         self.kind: socket.SocketKind = kind
         self.options: dict[str, Any] = {}
         self.inbox: deque[Any] = deque()
-        self.waiters: dict[tuple[int, bool], Task] = {}  # By descriptor, and whether it writes.
+        # By descriptor, and whether it writes. Each is told whether that descriptor is closing.
+        self.waiters: dict[tuple[int, bool], Callable[[bool], None]] = {}
 
     def tell(self, kind: str, *arguments: object) -> None:
         if self.observed:
@@ -209,35 +205,17 @@ class Endpoint:
         return self.readable()
 
     def stir(self) -> None:
-        """Trio learns of I/O only between steps, so this step may still cancel who waits."""
+        """A loop learns of I/O only between steps, so this step may still cancel who waits."""
         if self.waiters and not self._stirred:
             self._stirred = True
             self.run.after_this_step(self._wake)
 
     def _wake(self) -> None:
         self._stirred = False
-        for key, task in list(self.waiters.items()):
+        for key, wake in list(self.waiters.items()):
             if (self.inbox and not key[1]) or self.is_ready(key[1]):
                 del self.waiters[key]
-                self.run.runner.reschedule(task)
-
-    async def wait(self, descriptor: int, writing: bool) -> None:
-        key, task = (descriptor, writing), trio.lowlevel.current_task()
-        if key in self.waiters:
-            raise trio.BusyResourceError("another task is already reading / writing this fd")
-        self.waiters[key] = task
-        if self.is_ready(writing):
-            self.stir()
-
-        def abort(_: object) -> Abort:
-            del self.waiters[key]
-            return Abort.SUCCEEDED
-
-        await suspend(abort)
-        # Trio may have polled before the news came, and then the cancellation was first.
-        late = self.instant and task._cancel_status.effectively_cancelled
-        if late and self.run.choose(("the socket", "the cancellation"), "what ends the wait"):
-            await trio.lowlevel.checkpoint()
+                wake(False)
 
     def awaited(self, writing: bool) -> str:
         """For a report."""
@@ -247,12 +225,8 @@ class Endpoint:
             return "a connection to accept"
         return "data on its socket" if self.joins else "a message on its socket"
 
-    def awaited_by(self, task: Task) -> str:
-        return self.awaited(any(key[1] for key, waiter in self.waiters.items() if waiter is task))
-
     def notify_closing(self, descriptor: int) -> None:
         for writing in (False, True):
-            if (task := self.waiters.pop((descriptor, writing), None)) is not None:
+            if (wake := self.waiters.pop((descriptor, writing), None)) is not None:
                 self.tell("inspect socket")
-                error = trio.ClosedResourceError("another task closed this fd")
-                trio.lowlevel.reschedule(task, outcome.Error(error))
+                wake(True)

@@ -7,10 +7,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-import trio
-
-from hocket._core import Run, active, drop_tasks
 from hocket._data.text import describe, unknown
+from hocket._engine import Run, active
 from hocket._world.faults import budget_problem
 from hocket._world.network import descriptors
 from hocket._world.network.simulation import (
@@ -38,7 +36,7 @@ class Host:
     """One simulated machine, and the async function that it runs each time that it boots."""
 
     def __init__(
-        self, machine: Machine, nursery: trio.Nursery, function: Callable[[], Awaitable[object]]
+        self, machine: Machine, nursery: Any, function: Callable[[], Awaitable[object]]
     ) -> None:
         self.name = machine.name  #: It resolves to `address`.
         self.address = machine.address  #: Its IPv4 address.
@@ -50,9 +48,8 @@ class Host:
         self._nursery = nursery
         self._function = function
         self._context = contextvars.copy_context()
-        self._root: trio.lowlevel.Task | None = None
-        self._starting: _Start | None = None
-        machine.host = self
+        self._root: object = None
+        machine.host, machine.boot, machine.crash = self, self._boot, self._crash
 
     def __repr__(self) -> str:
         return f"<Host {self.name} at {self.address}>"
@@ -60,20 +57,20 @@ class Host:
     def _boot(self, simulation: Simulation, after: float = 0.0) -> None:
         run, spawn = simulation.run, self._nursery.start_soon
         self._context.copy().run(lambda: spawn(self._live, run, after, name=self.name))
-        self._root, strand = next(reversed(simulation.run.runner.tasks.items()))
+        self._root, strand = next(reversed(run.strands.tasks.items()))
         simulation.roots[strand.path] = self._machine
 
     async def _live(self, run: Run, after: float) -> None:
-        with trio.CancelScope():  # A proof tells by it which steps a crash cuts off.
+        with run.loop.library.CancelScope():  # A proof tells by it which steps a crash cuts off.
             if after:
-                await trio.sleep(after)
+                await run.loop.library.sleep(after)
             self.boots += 1
             self._set_running(run, True)
             try:
                 self.result = await self._function()
             finally:
                 self._set_running(run, False)
-        if self._starting is not None:
+        if self._machine.starting is not None:
             raise RuntimeError(f"host {self.name} returned without calling task_status.started()")
 
     def _set_running(self, run: Run, running: bool) -> None:
@@ -85,23 +82,18 @@ class Host:
         own = [s for s in run.strands.named.values() if simulation.machine_of(s.path) is machine]
         tasks = [strand.task for strand in own if strand.task is not None]
         threads = [s for s in own if s.kind == "thread" and (s.threaded or s.ready)]
-        if threads and run.runner.entry_queue.size():
-            run.refuse(f"the host {self.name} crashes while its thread may be calling into Trio")
-        if threads or any(not _descends(task, self._root) for task in tasks):
-            run.act_globally()
+        if threads and run.loop.queued_calls:
+            run.refuse(
+                f"the host {self.name} crashes while its thread may be calling into {run.loop.name}"
+            )
+        root = self._root
         self._set_running(run, False)
         if back_after is not None:  # First, or the nursery might close.
             self._boot(simulation, back_after)
         for descriptor in machine.descriptors:
             simulation.files[descriptor].tell("kill socket")
-        drop_tasks(run, tasks, threads)
+        run.loop.drop(root, tasks, threads)
         descriptors.close_all(simulation, machine)
-
-
-def _descends(task: trio.lowlevel.Task, root: trio.lowlevel.Task | None) -> bool:
-    while task is not root and task.parent_nursery is not None:
-        task = task.parent_nursery.parent_task
-    return task is root
 
 
 class _Start:
@@ -109,21 +101,21 @@ class _Start:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.host: Host | None = None
-        self.done = trio.Event()
+        self.machine: Machine | None = None
+        self.done = run.loop.library.Event()
         self.value: Any = None
 
     def started(self, value: object = None) -> None:
-        if self.host is not None and self.host._starting is self:
-            self.run.tell("write name", self.host.name)
-            self.host._starting, self.value = None, value
+        if self.machine is not None and self.machine.starting is self:
+            self.run.tell("write name", self.machine.name)
+            self.machine.starting, self.value = None, value
             self.done.set()
 
 
 class Network:
     """Starts hosts as a nursery starts tasks. Wherever a name is wanted, "main" is the test."""
 
-    def __init__(self, simulation: Simulation, nursery: trio.Nursery) -> None:
+    def __init__(self, simulation: Simulation, nursery: Any) -> None:
         self._simulation = simulation
         self._run = simulation.run
         self._nursery = nursery
@@ -145,18 +137,20 @@ class Network:
         if len(machines) // 2 > MOST_HOSTS:
             self._run.refuse(f"it starts more than {MOST_HOSTS:,} hosts")
         self._run.act_globally()
-        host = Host(self._simulation.add_machine(name), self._nursery, partial(function, *args))
-        host._boot(self._simulation)
+        machine = self._simulation.add_machine(name)
+        host = Host(machine, self._nursery, partial(function, *args))
+        machine.boot(self._simulation)
         return host
 
     async def start(
         self, name: str, function: Callable[..., Awaitable[object]], *args: object
     ) -> Any:
         """Waits for `task_status.started(value)`, and until then no fault crashes the host."""
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await self._run.loop.library.lowlevel.checkpoint_if_cancelled()
         start = _Start(self._run)
-        start.host = self.start_soon(name, partial(function, task_status=start), *args)
-        start.host._starting = start
+        self.start_soon(name, partial(function, task_status=start), *args)
+        start.machine = self._machine(name)
+        start.machine.starting = start
         await start.done.wait()
         return start.value
 
@@ -174,7 +168,7 @@ class Network:
             self._run.refuse(f"the host {name} {verb} itself. Let another task do that")
         self._run.act_globally()
         self._run.tell("remark", f"{verb} {name}")
-        host._crash(self._simulation, back_after)
+        self._machine(name).crash(self._simulation, back_after)
 
     def partition(self, these: Names, those: Names | None = None) -> None:
         """Cuts these off from those, or from all others. Datagrams are lost, and TCP waits."""
@@ -260,7 +254,7 @@ async def open_network(
     if set(kinds) & set(_CRASHES) and not run.after_each_step:
         run.after_each_step, run.slow_path = (partial(_offer_a_crash, simulation),), True
     try:
-        async with trio.open_nursery() as nursery:
+        async with run.loop.library.open_nursery() as nursery:
             yield Network(simulation, nursery)
     finally:
         run.act_globally()
@@ -270,17 +264,17 @@ async def open_network(
 def _offer_a_crash(simulation: Simulation) -> None:
     """After each step of a host's task."""
     run = simulation.run
-    host: Host | None = simulation.here().host
+    host: Host | None = (machine := simulation.here()).host
     if host is None or run.strands.current.kind != "task" or run.strands.pinned is not None:
         return
-    if run.threads is not None and run.runner.entry_queue.size():
+    if run.threads is not None and run.loop.queued_calls:
         return
     run.tell("read name", host.name)
-    if host.running and host._starting is None and (fault := draw_fault(simulation, _CRASHES)):
+    if host.running and machine.starting is None and (fault := draw_fault(simulation, _CRASHES)):
         bounces = fault.kind == "bounce"
         later = f" after {fault.seconds:g} s" if fault.seconds else ""
         run.tell("fault", f"the host {host.name} crashes" + f" and restarts{later}" * bounces)
-        host._crash(simulation, fault.seconds if bounces else None)
+        machine.crash(simulation, fault.seconds if bounces else None)
 
 
 def current_host() -> Host:

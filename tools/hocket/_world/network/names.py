@@ -8,7 +8,7 @@ import socket
 from functools import cache
 from typing import Any
 
-from hocket._core import Function, Patches, Run, active, uncontrolled
+from hocket._engine import Function, Patches, Run, active, uncontrolled
 from hocket._world.network.addresses import LOOPBACK, family_of
 from hocket._world.network.simulation import existing, simulation_of
 

@@ -8,9 +8,9 @@ from zlib import crc32
 
 import attrs
 
-from hocket._core import Run, active
 from hocket._data.schedule import parent_path
-from hocket._world.faults import Budget
+from hocket._engine import Run, active
+from hocket._world.faults import FaultBudget
 from hocket._world.network.addresses import is_loopback
 
 FAULT = "network"
@@ -36,7 +36,11 @@ class Machine:
     unix_names: dict[object, Any] = attrs.Factory(dict)
     descriptors: dict[int, None] = attrs.Factory(dict)
     looping: dict[Any, None] = attrs.Factory(dict)  # The wires with a datagram to itself.
+    # For a host: what a test sees of it, how it is booted and crashed, and who awaits its start.
     host: Any = None
+    boot: Any = None
+    crash: Any = None
+    starting: object = None
 
 
 Pair = frozenset[Machine]
@@ -70,9 +74,9 @@ class Simulation:
         budget = run.control.budgets.get(FAULT, DEFAULT_BUDGET)
         on = FAULT in run.control.faults
         self.kinds: tuple[str, ...] = PACKET_FAULTS if on else ()
-        self.faults = Budget(FAULT, budget if on else 0)
-        self.splits = Budget("TCP splits", inf, _PROVED_SPLITS)
-        self.late = Budget("latency", _MOST_LATE_PACKETS, provable=0)
+        self.faults = FaultBudget(FAULT, budget if on else 0)
+        self.splits = FaultBudget("TCP splits", inf, _PROVED_SPLITS)
+        self.late = FaultBudget("latency", _MOST_LATE_PACKETS, provable=0)
         self.latency_left = _MOST_LATENCY
         self._made: defaultdict[str, int] = defaultdict(int)
 

@@ -6,7 +6,6 @@ part of a simulated socket is never opened, so whatever is not taken over here f
 
 import _socket
 import socket
-import sys
 import warnings
 import weakref
 from contextlib import suppress
@@ -14,7 +13,9 @@ from errno import EPROTONOSUPPORT, ESOCKTNOSUPPORT
 from functools import cache, partial
 from typing import Any
 
-from hocket._core import Function, Patches, Run, active, is_importing
+from hocket._cpython import private
+from hocket._cpython.frames import getframe
+from hocket._engine import Function, Patches, Run, active, is_importing
 from hocket._world.network import descriptors
 from hocket._world.network.addresses import failure
 from hocket._world.network.calls import Handle
@@ -59,19 +60,18 @@ def _replacements() -> dict[str, object]:
     methods = {name: _method(name, True) for name in _TRAFFIC.split()}
     methods |= {name: _method(name, False) for name in _OTHERS.split()}
     attributes = {name: _attribute(name) for name in ("family", "type", "proto", "timeout")}
-    real_close, real_detach = socket.socket._real_close, socket.socket.detach  # type: ignore[attr-defined]
-    real_sendfile = socket.socket.sendfile
+    real_detach, real_sendfile = socket.socket.detach, socket.socket.sendfile
 
     def _real_close(sock: Any) -> None:
         handle = handles.get(id(sock))
-        real_close(sock) if handle is None else handle._real_close()
+        private.close_socket(sock) if handle is None else handle.close()
 
     def detach(sock: Any) -> int:
         descriptor, handle = real_detach(sock), handles.get(id(sock))
         return descriptor if handle is None else handle.detach()
 
     def sendfile(sock: Any, *args: Any, **kwargs: Any) -> Any:
-        send = type(sock)._sendfile_use_send if id(sock) in handles else real_sendfile
+        send = private.send_file_by_sends if id(sock) in handles else real_sendfile
         return send(sock, *args, **kwargs)
 
     return methods | attributes | {f.__name__: f for f in (_real_close, detach, sendfile)}
@@ -131,7 +131,7 @@ def _opening(original: Function) -> Function:
         if type != -1 and type & _NONBLOCK:
             handle.timeout = 0.0
         handle.reference = weakref.ref(sock, partial(_collected, id(sock)))
-        sock._io_refs, sock._closed = 0, False
+        private.mark_as_open(sock)
 
     return open_socket
 
@@ -156,7 +156,7 @@ def _pairing(original: Function) -> Function:
     def socketpair(
         family: int = socket.AF_UNIX, kind: int = socket.SOCK_STREAM, proto: int = 0
     ) -> Any:
-        run, caller = active.run, sys._getframe(1).f_back
+        run, caller = active.run, getframe(1).f_back
         for_a_loop = caller and caller.f_globals.get("__name__", "").startswith(_LOOPS)
         if run is None or for_a_loop or family != socket.AF_UNIX or is_importing():
             return original(family, kind, proto)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from itertools import accumulate
 
-from hocket._core import Kinds
+from hocket._engine import Kinds
 from hocket._world.network.endpoint import Packet
 from hocket._world.network.simulation import Simulation
 

@@ -5,13 +5,13 @@ import fcntl
 import os
 import select
 import selectors
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hocket._core import Function, Patches, active, uncontrolled
+from hocket._cpython.frames import getframe
+from hocket._engine import Function, Patches, active, uncontrolled
 from hocket._world.network import descriptors
 from hocket._world.network.descriptors import endpoint_of, is_simulated, number_of
 from hocket._world.network.endpoint import Endpoint
@@ -134,27 +134,27 @@ def _polling(original: Function) -> Function:
 class _Poll:
     def __init__(self, real: Any) -> None:
         self._real = real
-        self._masks: dict[int, int] = {}
+        self.masks: dict[int, int] = {}
 
     def register(
         self, file: object, mask: int = select.POLLIN | select.POLLPRI | select.POLLOUT
     ) -> None:
         if is_simulated(descriptor := number_of(file)):
-            self._masks[descriptor] = mask
+            self.masks[descriptor] = mask
         else:
             self._real.register(file, mask)
 
     def modify(self, file: object, mask: int) -> None:
-        (self.register if number_of(file) in self._masks else self._real.modify)(file, mask)
+        (self.register if number_of(file) in self.masks else self._real.modify)(file, mask)
 
     def unregister(self, file: object) -> None:
-        if self._masks.pop(number_of(file), None) is None:
+        if self.masks.pop(number_of(file), None) is None:
             self._real.unregister(file)
 
     def _ready(self) -> list[tuple[int, int]]:
         with uncontrolled():  # This is the condition of a wait, and must not be a wait itself.
             found: list[tuple[int, int]] = self._real.poll(0)
-        for descriptor, mask in self._masks.items():
+        for descriptor, mask in self.masks.items():
             events = select.POLLNVAL
             with suppress(OSError):
                 events = _events(endpoint_of(existing(), descriptor))
@@ -163,20 +163,20 @@ class _Poll:
         return found
 
     def poll(self, milliseconds: float | None = None) -> Any:
-        if not self._masks:
+        if not self.masks:
             return self._real.poll(milliseconds)
         endless = milliseconds is None or milliseconds < 0
         return self.wait(None if endless else (milliseconds or 0) / 1000)
 
     def wait(self, seconds: float | None) -> Any:
         files = simulation.files if (simulation := existing()) else {}
-        sockets = [files[descriptor] for descriptor in self._masks if descriptor in files]
+        sockets = [files[descriptor] for descriptor in self.masks if descriptor in files]
         return _once_any(self._ready, seconds, sockets)
 
 
 def _open_epoll() -> Any:
     """For `selectors`, which uses only what epoll has in common with poll. asyncio's stays real."""
-    maker = sys._getframe(2).f_globals.get("__name__", "")
+    maker = getframe(2).f_globals.get("__name__", "")
     is_real = active.run is None or maker.startswith("asyncio.")
     return select.epoll() if is_real else _Epoll(select.epoll())
 
@@ -189,9 +189,9 @@ class _Epoll:
         self.unregister = self._poll.unregister
 
     def poll(self, seconds: float, most: int) -> Any:
-        if not self._poll._masks:
+        if not self._poll.masks:
             return self._real.poll(seconds, most)
         files = simulation.files if (simulation := existing()) else {}
-        for closed in self._poll._masks.keys() - files.keys():  # epoll forgets these by itself.
+        for closed in self._poll.masks.keys() - files.keys():  # epoll forgets these by itself.
             self.unregister(closed)
         return self._poll.wait(None if seconds < 0 else seconds)[:most]

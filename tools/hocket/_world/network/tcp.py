@@ -23,8 +23,8 @@ from functools import partial
 from math import inf
 from typing import Any, ClassVar, Literal
 
-from hocket._core import Alarm
 from hocket._data.text import count, describe
+from hocket._engine import Alarm
 from hocket._world.network import options
 from hocket._world.network.addresses import ANY, Address, failure
 from hocket._world.network.endpoint import Packet, joined, size_of
@@ -48,17 +48,17 @@ class Tcp(Internet):
     defaults: ClassVar = {**options.DEFAULTS, "SO_SNDBUF": 16_384, "SO_RCVBUF": 131_072}
     state: State = "closed"
     number = 0  # Among the arrivals at its listener.
-    _peer: "Tcp | None" = None
+    peer: "Tcp | None" = None
     _wire: Wire
     _target: Machine | None = None
     # What `connect` has told the program, which may lag behind the state.
     _reported: Literal["", "connecting", "connected", "given up"] = ""
-    _attempts = 0
+    attempts = 0
     _has_port = False
     _port_held_until = -inf
     _alarm: Alarm | None = None
-    _unread = _written = 0  # Of its own writes.
-    _gave_up = False  # Then what it had in flight is never sent again.
+    unread = written = 0  # Of its own writes.
+    gave_up = False  # Then what it had in flight is never sent again.
     _peeked = 0
     _last_take: list[Packet] | None = None
 
@@ -126,10 +126,10 @@ class Tcp(Internet):
             raise failure(EADDRNOTAVAIL)
         self.local, self.remote, self._target = local, target, machine
         self.state, self._reported, self.error = "connecting", "connecting", 0
-        self._attempts += 1
+        self.attempts += 1
         self._wire = self._new_wire(machine or self.machine)
         self._transmit(
-            partial(self._knock, self._attempts, 0), lambda: f"the request to connect to {target}"
+            partial(self._knock, self.attempts, 0), lambda: f"the request to connect to {target}"
         )
 
     def _is_in_use(self, local: Address, target: Address) -> bool:
@@ -140,7 +140,7 @@ class Tcp(Internet):
         return any(other.local == local and other.state != "closed" for other in others)
 
     def _new_wire(self, target: Machine) -> Wire:
-        name = f"{self.name} {self._attempts}"
+        name = f"{self.name} {self.attempts}"
         wire = Wire(self.simulation, name, self.machine, target, reliable=True)
         wire.on_stall, self.instant = self._stalled, wire.direct
         return wire
@@ -148,7 +148,7 @@ class Tcp(Internet):
     def _knock(self, attempt: int, waited: int) -> None:
         """The whole handshake, at the moment that its first packet arrives."""
         self.touch()
-        if self.state != "connecting" or attempt != self._attempts:
+        if self.state != "connecting" or attempt != self.attempts:
             return
         assert self.local is not None and self.remote is not None
         listener = self.receiver(self._target, self.local, self.remote)
@@ -156,19 +156,19 @@ class Tcp(Internet):
             self.run.tell("remark", f"nobody in this run listens on {self.remote}")
             self._fail(ECONNREFUSED)
         elif listener.has_room_for_a_connection():
-            listener._answer(self)
+            listener.answer(self)
         elif waited >= _CONNECT_SECONDS:
             self._fail(ETIMEDOUT)
         else:  # A full backlog drops the request, and the client asks again.
             again = partial(self._wire.send, partial(self._knock, attempt, 2 * waited + 1))
             self._alarm = self.run.timers.set_alarm(waited + 1, again)
 
-    def _answer(self, client: "Tcp") -> None:
-        name = f"{client.name}+{client._attempts}"
+    def answer(self, client: "Tcp") -> None:
+        name = f"{client.name}+{client.attempts}"
         server = Tcp(self.simulation, self.machine, name, self.family, self.kind)
         server.options = self.options.copy()
         server.local, server.remote, server._target = client.remote, client.local, client.machine
-        server._peer, client._peer = client, server
+        server.peer, client.peer = client, server
         server._wire = server._new_wire(client.machine)
         server.state = client.state = "open"
         server._reported, server._has_port = "connected", True
@@ -194,20 +194,20 @@ class Tcp(Internet):
 
     def set_option(self, name: str, value: Any) -> None:
         super().set_option(name, value)
-        if name == "SO_RCVBUF" and self._peer is not None:
-            self._peer.touch()
+        if name == "SO_RCVBUF" and self.peer is not None:
+            self.peer.touch()
 
     # Sending.
 
     def _room(self, wanted: int) -> tuple[int, int]:
         """What is free of the buffers at both ends, and their size."""
-        assert self._peer is not None
+        assert self.peer is not None
         own = self.options.get("SO_SNDBUF", _TUNED_SEND_BUFFER)
         own = min(own, self.options.get("TCP_NOTSENT_LOWAT") or own)
-        size = own + self._peer.option("SO_RCVBUF")
-        if self._written + wanted > size - own:  # From here on, the peer's reading shows.
-            self._peer.tell("inspect socket")
-        return size - self._unread, own
+        size = own + self.peer.option("SO_RCVBUF")
+        if self.written + wanted > size - own:  # From here on, the peer's reading shows.
+            self.peer.tell("inspect socket")
+        return size - self.unread, own
 
     def writable(self) -> bool:
         if self.state != "open" or self.write_shut:
@@ -228,18 +228,18 @@ class Tcp(Internet):
         size = min(len(data), self._room(len(data))[0])
         if size <= 0:
             return None if data else 0
-        peer, packet = self._peer, Packet(bytes(data if size == len(data) else data[:size]))
+        peer, packet = self.peer, Packet(bytes(data if size == len(data) else data[:size]))
         assert peer is not None and self.remote is not None
-        self._unread += size
-        self._written += size
+        self.unread += size
+        self.written += size
         if self.observed:
             self.tell("transmit", packet, peer)
         simulation = self.simulation
         if self._wire.direct and not (simulation.kinds or simulation.time_to_a_near_timer()):
-            peer._data_arrives(self, packet)
+            peer.data_arrives(self, packet)
         else:
             what = partial(on_its_way, packet, self.remote, self._target)
-            self._transmit(partial(peer._data_arrives, self, packet), what)
+            self._transmit(partial(peer.data_arrives, self, packet), what)
         return size
 
     def _transmit(self, arrive: Callable[[], None], what: Callable[[], str]) -> None:
@@ -267,32 +267,32 @@ class Tcp(Internet):
 
     # Receiving.
 
-    def _data_arrives(self, sender: "Tcp", packet: Packet) -> None:
+    def data_arrives(self, sender: "Tcp", packet: Packet) -> None:
         if self.observed:
             self.tell("look at socket")
-        if sender._gave_up:
+        if sender.gave_up:
             return
-        connected = self.state == "open" and self._peer is sender
+        connected = self.state == "open" and self.peer is sender
         if not connected or self.closed or (self.read_shut and self.write_shut):
-            self._wire.send(partial(sender._reset_arrives, self))
+            self._wire.send(partial(sender.reset_arrives, self))
             if connected:
                 self._fail(ECONNRESET)
             self._port_held_until = -inf
         else:
             self.arrive(packet)
 
-    def _end_arrives(self, sender: "Tcp") -> None:
+    def end_arrives(self, sender: "Tcp") -> None:
         self.tell("end arrives")
-        if self.state == "open" and self._peer is sender and not sender._gave_up:
+        if self.state == "open" and self.peer is sender and not sender.gave_up:
             self.ended = True
             if self.write_shut:
                 self._finish()
                 self._port_held_until = self.run.timers.now + _TIME_WAIT_SECONDS
             self.stir()
 
-    def _reset_arrives(self, sender: "Tcp") -> None:
+    def reset_arrives(self, sender: "Tcp") -> None:
         self.touch()
-        if self.state == "open" and self._peer is sender:
+        if self.state == "open" and self.peer is sender:
             self._fail(EPIPE if self.ended else ECONNRESET)
 
     def take(self, size: int, peek: bool = False) -> list[Packet] | None:
@@ -322,9 +322,9 @@ class Tcp(Internet):
         return None
 
     def _freed(self, size: int) -> None:
-        if (peer := self._peer) is not None:
-            peer._unread -= size
-            if peer._written > _SMALLEST_ROOM:
+        if (peer := self.peer) is not None:
+            peer.unread -= size
+            if peer.written > _SMALLEST_ROOM:
                 peer.stir()
 
     def split(self, packets: list[Packet]) -> list[Packet]:
@@ -369,16 +369,16 @@ class Tcp(Internet):
     def _send_end(self) -> None:
         if self.write_shut:
             return
-        self.write_shut, peer = True, self._peer
+        self.write_shut, peer = True, self.peer
         assert peer is not None
         if self.ended:
             self._finish()
         fault = self._wire.trouble(("delay",), lambda: f"the end of the stream to {self.remote}")
-        self._wire.send(partial(peer._end_arrives, self), fault.delay if fault else 0)
+        self._wire.send(partial(peer.end_arrives, self), fault.delay if fault else 0)
 
     def _send_reset(self) -> None:
-        if self._peer is not None and self.state == "open":
-            self._wire.send(partial(self._peer._reset_arrives, self))
+        if self.peer is not None and self.state == "open":
+            self._wire.send(partial(self.peer.reset_arrives, self))
 
     def close(self) -> None:
         aborts = bool(self.inbox) or self.option("SO_LINGER") == (1, 0)
@@ -392,7 +392,7 @@ class Tcp(Internet):
 
     def _fail(self, error: int) -> None:
         self.touch()
-        self._gave_up = error == ETIMEDOUT
+        self.gave_up = error == ETIMEDOUT
         self.error, self.read_shut, self.write_shut = error, True, True
         self._finish()
         self.stir()
@@ -415,8 +415,8 @@ class Tcp(Internet):
         self._send_reset()
         self._finish()
         self.inbox.clear()
-        self._reported, self._peer, self.remote = "", None, None
+        self._reported, self.peer, self.remote = "", None, None
         self.ended = self.read_shut = self.write_shut = False
-        self._unread = 0
+        self.unread = 0
         if self.local is not None:
             self.local = Address(self.bound.ip or ANY[self.family], self.local.port)

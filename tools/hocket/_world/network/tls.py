@@ -5,7 +5,8 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from hocket._core import Function, Patches
+from hocket._cpython import private
+from hocket._engine import Function, Patches
 from hocket._world.network.calls import contents
 from hocket._world.network.sockets import handles
 
@@ -21,7 +22,7 @@ def _through_memory(original: Function) -> Function:
         if id(sock) not in handles:
             return original(context, sock, *args, **kwargs)
         incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        tls = context._wrap_bio(incoming, outgoing, *args, **kwargs)
+        tls = private.wrap_in_memory(context, incoming, outgoing, *args, **kwargs)
         return _Connection(_Pump(sock, incoming, outgoing), tls)
 
     return wrap_socket

@@ -118,14 +118,14 @@ class Udp(Internet):
         self, packet: Packet, target: Address, machine: Machine | None, connected: bool
     ) -> None:
         if (receiver := self.receiver(machine, packet.source, target)) is not None:
-            receiver._accept_datagram(packet)
+            receiver.accept_datagram(packet)
         elif connected:  # Only then does the sender hear that the port is unreachable.
             self.touch()
             if self.remote == target:
                 self.error = ECONNREFUSED
                 self.stir()
 
-    def _accept_datagram(self, sent: Packet) -> None:
+    def accept_datagram(self, sent: Packet) -> None:
         cost, room = memory_for(sent.size), self.option("SO_RCVBUF")
         self._ever_charged += cost
         self.tell("inspect socket" if self._ever_charged > room else "look at socket")

@@ -39,9 +39,9 @@ class Unix(Endpoint):
     address: str | bytes = ""
     peer: "Unix | None" = None
     number = 0  # Among the arrivals at its listener.
-    _charged = _ever_charged = 0  # For what it has sent.
+    charged = _ever_charged = 0  # For what it has sent.
     _receivers: tuple["Unix", ...] = ()
-    _crowded_out: tuple["Unix", ...] = ()
+    crowded_out: tuple["Unix", ...] = ()
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -201,7 +201,7 @@ class Unix(Endpoint):
         if self._ever_charged >= limit:  # From here on, the receivers' reading shows.
             for receiver in self._receivers:
                 receiver.tell("inspect socket")
-        return self._charged >= limit
+        return self.charged >= limit
 
     def _may_send_to(self, receiver: "Unix") -> bool:
         receiver.tell("look at socket")
@@ -219,14 +219,14 @@ class Unix(Endpoint):
         if receiver.peer is self or receiver.arrived <= _MOST_QUEUED:
             return False
         receiver.tell("inspect socket")
-        if len(receiver.inbox) > _MOST_QUEUED and self not in receiver._crowded_out:
-            receiver._crowded_out += (self,)
+        if len(receiver.inbox) > _MOST_QUEUED and self not in receiver.crowded_out:
+            receiver.crowded_out += (self,)
         return len(receiver.inbox) > _MOST_QUEUED
 
     def _hand_over(self, receiver: "Unix", data: memoryview, rights: list[Any]) -> int:
         packet = Packet(bytes(data), sender=self)
         packet.rights = rights
-        self._charged += memory_for(packet.size)
+        self.charged += memory_for(packet.size)
         self._ever_charged += memory_for(packet.size)
         if receiver not in self._receivers:
             self._receivers += (receiver,)
@@ -252,8 +252,8 @@ class Unix(Endpoint):
         return packets
 
     def _release(self, packet: Packet) -> None:
-        packet.sender._charged -= memory_for(packet.size)
-        for sender in (packet.sender, *self._crowded_out):
+        packet.sender.charged -= memory_for(packet.size)
+        for sender in (packet.sender, *self.crowded_out):
             sender.stir()
 
     def _drop_inbox(self) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from hocket._core import Kinds, Strand
+from hocket._engine import Kinds, Strand
 from hocket._world.network.simulation import Machine, Pair, Simulation
 
 # How long a fault that the explorer picks may last. Few timeouts are these, so there are few ties.

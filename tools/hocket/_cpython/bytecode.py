@@ -1,0 +1,106 @@
+"""What a function's instructions show of its flow of control, stack, locals and stores."""
+
+import dis
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from types import CodeType, FrameType
+from typing import Any
+
+# From Python 3.14 the end of an `async for` names its start, but does not go there.
+_JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
+_NEVER_FALLS_THROUGH = frozenset(
+    {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"}
+    | {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
+)
+LIST_EXTEND = dis.opmap["LIST_EXTEND"]
+_LOADING = frozenset({"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"})
+_SHARED_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")
+_READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
+
+
+def stack_depths(code: CodeType) -> dict[int, int]:
+    """By offset, before each instruction. Empty if they disagree with what the compiler found."""
+    bytecode: Any = dis.Bytecode(code)
+    instructions = list(bytecode)
+    index_at = {it.offset: index for index, it in enumerate(instructions)}
+    # A handler begins with the exception on the stack, and perhaps the place that raised it.
+    unvisited = [
+        (index_at[it.target], it.depth + it.lasti + 1) for it in bytecode.exception_entries
+    ]
+    unvisited.append((0, 0))
+    depths: dict[int, int] = {}
+    while unvisited:
+        index, depth = unvisited.pop()
+        it = instructions[index]
+        if depths.get(it.offset, depth) != depth or not 0 <= depth <= code.co_stacksize:
+            return {}
+        if it.offset in depths:
+            continue
+        depths[it.offset] = depth
+        if it.opcode in _JUMPS:
+            jumped = depth + dis.stack_effect(it.opcode, it.arg, jump=True)
+            unvisited.append((index_at[it.argval], jumped))
+        if it.opname not in _NEVER_FALLS_THROUGH:
+            unvisited.append((index + 1, depth + dis.stack_effect(it.opcode, it.arg, jump=False)))
+    return depths
+
+
+@lru_cache(maxsize=10_000)
+def live_locals(code: CodeType) -> dict[int, frozenset[str]]:
+    """For each instruction, the locals that some path from it reads before it writes them."""
+    if not _READS_ANY_LOCAL.isdisjoint(code.co_names):
+        return {}
+    bytecode: Any = dis.Bytecode(code)
+    instructions = list(bytecode)
+    live = dict.fromkeys((it.offset for it in instructions), frozenset[str]())
+    changed = True
+    while changed:
+        changed, following = False, frozenset[str]()
+        for it in reversed(instructions):
+            names = frozenset[str]() if it.opname in _NEVER_FALLS_THROUGH else following
+            if it.opcode in _JUMPS:
+                names |= live[it.argval]
+            if "FAST" in it.opname:  # Some instructions name two locals. Deleting one reads it.
+                used = [it.argval] if isinstance(it.argval, str) else it.argval
+                only_stores = it.opname in ("STORE_FAST", "STORE_FAST_STORE_FAST")
+                names = names.difference(used) if only_stores else names.union(used)
+            for handler in bytecode.exception_entries:
+                if handler.start <= it.offset < handler.end:
+                    names |= live[handler.target]
+            changed |= names != live[it.offset]
+            following = live[it.offset] = names
+    return live
+
+
+@lru_cache(maxsize=1_000)
+def stores_after_calls(code: CodeType) -> frozenset[int]:
+    """As in `total += read()`, where the call may let another thread in before the store."""
+    offsets, called_in = set(), None
+    for instruction in dis.get_instructions(code):
+        line = instruction.positions and instruction.positions.lineno
+        if instruction.opname.startswith("CALL"):
+            called_in = line
+        elif instruction.opname in _SHARED_STORES and line == called_in:
+            offsets.add(instruction.offset)
+    return frozenset(offsets)
+
+
+def attributes_in(codes: Iterable[CodeType], stored: bool = False) -> set[str]:
+    """Unlike a code's names, these leave out `signal` in `signal.SIGINT`."""
+    found, operations = set(), ("STORE_ATTR",) if stored else _LOADING
+    for code in codes:
+        found |= attributes_in([it for it in code.co_consts if type(it) is CodeType], stored)
+        found |= {it.argval for it in dis.get_instructions(code) if it.opname in operations}
+    return found
+
+
+def is_adding_in_place(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _add_in_place()
+
+
+@cache
+def _add_in_place() -> bytes:
+    found = next(
+        it for it in dis.get_instructions(compile("a += b", "", "exec")) if it.argrepr == "+="
+    )
+    return bytes([found.opcode, found.arg or 0])

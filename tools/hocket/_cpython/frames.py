@@ -1,0 +1,66 @@
+"""The variables and the value stack of a running frame, where the interpreter keeps them.
+
+`f_locals` will not do. It hides the cells, which alone tell whether two tasks share a variable, and
+before Python 3.13 it leaves a copy behind that keeps every value alive.
+"""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from functools import cache
+from types import FrameType
+from typing import Any
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
+_TAG = 0b11  # From Python 3.14, these bits of a reference say who owns it.
+getframe, innermost_frames = sys._getframe, sys._current_frames
+_word_at = ctypes.c_size_t.from_address
+
+
+@cache
+def _first_slot() -> int:
+    """Found by experiment, within a generator's own memory. Zero if the layout is another."""
+
+    def probe(first: object, second: object) -> Iterator[None]:
+        yield
+
+    marks = [object(), object()]
+    generator: Any = probe(*marks)
+    data = _word_at(id(generator.gi_frame) + _DATA).value
+    end = id(generator) + generator.__sizeof__()
+    if not id(generator) < data < end:
+        return 0
+    words = [_word_at(address).value & ~_TAG for address in range(data, end, _WORD)]
+    wanted = list(map(id, marks))
+    return next((_WORD * n for n in range(len(words)) if words[n : n + 2] == wanted), 0)
+
+
+def knows_frames() -> bool:
+    mark = object()
+    return bool(_first_slot()) and slot(getframe(), 0) is mark
+
+
+def slot(frame: FrameType, index: int, unbound: object = None) -> Any:
+    """A local's value or its cell; after those, a value on the stack. The frame must be running."""
+    word = _reference(frame, index).value & ~_TAG
+    return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else unbound
+
+
+def are_bound(frame: FrameType, count: int) -> Iterator[bool]:
+    """For each of the first so many locals, of a frame that is running or suspended."""
+    first = _word_at(id(frame) + _DATA).value + _first_slot()
+    return map(_TAG.__lt__, (ctypes.c_size_t * count).from_address(first)[:])
+
+
+def set_slot(frame: FrameType, index: int, value: object) -> None:
+    """The slot must hold an object."""
+    reference = _reference(frame, index)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    old, reference.value = reference.value, id(value)
+    if not old & _TAG:
+        ctypes.pythonapi.Py_DecRef(ctypes.c_void_p(old))
+
+
+def _reference(frame: FrameType, index: int) -> ctypes.c_size_t:
+    return _word_at(_word_at(id(frame) + _DATA).value + _first_slot() + _WORD * index)

@@ -1,0 +1,68 @@
+"""What sets and iterators keep in C, and show through no attribute."""
+
+import ctypes
+import gc
+import itertools
+import sys
+from collections.abc import Collection
+from operator import is_
+from typing import Any
+
+POINTER = ctypes.sizeof(ctypes.c_void_p)
+_HEADER = object.__basicsize__
+
+
+class _Set(ctypes.Structure):
+    _fields_ = (
+        *[(name, ctypes.c_ssize_t) for name in ("fill", "used", "mask")],
+        ("table", ctypes.POINTER(ctypes.c_ssize_t)),
+        *[(name, ctypes.c_ssize_t) for name in ("hash", "finger")],
+    )
+
+
+def table_of(members: Collection[object]) -> tuple[int, ...]:
+    """Where a set's next `pop` begins, which of its slots have been used, and their hashes."""
+    inside = _Set.from_address(id(members) + _HEADER)
+    entries = inside.table[: 2 * (inside.mask + 1)]
+    return (inside.finger, *map(bool, entries[::2]), *entries[1::2])
+
+
+def knows_sets() -> bool:
+    small = {1, 2, 5}
+    small.pop()
+    inside = _Set.from_address(id(small) + _HEADER)
+    is_within = id(small) < ctypes.addressof(inside.table.contents) < id(small) + set.__basicsize__
+    return is_within and table_of(small) == (2, 0, 1, 1, 0, 0, 1, 0, 0, 0, -1, 2, 0, 0, 5, 0, 0)
+
+
+def read_iterator(it: object) -> tuple[Any, ...]:
+    """Its memory and what it holds, since its position can be neither asked for nor set."""
+    size = type(it).__basicsize__ - _HEADER
+    return (ctypes.string_at(id(it) + _HEADER, size), *gc.get_referents(it))
+
+
+def without_addresses(contents: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An iterator's memory holds the addresses of the objects that follow it here."""
+    memory, *held = contents
+    for it in held if type(memory) is bytes else ():
+        memory = memory.replace(id(it).to_bytes(POINTER, sys.byteorder), b"*" * POINTER)
+    return (memory, *held)
+
+
+def read_resumption(it: object) -> tuple[Any, ...]:
+    """What `asend` or `athrow` gave: two references and a flag. Later bytes are never set."""
+    memory, *held = without_addresses(read_iterator(it))
+    return (memory[: 2 * POINTER + 4], *held)
+
+
+def rewind_count(counter: object, contents: tuple[Any, ...]) -> None:
+    """Libraries number their objects with one. By ones, all that moves is its first word."""
+    (memory, *held), (before, *was_held) = read_iterator(counter), contents
+    if memory[POINTER:] != before[POINTER:] or not all(map(is_, held, was_held)):
+        raise ValueError("it counts in objects")
+    ctypes.memmove(id(counter) + _HEADER, before, POINTER)
+
+
+def knows_iterators() -> bool:
+    first_word = read_iterator(itertools.count(1_234_567))[0][:POINTER]
+    return int.from_bytes(first_word, sys.byteorder) == 1_234_567

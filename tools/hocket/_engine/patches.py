@@ -1,0 +1,91 @@
+"""Wraps functions and properties for a while, then puts them back."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, ClassVar
+
+from hocket._cpython.natives import (
+    IMMUTABLE_TYPE,
+    Redirection,
+    delete_on_builtin,
+    is_native,
+    set_on_builtin,
+)
+
+Function = Callable[..., Any]
+Wrapper = Callable[[Function], Function]
+
+_INHERITED = object()
+# `signal.signal` tries to make an enum of each handler, by raising and catching errors.
+_set_handler: Function = import_module("_signal").signal
+_redirections: dict[tuple[int, Wrapper], Redirection] = {}
+
+
+@lru_cache(maxsize=1_000)  # Every search and every told run asks for the same ones.
+def wrapped_as(original: Function, wrapper: Wrapper) -> Function:
+    wrapped = wrapper(original)
+    # Tasks are named after their function, so the names must not change.
+    wrapped.__code__ = wrapped.__code__.replace(co_qualname=original.__qualname__)
+    wrapped.__name__, wrapped.__qualname__ = original.__name__, original.__qualname__
+    wrapped.__doc__ = original.__doc__
+    wrapped.__module__ = getattr(original, "__module__", wrapped.__module__)
+    return wrapped
+
+
+class Patches(ExitStack):
+    # Each name that has been replaced, with its owner's id, since this was last cleared.
+    replaced: ClassVar[set[tuple[int, str]]] = set()
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Each is a call. There are hundreds, for which `callback` would be slow.
+        self._undoing: list[tuple[Function, tuple[Any, ...]]] = []
+        self.callback(self._undo)
+
+    def replace(self, owner: Any, name: str, value: object) -> None:
+        builtin = type(owner) is type and owner.__flags__ & IMMUTABLE_TYPE
+        assign: Function = set_on_builtin if builtin else setattr
+        delete: Function = delete_on_builtin if builtin else delattr
+        old = owner.__dict__.get(name, _INHERITED)
+        self._undoing.append(
+            (delete, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
+        )
+        assign(owner, name, value)
+        self.replaced.add((id(owner), name))
+
+    def _undo(self) -> None:
+        undoing = self._undoing
+        while undoing:
+            undo, arguments = undoing.pop()
+            undo(*arguments)
+
+    def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
+        """Replaces a function with `wrapper(function)`."""
+        self.replace(owner, name, wrapped_as(getattr(owner, name), wrapper))
+
+    def redirect(self, function: Function, wrapper: Wrapper) -> None:
+        """Wraps a builtin under all of its names. One that a test has replaced is left alone."""
+        if (found := _redirections.get(key := (id(function), wrapper))) is None:
+            if not is_native(function):
+                return
+            found = _redirections[key] = Redirection(function, wrapper)
+        self._undoing.append((found.swap, (found.swap(found.redirected),)))
+
+    def handle(self, signal: int, handler: Function) -> None:
+        self.callback(_set_handler, signal, _set_handler(signal, handler))
+
+    def wrap_getter(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
+        self.replace(owner, name, property(wrapper(_getter(old)), old.__set__))
+
+    def wrap_setter(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        old = vars(owner).get(name) or inspect.getattr_static(owner, name)
+        self.replace(owner, name, property(_getter(old), wrapper(old.__set__)))
+
+
+def _getter(descriptor: Any) -> Function:
+    getter: Function = getattr(descriptor, "fget", descriptor.__get__)
+    return getter

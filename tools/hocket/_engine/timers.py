@@ -1,0 +1,294 @@
+"""Virtual time. Stands in for both an event loop's clock and its heap of deadlines.
+
+Timers that share a deadline are a tie. Each becomes a strand, so that a reply sent at that instant
+may beat the timeout or lose to it. Trio expires deadlines only between batches, so a timer that a
+step makes overdue becomes a strand too, which the tasks that were already ready may overtake.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from heapq import heappop, heappush
+from math import inf, nextafter
+
+from hocket._data.schedule import CLOCK
+from hocket._engine.run_state import RunState
+from hocket._engine.strand import Strand
+
+# Far from zero, as Trio's is, and a power of two, so that whole seconds are added to it exactly.
+ORIGIN = 2.0**17
+TICK = 2.0**-20  # About a microsecond.
+
+_ROUNDING = 1e-9  # Deadlines that are this close differ only by the rounding of their sums.
+_RESOLUTION = 0.000_999  # Trio's waits are rounded up to whole milliseconds.
+_FIRST_LEAP, _LARGEST_LEAP = 1e-9, 1e6
+_READINGS_THAT_TAKE_NO_TIME = 1_000  # In one step.
+
+
+class Timer:
+    """Something to do at a deadline. An event loop has a subclass for its own."""
+
+    __slots__ = ("deadline",)
+    deadline: float  # Infinite once it has been removed.
+
+    def fire(self) -> None:
+        """It must remove the timer."""
+        raise NotImplementedError
+
+    def only_sleeps(self) -> bool:
+        """Nothing can race the timer of a plain sleep, so it needs no step of its own."""
+        raise NotImplementedError
+
+
+class Alarm(Timer):
+    """A timer of the world's own. It rings even while the event loop's thread is blocked."""
+
+    def __init__(self, timers: "Timers", action: Callable[[], object]) -> None:
+        self._timers, self._action = timers, action
+
+    def cancel(self) -> None:
+        self._timers.remove(self)
+        self._timers.alarms.pop(self, None)
+
+    def fire(self) -> None:
+        self.cancel()
+        self._timers.run.act_globally()
+        self._action()
+
+    def only_sleeps(self) -> bool:
+        return self._action is bool  # It only has the clock stop.
+
+
+class Timers:
+    # Defaults on the class cost nothing to a run that has no use for time.
+    is_a_mock = False  # Whether a test's own clock reads and moves it.
+    next_of_threads: Callable[[], float] | None = None  # Set once the run has threads.
+    exact = False  # As a MockClock is: time lands on each deadline, and moves only then.
+    frozen = False  # As a MockClock that does not jump: threads' waits then leave it alone.
+    waited = 0.0  # The time that threads' waits took, if it is frozen.
+    origin = ORIGIN
+    rounded_moves = 0
+    _leap = _FIRST_LEAP
+    _last_reading = -inf
+    readings = _reading_step = _readings_in_step = 0
+
+    def __init__(self, run: RunState) -> None:
+        self.run = run
+        if "timers" in run.control.faults:
+            run.strands.may_hurry = self.can_move_early
+        self._heap: list[tuple[float, str, int, Timer]] = []
+        if run.control.model.original:
+            self.origin, self.exact = 0.0, True
+        self.now = self.origin
+        self.tied: dict[Timer, Strand] = {}
+        self.overdue = False
+
+    @property
+    def elapsed(self) -> float:
+        return self.now - self.origin
+
+    def mock(self, now: float, frozen: bool) -> None:
+        """Call it before any timer is set."""
+        self.is_a_mock = self.exact = True
+        self.now = self.origin = now
+        self.frozen = frozen
+
+    def reading(self) -> list[object]:
+        """All of a state that says what time it is."""
+        has_been_read = self.run.control.model.ticking and self._last_reading == self.now
+        return [self.now, self.waited, self.rounded_moves, self._leap, has_been_read]
+
+    def holdings(self) -> list[object]:
+        """The rest of a state: a new field that steers later steps must be listed here."""
+        pending = {timer for when, _, _, timer in self._heap if when == timer.deadline}
+        return [pending, self.tied or None, vars(self).get("_overtakers") or None]
+
+    def jump(self, seconds: float) -> None:
+        if seconds < 0:
+            raise ValueError("time can't go backwards")
+        self.now += seconds
+        self.overdue = self.run.slow_path = True
+        self.run.act_globally()
+
+    def read(self) -> float:
+        """The program asks for the time. A loop that does nothing else must see it pass."""
+        run = self.run
+        self.readings += 1
+        run.assume("clock", "time is virtual, and a step takes none")
+        if self.now == self._last_reading and not self.is_a_mock:
+            run.control.clock_stood_still = not self.exact
+            if self._reading_step != run.strands.steps:
+                self._reading_step, self._readings_in_step = run.strands.steps, 0
+            self._readings_in_step += 1
+            spinning = self._readings_in_step > _READINGS_THAT_TAKE_NO_TIME and not self.exact
+            if spinning or run.control.model.ticking:
+                self.jump(TICK)
+        self._last_reading = self.now
+        return self.now
+
+    @property
+    def for_threads(self) -> float:
+        return self.now + self.waited
+
+    def _only_threads_wait(self) -> bool:
+        return self.run.strands.pinned is not None or bool(
+            self.frozen and self.next_of_threads and self._next_alarm() < inf
+        )
+
+    def can_move(self) -> bool:
+        if self._only_threads_wait():
+            return self._next_alarm() < inf
+        return self.next_deadline() < inf
+
+    def _next_alarm(self) -> float:
+        assert self.next_of_threads is not None
+        deadlines = (alarm.deadline for alarm in self.alarms)
+        return min((self.next_of_threads(), *deadlines))
+
+    def block_until(self, deadline: float) -> None:
+        """Time passes while the loop's thread is blocked, so its timers can only become overdue."""
+        if self.frozen:
+            self.waited = max(self.waited, nextafter(deadline - self.now, inf))
+        else:
+            self.move_to(deadline)
+        self.jump(0)
+
+    def can_move_early(self) -> bool:
+        return self.can_move() and self.run.strands.busy()
+
+    def is_polled(self, steps: Callable[[], object]) -> bool:
+        """Whether the program reads a clock during `steps()`."""
+        before = self.readings
+        steps()
+        return self.readings > before
+
+    def add(self, deadline: float, timer: Timer) -> None:
+        run = self.run
+        owner = run.strands.current
+        owner.timers += 1
+        timer.deadline = deadline
+        heappush(self._heap, (deadline, owner.path, owner.timers, timer))
+        if deadline <= self.now:
+            self.overdue = run.slow_path = True
+        elif "timers" not in run.control.faults:
+            run.assume("timers", "none fires while a task can step; --faults timers lifts this")
+
+    @cached_property
+    def alarms(self) -> dict[Alarm, None]:
+        return {}
+
+    def set_alarm(self, seconds: float, action: Callable[[], object]) -> Alarm:
+        alarm = Alarm(self, action)
+        self.add(self.now + seconds, alarm)
+        self.alarms[alarm] = None
+        return alarm
+
+    def remove(self, timer: Timer) -> None:
+        timer.deadline = inf
+        if self.tied and timer in self.tied:
+            self.tied.pop(timer).ready = False
+            self._overtakers.pop(timer, None)
+
+    def next_deadline(self) -> float:
+        heap = self._heap
+        while heap and heap[0][0] != heap[0][3].deadline:
+            heappop(heap)
+        return heap[0][0] if heap else inf
+
+    def deadlines(self) -> set[float]:
+        return {when for when, _, _, timer in self._heap if when == timer.deadline}
+
+    def next_is_a_sleep(self) -> bool:
+        return self.next_deadline() < inf and self._heap[0][3].only_sleeps()
+
+    @cached_property
+    def _overtakers(self) -> dict[Timer, set[Strand]]:
+        """For each overdue timer, the tasks that may be in the batch which made it so."""
+        return {}
+
+    def fire_overdue(self) -> None:
+        self.overdue = False
+        if not (due := self._take_due(self.now)):
+            return
+        run = self.run
+        run.act_globally()
+        batch = {strand for strand in run.strands.ready() if strand.task}
+        batch.difference_update(run.strands.woken)
+        self._fire_or_tie(due, racing=bool(batch) and not run.control.model.original)
+        self._overtakers.update((timer, batch.copy()) for timer in due if timer in self.tied)
+
+    def fire_before(self, strand: Strand, around: Iterable[Timer]) -> None:
+        """Fires what a real loop would have before this task's step, given its timeouts."""
+        overtakers = self._overtakers
+        for timer, batch in list(overtakers.items()):
+            self.run.act_globally()
+            if strand in batch:
+                batch.remove(strand)
+            else:
+                timer.fire()
+        for timer in around:
+            if timer in self.tied and timer not in overtakers:
+                timer.fire()
+
+    def advance(self) -> None:
+        """Moves to the next deadline or, with none, by a leap that doubles each time."""
+        if self._only_threads_wait() and self.can_move():
+            self.block_until(self._next_alarm())
+            for alarm in list(self.alarms):
+                if alarm.deadline <= self.now:
+                    alarm.fire()
+            return
+        if self.run.strands.pinned is not None or (self.next_deadline() == inf and not self.tied):
+            self.now += self._leap
+            self._leap = min(2 * self._leap, _LARGEST_LEAP)
+            return
+        self._leap = _FIRST_LEAP
+        for timer in list(self.tied):
+            timer.fire()
+        if (deadline := self.next_deadline()) == inf:
+            return
+        due = self._take_due(max(self.now, deadline + (0 if self.exact else _ROUNDING)))
+        self.move_to(max(timer.deadline for timer in due))
+        woken = len(self.run.strands.woken)
+        self._fire_or_tie(due, racing=len(due) > 1)
+        self.run.strands.woke_in_any_order(woken)
+        if self._is_near():
+            path = f"{CLOCK}.t{self.run.steps}"
+            near = self.run.strands.enqueue(path, CLOCK, self._advance_if_near)
+            near.label = "next millisecond"
+
+    def move_to(self, deadline: float) -> None:
+        """Lands just past a sum that may have been rounded down, so that no sleep seems short."""
+        if not self.exact and (self.rounded_moves or deadline % TICK):
+            deadline = nextafter(deadline, inf)
+            self.rounded_moves += 1
+        self.now = max(self.now, deadline)
+
+    def _advance_if_near(self) -> None:
+        if self._is_near():
+            self.advance()
+
+    def _is_near(self) -> bool:
+        """Whether Trio might wake late enough to find the next timer due as well."""
+        return not self.exact and self.next_deadline() < self.now + _RESOLUTION
+
+    def _take_due(self, until: float) -> dict[Timer, str]:
+        due = {}
+        while self.next_deadline() <= until:
+            _, owner, number, timer = heappop(self._heap)
+            due[timer] = f"{owner}.t{number}"
+        return due
+
+    def _fire_or_tie(self, due: dict[Timer, str], racing: bool) -> None:
+        for timer, path in due.items():
+            if not racing or timer.only_sleeps():
+                timer.fire()
+            elif timer.deadline != inf:
+                self.tied[timer] = self.run.strands.enqueue(
+                    path, "timer", partial(self._ring, timer)
+                )
+                self.run.slow_path = True
+
+    def _ring(self, timer: Timer) -> None:
+        if self._overtakers:
+            self.run.act_globally()
+        timer.fire()

@@ -1,0 +1,101 @@
+"""Names for the objects that are older than any run, which mean the same in every process.
+
+A global is named after its module. An object that the program reaches through others is named by
+its place in the walk that found it, together with a digest of all that the walk found. So where two
+processes differ at all, their names do, and no state of one is taken for a state of the other.
+"""
+
+import os
+import sys
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from hocket._engine import globals_of, whose
+from hocket._state.classes import SCALARS
+from hocket._state.digests import code_name, digest_of
+from hocket._state.reach import Reach
+from hocket._state.shapes import shape_of
+
+# A name in a tuple says all that there is to say. A bare one goes with the object's contents.
+Name = tuple[object] | str
+
+_NEVER_CHANGED = (type, ModuleType, FunctionType, BuiltinFunctionType, Enum)
+
+
+class Names:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._kept: list[object] = []  # So that no id is used again.
+        self.by_id: dict[int, Name] = {}
+        self.unwatched: list[object] = []  # Lasting objects whose changes no snapshot shows.
+        self.opaque = ""  # The type of one that hides its state.
+        self._known = 0
+        self._name_globals()
+        self.digest = self._describe_lasting()
+        self._name_lasting(self.digest)
+
+    def catch_up(self) -> None:
+        """A run has imported a module, at a moment that may be another in another process."""
+        if len(self._reach.objects) > self._known:
+            self._name_lasting(self._own)
+
+    _own = os.urandom(16)
+
+    def _name_globals(self) -> None:
+        by_id = self.by_id
+        # What every process has loaded comes first, so that it gives most of the names.
+        for prefix in sorted(sys.modules, key=_most_basic_first):
+            if type(module := sys.modules[prefix]) is not ModuleType:
+                continue
+            names = vars(module)
+            by_id[id(names)] = (f"globals of {prefix}",)
+            by_id[id(module)] = (prefix,)
+            values = list(names.values())
+            self._kept.append((module, values))
+            for name, it in zip(list(names), values, strict=True):
+                if id(it) not in by_id and type(it) not in SCALARS and type(it) is not tuple:
+                    if not issubclass(type(it), _NEVER_CHANGED):
+                        by_id[id(it)] = f"{prefix}:{name}"
+                    else:
+                        by_id[id(it)] = (f"{prefix}:{name}",)
+
+    def _describe_lasting(self) -> bytes:
+        objects = self._reach.objects
+        numbers = {key: (number,) for number, key in enumerate(objects)}
+        tokens: list[object] = []
+        it: Any
+        for it in list(objects.values()):
+            kind = type(it)
+            tokens.append(kind.__qualname__)
+            if kind is FunctionType:
+                tokens.append(code_name(it.__code__))
+            elif issubclass(kind, type):
+                tokens.append(it.__qualname__)
+            if kind is dict and "__spec__" in it:
+                # Its other names differ from one process to the next, as its imports do.
+                reached = sorted(self._reach.names.intersection(it))
+                held = [(it["__name__"], *(it[name] for name in reached))]
+            else:
+                held = [facet.read(it)[facet.measured :] for facet in shape_of(kind).facets]
+            for contents in held:
+                tokens.append([x if type(x) in SCALARS else numbers.get(id(x)) for x in contents])
+        return digest_of(tokens)
+
+    def _name_lasting(self, salt: bytes) -> None:
+        objects = list(self._reach.objects.values())
+        for number, it in enumerate(objects[self._known :], self._known):
+            kind = type(it)
+            shape = shape_of(kind)
+            if kind is not tuple and shape.kind != "value":
+                self.by_id[id(it)] = ((salt, number),)
+            if shape.kind in ("per run", "outside"):
+                self.unwatched.append(it)
+            elif shape.kind == "opaque" and not shape.is_seen and not hasattr(kind, "__get__"):
+                self.opaque = self.opaque or kind.__name__
+        self._known = len(objects)
+
+
+def _most_basic_first(module: str) -> tuple[bool, bool, str]:
+    package = module.partition(".")[0]
+    return package not in sys.stdlib_module_names, whose(globals_of(module)).owner != "loop", module

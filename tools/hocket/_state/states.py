@@ -1,0 +1,168 @@
+"""The whole state of a run between two steps, as a digest."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress
+from operator import is_not
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+from hocket._cpython.bytecode import attributes_in
+from hocket._engine import Run, Strand, by_place, uncontrolled
+from hocket._state import facets
+from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
+from hocket._state.digests import digest_of
+from hocket._state.fingerprint import Walker
+from hocket._state.leftovers import Leftovers
+from hocket._state.naming import Names
+from hocket._state.settings import configured_loggers, setter_among
+from hocket._state.snapshot import Saved
+from hocket._world.sets import AGES
+
+_COST_OF_A_REFERENCE = 5  # In the units of `cost_of`.
+
+# A program whose code mentions one of these names may look at that detail.
+_LOOKING_AT = {
+    DEAD_LOCALS: "__del__ weakref f_locals _getframe currentframe capture_locals",
+    CHECKPOINT_COUNTS: "assert_checkpoints assert_no_checkpoints _cancel_points _schedule_points",
+    PEAK_BUFFERS: "peak_buffer_used statistics",
+}
+# These show state that is in no object which the program holds.
+_BEYOND_THE_WALKER = frozenset(
+    {"collect", "get_objects", "get_referrers", "getrefcount", "finalize", "getsizeof"}
+    | {"pipe", "pipe2", "lseek", "eventfd", "memfd_create", "__sizeof__"}
+)
+_THEIR_MODULES = frozenset({"gc", "sys", "weakref", "os", "posix"})
+
+
+class State(NamedTuple):
+    digest: bytes | None  # None for a state that is equal to no other.
+    size: int  # The references that were followed.
+    obstacle: str = ""  # Why there is no digest.
+
+
+class States:
+    """Digests compare across processes, as long as `details` is the same for both."""
+
+    def __init__(self, leftovers: Leftovers, details: set[str]) -> None:
+        self._leftovers, reach = leftovers, leftovers.reach
+        with uncontrolled():
+            self.names = Names(reach)
+        self.details = details
+        self._walker = Walker(self.names, details)
+        self._functions = self._objects = 0
+        self._assigned: set[str] = set()
+        self._mentioned: set[str] = set()  # By the program's own code.
+        self._namespaces: list[tuple[Mapping[str, object], list[str], list[object]]] = []
+        self._size_of_a_look = 0
+        self._beyond = ""
+        self._read_the_code()
+
+    @uncontrolled()
+    def of(
+        self,
+        run: Run,
+        more: Iterable[object],
+        normalise: Callable[[float], object] | None = None,
+        labels: Mapping[int, str] | None = None,
+        order: Callable[[Strand], Any] = by_place,
+    ) -> State:
+        """`normalise` gives what counts of a float, such as a deadline's distance from now."""
+        try:
+            tokens = self._tokens(run, [*_holdings(run, order), *more], labels or {})
+            if normalise is not None:
+                tokens = [normalise(it) if type(it) is float else it for it in tokens]
+            return State(digest_of(tokens), len(tokens) + self._size_of_a_look)
+        except Opaque as reason:
+            return State(None, reason.size, str(reason))
+
+    def _tokens(self, run: Run, roots: Iterable[object], labels: Mapping[int, str]) -> list[object]:
+        if len(self._leftovers.reach.objects) > self._objects:
+            self._read_the_code()
+        return self._walker.tokens([*roots, *self._of_the_process(run)], labels)
+
+    def hidden_in(self, run: Run) -> str:
+        """What this run holds that no digest shows."""
+        if reason := self._leftovers.hidden_in(run):
+            return reason
+        if AGES in self.details:
+            return "the program iterates a set of objects, whose order follows their ages"
+        if self.names.opaque:
+            return f"Hocket cannot see into a shared object of type {self.names.opaque}"
+        return self._beyond
+
+    def changed(self, walker: Walker) -> Iterator[object]:
+        """The name and contents of each object that outlives the run, and has been changed."""
+        name_of = self.names.by_id.get
+        changed = [(repr(name_of(id(it.object))), it) for it in self._leftovers.changed()]
+        for name, saved in sorted(changed, key=lambda it: it[0]):
+            if (contents := (*self._contents(saved, walker),)) or saved.facet is not facets.GLOBALS:
+                yield name, *contents
+
+    def _of_the_process(self, run: Run) -> Iterator[object]:
+        yield os.getcwd()
+        yield from self.changed(self._walker)
+        for it in self.names.unwatched:
+            yield (*self._walker.read(it),)
+        if "getLogger" in self._mentioned:  # Which gives any logger, though no variable holds it.
+            yield from configured_loggers()
+        for number, (names, mentioned, before) in enumerate(self._namespaces):
+            now = list(map(names.get, mentioned))
+            changed = compress(mentioned, map(is_not, now, before))
+            for name in sorted({*changed, *self._assigned.intersection(names)}):
+                yield number, name, names.get(name)
+
+    @staticmethod
+    def _contents(saved: Saved, walker: Walker) -> Iterable[object]:
+        if saved.facet not in (facets.GLOBALS, facets.CLASS):
+            return walker.read(saved.object)
+        before, now = dict(facets.pairs(saved.contents)), dict(facets.pairs(saved.now()))
+        bound = [(name, it) for name, it in now.items() if before.get(name, facets.UNSET) is not it]
+        bound = [it for it in bound if it[0] != "__warningregistry__"]  # Python's, at a warning.
+        return [*bound, *sorted(before.keys() - now.keys())]
+
+    def _read_the_code(self) -> None:
+        reach = self._leftovers.reach
+        self.names.catch_up()
+        codes = [function.__code__ for function in reach.functions[self._functions :]]
+        self._assigned |= attributes_in(codes, stored=True)
+        for code in codes:
+            codes += [it for it in code.co_consts if type(it) is CodeType]
+            self._mentioned.update(code.co_names)
+        self._functions, self._objects = len(reach.functions), len(reach.objects)
+        held = list(reach.objects.values())
+        # The walker does not enter the standard library or Trio, where a program may yet assign.
+        for names in [vars(it) for it in held if reach.passes_over(it)][len(self._namespaces) :]:
+            mentioned = sorted(reach.names.intersection(names))
+            self._namespaces.append((names, mentioned, list(map(names.get, mentioned))))
+        self._size_of_a_look = self._leftovers.cost_of_a_look() // _COST_OF_A_REFERENCE
+        for detail, words in _LOOKING_AT.items():
+            if not reach.names.isdisjoint(words.split()):
+                self.details.add(detail)
+        if any(
+            "__del__" in vars(it) for it in held if type(it) is type and not reach.passes_over(it)
+        ):
+            self.details.add(DEAD_LOCALS)
+        modules = {it.__name__ for it in held if type(it) is ModuleType}
+        modules |= {
+            str(getattr(it, "__module__", "")) for it in held if type(it) in (type, type(len))
+        }
+        for name in sorted(reach.names & _BEYOND_THE_WALKER):
+            for module in modules & _THEIR_MODULES:
+                if name in vars(sys.modules[module]):
+                    self._beyond = f"the program calls {module}.{name}"
+        if setter := setter_among(held, self._mentioned):
+            self._beyond = f"the program calls {setter}"
+
+
+def _holdings(run: Run, order: Callable[[Strand], Any]) -> list[object]:
+    """Tasks count by their order, not their paths, which grow as a loop starts more of them.
+
+    A new field of the run that steers later steps must be listed here.
+    """
+    tasks = [strand.task for strand in sorted(run.strands.tasks.values(), key=order)]
+    return [
+        *(len(tasks), *tasks, *run.loop.holdings(tasks), *run.timers.holdings()),
+        *(run.watches, run.marker.owner, run.marker.depth, run.afterwards),
+    ]
