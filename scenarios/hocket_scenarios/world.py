@@ -12,7 +12,6 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from typing import Any
 
 import trio
 import trio.testing
@@ -51,7 +50,7 @@ from hocket_scenarios.happenings import (
     Started,
 )
 from hocket_scenarios.invariants import INVARIANTS, Invariant
-from hocket_scenarios.invariants.dispatch import routes_for
+from hocket_scenarios.invariants.dispatch import Routes
 from hocket_scenarios.snapshot import Snapshot, take_snapshot
 
 # Injected faults would otherwise print a warning in every run. Configured logging still gets them.
@@ -110,10 +109,9 @@ class World:
         """The threads whose rollouts were broken on purpose."""
         self.crashed = False
         """Whether the latest boot ended in a crash."""
-        # The routes are looked up each time, or a proof would compare them in each state.
-        self._classes: Any = tuple(invariants)
-        routes_for(self._classes)  # It refuses what is no invariant.
-        self._invariants: list[Invariant] = [invariant(config) for invariant in self._classes]
+        classes = tuple(invariants)
+        self._routes = Routes(classes)  # It refuses what is no invariant.
+        self._invariants: list[Invariant] = [invariant(config) for invariant in classes]
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._before_commit: list[Mail] | None = None
@@ -379,7 +377,7 @@ class World:
         """By itself, for bookkeeping that would only clutter a report."""
         hocket.reads(_WORLD)
         if self._live or even_if_down:
-            for position, method in routes_for(self._classes)[type(event)]:
+            for position, method, _ in self._routes.of(type(event)):
                 invariant = self._invariants[position]
                 try:
                     getattr(invariant, method)(event)

@@ -6,7 +6,6 @@ That tells the zeros that a power cut leaves in unsynced lines from damage to sy
 
 import codecs
 import contextlib
-import functools
 import json
 import re
 from collections.abc import Iterable
@@ -91,7 +90,6 @@ _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 # A line that ends like this was written in full. Taken for torn, it would be deleted (F2).
 _WHOLE_LINE = re.compile(rb"\}\W*[\r\n]\Z")
-_SHORT_LINE = 1024
 
 
 @attrs.frozen
@@ -115,6 +113,13 @@ class Summary:
             elif isinstance(record, Mail) and record.reply_to and record.reply_to not in requesters:
                 requesters += (record.reply_to,)
         return Summary(self.agent, turns, status, requesters)
+
+
+# cattrs compiles a hook on first use, which a search would rewind and repeat in every run.
+# Making one may empty the cache of the others, so each is asked for twice.
+for _kind in (*_TYPES.values(), Summary, ThreadId, str, int) * 2:
+    converter.get_structure_hook(_kind)
+    converter.get_unstructure_hook(_kind)
 
 
 @attrs.frozen(repr=False)
@@ -173,8 +178,7 @@ def decode(thread: ThreadId, data: bytes) -> History:
         if line.isspace():
             continue
         try:
-            parse = _parse_short if len(line) <= _SHORT_LINE else _parse
-            ordinal, record = parse(thread, line)
+            ordinal, record = _parse(thread, line)
         except _NotJson:
             if data[offset:].strip() or _WHOLE_LINE.search(line[-80:]):
                 raise CorruptRollout(f"line {number} of rollout {thread} is not JSON") from None
@@ -228,10 +232,6 @@ def _parse(thread: ThreadId, line: bytes) -> tuple[int, Record | None]:
         raise _NotJson from None
     ordinal = converter.structure(fields["ordinal"], int)
     return ordinal, _structure(thread, fields["type"], fields["payload"])
-
-
-# Each reload, and each run of a search, reads the same lines again.
-_parse_short = functools.lru_cache(maxsize=1024)(_parse)
 
 
 def _structure(thread: ThreadId, name: str, payload: Any) -> Record | None:

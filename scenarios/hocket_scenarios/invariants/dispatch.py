@@ -1,30 +1,42 @@
 """Which methods each event goes to. A check that could never run would pass, so it is refused."""
 
-import functools
 import inspect
-from collections.abc import Sequence
 
 from hocket import Refused
 from hocket_actors.events import Event
-from hocket_scenarios.invariants.base import Invariant
+from hocket_scenarios.invariants import INVARIANTS, Invariant
+
+Monitor = tuple[int, str, tuple[type[Event], ...]]  # Its invariant's position, and what it watches.
 
 
-class Routes(dict[type[Event], list[tuple[int, str]]]):
-    """For each class of event, the methods that watch it, each with its invariant's position."""
+class Routes:
+    """The usual invariants' are worked out on import, so that no run spends time on them."""
 
-    def __init__(self, invariants: Sequence[type[Invariant]]) -> None:
-        self._monitors = [
-            (position, method, kinds)
-            for position, invariant in enumerate(invariants)
-            for method, kinds in _monitors(invariant).items()
-        ]
+    def __init__(self, invariants: tuple[type[Invariant], ...]) -> None:
+        self._has_the_usual = invariants[: len(INVARIANTS)] == INVARIANTS
+        self._others = _all_monitors(invariants, len(INVARIANTS) * self._has_the_usual)
 
-    def __missing__(self, event: type[Event]) -> list[tuple[int, str]]:
-        self[event] = [(at, name) for at, name, kinds in self._monitors if issubclass(event, kinds)]
-        return self[event]
+    def of(self, event: type[Event]) -> list[Monitor]:
+        others = _watching(event, self._others)
+        if not self._has_the_usual:
+            return others
+        return (_ROUTES[event] if event in _ROUTES else _watching(event, _USUAL)) + others
 
 
-routes_for = functools.lru_cache(maxsize=16)(Routes)
+def _watching(event: type[Event], monitors: list[Monitor]) -> list[Monitor]:
+    return [it for it in monitors if issubclass(event, it[2])]
+
+
+def _all_monitors(invariants: tuple[type[Invariant], ...], start: int = 0) -> list[Monitor]:
+    return [
+        (position, method, kinds)
+        for position, invariant in enumerate(invariants[start:], start)
+        for method, kinds in _monitors(invariant).items()
+    ]
+
+
+def _family(event: type[Event]) -> list[type[Event]]:
+    return [event, *(it for child in event.__subclasses__() for it in _family(child))]
 
 
 def _monitors(invariant: type[Invariant]) -> dict[str, tuple[type[Event], ...]]:
@@ -55,3 +67,7 @@ def _kinds(member: object) -> tuple[type[Event], ...]:
 def _is_deferred(method: object) -> bool:
     tests = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
     return any(test(method) for test in tests)
+
+
+_USUAL = _all_monitors(INVARIANTS)
+_ROUTES = {event: _watching(event, _USUAL) for event in _family(Event)}

@@ -1,7 +1,7 @@
 """What a function's instructions show of its flow of control, stack, locals and stores."""
 
 import dis
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cache, lru_cache
 from types import CodeType, FrameType
 from typing import Any
@@ -13,7 +13,8 @@ _NEVER_FALLS_THROUGH = frozenset(
     | {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 )
 LIST_EXTEND = dis.opmap["LIST_EXTEND"]
-_LOADING = frozenset({"LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"})
+_LOADING = frozenset(map(dis.opmap.get, ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")))
+_STORING = frozenset({dis.opmap["STORE_ATTR"]})
 _SHARED_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")
 _READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 
@@ -85,13 +86,17 @@ def stores_after_calls(code: CodeType) -> frozenset[int]:
     return frozenset(offsets)
 
 
-def attributes_in(codes: Iterable[CodeType], stored: bool = False) -> set[str]:
-    """Unlike a code's names, these leave out `signal` in `signal.SIGINT`."""
-    found, operations = set(), ("STORE_ATTR",) if stored else _LOADING
+def attributes_in(codes: Iterable[CodeType], wanted: Set[str], stored: bool = False) -> set[str]:
+    """Those that are loaded, or stored. Unlike a code's names, not `signal` in `signal.SIGINT`."""
+    found, operations = set(), _STORING if stored else _LOADING
     for code in codes:
-        found |= attributes_in([it for it in code.co_consts if type(it) is CodeType], stored)
-        found |= {it.argval for it in dis.get_instructions(code) if it.opname in operations}
-    return found
+        found |= attributes_in(
+            [it for it in code.co_consts if type(it) is CodeType], wanted, stored
+        )
+        # Reading the instructions is slow, so it is done only to make sure.
+        if not (wanted.isdisjoint(code.co_names) or operations.isdisjoint(code.co_code[::2])):
+            found |= {it.argval for it in dis.get_instructions(code) if it.opcode in operations}
+    return found & wanted
 
 
 def is_adding_in_place(frame: FrameType) -> bool:

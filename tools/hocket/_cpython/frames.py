@@ -4,6 +4,7 @@
 before Python 3.13 it leaves a copy behind that keeps every value alive.
 """
 
+import _ctypes
 import ctypes
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ _WORD = ctypes.sizeof(ctypes.c_void_p)
 _DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
 _TAG = 0b11  # From Python 3.14, these bits of a reference say who owns it.
 getframe, innermost_frames = sys._getframe, sys._current_frames
+_object_at = vars(_ctypes)["PyObj_FromPtr"]
 _word_at = ctypes.c_size_t.from_address
 
 
@@ -44,7 +46,7 @@ def knows_frames() -> bool:
 def slot(frame: FrameType, index: int, unbound: object = None) -> Any:
     """A local's value or its cell; after those, a value on the stack. The frame must be running."""
     word = _reference(frame, index).value & ~_TAG
-    return ctypes.py_object.from_buffer(ctypes.c_size_t(word)).value if word else unbound
+    return _object_at(word) if word else unbound
 
 
 def are_bound(frame: FrameType, count: int) -> Iterator[bool]:

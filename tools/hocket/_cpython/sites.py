@@ -26,6 +26,7 @@ class Site(NamedTuple):
     line: Line
     only_indexed: bool = False  # If it gives a container, the line wants just one item of it.
     iterated: bool = False  # A loop takes its next item, and does not look the name up again.
+    local: int | None = None  # The slot, if it only loads a variable that no closure shares.
 
 
 class Sites(NamedTuple):
@@ -57,14 +58,17 @@ def sites_of(code: CodeType, file: str) -> Sites:
         for _, site in found
         if isinstance(site.node, ast.Subscript)
     }
+    names = dict.fromkeys((*code.co_varnames, *code.co_cellvars))
+    slots = {name: index for index, name in enumerate((*names, *code.co_freevars))}
+    cells = frozenset(code.co_cellvars + code.co_freevars)
     by_offset: dict[int, list[Site]] = {}
     for offset, site in found:
         only_indexed = (site.line, site.text) in indexed
-        by_offset.setdefault(offset, []).append(site._replace(only_indexed=only_indexed))
-    names = dict.fromkeys((*code.co_varnames, *code.co_cellvars))
-    slots = {name: index for index, name in enumerate((*names, *code.co_freevars))}
+        local = None if site.stores or site.text in cells else slots.get(site.text)
+        site = site._replace(only_indexed=only_indexed, local=local)
+        by_offset.setdefault(offset, []).append(site)
     results = frozenset(filter(None, map(result_name, bases)))
-    return Sites(by_offset, slots, frozenset(code.co_cellvars + code.co_freevars), results)
+    return Sites(by_offset, slots, cells, results)
 
 
 def result_name(node: ast.expr) -> str | None:

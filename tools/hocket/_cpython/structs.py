@@ -1,4 +1,4 @@
-"""What sets and iterators keep in C, and show through no attribute."""
+"""What lists, sets and iterators keep in C, and show through no attribute."""
 
 import ctypes
 import gc
@@ -10,6 +10,7 @@ from typing import Any
 
 POINTER = ctypes.sizeof(ctypes.c_void_p)
 _HEADER = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
 
 
 class _Set(ctypes.Structure):
@@ -18,6 +19,17 @@ class _Set(ctypes.Structure):
         ("table", ctypes.POINTER(ctypes.c_ssize_t)),
         *[(name, ctypes.c_ssize_t) for name in ("hash", "finger")],
     )
+
+
+def addresses_of(items: list[Any]) -> bytes:
+    return ctypes.string_at(_word_at(id(items) + _HEADER + POINTER).value, POINTER * len(items))
+
+
+def knows_lists() -> bool:
+    items = [None, knows_lists]
+    sizes = [_word_at(id(items) + _HEADER + POINTER * word).value for word in (0, 2)]
+    wanted = b"".join(id(it).to_bytes(POINTER, sys.byteorder) for it in items)
+    return sizes == [2, 2] and addresses_of(items) == wanted
 
 
 def table_of(members: Collection[object]) -> tuple[int, ...]:

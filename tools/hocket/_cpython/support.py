@@ -14,6 +14,7 @@ LAYOUTS = {
     "types": natives.knows_types,
     "frames": frames.knows_frames,
     "generators": suspended.knows_generators,
+    "lists": structs.knows_lists,
     "sets": structs.knows_sets,
     "iterators": structs.knows_iterators,
 }

@@ -2,6 +2,7 @@
 
 from hocket._engine.control import Control
 from hocket._engine.ending import Cancellation, Ending, error_text, first_cause, only_cancelled
+from hocket._engine.growth import resident_pages
 from hocket._engine.interception import intercept
 from hocket._engine.loop import Loop, Probes, Program, Task, versions
 from hocket._engine.observer import Done, Handler, Observer, Operation

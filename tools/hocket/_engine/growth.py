@@ -44,8 +44,8 @@ class Growth:
         elif self._makes_garbage:
             self._collect()
         elif not self._pages:
-            self._pages = _resident_pages()
-        elif (pages := _resident_pages()) > self._pages + _MOST_PAGES:
+            self._pages = resident_pages()
+        elif (pages := resident_pages()) > self._pages + _MOST_PAGES:
             self._pages = pages
             gc.callbacks.append(self._judge)
             self._collect()
@@ -71,5 +71,5 @@ class Growth:
                 gc.disable()
 
 
-def _resident_pages() -> int:
+def resident_pages() -> int:
     return int((read_status("statm") or b"0 0").split()[1])

@@ -32,7 +32,9 @@ def not_deterministic(difference: object) -> Refused:
 def rehearse(harness: Harness) -> None:
     """Runs the fixed order twice and compares the lines, since only a first run fills caches."""
     first = Stops()
-    check_stops(harness, run_in_fixed_order(harness, first).recording, first, Stops())
+    recording = run_in_fixed_order(harness, first).recording
+    harness.leftovers.confirm()  # A change that is found later has all the runs made again.
+    check_stops(harness, recording, first, Stops())
 
 
 def run_in_fixed_order(harness: Harness, observer: Observer | None = None) -> Run:

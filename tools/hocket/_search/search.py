@@ -68,7 +68,7 @@ class Search:
 
     small_state = SMALL_FOR_A_PROOF
     seconds_lost = 0.0
-    states = 0
+    states = audited_runs = 0
     every_schedule = False
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
@@ -183,6 +183,7 @@ class Search:
             runs=tally.runs,
             repeats=tally.repeats,
             states=self.states,
+            audited_runs=self.audited_runs,
             steps=tally.steps,
             seconds=self.seconds or 0.0,
             extra_runs=max(0, harness.executions - tally.runs),

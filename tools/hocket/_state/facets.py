@@ -30,6 +30,14 @@ Contents = tuple[Any, ...]
 UNSET: Any = object()
 
 
+def itself(it: object) -> Sequence[object]:
+    return (it,)
+
+
+def namespace_of(kind: type) -> Sequence[object]:
+    return gc.get_referents(vars(kind))
+
+
 def unlabelled(contents: Contents) -> Iterable[str]:
     return [""] * len(contents)
 
@@ -42,6 +50,8 @@ class Facet:
     constant: bool = False
     # How many of the first contents are made by `read`, and so are compared by value.
     measured: int = 0
+    # Gives objects that refer directly to all of the contents, if there are such.
+    holders: Callable[[Any], Sequence[object]] | None = None
 
     def same(self, one: Contents, other: Contents) -> bool:
         start = self.measured
@@ -77,7 +87,13 @@ def collection(kind: Any, fill: Callable[[Any, Contents], object] | None = None)
         assert fill is not None
         fill(it, contents)
 
-    return Facet(lambda it: (*kind.__iter__(it),), fill and write, _indexed, constant=not fill)
+    return Facet(
+        lambda it: (*kind.__iter__(it),),
+        fill and write,
+        _indexed,
+        constant=not fill,
+        holders=itself,
+    )
 
 
 def mapping(kind: Any) -> Facet:
@@ -92,7 +108,7 @@ def mapping(kind: Any) -> Facet:
         for key, value in wanted:
             kind.__setitem__(it, key, value)
 
-    return Facet(lambda it: (*keys(it), *values(it)), write, _keyed)
+    return Facet(lambda it: (*keys(it), *values(it)), write, _keyed, holders=itself)
 
 
 def fields(descriptors: Sequence[Any], constant: bool = False) -> Facet:
@@ -114,11 +130,15 @@ def fields(descriptors: Sequence[Any], constant: bool = False) -> Facet:
                 descriptor.__delete__(it) if value is UNSET else descriptor.__set__(it, value)
 
     names = [f".{descriptor.__name__}" for descriptor in descriptors]
-    return Facet(read, write, lambda _: names, constant)
+    return Facet(read, write, lambda _: names, constant, holders=itself)
 
 
 def fields_of(kind: type, *names: str, constant: bool = False) -> Facet:
     return fields([vars(kind)[name] for name in names], constant)
+
+
+def _names_of(it: object) -> Any:
+    return object.__getattribute__(it, "__dict__")
 
 
 def _attributes(names_of: Callable[[Any], dict[str, Any]]) -> Facet:
@@ -259,9 +279,9 @@ RLOCK: Any = type(threading.RLock())
 HELD = Facet(lambda it: tuple(gc.get_referents(it)), constant=True)
 POSITION = Facet(_read_position, measured=1)
 
-INSTANCE_DICT = _attributes(lambda it: object.__getattribute__(it, "__dict__"))
-GLOBALS = Facet(lambda names: (*names, *names.values()), _write_globals, _dotted)
-CLASS = Facet(_read_class, _write_class, _dotted)
+INSTANCE_DICT = attrs.evolve(_attributes(_names_of), holders=lambda it: (it, _names_of(it)))
+GLOBALS = Facet(lambda names: (*names, *names.values()), _write_globals, _dotted, holders=itself)
+CLASS = Facet(_read_class, _write_class, _dotted, holders=namespace_of)
 ITERATOR = Facet(read_iterator, measured=1)
 BUFFER = Facet(_read_buffer, measured=3)
 CACHE = Facet(_read_cache, _write_cache, measured=1)

@@ -26,6 +26,7 @@ from hocket._state import facets, process
 from hocket._state.ownership import Owners
 from hocket._state.reach import Batch, Reach
 from hocket._state.snapshot import Saved, alone, changes, cost_of
+from hocket._state.tripwire import Tripwire
 from hocket._state.unseen import unseen_changes
 from hocket._world.outsiders import Outsiders
 
@@ -70,6 +71,7 @@ class Leftovers:
         for facet, it in ((process.ENVIRONMENT, process.VARIABLES), (process.SETTINGS, None)):
             self._always.append(Batch(facet, [it], [facet.read(it)], of_library=True))
         self._seldom: list[Batch] = []
+        self._tripwire: Tripwire | None = None
         self._seldom_cost = 0
         self._credit: float = _FIRST_CREDIT
         self._unchecked_runs = self._restarts = 0
@@ -106,10 +108,6 @@ class Leftovers:
         self._promoted = set(map(id, self._seldom))
         self._seldom, self._seldom_cost, self.skipped = [], 0, False
 
-    def cost_of_a_look(self) -> int:
-        """That of `changed`, in the units of `cost_of`."""
-        return sum(map(cost_of, self._of_the_program()))
-
     def hidden_in(self, run: Run) -> str:
         """What state the latest run has had outside Python's objects."""
         if run.threads is not None:
@@ -120,12 +118,13 @@ class Leftovers:
             return "the program registers a class with an ABC"
         return run.hidden
 
-    def changed(self) -> list[Saved]:
-        """What the run in progress has changed so far, of all that a state takes in."""
-        return changes(self._of_the_program())
-
-    def _of_the_program(self) -> list[Batch]:
-        return [it for it in (*self._always, *self._seldom) if it.facet not in _IN_NO_STATE]
+    @property
+    def tripwire(self) -> Tripwire:
+        """Tells what the run in progress has changed so far, of all that a state takes in."""
+        self._tripwire = self._tripwire or Tripwire(
+            it for it in (*self._always, *self._seldom) if it.facet not in _IN_NO_STATE
+        )
+        return self._tripwire
 
     def flush(self) -> None:
         """What a run has written to a file that is older than it must meet the boundary now."""
@@ -162,6 +161,7 @@ class Leftovers:
         if not runs or not (found := changes(self._seldom)):
             return
         self._restore(found)
+        self._tripwire = None
         if len(found) > _MOST_WATCHED_ALONE:
             self.check_eagerly()
         else:
@@ -180,6 +180,7 @@ class Leftovers:
         for saved in found:
             if not (is_restored := saved.restore()):
                 stuck.append(saved)
+                self._tripwire = None
             if not is_restored or saved.facet is facets.GLOBALS:  # It may have a new submodule.
                 saved.accept()
         # With no fork to turn to, a library's own state is no reason to refuse.
@@ -218,7 +219,7 @@ class Leftovers:
         try:
             return load(spec)
         finally:
-            self._loaded = None
+            self._loaded = self._tripwire = None
             with uncontrolled():
                 effects = [
                     it

@@ -157,7 +157,9 @@ class Reach:
     def _save(self, facet: Facet, objects: list[Any], of_library: bool = False) -> list[Contents]:
         saved = list(map(facet.read, objects))
         if not facet.constant:
-            self._batches.append(Batch(facet, objects, saved, of_library or self._in_libraries))
+            self._batches.append(
+                Batch(facet, objects.copy(), saved, of_library or self._in_libraries)
+            )
         return saved
 
     def _owner_of(self, it: object) -> Ownership:

@@ -14,8 +14,8 @@ _SETTER = re.compile(
 _PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
 
 
-def setter_among(held: Iterable[object], mentioned: Set[str], but: Set[str] = frozenset()) -> str:
-    """Such as "socket.setdefaulttimeout", if the program's own code names one. Or else empty."""
+def setters_among(held: Iterable[object], mentioned: Set[str]) -> set[str]:
+    """Such as "socket.setdefaulttimeout", of those that the program's own code names."""
     wanted = set(filter(_SETTER.fullmatch, mentioned))
     found = []
     for it in held:
@@ -26,12 +26,11 @@ def setter_among(held: Iterable[object], mentioned: Set[str], but: Set[str] = fr
         elif type(it) in (FunctionType, BuiltinFunctionType, type):
             module, name = getattr(it, "__module__", None), getattr(it, "__qualname__", "")
             found += [(module, name)] if module and _SETTER.fullmatch(name) else []
-    calls = (
+    return {
         f"{module.lstrip('_')}.{name}"
         for module, name in found
         if module.partition(".")[0] in sys.stdlib_module_names and module not in _PURE
-    )
-    return min(set(calls) - but, default="")
+    }
 
 
 def configured_loggers() -> Iterator[tuple[object, ...]]:

@@ -16,7 +16,7 @@ from hocket._state.digests import digest_of
 from hocket._state.fingerprint import Walker
 from hocket._state.leftovers import Leftovers
 from hocket._state.naming import Names
-from hocket._state.settings import configured_loggers, setter_among
+from hocket._state.settings import configured_loggers, setters_among
 from hocket._state.snapshot import Saved
 from hocket._world.sets import AGES
 
@@ -24,7 +24,7 @@ _COST_OF_A_REFERENCE = 5  # In the units of `cost_of`.
 
 # A program whose code mentions one of these names may look at that detail.
 _LOOKING_AT = {
-    DEAD_LOCALS: "__del__ weakref f_locals _getframe currentframe capture_locals",
+    DEAD_LOCALS: "f_locals capture_locals getargvalues getcoroutinelocals getgeneratorlocals",
     CHECKPOINT_COUNTS: "assert_checkpoints assert_no_checkpoints _cancel_points _schedule_points",
     PEAK_BUFFERS: "peak_buffer_used statistics",
 }
@@ -54,7 +54,11 @@ class States:
         self._functions = self._objects = 0
         self._assigned: set[str] = set()
         self._mentioned: set[str] = set()  # By the program's own code.
-        self._namespaces: list[tuple[Mapping[str, object], list[str], list[object]]] = []
+        self._namespaces: list[Mapping[str, object]] = []  # Of the machinery's modules and classes.
+        self._sizes: list[int] = []
+        self._glanced: list[tuple[int, str]] = []  # The names in them that some code mentions.
+        self._before: list[object] = []
+        self._assignable: list[tuple[int, str]] = []
         self._size_of_a_look = 0
         self._beyond = ""
         self._read_the_code()
@@ -95,7 +99,7 @@ class States:
     def changed(self, walker: Walker) -> Iterator[object]:
         """The name and contents of each object that outlives the run, and has been changed."""
         name_of = self.names.by_id.get
-        changed = [(repr(name_of(id(it.object))), it) for it in self._leftovers.changed()]
+        changed = [(repr(name_of(id(it.object))), it) for it in self._leftovers.tripwire.changes()]
         for name, saved in sorted(changed, key=lambda it: it[0]):
             if (contents := (*self._contents(saved, walker),)) or saved.facet is not facets.GLOBALS:
                 yield name, *contents
@@ -107,11 +111,24 @@ class States:
             yield (*self._walker.read(it),)
         if "getLogger" in self._mentioned:  # Which gives any logger, though no variable holds it.
             yield from configured_loggers()
-        for number, (names, mentioned, before) in enumerate(self._namespaces):
-            now = list(map(names.get, mentioned))
-            changed = compress(mentioned, map(is_not, now, before))
-            for name in sorted({*changed, *self._assigned.intersection(names)}):
-                yield number, name, names.get(name)
+        # Which names these have changes seldom, so it is worked out only if their sizes do.
+        if (sizes := list(map(len, self._namespaces))) != self._sizes:
+            self._sizes, self._assignable = (
+                sizes,
+                [
+                    (number, name)
+                    for number, names in enumerate(self._namespaces)
+                    for name in self._assigned.intersection(names)
+                    if type(names[name]) is not property
+                ],
+            )
+        changed = compress(self._glanced, map(is_not, self._values(self._glanced), self._before))
+        entries = sorted({*changed, *self._assignable})
+        yield repr(entries), *self._values(entries)
+
+    def _values(self, entries: list[tuple[int, str]]) -> list[object]:
+        namespaces = self._namespaces
+        return [namespaces[number].get(name) for number, name in entries]
 
     @staticmethod
     def _contents(saved: Saved, walker: Walker) -> Iterable[object]:
@@ -126,7 +143,7 @@ class States:
         reach = self._leftovers.reach
         self.names.catch_up()
         codes = [function.__code__ for function in reach.functions[self._functions :]]
-        self._assigned |= attributes_in(codes, stored=True)
+        self._assigned |= attributes_in(codes, reach.names, stored=True)
         for code in codes:
             codes += [it for it in code.co_consts if type(it) is CodeType]
             self._mentioned.update(code.co_names)
@@ -135,14 +152,17 @@ class States:
         # The walker does not enter the standard library or Trio, where a program may yet assign.
         for names in [vars(it) for it in held if reach.passes_over(it)][len(self._namespaces) :]:
             mentioned = sorted(reach.names.intersection(names))
-            self._namespaces.append((names, mentioned, list(map(names.get, mentioned))))
-        self._size_of_a_look = self._leftovers.cost_of_a_look() // _COST_OF_A_REFERENCE
+            self._glanced += [(len(self._namespaces), name) for name in mentioned]
+            self._before += map(names.get, mentioned)
+            self._namespaces.append(names)
+        self._sizes = []
+        self._size_of_a_look = self._leftovers.tripwire.cost // _COST_OF_A_REFERENCE
         for detail, words in _LOOKING_AT.items():
             if not reach.names.isdisjoint(words.split()):
                 self.details.add(detail)
-        if any(
-            "__del__" in vars(it) for it in held if type(it) is type and not reach.passes_over(it)
-        ):
+        # A library's finalizer counts only once the walker meets an object that has it.
+        own = {function.__name__ for function in reach.functions} | self._mentioned
+        if not own.isdisjoint(("__del__", "weakref")):
             self.details.add(DEAD_LOCALS)
         modules = {it.__name__ for it in held if type(it) is ModuleType}
         modules |= {
@@ -152,8 +172,8 @@ class States:
             for module in modules & _THEIR_MODULES:
                 if name in vars(sys.modules[module]):
                     self._beyond = f"the program calls {module}.{name}"
-        if setter := setter_among(held, self._mentioned):
-            self._beyond = f"the program calls {setter}"
+        if setters := setters_among(held, self._mentioned):
+            self._beyond = f"the program calls {min(setters)}"
 
 
 def _holdings(run: Run, order: Callable[[Strand], Any]) -> list[object]:

@@ -4,7 +4,7 @@ import sys
 
 from hocket._cpython.bytecode import attributes_in
 from hocket._state.reach import Reach, names_in
-from hocket._state.settings import setter_among
+from hocket._state.settings import setters_among
 
 # What these change is looked at, or else never matters in a child.
 _HARMLESS = frozenset(
@@ -21,15 +21,13 @@ def unseen_changes(reach: Reach) -> str:
         return f"the program shares an object of type {min(unseen)}"
     codes = [function.__code__ for function in reach.functions]
     held, mentioned = reach.objects.values(), set[str]().union(*map(names_in, codes))
-    # Reading the instructions is slow, so it is done only to make sure.
-    name = setter_among(held, mentioned, _HARMLESS)
-    if name and (name := setter_among(held, attributes_in(codes), _HARMLESS)):
-        return f"the program calls {name}"
+    named = {it.rpartition(".")[2] for it in setters_among(held, mentioned) - _HARMLESS}
+    if named and (calls := setters_among(held, attributes_in(codes, named)) - _HARMLESS):
+        return f"the program calls {min(calls)}"
     if "__subclasses__" in mentioned:  # Which lists the classes of earlier runs too.
         return "the program calls __subclasses__"
     if "modules" in mentioned and any(it is sys or it is sys.modules for it in held):
         return "the program uses sys.modules"
-    if stored := mentioned & _IN_NO_FACET:
-        for name in sorted(stored & attributes_in(codes, stored=True)):
-            return f"the program assigns to {name}"
+    if stored := attributes_in(codes, mentioned & _IN_NO_FACET, stored=True):
+        return f"the program assigns to {min(stored)}"
     return ""

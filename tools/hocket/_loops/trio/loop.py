@@ -80,6 +80,8 @@ class TrioLoop(Loop):
     def install(patches: Patches) -> None:
         patches.replace(NoPublicConstructor, "_create", type.__call__)  # It only passes on to this.
         patches.replace(trio._channel, "Value", traps.Handed)
+        for channel in (trio.MemorySendChannel, trio.MemoryReceiveChannel):
+            patches.replace(channel, "__class_getitem__", classmethod(traps.subscript))
         patches.replace(trio._core._run, "cancel_shielded_checkpoint", traps.pause)
         patches.replace(trio._core._run, "wait_task_rescheduled", traps.suspend)
         for module in (clock, jobs, ordering, outside, sockets):

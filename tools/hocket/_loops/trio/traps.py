@@ -1,14 +1,15 @@
-"""What a task and the step loop hand each other, in forms that are quick to make and to compare."""
+"""Quicker forms of Trio's plumbing, such as what a task hands the step loop. They hold no logic."""
 
 from collections.abc import Callable, Generator
 from types import NoneType, SimpleNamespace, coroutine
-from typing import Any
+from typing import Any, Generic
 
 import trio
 import trio._channel
 import trio._core._run
 from trio._core._traps import CancelShieldedCheckpoint, WaitTaskRescheduled
 
+_PLACEHOLDER = vars(trio._channel)["T"]
 blank: Any = object.__new__  # Makes an object without the slow call into its `__init__`.
 
 
@@ -26,6 +27,13 @@ class Handed:
 
     def unwrap(self) -> object:
         return self.value
+
+
+def subscript(channel: type, parameter: object) -> object:
+    """Trio opens a channel through `MemorySendChannel[T]`, which slowly forwards to the class."""
+    if parameter is _PLACEHOLDER:
+        return channel
+    return vars(Generic)["__class_getitem__"].__get__(None, channel)(parameter)
 
 
 @coroutine

@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial
 from itertools import count, takewhile
 from operator import is_
 from typing import Any, NamedTuple
@@ -46,8 +47,9 @@ class Mention(NamedTuple):
 
 
 class AccessLog:
-    def __init__(self, place_of: Callable[[Line], int | None]) -> None:
+    def __init__(self, place_of: Callable[[Line], int | None], depth: int) -> None:
         self._place_of = place_of
+        self.glance = partial(glance, depth=depth)
         self._numbers = count(1)
         self._holders: dict[int, _Holder] = {}
         self._kept: dict[int, object] = {}  # Or another object could take over the id.
@@ -60,10 +62,10 @@ class AccessLog:
         self.step = Step(0, "")
 
     def read(self, spot: Spot, mention: Mention, value: object) -> None:
-        self._enter(spot.holder, _part(spot), mention, glance(value), None)
+        self._enter(spot.holder, _part(spot), mention, self.glance(value), None)
 
     def wrote(self, spot: Spot, mention: Mention, before: str) -> None:
-        after, part = glance(spot.value()), _part(spot)
+        after, part = self.glance(spot.value()), _part(spot)
         if spot.kind == "member" or not (before or after):
             return
         if access := self._enter(spot.holder, part, mention, after, before):
@@ -85,7 +87,7 @@ class AccessLog:
                 contents = (
                     shape_of(shape_of(type(container)).base or base).facets[0].read(container)
                 )
-        self._seen[id(container)] = _Seen(size, contents, glance(container))
+        self._seen[id(container)] = _Seen(size, contents, self.glance(container))
 
     def compare(self, container: Any, mention: Mention, is_read: bool) -> None:
         """Enters what has been done to a container since `look_at`."""
@@ -117,7 +119,7 @@ class AccessLog:
             holder: _Holder = spot.holder
             it = self._kept[holder.address] if holder.object is None else holder.object()
             if it is not None:
-                access.value = glance(spot._replace(holder=it).value())
+                access.value = self.glance(spot._replace(holder=it).value())
 
     def let_go(self) -> None:
         """What the step dropped must be finalised within it, as if nobody had looked."""

@@ -50,24 +50,24 @@ class Scope(NamedTuple):
 
     def spot(self, node: ast.expr) -> Spot | None:
         """None for a local, and for what only the program's code could work out."""
-        match node:
-            case ast.Name(name):
-                if name not in self.sites.slots:
-                    return Spot("item", self.frame.f_globals, name)
-                cell = name in self.sites.cells and slot(self.frame, self.sites.slots[name])
-                return Spot("cell", cell) if type(cell) is CellType else None
-            case ast.Attribute(base, name):
-                return _attribute_spot(self.value(base), self._mangled(name))
-            case ast.Subscript(base, key, context):
-                return _item_spot(self.value(base), self.value(key), isinstance(context, ast.Del))
+        if type(node) is ast.Name:
+            if node.id not in self.sites.slots:
+                return Spot("item", self.frame.f_globals, node.id)
+            cell = node.id in self.sites.cells and self.local(node)
+            return Spot("cell", cell) if type(cell) is CellType else None
+        if type(node) is ast.Attribute:
+            return _attribute_spot(self.value(node.value), self._mangled(node.attr))
+        if type(node) is ast.Subscript:
+            searched = type(node.ctx) is ast.Del
+            return _item_spot(self.value(node.value), self.value(node.slice), searched)
         return None
 
     def value(self, node: ast.expr) -> Any:
         if spot := self.spot(node):
             return spot.value()
+        if type(node) is ast.Name:
+            return self.local(node)
         match node:
-            case ast.Name(name):
-                return slot(self.frame, self.sites.slots[name], UNSET)
             case ast.Constant(constant):
                 return constant
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
@@ -78,6 +78,9 @@ class Scope(NamedTuple):
                 if spot := _item_spot(self.value(base), self.value(key), searched=True):
                     return spot.value()
         return self.results.get(result_name(node) or "", UNSET)
+
+    def local(self, node: Any) -> Any:
+        return slot(self.frame, self.sites.slots[node.id], UNSET)
 
     def _mangled(self, name: str) -> str:
         if name[:2] != "__" or name[-2:] == "__":

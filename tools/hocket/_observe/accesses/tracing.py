@@ -9,6 +9,7 @@ from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType
 from typing import Any
 
+from hocket._cpython.frames import slot
 from hocket._cpython.sites import Site, Sites, sites_of
 from hocket._data.story import Line, Step
 from hocket._engine import Run, is_atomic, is_users
@@ -28,17 +29,21 @@ _SETS = "hocket._world.sets"  # It stands between `list` and a generator of the 
 
 class AccessRecorder:
     def __init__(
-        self, roots: Iterable[object], steps: int, place_of: Callable[[Line], int | None]
+        self,
+        roots: Iterable[object],
+        steps: int,
+        place_of: Callable[[Line], int | None],
+        depth: int = 2,
     ) -> None:
-        """`steps` is about as many as the run will take."""
+        """`steps` is about as many as the run will take. Values are told to this `depth`."""
         self._owners = Owners(roots)
         self._owner: dict[str, Ownership] = {}
         self._first_step = steps - LAST_STEPS
         followed = max(1, min(steps, LAST_STEPS))
         self._most_accesses = max(_LEAST_ACCESSES, min(_ACCESSES // followed, _MOST_ACCESSES))
         self._most_events = min(_EVENTS // followed, _MOST_EVENTS)
-        self.log = AccessLog(place_of)
-        self._on = self._cut_short = False
+        self.log = AccessLog(place_of, depth)
+        self._on = self._was_on = self._cut_short = False
         # What is left of this step's budget. The program and its libraries each have accesses.
         self._events = self._most_events
         self._left = dict.fromkeys((False, True), self._most_accesses)
@@ -46,13 +51,13 @@ class AccessRecorder:
         self._visits: Counter[tuple[int, int]] = Counter()
         self._wanted: set[str] = set()
         self._results: dict[str, object] = {}
-        self._stores: list[tuple[Spot, Mention, str]] = []  # About to be made.
+        self.stores: list[tuple[Spot, Mention, str]] = []  # About to be made.
         self._frames: dict[_Frame, None] = {}  # Those that have a container in use.
 
     def step_begins(self, step: Step, wanted: bool) -> None:
         self.log.step = step
         self._on = wanted and step.number > self._first_step and self._share_spent <= 1
-        self._events, self._cut_short = self._most_events, False
+        self._events, self._cut_short, self._was_on = self._most_events, False, self._on
         self._left = dict.fromkeys((False, True), self._most_accesses)
         if not self._on:
             self.give_up()
@@ -60,6 +65,8 @@ class AccessRecorder:
             self._tracer.resume()
 
     def step_ends(self) -> None:
+        if not self._was_on:
+            return
         accesses = self._most_accesses - min(self._left.values())
         self._share_spent += max(accesses / _ACCESSES, (self._most_events - self._events) / _EVENTS)
         self._on = False
@@ -127,14 +134,14 @@ class AccessRecorder:
     def on_event(self, state: "_Frame", frame: FrameType, event: str, result: object) -> None:
         if not self._on:
             return
-        if self._stores:
+        if self.stores:
             self._finish_stores()
         if state.locals:
             self._finish_locals(state, frame)
         if event == "opcode":
             if (sites := state.sites.by_offset.get(frame.f_lasti)) and not state.hot:
                 for site in sites:
-                    self._visit(state, Scope(frame, state.sites, self._results), site)
+                    self._visit(state, frame, site)
         elif event == "line":
             self._begin_line(state, frame)
         elif event == "return":
@@ -155,11 +162,14 @@ class AccessRecorder:
             state.hot = hot
             frame.f_trace_opcodes = not hot or self._tracer.is_shared
 
-    def _visit(self, state: "_Frame", scope: Scope, site: Site) -> None:
+    def _visit(self, state: "_Frame", frame: FrameType, site: Site) -> None:
         node, of_library = site.node, state.of_library
+        if site.local is not None and not issubclass(type(slot(frame, site.local)), CONTAINERS):
+            return
         if not self._left[of_library]:
             self._cut_short = True
             return
+        scope = Scope(frame, state.sites, self._results)
         mention = Mention(site.text, site.line, of_library)
         if site.iterated:
             self._use(state, scope.value(node), mention, True)
@@ -170,15 +180,15 @@ class AccessRecorder:
                 whole = mention._replace(text=ast.unparse(node.value))
                 self._use(state, scope.value(node.value), whole, True)
             return
-        value = spot.value() if spot else scope.value(node)
+        value = spot.value() if spot else scope.local(node)
         if spot and spot.kind != "cell" and isinstance(node, ast.Subscript):
             mention = mention._replace(text=f"{ast.unparse(node.value)}[{glance(spot.key)}]")
         if site.stores:
             self._left[of_library] -= 1
             if spot:
-                self._stores.append((spot, mention, glance(value)))
+                self.stores.append((spot, mention, self.log.glance(value)))
             elif not of_library and not site.text.startswith("_"):
-                state.locals.append((self.log.step, site, glance(value)))
+                state.locals.append((self.log.step, site, self.log.glance(value)))
             return
         is_missing_name = value is UNSET and not isinstance(node, ast.Subscript)
         if spot and not is_missing_name and not is_code(value):
@@ -198,14 +208,14 @@ class AccessRecorder:
         state.containers[id(value)], self._frames[state] = (value, mention, is_read), None
 
     def _finish_stores(self) -> None:
-        stores, self._stores = self._stores, []
+        stores, self.stores = self.stores, []
         for store in stores:
             self.log.wrote(*store)
 
     def _finish_locals(self, state: "_Frame", frame: FrameType) -> None:
         scope = Scope(frame, state.sites, {})
         for step, site, before in state.locals:
-            if after := glance(scope.value(site.node)):
+            if after := self.log.glance(scope.value(site.node)):
                 self.log.assigned(step, Mention(site.text, site.line, False), before, after)
         state.locals.clear()
 
@@ -228,6 +238,9 @@ class _Frame:
         self.containers: dict[int, tuple[object, Mention, bool]] = {}  # Used in this line.
 
     def on_event(self, frame: FrameType, event: str, result: object) -> Any:
+        is_pending = self.locals or self._recorder.stores
+        if event == "opcode" and not is_pending and frame.f_lasti not in self.sites.by_offset:
+            return self.on_event
         try:
             self._recorder.on_event(self, frame, event, result)
         except Exception:  # Such as a `__dict__` that raises. The program must not be thrown it.

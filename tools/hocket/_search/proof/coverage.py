@@ -11,6 +11,7 @@ from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
 RANDOM_SEED = 0
+REFERENCES_IN_A_STEP = 20  # As many take as long to compare.
 _MOST_SPECIMENS = 200
 
 

@@ -1,7 +1,7 @@
 """Steps as the reduction sees them, and the races between the steps of one run."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 
@@ -51,7 +51,7 @@ class HappensBefore:
         self.races: list[tuple[int, int]] = []
         self._pasts: list[int] = []
         # Equal for two events that have the same past, in whatever order it ran.
-        self._identities: list[int] = []
+        self.identities: list[int] = []
         self._floor = 0
         self._last_of: dict[str, int] = {}
         self._last_global = -1
@@ -60,6 +60,13 @@ class HappensBefore:
 
     def precedes(self, earlier: int, later: int) -> bool:
         return bool(self._pasts[later] >> earlier & 1)
+
+    def concurrent(self, later: int) -> Iterator[int]:
+        """The earlier events that it does not depend on."""
+        others = ~self._pasts[later] & (1 << later) - 1
+        while others:
+            yield (position := others.bit_length() - 1)
+            others ^= 1 << position
 
     def raise_floor(self) -> None:
         """No later event could have come before any so far."""
@@ -74,14 +81,14 @@ class HappensBefore:
             past |= 1 << earlier
         for earlier in needed | conflicting:
             past |= pasts[earlier]
-            identity += self._identities[earlier]
+            identity += self.identities[earlier]
         for earlier in sorted(conflicting):
             if not past >> earlier & 1:
                 self.races.append((earlier, position))
                 past |= 1 << earlier
         self.events.append(event)
         self._last_of[event.path] = position
-        self._identities.append(hash((event.path, event.choices, identity)))
+        self.identities.append(hash((event.path, event.choices, identity)))
         pasts.append(past)
 
     def _conflicting(self, event: Action, position: int) -> set[int]:
@@ -104,5 +111,5 @@ class HappensBefore:
         """The later events that do not depend on `skipped`, then `last`; and a digest of them."""
         bit, pasts = 1 << skipped, self._pasts
         kept = [later for later in range(skipped + 1, len(pasts)) if not pasts[later] & bit]
-        digest = hash((last, sum([self._identities[later] for later in kept])))
+        digest = hash((last, sum([self.identities[later] for later in kept])))
         return digest, (*[self.events[later] for later in kept], last)

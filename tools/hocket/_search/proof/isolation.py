@@ -7,11 +7,11 @@ do, and objects written in C change unseen. So those are run in both orders and 
 
 import linecache
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations, product
-from typing import Any, NamedTuple
+from itertools import chain, islice, product
+from typing import NamedTuple
 
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Access, Line, Step
@@ -22,14 +22,15 @@ from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
 from hocket._observe.accesses.tracing import AccessRecorder
 from hocket._observe.footprints import SMALLEST_ADDRESS, Footprints
+from hocket._search.proof.coverage import REFERENCES_IN_A_STEP
 from hocket._search.proof.events import Action, HappensBefore
 from hocket._state.contents import ADDRESS, Opaque
 from hocket._state.digests import digest_of
 from hocket._state.own_data import OwnData
 
-# For all of a proof's runs together.
-_MOST_TRACED_STEPS, _MOST_SWAPPED_STEPS, _MOST_PAIRS = 4_000, 10_000, 200_000
-_STEPS_OF_A_COMPARISON = 20
+# For one audit. A long proof has two: of its first runs, and of the rest.
+_MOST_AUDITED_STEPS, _MOST_ACCESSES, _MOST_PAIRS = 4_000, 8_000, 200_000
+_MOST_SWAPPED_STEPS = 10_000  # With the comparisons that follow them.
 _IN_ANY_ORDER = (
     r"\b(sorted|len|sum|set|frozenset|all|any)\({0}|{0}\.(get|setdefault|pop|update)\(|{0}\["
     r"|{0} [=!]=|[=!]= {0}|\b(if|assert) (not )?(\S+ (not )?in )?{0}"
@@ -49,16 +50,25 @@ class Sharing(NamedTuple):
 
 
 class _Traced(Footprints):
+    """The order of a run's steps, and the accesses of those that are `wanted`."""
+
     findings = ("inspected", "order", "steps", "lines")
 
-    def __init__(self, harness: Harness, recording: Recording, inspected: frozenset[str]) -> None:
+    def __init__(
+        self,
+        harness: Harness,
+        recording: Recording,
+        inspected: frozenset[str],
+        wanted: Container[int],
+    ) -> None:
         super().__init__(harness.loop.rules, self._record, inspected)
+        self.recording = recording
         self.order = HappensBefore()
         self.steps: list[Step] = []
         self.lines: list[Line] = []
         self._places: dict[Line, int] = {}
-        self._focused = harness.focused
-        self._accesses = AccessRecorder(harness.roots, steps_in(recording.schedule), self._place)
+        self._focused, self._wanted = harness.focused, wanted
+        self._accesses = AccessRecorder(harness.roots, steps_in(recording.schedule), self._place, 0)
 
     def _place(self, line: Line) -> int:
         if line not in self._places:
@@ -78,7 +88,7 @@ class _Traced(Footprints):
         super().step_begins(strand)
         explored = self.run.marker.depth > 0 or not self._focused
         self.steps.append(Step(self.run.steps, strand.path, explored=explored))
-        self._accesses.step_begins(self.steps[-1], wanted=True)
+        self._accesses.step_begins(self.steps[-1], self.position in self._wanted)
 
     def step_ends(self, strand: Strand) -> None:
         self._accesses.step_ends()
@@ -98,56 +108,94 @@ class _Pair(NamedTuple):
     sharing: Sharing
 
 
-def find_sharing(harness: Harness, recordings: Iterable[Recording]) -> Sharing | None:
-    suspects: dict[object, tuple[_Pair, _Traced, Schedule]] = {}
-    steps, pairs = _MOST_TRACED_STEPS, _MOST_PAIRS
-    with intercept(harness.loop.operations, harness.loop.rules):
-        for recording in recordings:
-            if steps < 0 or pairs < 0:
-                break
-            steps -= steps_in(recording.schedule)
-            if (traced := _trace(harness, recording)) is None:
-                continue
-            for pair in _unordered_pairs(traced):
-                if not pair.doubt:
-                    return pair.sharing
-                values = [_values(traced.steps[it]) for it in (pair.first, pair.second)]
-                suspects.setdefault((pair.sharing, *values), (pair, traced, recording.schedule))
-                if (pairs := pairs - 1) < 0:
+class Audit:
+    """Two steps with the same pasts do the same in any run, so each such pair is looked at once."""
+
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._recordings: dict[int, Recording] = {}  # Each is kept, so that its id stays its own.
+        self._pairs: set[tuple[int, int]] = set()
+        self._inspected = frozenset[str]()
+        self.runs = self._swapped = 0
+
+    def find_sharing(self, recordings: Iterable[Recording]) -> Sharing | None:
+        harness = self._harness
+        suspects: dict[object, tuple[_Pair, _Traced]] = {}
+        steps, most_pairs = _MOST_AUDITED_STEPS, len(self._pairs) + _MOST_PAIRS
+        accesses, self._swapped = _MOST_ACCESSES, 0
+        with intercept(harness.loop.operations, harness.loop.rules):
+            for recording in [it for it in recordings if id(it) not in self._recordings]:
+                if min(steps, accesses) < 0 or len(self._pairs) >= most_pairs:
                     break
-        steps = _MOST_SWAPPED_STEPS
-        for pair, traced, schedule in sorted(suspects.values(), key=lambda it: it[0].doubt):
-            if not _commute(harness, pair, traced, schedule):
-                return pair.sharing
-            if (steps := steps - 2 * (pair.second + _STEPS_OF_A_COMPARISON)) < 0:
-                break
-    return None
+                steps -= steps_in(recording.schedule)
+                self._recordings[id(recording)] = recording
+                with suppress(Diverged):  # The program notices a tracer.
+                    new = list(islice(self._new_pairs(self._trace(recording, ())), _MOST_PAIRS))
+                    traced = self._trace(recording, set(chain.from_iterable(new)))
+                    self.runs += 1
+                    accesses -= sum(len(step.accesses) for step in traced.steps)
+                    for pair in _suspects(traced, new):
+                        if not pair.doubt:
+                            return pair.sharing
+                        values = [_values(traced.steps[it]) for it in (pair.first, pair.second)]
+                        suspects.setdefault((pair.sharing, *values), (pair, traced))
+            for pair, traced in sorted(suspects.values(), key=lambda it: it[0].doubt):
+                if not self._commute(traced, (pair.first, pair.second)):
+                    return pair.sharing
+                if self._swapped > _MOST_SWAPPED_STEPS:
+                    break
+        return None
+
+    def _trace(self, recording: Recording, wanted: Container[int]) -> _Traced:
+        while True:
+            traced = _Traced(self._harness, recording, self._inspected, wanted)
+            follow(self._harness, recording, traced)
+            if traced.inspected == self._inspected:
+                return traced
+            self._inspected = traced.inspected
+
+    def _new_pairs(self, traced: _Traced) -> Iterator[tuple[int, int]]:
+        """The positions of each two steps that nothing orders."""
+        order = traced.order
+        for second, identity in enumerate(order.identities):
+            for first in order.concurrent(second):
+                if (pair := (order.identities[first], identity)) not in self._pairs:
+                    self._pairs.add(pair)
+                    yield first, second
+
+    def _commute(self, traced: _Traced, both: tuple[int, int]) -> bool:
+        keys = [traced.order.events[it].reads | traced.order.events[it].writes for it in both]
+        declare = all(any(type(key) is tuple and key[0] == "declared" for key in it) for it in keys)
+        if self._end_alike(traced, both, any_order_of_keys=declare):
+            return True
+        if declare or not self._end_alike(traced, both, any_order_of_keys=True):
+            return False
+        whole = self._trace(traced.recording, range(len(traced.steps)))
+        return not _order_of_keys_is_read(whole, both)
+
+    def _end_alike(self, traced: _Traced, both: tuple[int, int], any_order_of_keys: bool) -> bool:
+        harness, order, states = self._harness, traced.order, []
+        steps: list[Schedule] = []
+        for entry in traced.recording.schedule:
+            steps.append([entry]) if isinstance(entry, str) else steps[-1].append(entry)
+        before = [it for it in range(both[1]) if any(order.precedes(it, last) for last in both)]
+        harness.states  # noqa: B018  Both runs must use the same names.
+        for last in (both, both[::-1]):
+            schedule = [entry for it in (*before, *last) for entry in steps[it]]
+            state, size = harness.apart(partial(_state_after, harness, schedule, any_order_of_keys))
+            self._swapped += both[1] + size // REFERENCES_IN_A_STEP
+            states.append(state)
+        return states[0] == states[1]
 
 
 def _values(step: Step) -> tuple[str, ...]:
     return tuple(access.found for access in step.accesses)
 
 
-def _trace(harness: Harness, recording: Recording) -> _Traced | None:
-    inspected = frozenset[str]()
-    while True:
-        traced = _Traced(harness, recording, inspected)
-        try:
-            follow(harness, recording, traced)
-        except Diverged:  # The program notices a tracer.
-            return None
-        if traced.inspected == inspected:
-            return traced
-        inspected = traced.inspected
-
-
-def _unordered_pairs(traced: _Traced) -> Iterator[_Pair]:
-    busy = [
-        position for position, step in enumerate(traced.steps) if step.accesses and step.explored
-    ]
-    for first, second in combinations(busy, 2):
-        if second < len(traced.order.events) and not traced.order.precedes(first, second):
-            one, other = traced.steps[first].accesses, traced.steps[second].accesses
+def _suspects(traced: _Traced, pairs: Iterable[tuple[int, int]]) -> Iterator[_Pair]:
+    for first, second in sorted(pairs):
+        one, other = traced.steps[first].accesses, traced.steps[second].accesses
+        if one and other:
             doubt, early, late = min(_suspicions(one, other), key=lambda it: it[0])
             lines = [traced.lines[it.place or 0] for it in (early, late)]
             name = early.name if doubt < 3 else "an object"
@@ -198,24 +246,6 @@ class _Sending(Observer):
         self.sent.setdefault(self._strands.current.path, []).append(value)
 
 
-def _commute(harness: Harness, pair: _Pair, traced: _Traced, schedule: Schedule) -> bool:
-    steps: list[Schedule] = []
-    for entry in schedule:
-        steps.append([entry]) if isinstance(entry, str) else steps[-1].append(entry)
-    order, both = traced.order, (pair.first, pair.second)
-    before = [it for it in range(pair.second) if any(order.precedes(it, last) for last in both)]
-    keys = [order.events[it].reads | order.events[it].writes for it in both]
-    declare = all(any(type(key) is tuple and key[0] == "declared" for key in it) for it in keys)
-    any_order = declare or not _order_of_keys_is_read(traced, both)
-    harness.states  # noqa: B018  Both runs must use the same names.
-    one, other = (
-        harness.apart(partial(_state_after, harness, swapped, any_order))
-        for last in (both, both[::-1])
-        for swapped in [[entry for it in (*before, *last) for entry in steps[it]]]
-    )
-    return one == other
-
-
 def _order_of_keys_is_read(traced: _Traced, positions: Sequence[int]) -> bool:
     """Whether these steps add keys to a dict that some line may iterate as it is."""
     writes = [it for at in positions for it in traced.steps[at].accesses if it.is_write]
@@ -239,21 +269,24 @@ def _without_address(token: object) -> object:
     return ADDRESS.sub("", token) if type(token) is str else token
 
 
-def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) -> object:
+def _state_after(
+    harness: Harness, schedule: Schedule, any_order_of_keys: bool
+) -> tuple[object, int]:
+    """With its size."""
     follower, sending, steps = Follower(schedule, {}), _Sending(), steps_in(schedule)
-    state: Any = None
+    tokens: list[object] = []
     with harness.begin(follower, 0, sending) as run:
         while run.ending is None and run.steps < steps:
             if run.steps == steps - 2:
                 sending.sent.clear()
             drive(run, follower, steps - 2 if run.steps < steps - 2 else steps)
         if run.ending is not None:
-            return run.ending.signature
+            return run.ending.signature, 0
         with uncontrolled(), suppress(Opaque):
             walker = OwnData(harness.states.names, harness.states.details, any_order_of_keys)
             strands = sorted(run.strands.tasks.values(), key=by_path)
             tasks = [(it.task, *run.loop.own_state(it.task)) for it in strands]
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
-            state = digest_of(list(map(_without_address, walker.tokens(roots, {}))))
+            tokens = list(map(_without_address, walker.tokens(roots, {})))
         sending.sent.clear()
-    return state
+    return digest_of(tokens), len(tokens)

@@ -13,13 +13,12 @@ from hocket._execute.harness import Harness
 from hocket._execute.settings import MOST_MAX_STEPS
 from hocket._search.proof import cycles
 from hocket._search.proof.contention import Contention, StepKeys
-from hocket._search.proof.coverage import Coverage
+from hocket._search.proof.coverage import REFERENCES_IN_A_STEP, Coverage
 from hocket._search.proof.graph import EARLY, Digest, Graph, Move, Transition
 from hocket._search.proof.walking import Guide, Walk
 
 _FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
 _STEPS_TO_CONFIRM_A_LOOP = 200
-_REFERENCES_IN_A_STEP = 20  # As many take as long to compare.
 _SECONDS_TO_SEND_A_STATE = 2e-6
 _SHARE_OF_TIME_SENDING = 0.05
 _MOST_STARTS = 2_000  # In one job.
@@ -138,7 +137,7 @@ class Merging:
             guide(*told)
         if walk.difference:
             raise not_deterministic(walk.difference)
-        coverage.effort += walk.references // _REFERENCES_IN_A_STEP
+        coverage.effort += walk.references // REFERENCES_IN_A_STEP
         self.obstacle = self.obstacle or walk.obstacle
         return walk
 

@@ -9,7 +9,6 @@ from hocket._boundary import ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Standing
-from hocket._data.schedule import Recording
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
@@ -21,7 +20,7 @@ from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import RANDOM_SEED, Coverage
 from hocket._search.proof.driving import Driver, Limits
-from hocket._search.proof.isolation import Sharing, find_sharing
+from hocket._search.proof.isolation import Audit, Sharing
 from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
@@ -82,7 +81,7 @@ class Proof(Search):
         self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
         self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
-        self._audited: dict[int, Recording] = {}
+        self._audit = Audit(harness)
         self._sampling_cut_short = False
         self._step_budget = inf
         self._driver = Driver(harness, self.progress)
@@ -94,6 +93,10 @@ class Proof(Search):
     @property
     def states(self) -> int:  # type: ignore[override]
         return self.course.merging.states if self.course.merging else 0
+
+    @property
+    def audited_runs(self) -> int:  # type: ignore[override]
+        return self._audit.runs
 
     @property
     def _most_runs(self) -> float:
@@ -224,7 +227,7 @@ class Proof(Search):
         known = len(self.tally.failures)
         sampled = self._sample(Sampler(self.harness, random_seed=RANDOM_SEED))
         if claimed_complete and len(self.tally.failures) > known:
-            sharing = find_sharing(self.harness, self.coverage.specimens)
+            sharing = self._audit.find_sharing(self.coverage.specimens)
             self.notes.append(f"{_not_isolated(sharing)} Only sampling found this failure.")
         elif not (claimed_complete or self.tally.failures):
             self._check_for_sharing()  # Now too, so that no time is spent on a false promise.
@@ -233,9 +236,7 @@ class Proof(Search):
 
     def _check_for_sharing(self) -> None:
         began, specimens = real_seconds(), self.coverage.specimens
-        new = [it for it in specimens if id(it) not in self._audited]
-        self._audited |= {id(it): it for it in new}
-        if not self.tally.failures and (sharing := find_sharing(self.harness, new)):
+        if not self.tally.failures and (sharing := self._audit.find_sharing(specimens)):
             raise Refused(f"{_not_isolated(sharing)} {_DECLARE}")
         self.seconds_apart += real_seconds() - began
 

@@ -1,0 +1,76 @@
+"""Finds which of many objects have changed, in a few calls of C while none has.
+
+A proof asks at every state, and most programs change next to none of their functions, classes and
+constants. So all that those refer to is listed at once, and compared as one block of memory.
+"""
+
+import gc
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
+from operator import eq, is_
+from typing import Any
+
+from hocket._cpython.structs import addresses_of
+from hocket._state.facets import UNSET
+from hocket._state.reach import Batch
+from hocket._state.snapshot import Saved, changes, cost_of
+
+_CONTAINERS = (dict, list, set, deque)
+_TIMES_QUICKER = 10
+_GROUP = 200  # Of holders. What they refer to then fits in the processor's cache.
+
+
+class Tripwire:
+    """It holds until a batch is edited, as by `accept`."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._wired: list[Batch] = []
+        self._others: list[Batch] = []
+        for batch in batches:
+            (self._wired if _holders(batch) else self._others).append(batch)
+        # Of a look, in the units of `cost_of`.
+        self.cost = sum(map(cost_of, self._wired)) // _TIMES_QUICKER + sum(
+            map(cost_of, self._others)
+        )
+        self._set()
+
+    def changes(self) -> list[Saved]:
+        if not all(map(eq, map(addresses_of, self._held()), self._addresses)) or (
+            list(map(len, self._sized)) != self._sizes
+        ):
+            self._set()
+        return changes(self._others)
+
+    def _set(self) -> None:
+        """A batch in which anything has changed is from now on looked at in the slow way."""
+        changed = {id(it.object) for it in changes(self._wired)}
+        wired, self._wired = self._wired, []
+        for batch in wired:
+            is_still = changed.isdisjoint(map(id, batch.objects))
+            (self._wired if is_still else self._others).append(batch)
+        holders = [*{id(it): it for batch in self._wired for it in _holders(batch)}.values()]
+        self._sized = [it for it in holders if type(it) in _CONTAINERS]
+        self._sizes = list(map(len, self._sized))
+        self._groups = [
+            (group, [it for it in group if type(it) is dict and it])
+            for group in (holders[at : at + _GROUP] for at in range(0, len(holders), _GROUP))
+        ]
+        self._kept = list(self._held())  # So that no address is used again.
+        self._addresses = list(map(addresses_of, self._kept))
+
+    def _held(self) -> Iterator[list[object]]:
+        for holders, dicts in self._groups:
+            held = gc.get_referents(*holders)
+            held += chain.from_iterable(dicts)  # The collector passes over keys that are strings.
+            yield held
+
+
+def _holders(batch: Batch) -> list[Any]:
+    """None unless the list of what they refer to shows every change."""
+    has_gaps = any(map(is_, chain.from_iterable(batch.saved), repeat(UNSET)))
+    if batch.facet.holders is None or has_gaps:
+        return []
+    holders = list(chain.from_iterable(map(batch.facet.holders, batch.objects)))
+    kinds = set(map(type, holders)).difference(_CONTAINERS)
+    return [] if any(issubclass(kind, _CONTAINERS) for kind in kinds) else holders
