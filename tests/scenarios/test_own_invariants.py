@@ -67,7 +67,8 @@ def test_it_is_called(invariant):
 
 
 def test_one_that_holds_is_proved():
-    assert prove_with(Quiet).verdict == "proved"
+    result = prove_with(Quiet)
+    assert result.verdict == "proved", result.report()
 
 
 class AsyncMonitor(Quiet):

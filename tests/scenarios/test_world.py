@@ -148,7 +148,8 @@ def test_a_world_that_has_not_booted_is_refused():
 
 
 def test_the_order_in_which_a_crashed_runtime_unwinds_is_not_explored():
-    assert hocket.prove("crash-recovery", runs=1_000, seed=1, out=None).verdict == "proved"
+    result = hocket.prove("crash-recovery", runs=1_000, seed=1, out=None)
+    assert result.verdict == "proved", result.report()
 
 
 def test_a_part_that_spans_boots_is_still_explored_after_a_crash():

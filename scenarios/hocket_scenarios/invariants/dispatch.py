@@ -3,6 +3,7 @@
 import inspect
 
 from hocket import Refused
+from hocket_actors import events
 from hocket_actors.events import Event
 from hocket_scenarios.invariants import INVARIANTS, Invariant
 
@@ -33,10 +34,6 @@ def _all_monitors(invariants: tuple[type[Invariant], ...], start: int = 0) -> li
         for position, invariant in enumerate(invariants[start:], start)
         for method, kinds in _monitors(invariant).items()
     ]
-
-
-def _family(event: type[Event]) -> list[type[Event]]:
-    return [event, *(it for child in event.__subclasses__() for it in _family(child))]
 
 
 def _monitors(invariant: type[Invariant]) -> dict[str, tuple[type[Event], ...]]:
@@ -70,4 +67,5 @@ def _is_deferred(method: object) -> bool:
 
 
 _USUAL = _all_monitors(INVARIANTS)
-_ROUTES = {event: _watching(event, _USUAL) for event in _family(Event)}
+_KNOWN = [*vars(events).values(), *(kind for *_, kinds in _USUAL for kind in kinds)]
+_ROUTES = {it: _watching(it, _USUAL) for it in _KNOWN if isinstance(it, type)}

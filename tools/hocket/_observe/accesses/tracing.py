@@ -23,6 +23,7 @@ LAST_STEPS = 2_000  # Of a longer run, only these are followed.
 # Counted, not timed, so that one seed gives one trace. The first two are shared out among steps.
 _ACCESSES, _EVENTS = 40_000, 2_000_000
 _LEAST_ACCESSES, _MOST_ACCESSES, _MOST_EVENTS = 20, 1_000, 300_000
+_OTHER_CALLS_PER_EVENT = 10
 _MOST_VISITS = 30  # To one line or function, in one step.
 _SETS = "hocket._world.sets"  # It stands between `list` and a generator of the program's.
 
@@ -58,6 +59,7 @@ class AccessRecorder:
         self.log.step = step
         self._on = wanted and step.number > self._first_step and self._share_spent <= 1
         self._events, self._cut_short, self._was_on = self._most_events, False, self._on
+        self._other_calls = _OTHER_CALLS_PER_EVENT * self._most_events
         self._left = dict.fromkeys((False, True), self._most_accesses)
         if not self._on:
             self.give_up()
@@ -93,8 +95,11 @@ class AccessRecorder:
     def on_call(self, frame: FrameType, event: str, _: object) -> Any:
         if not self._on:
             return None
-        self._events -= 1
-        if self._events < 0:
+        if frame.f_back is not None and frame.f_back.f_trace is not None:
+            self._events -= 1
+        else:  # Such as those that fill a cache of Python's, which only a first run makes.
+            self._other_calls -= 1
+        if self._events < 0 or self._other_calls < 0:
             self.give_up()
             return None
         code = frame.f_code
