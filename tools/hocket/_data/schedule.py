@@ -60,3 +60,4 @@ class Recording:
     kind: str
     signature: str
     message: str
+    loop_from: int | None = None

@@ -150,6 +150,7 @@ class End:
     signature: str = ""
     step: int = 0  # The step in which the run went wrong.
     place: int | None = None
+    loop_from: int | None = None  # For a proof's livelock, the steps before its loop.
 
     @property
     def failed(self) -> bool:

@@ -25,6 +25,7 @@ FORMAT, VERSION = "hocket-trace", 2
 MOST_BYTES = 256 * 2**20
 MOST_SCHEDULE_ENTRIES = 20_000_000
 _MOST_BYTES_IN_FULL = 48 * 2**20
+_AFTER_STEP = r"return to the state after step (\d[\d,]{0,12})"
 _MOST_PLAIN_ENTRIES = 100_000  # A longer schedule is packed.
 
 
@@ -63,7 +64,12 @@ class Trace:
     def recording(self) -> Recording:
         end = self.story.end
         return Recording(
-            self.story.schedule, self.random_seed, end.kind, end.signature, end.message
+            self.story.schedule,
+            self.random_seed,
+            end.kind,
+            end.signature,
+            end.message,
+            end.loop_from,
         )
 
 
@@ -174,6 +180,7 @@ def from_data(data: object, source: str) -> Trace:
         )
     try:
         for told in _stories(data):
+            _add_the_loop(told.get("end"))
             if isinstance(told.get("schedule"), dict):
                 told["schedule"] = unpack(told["schedule"], MOST_SCHEDULE_ENTRIES)
         trace = _converter().structure(data, Trace)
@@ -186,6 +193,13 @@ def from_data(data: object, source: str) -> Trace:
         if problem := _inconsistency(story):
             raise Refused(f"{source} is damaged: {problem}.")
     return trace
+
+
+def _add_the_loop(end: Any) -> None:
+    """Some traces of version 2 have only the message, which then had these words."""
+    is_a_livelock = isinstance(end, dict) and end.get("kind") == "livelock"
+    if is_a_livelock and (found := re.search(_AFTER_STEP, str(end.get("message")))):
+        end.setdefault("loop_from", int(found[1].replace(",", "")))
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:

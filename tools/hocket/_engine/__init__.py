@@ -25,7 +25,7 @@ from hocket._engine.places import (
 from hocket._engine.run import Run, active, uncontrolled
 from hocket._engine.run_state import RunState
 from hocket._engine.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands
-from hocket._engine.stepping import after_step, drive, step_other
+from hocket._engine.stepping import after_step, drive, drive_through, step_other
 from hocket._engine.strand import Strand, by_path, by_place
 from hocket._engine.stuck import OutOfTime, Stuck, is_being_debugged
 from hocket._engine.switching import block_until, offer_switch

@@ -30,6 +30,7 @@ class Ending:
     where: str = ""
     error: BaseException | None = None
     line: Line | None = None
+    loop_from: int | None = None  # For a proof's livelock, the steps before its loop.
 
     @property
     def failed(self) -> bool:
@@ -78,13 +79,8 @@ class Ending:
             "livelock",
             f"steps {prefix + 1:,} to {steps:,} return to the state after step {prefix:,}, and "
             "every task that is ready takes one of them, so they can repeat for ever",
+            loop_from=prefix,
         )
-
-    @staticmethod
-    def prefix_of(message: str) -> int | None:
-        """The steps before the loop, if this is the message of one."""
-        found = re.search(r"return to the state after step ([\d,]+)", message)
-        return int(found[1].replace(",", "")) if found else None
 
     @classmethod
     def broken(cls, name: str, detail: str) -> "Ending":

@@ -50,7 +50,14 @@ class RunState:
     def recording(self) -> Recording:
         ending, schedule = self.ending, self.strands.schedule
         assert ending is not None
-        return Recording(schedule, self.random_seed, ending.kind, ending.signature, ending.message)
+        return Recording(
+            schedule,
+            self.random_seed,
+            ending.kind,
+            ending.signature,
+            ending.message,
+            ending.loop_from,
+        )
 
     def end(self, ending: Ending) -> None:
         """Ends the run after this step. The first ending counts."""

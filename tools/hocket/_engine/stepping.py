@@ -142,3 +142,9 @@ def _blocked_at(run: Run) -> Iterator[Frames]:
         yield from (
             run.loop.frames_of(task) for task in run.strands.tasks if run.loop.is_a_leaf(task)
         )
+
+
+def drive_through(run: Run, scheduler: Scheduler, until_step: int) -> None:
+    """As `drive`, but no marker stops it."""
+    while run.ending is None and run.steps < until_step:
+        drive(run, scheduler, until_step)

@@ -3,9 +3,9 @@
 from math import inf
 from random import Random
 
-from hocket._engine import Ending, Run, Scheduler, Strand, Timers, drive
+from hocket._engine import Ending, Run, Scheduler, Strand, Timers, drive_through
 from hocket._execute.harness import Harness
-from hocket._execute.spinning import spins
+from hocket._execute.livelock import spins
 from hocket._world.chance import PrivateRandom
 from hocket.strategies.profile import Profile
 from hocket.strategies.uniform import Uniform
@@ -35,8 +35,7 @@ def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None
         harness.drive(run, fair, rng.randrange(_MOST_STEPS_OF_A_LAP))
         until = run.steps + steps
         scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
-        while run.ending is None and run.steps < until:
-            drive(run, scheduler, until)
+        drive_through(run, scheduler, until)
     if run.ending is None and in_full and spins(harness, run, time_passes=True):
         run.end(Ending.livelock(steps))
     elif run.ending and run.ending.failed and run.timers.now - hurried_from > _SECONDS_OF_ANY_WORK:

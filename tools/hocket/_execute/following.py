@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 
-import attrs
-
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Lane, Story
 from hocket._data.text import describe
-from hocket._engine import Ending, Observer, Opportunity, Run, Scheduler, Strand, drive
+from hocket._engine import (
+    Ending,
+    Observer,
+    Opportunity,
+    Run,
+    Scheduler,
+    Strand,
+    drive_through,
+)
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import Narrator
 
@@ -102,11 +108,10 @@ def follow(
 
     def make_run() -> tuple[Run, bool]:
         with harness.begin(follower, recording.random_seed, observer) as run:
-            while run.ending is None and run.steps < steps:
-                drive(run, follower, steps)
+            drive_through(run, follower, steps)
             cut_short = run.ending is None
             if recording.kind == "livelock":
-                run.end(attrs.evolve(Ending.livelock(steps), message=recording.message))
+                run.end(Ending("livelock", recording.message, loop_from=recording.loop_from))
         return run, cut_short
 
     run, cut_short = harness.apart(make_run, follower, observer)

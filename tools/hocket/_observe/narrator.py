@@ -256,7 +256,15 @@ class Narrator(Traffic):
             place = self._place(raising_line(cause))
         elif ending.line is not None:
             place = self._place(ending.line)
-        return End(ending.kind, ending.message, ending.name, ending.signature, step, place)
+        return End(
+            ending.kind,
+            ending.message,
+            ending.name,
+            ending.signature,
+            step,
+            place,
+            ending.loop_from,
+        )
 
     def _waits(self) -> list[Wait]:
         run, waits = self.run, []

@@ -17,9 +17,9 @@ from hocket._engine import Run, Stuck, is_being_debugged
 from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, narrate
 from hocket._execute.harness import Harness
+from hocket._execute.livelock import check_loop
 from hocket._execute.loading import is_file
 from hocket._execute.settings import Allowed, Settings
-from hocket._execute.spinning import check_loop
 from hocket._execute.targets import Target, TargetLike, resolve
 from hocket._explain.failure import Failure
 from hocket._search.result import Result

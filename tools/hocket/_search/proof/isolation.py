@@ -16,7 +16,15 @@ from typing import NamedTuple
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Access, Line, Step
 from hocket._data.text import printable, shorten
-from hocket._engine import Observer, Run, Strand, by_path, drive, intercept, uncontrolled
+from hocket._engine import (
+    Observer,
+    Run,
+    Strand,
+    by_path,
+    drive_through,
+    intercept,
+    uncontrolled,
+)
 from hocket._execute.following import Diverged, Follower, follow
 from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
@@ -276,10 +284,9 @@ def _state_after(
     follower, sending, steps = Follower(schedule, {}), _Sending(), steps_in(schedule)
     tokens: list[object] = []
     with harness.begin(follower, 0, sending) as run:
-        while run.ending is None and run.steps < steps:
-            if run.steps == steps - 2:
-                sending.sent.clear()
-            drive(run, follower, steps - 2 if run.steps < steps - 2 else steps)
+        drive_through(run, follower, steps - 2)
+        sending.sent.clear()
+        drive_through(run, follower, steps)
         if run.ending is not None:
             return run.ending.signature, 0
         with uncontrolled(), suppress(Opaque):

@@ -8,7 +8,7 @@ import random
 from math import inf
 
 from hocket._data.schedule import Recording, steps_in
-from hocket._engine import Ending, RoundRobin, Run, Scheduler, Strand, drive
+from hocket._engine import RoundRobin, Run, Scheduler, Strand, drive, drive_through
 from hocket._execute.following import Diverged, Follower
 from hocket._execute.harness import Harness
 
@@ -51,10 +51,7 @@ def _waits_for_time(run: Run, polled: bool) -> bool:
 
 
 def _round(run: Run) -> None:
-    until = run.steps + max(1, len(run.strands.ready()))
-    scheduler = RoundRobin()
-    while run.ending is None and run.steps < until:
-        drive(run, scheduler, until)
+    drive_through(run, RoundRobin(), run.steps + max(1, len(run.strands.ready())))
 
 
 class _EarlyClock(Scheduler):
@@ -79,20 +76,18 @@ def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
 
 def check_loop(harness: Harness, recording: Recording) -> None:
     """Raises `Diverged` if a proof's loop no longer ends where it began, as one that counts."""
-    if (prefix := Ending.prefix_of(recording.message)) is None:
+    if (prefix := recording.loop_from) is None:
         return
 
-    def make_run() -> list[bytes | None]:
-        follower, digests = Follower(recording.schedule, {}), []
+    def make_run() -> set[bytes | None]:
+        follower, digests = Follower(recording.schedule, {}), set()
         with harness.begin(follower, recording.random_seed) as run:
             for until in (prefix, steps):
-                while run.ending is None and run.steps < until:
-                    drive(run, follower, until)
-                harness.states.of(run, ())  # A first look may find that more details count.
-                digests.append(harness.states.of(run, run.timers.reading()).digest)
+                drive_through(run, follower, until)
+                _state(harness, run)  # A first look may find that more details count.
+                digests.add(_state(harness, run)[0])
         return digests
 
     steps = steps_in(recording.schedule)
-    digests = harness.apart(make_run)
-    if digests[0] != digests[1]:
+    if len(harness.apart(make_run)) > 1:
         raise Diverged(steps, f"the steps no longer return to the state after step {prefix:,}")
