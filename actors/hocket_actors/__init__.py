@@ -8,7 +8,6 @@ async with open_runtime("agents", shout) as root:
     print(await root.wait(child))
 """
 
-from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,8 @@ else:
     # Imported on first use: `hocket --help` loads this package, and cannot afford Trio.
     def __getattr__(name):
         if name.isidentifier() and find_spec(f"{__name__}.{name}") is None:
-            api = import_module(f"{__name__}.api")
+            from hocket_actors import api
+
             if name in ("__all__", *api.__all__):
                 return getattr(api, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

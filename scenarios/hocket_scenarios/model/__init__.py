@@ -1,6 +1,5 @@
 """A sequential model of the runtime, and two ways to compare the actors with it."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hocket_scenarios.model import operations
@@ -16,9 +15,13 @@ else:
     def __getattr__(name: str) -> object:
         """These two need Hypothesis, which is an extra."""
         if name == "strategies":
-            return import_module(f"{__name__}.strategies")
+            import hocket_scenarios.model.strategies as strategies
+
+            return strategies
         if name == "RuntimeMachine":
-            return import_module(f"{__name__}.machine").RuntimeMachine
+            from hocket_scenarios.model.machine import RuntimeMachine
+
+            return RuntimeMachine
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

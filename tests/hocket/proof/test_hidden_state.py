@@ -11,6 +11,7 @@ from trio._channel import MemoryChannelState
 
 from hocket._engine.timers import Timers
 from hocket._state import contents, fingerprint, states
+from hocket._state.tripwire import Tripwire
 from tests.hocket.proof import hiding
 from tests.hocket.proof.hiding_comparison import compare_generated
 
@@ -54,26 +55,14 @@ def without(*kinds):
     return lambda it, held: [part for part in held() if type(part) not in kinds]
 
 
-def without_lasting(kind):
+def without_lasting(is_hidden):
     def blind(monkeypatch):
-        contents = states.States._contents
-        changed = states.States.changed
+        changes = Tripwire.changes
         monkeypatch.setattr(
-            states.States,
-            "_contents",
-            staticmethod(
-                lambda saved, walker: [] if type(saved.object) is kind else contents(saved, walker)
-            ),
-        )
-        monkeypatch.setattr(
-            states.States, "changed", lambda *args: (it for it in changed(*args) if len(it) > 1)
+            Tripwire, "changes", lambda wire: [it for it in changes(wire) if not is_hidden(it)]
         )
 
     return blind
-
-
-def without_assignments(monkeypatch):
-    monkeypatch.setattr("hocket._state.reach.Reach.passes_over", lambda *_: False)
 
 
 def without_watches(monkeypatch):
@@ -111,8 +100,8 @@ BLINDINGS = {
     ),
     "handled exceptions": (reading(KeyError), CELL, "handler"),
     "cells": (reading(types.CellType, without(int)), CELL),
-    "globals": (without_lasting(dict), "a_global"),
-    "classes": (without_lasting(type), "a_class"),
+    "globals": (without_lasting(lambda it: type(it.object) is dict), "a_global"),
+    "classes": (without_lasting(lambda it: type(it.object) is type), "a_class"),
     "local classes": (reading(type, without(int)), "a_local_class"),
     "attributes": (reading(hiding.Holder), "an_attribute"),
     "slots": (reading(hiding.Slotted), "which_slot_is_set"),
@@ -127,7 +116,7 @@ BLINDINGS = {
     "monitors": (without_watches, CELL, "local", "eventually"),
     "exceptions": (reading(OSError), "an_exception"),
     "tables of sets": (setting(contents, "table_of", lambda it: ()), "the_table_of_a_set"),
-    "standard modules": (without_assignments, "a_module"),
+    "standard modules": (without_lasting(lambda it: it.batch.of_library), "a_module"),
     "a bytearray": (reading(bytearray), "a_bytearray"),
     "an array": (reading("array"), "an_array"),
     "a file's position": (reading(io.BytesIO), "a_file_position"),

@@ -20,28 +20,3 @@ from hocket._boundary.rules import (
     Forbidden,
     opening,
 )
-
-__all__ = [
-    "CAN_FORK",
-    "CREATES",
-    "REMOVES",
-    "REPLACES",
-    "UPDATES",
-    "WRITES",
-    "Boundary",
-    "Crashed",
-    "Effect",
-    "Forbidden",
-    "Portable",
-    "Service",
-    "Shown",
-    "ask",
-    "cleaning_up_when_ended",
-    "deferring_ctrl_c",
-    "drop_unwritten",
-    "end_with",
-    "hearing",
-    "opening",
-    "path_of",
-    "when_the_child_ends",
-]

@@ -12,7 +12,7 @@ _NEVER_FALLS_THROUGH = frozenset(
     {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"}
     | {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 )
-LIST_EXTEND = dis.opmap["LIST_EXTEND"]
+LIST_EXTEND, _IMPORT = dis.opmap["LIST_EXTEND"], dis.opmap["IMPORT_NAME"]
 _LOADING = frozenset(map(dis.opmap.get, ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")))
 _STORING = frozenset({dis.opmap["STORE_ATTR"]})
 _SHARED_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")
@@ -84,6 +84,18 @@ def stores_after_calls(code: CodeType) -> frozenset[int]:
         elif instruction.opname in _SHARED_STORES and line == called_in:
             offsets.add(instruction.offset)
     return frozenset(offsets)
+
+
+@lru_cache(maxsize=50_000)
+def names_in(code: CodeType, of_modules: bool = False) -> frozenset[str]:
+    """Strings count too, for `getattr(module, "name")` and the like."""
+    names = set(code.co_names if not of_modules or _IMPORT in code.co_code[::2] else ())
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            names |= names_in(constant, of_modules)
+        elif type(constant) is str and len(constant) < 100:
+            names.add(constant)
+    return frozenset(names.union(*(name.split(".") for name in names if "." in name)))
 
 
 def attributes_in(codes: Iterable[CodeType], wanted: Set[str], stored: bool = False) -> set[str]:

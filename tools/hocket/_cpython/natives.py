@@ -124,25 +124,18 @@ def _callback(replacement: Callable[..., object], bare: bool) -> Any:
     return ctypes.PYFUNCTYPE(py_object, *arguments)(call)
 
 
-def set_on_builtin(owner: type, name: str, value: object) -> None:
-    """Sets an attribute of a builtin type, whose slots Python then brings up to date."""
+def set_on_builtin(owner: type, name: str, *value: object) -> None:
+    """Sets an attribute of a builtin type, or with no value deletes it. Its slots follow."""
     namespace, flags = _insides(owner)
+    old = namespace.get(name)  # Caches borrow the old one until they are told.
     # Since Python 3.13, `setattr` updates a static type's slots, but misses its dict.
-    old, namespace[name] = namespace.get(name), value  # Caches borrow the old one until told.
+    if value:
+        namespace[name] = value[0]
+    elif sys.version_info >= (3, 13):
+        del namespace[name]
     flags.value &= ~IMMUTABLE_TYPE
     try:
-        setattr(owner, name, value)
-    finally:
-        flags.value |= IMMUTABLE_TYPE
-    del old
-
-
-def delete_on_builtin(owner: type, name: str) -> None:
-    namespace, flags = _insides(owner)
-    old = namespace.pop(name) if sys.version_info >= (3, 13) else None
-    flags.value &= ~IMMUTABLE_TYPE
-    try:
-        delattr(owner, name)
+        setattr(owner, name, value[0]) if value else delattr(owner, name)
     finally:
         flags.value |= IMMUTABLE_TYPE
     del old

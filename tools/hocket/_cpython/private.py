@@ -5,6 +5,7 @@ import importlib._bootstrap
 import socket
 import threading
 from collections.abc import Callable
+from operator import attrgetter, methodcaller
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,6 +15,14 @@ GENERATOR_MANAGERS = (contextlib._GeneratorContextManager, contextlib._AsyncGene
 _POOL_STATE = ("_work_queue", "_threads", "_idle_semaphore", "_shutdown", "_broken")
 _Socket: Any = socket.socket
 close_socket, send_file_by_sends = _Socket._real_close, _Socket._sendfile_use_send
+lock_of = attrgetter("_lock")  # Of a condition.
+is_owned = methodcaller("_is_owned")  # Of an RLock, by this thread.
+release_fully = methodcaller("_release_save")  # An RLock, whichever thread holds it.
+seed_of = attrgetter("_seed_seq")  # Of a bit generator.
+
+
+def bit_generator_of(generator: Any) -> Any:
+    return getattr(generator, "bit_generator", None) or generator._bit_generator
 
 
 def mark_as_open(sock: Any) -> None:
@@ -23,19 +32,6 @@ def mark_as_open(sock: Any) -> None:
 
 def wrap_in_memory(context: Any, *args: Any, **kwargs: Any) -> Any:
     return context._wrap_bio(*args, **kwargs)
-
-
-def lock_of(condition: Any) -> Any:
-    return condition._lock
-
-
-def is_owned(rlock: Any) -> bool:
-    return bool(rlock._is_owned())
-
-
-def release_fully(rlock: Any) -> None:
-    """Whichever thread holds it."""
-    rlock._release_save()
 
 
 def can_start(thread: Any) -> bool:
@@ -67,11 +63,3 @@ def empty_pool(pool: Any, work: SimpleQueue[None]) -> tuple[dict[str, object], b
 
 def close_pool(pool: Any) -> None:
     pool._shutdown = True
-
-
-def bit_generator_of(generator: Any) -> Any:
-    return getattr(generator, "bit_generator", None) or generator._bit_generator
-
-
-def seed_of(generator: Any) -> Any:
-    return bit_generator_of(generator)._seed_seq

@@ -7,13 +7,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, ClassVar
 
-from hocket._cpython.natives import (
-    IMMUTABLE_TYPE,
-    Redirection,
-    delete_on_builtin,
-    is_native,
-    set_on_builtin,
-)
+from hocket._cpython.natives import IMMUTABLE_TYPE, Redirection, is_native, set_on_builtin
 
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
@@ -48,7 +42,7 @@ class Patches(ExitStack):
     def replace(self, owner: Any, name: str, value: object) -> None:
         builtin = type(owner) is type and owner.__flags__ & IMMUTABLE_TYPE
         assign: Function = set_on_builtin if builtin else setattr
-        delete: Function = delete_on_builtin if builtin else delattr
+        delete: Function = set_on_builtin if builtin else delattr
         old = owner.__dict__.get(name, _INHERITED)
         self._undoing.append(
             (delete, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))

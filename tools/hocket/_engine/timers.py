@@ -99,8 +99,7 @@ class Timers:
 
     def holdings(self) -> list[object]:
         """The rest of a state: a new field that steers later steps must be listed here."""
-        pending = {timer for when, _, _, timer in self._heap if when == timer.deadline}
-        return [pending, self.tied or None, vars(self).get("_overtakers") or None]
+        return [self.pending(), self.tied or None, vars(self).get("_overtakers") or None]
 
     def jump(self, seconds: float) -> None:
         if seconds < 0:
@@ -194,8 +193,8 @@ class Timers:
             heappop(heap)
         return heap[0][0] if heap else inf
 
-    def deadlines(self) -> set[float]:
-        return {when for when, _, _, timer in self._heap if when == timer.deadline}
+    def pending(self) -> set[Timer]:
+        return {timer for when, _, _, timer in self._heap if when == timer.deadline}
 
     def next_is_a_sleep(self) -> bool:
         return self.next_deadline() < inf and self._heap[0][3].only_sleeps()

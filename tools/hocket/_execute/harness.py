@@ -103,6 +103,8 @@ class Harness:
         def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]]]:
             self.forks = ""
             control.watchdog.start_thread()
+            for change in leftovers.tripwire.changes() if self._states else ():
+                change.accept()  # A library's hook for forks made it, and no step did.
             _ballast = _shift_addresses()
             made = outcome.capture(make_run)
             findings = [{name: getattr(it, name, None) for name in it.findings} for it in carried]

@@ -63,7 +63,7 @@ class _EarlyClock(Scheduler):
 
 
 def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
-    now, deadlines = run.timers.now, run.timers.deadlines()
+    now, deadlines = run.timers.now, {timer.deadline for timer in run.timers.pending()}
 
     def normalise(value: float) -> object:
         """A deadline counts by its distance, and a sleep that is over by being so."""

@@ -10,13 +10,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from operator import is_, is_not
 from queue import SimpleQueue
-from types import (
-    CellType,
-    FrameType,
-)
+from types import CellType, FrameType
 from typing import Any
 
 import attrs
@@ -32,10 +28,6 @@ UNSET: Any = object()
 
 def itself(it: object) -> Sequence[object]:
     return (it,)
-
-
-def namespace_of(kind: type) -> Sequence[object]:
-    return gc.get_referents(vars(kind))
 
 
 def unlabelled(contents: Contents) -> Iterable[str]:
@@ -87,13 +79,7 @@ def collection(kind: Any, fill: Callable[[Any, Contents], object] | None = None)
         assert fill is not None
         fill(it, contents)
 
-    return Facet(
-        lambda it: (*kind.__iter__(it),),
-        fill and write,
-        _indexed,
-        constant=not fill,
-        holders=itself,
-    )
+    return Facet(lambda it: (*kind.__iter__(it),), fill and write, _indexed, not fill, 0, itself)
 
 
 def mapping(kind: Any) -> Facet:
@@ -152,37 +138,6 @@ def _attributes(names_of: Callable[[Any], dict[str, Any]]) -> Facet:
         names.update(pairs(contents))
 
     return Facet(read, write, _dotted)
-
-
-def _write_namespace(
-    now: Any, contents: Contents, put: Callable[..., object], remove: Callable[..., object]
-) -> None:
-    """Name by name, since other threads may be running its code."""
-    saved = dict(pairs(contents))
-    for name in now.keys() - saved.keys():
-        remove(name)
-    for name, value in saved.items():
-        if now.get(name, UNSET) is not value:
-            put(name, value)
-
-
-def _write_globals(names: dict[str, Any], contents: Contents) -> None:
-    def remove(name: str) -> None:
-        # A second import of a submodule would not bind it in its package again.
-        if sys.modules.get(f"{names.get('__name__')}.{name}") is not names[name]:
-            del names[name]
-
-    _write_namespace(names, contents, names.__setitem__, remove)
-
-
-def _read_class(kind: type) -> Contents:
-    names = vars(kind)
-    return (*names, *names.values())
-
-
-def _write_class(kind: type, contents: Contents) -> None:
-    put, remove = partial(type.__setattr__, kind), partial(type.__delattr__, kind)
-    _write_namespace(vars(kind), contents, put, remove)
 
 
 def _write_lock(lock: Any, contents: Contents) -> None:
@@ -280,13 +235,9 @@ HELD = Facet(lambda it: tuple(gc.get_referents(it)), constant=True)
 POSITION = Facet(_read_position, measured=1)
 
 INSTANCE_DICT = attrs.evolve(_attributes(_names_of), holders=lambda it: (it, _names_of(it)))
-GLOBALS = Facet(lambda names: (*names, *names.values()), _write_globals, _dotted, holders=itself)
-CLASS = Facet(_read_class, _write_class, _dotted, holders=namespace_of)
 ITERATOR = Facet(read_iterator, measured=1)
 BUFFER = Facet(_read_buffer, measured=3)
 CACHE = Facet(_read_cache, _write_cache, measured=1)
-
-
 COUNT = Facet(read_iterator, rewind_count, measured=1)
 BYTES = Facet(_read_buffer, _write_bytes, measured=3)
 CELL = attrs.evolve(fields_of(CellType, "cell_contents"), labels=unlabelled)

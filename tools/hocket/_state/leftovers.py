@@ -36,7 +36,6 @@ _CREDIT_FOR_A_RUN, _CREDIT_FOR_A_STEP, _FIRST_CREDIT = 2, 0.2, 20_000
 _COST_OF_A_BATCH = 50
 _MOST_RESTARTS = 3
 _MOST_WATCHED_ALONE = 100
-_IN_NO_STATE = {process.MODULE, process.CLASS, process.SETTINGS}  # `States` looks for itself.
 
 
 class Stale(BaseException):
@@ -122,7 +121,7 @@ class Leftovers:
     def tripwire(self) -> Tripwire:
         """Tells what the run in progress has changed so far, of all that a state takes in."""
         self._tripwire = self._tripwire or Tripwire(
-            it for it in (*self._always, *self._seldom) if it.facet not in _IN_NO_STATE
+            it for it in (*self._always, *self._seldom) if it.facet is not process.SETTINGS
         )
         return self._tripwire
 
@@ -176,13 +175,9 @@ class Leftovers:
         # A dict or set hashes its keys as it is filled, so their attributes come first.
         found = sorted(found, key=lambda saved: isinstance(saved.object, dict | set))
         self.would_last |= any(saved.facet is not facets.CACHE for saved in found)
-        stuck = []
-        for saved in found:
-            if not (is_restored := saved.restore()):
-                stuck.append(saved)
-                self._tripwire = None
-            if not is_restored or saved.facet is facets.GLOBALS:  # It may have a new submodule.
-                saved.accept()
+        for saved in (stuck := [it for it in found if not it.restore()]):
+            saved.accept()
+            self._tripwire = None
         # With no fork to turn to, a library's own state is no reason to refuse.
         if stuck := [it for it in stuck if Boundary.around or not it.batch.of_library]:
             is_setting = stuck[0].facet is process.SETTINGS

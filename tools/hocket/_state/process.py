@@ -1,50 +1,15 @@
-"""What the standard library and Trio keep for the whole process, where the walker does not go."""
+"""What the standard library keeps for the whole process, where the walker does not go."""
 
 import logging
 import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextvars import copy_context
-from types import ModuleType
-from typing import Any
 
-from hocket._engine import Patches
-from hocket._state.facets import UNSET, Contents, Facet, pairs
-from hocket._state.settings import configured_loggers
-
-
-class _Shallow(Facet):
-    """Its contents are the object, its names and their values."""
-
-    def same(self, one: Contents, other: Contents) -> bool:
-        return not _rebound(one[0], dict(pairs(one[1:])), dict(pairs(other[1:])))
-
-
-def _rebound(owner: Any, now: Mapping[str, object], saved: Mapping[str, object]) -> list[str]:
-    """Less what Python adds by itself, and what Hocket has patched."""
-    patched = id(sys.modules.get(owner.get("__name__", "")) if type(owner) is dict else owner)
-    return [
-        name
-        for name in now.keys() | saved.keys()
-        if now.get(name, UNSET) is not saved.get(name, UNSET)
-        if name in saved or not (str(name)[:2] == "__" or type(now[name]) is ModuleType)
-        if (patched, name) not in Patches.replaced
-    ]
-
-
-def _shallow(names_of: Callable[[Any], Any], put: Any, remove: Any) -> Facet:
-    def read(it: object) -> Contents:
-        names = names_of(it)
-        return (it, *names, *names.values())
-
-    def write(it: object, contents: Contents) -> None:
-        saved = dict(pairs(contents[1:]))
-        for name in _rebound(it, names_of(it), saved):
-            put(it, name, saved[name]) if name in saved else remove(it, name)
-
-    return _Shallow(read, write)
+from hocket._state.facets import Contents, Facet
+from hocket._state.namespaces import FOREIGN_CLASS, FOREIGN_GLOBALS
 
 
 def _write_environment(variables: dict[bytes, bytes], contents: Contents) -> None:
@@ -64,13 +29,28 @@ def _read_settings(_: object) -> Contents:
     )
 
 
+def configured_loggers() -> Iterator[tuple[object, ...]]:
+    """The name and settings of each logger that differs from a new one."""
+    for name, it in [("", logging.root), *sorted(logging.root.manager.loggerDict.items())]:
+        if isinstance(it, logging.Logger) and (settings := _settings_of(it)) != _OF_A_NEW_LOGGER:
+            yield name, *settings
+
+
+def _settings_of(logger: logging.Logger) -> list[tuple[str, object]]:
+    """A handler holds a lock and a file, which would keep every state from merging."""
+    return [
+        (name, len(value) if name == "handlers" else (*value,) if name == "filters" else value)
+        for name, value in vars(logger).items()
+        if name not in ("name", "manager", "parent", "_cache")
+    ]
+
+
 def _handlers() -> Iterator[logging.Handler]:
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         yield from getattr(logger, "handlers", ())
 
 
-MODULE = _shallow(lambda names: names, dict.__setitem__, dict.__delitem__)
-CLASS = _shallow(vars, type.__setattr__, type.__delattr__)
+_OF_A_NEW_LOGGER = _settings_of(logging.Logger(""))
 ENVIRONMENT = Facet(lambda variables: (variables.copy(),), _write_environment, measured=1)
 SETTINGS = Facet(_read_settings, measured=7)
 
@@ -80,5 +60,5 @@ KEPT_BY_PYTHON = {
     *(("warnings", "filters"), ("linecache", "cache")),
 }
 
-FACETS = (MODULE, CLASS, ENVIRONMENT, SETTINGS)
+FACETS = (FOREIGN_GLOBALS, FOREIGN_CLASS, ENVIRONMENT, SETTINGS)
 VARIABLES: dict[bytes, bytes] = vars(os.environ)["_data"]

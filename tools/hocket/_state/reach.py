@@ -10,14 +10,15 @@ import io
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from functools import _lru_cache_wrapper, lru_cache
+from functools import _lru_cache_wrapper
 from itertools import chain, compress, repeat
 from operator import is_, not_
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from hocket._cpython.bytecode import names_in
 from hocket._engine import globals_of, whose
-from hocket._state import facets, process
+from hocket._state import facets, namespaces, process
 from hocket._state.classes import SCALARS, can_change
 from hocket._state.facets import Contents, Facet
 from hocket._state.ownership import Owners, Ownership
@@ -38,18 +39,6 @@ class Batch(NamedTuple):
     objects: list[Any]
     saved: list[Contents]
     of_library: bool = False
-
-
-@lru_cache(maxsize=50_000)
-def names_in(code: CodeType) -> frozenset[str]:
-    """Strings count too, for `getattr(module, "name")` and the like."""
-    names = set(code.co_names)
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            names |= names_in(constant)
-        elif type(constant) is str and len(constant) < 100:
-            names.add(constant)
-    return frozenset(chain(names, *(name.split(".") for name in names if "." in name)))
 
 
 class Reach:
@@ -104,13 +93,6 @@ class Reach:
                         labels, contents = list(it.__code__.co_freevars), it.__closure__
                     queue += zip(labels, contents, strict=True)
         return f"a {type(wanted).__name__}"
-
-    def passes_over(self, it: object) -> bool:
-        """Whether this is a module or a class of the machinery, which is not entered."""
-        if type(it) is ModuleType:
-            return self._owners.of_globals(vars(it)) == "machinery"
-        is_class = issubclass(type(it), type) and can_change(it)  # type: ignore[arg-type]
-        return is_class and self._owner_of(it) == "machinery"
 
     def _walk(self) -> None:
         while self._next or self._new_names:
@@ -185,6 +167,8 @@ class Reach:
             return not whose(names).is_tool and (is_wrapper or "<locals>" in function.__qualname__)
         mentioned = names_in(function.__code__)
         self._new_names |= mentioned
+        # It may import a module that no global holds.
+        self._next += _modules(sorted(sys.modules.keys() & names_in(function.__code__, True)))
         self._open(names, wholly=owner == "program" and not mentioned.isdisjoint(_OWN_GLOBALS))
         if owner == "program":
             self.functions.append(function)
@@ -204,7 +188,7 @@ class Reach:
             return
         if id(names) not in self.objects:
             self.objects[id(names)] = names
-            self._save(facets.GLOBALS, [names], owner == "library")
+            self._save(namespaces.GLOBALS, [names], owner == "library")
             self._enter(str(names.get("__name__")), dict(names), owner == "library")
             self._follow(names, {"__getattr__"}, owner == "library")
         if wholly:
@@ -218,7 +202,7 @@ class Reach:
         if owner == "machinery" and not is_mock:
             self._glance_at(kind)
             return
-        self._save(facets.CLASS, [kind], owner != "program")
+        self._save(namespaces.CLASS, [kind], owner != "program")
         names = dict(vars(kind))
         self._next += (type(kind), *kind.__bases__)
         # Such as the validator that a library has compiled for it.
@@ -239,7 +223,11 @@ class Reach:
         ):
             return
         self._glanced_at.add(id(it))
-        self._save(process.CLASS if is_class else process.MODULE, [it], of_library=True)
+        self._save(
+            namespaces.FOREIGN_CLASS if is_class else namespaces.FOREIGN_GLOBALS,
+            [it],
+            of_library=True,
+        )
         if not is_class:
             self._machinery.append(it)
             self._glance_into(it, self.names)
@@ -270,8 +258,6 @@ class Reach:
             self._follow(names, new, of_library)
         for names in self._machinery[:] if new else ():
             self._glance_into(names, new)
-        # A function may import a module that no global holds.
-        self._next += _modules(sorted(sys.modules.keys() & new))
         if "__subclasses__" in new:
             for kind in [it for it in self.objects.values() if type(it) is type]:
                 self._next += type.__subclasses__(kind) if self._owner_of(kind) == "program" else ()

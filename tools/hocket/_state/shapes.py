@@ -76,13 +76,15 @@ def _fixed(kind: type, *names: str) -> tuple[Facet]:
     return (fields_of(kind, *names, constant=True),)
 
 
-ONE_IN_A_RUN = Shape("outside", (), lambda it, _: (type(it).__name__,), True)  # `holdings` has it.
-EXCEPTION = Shape(
-    "open",
-    (fields_of(BaseException, "args", "__cause__", "__context__"),),
-    contents.exception,
-    True,
-)
+def _its_type(it: object, _: Notes) -> tuple[type]:
+    return (type(it),)
+
+
+ONE_IN_A_RUN = Shape(
+    "outside", (), _its_type, True
+)  # What is in it counts among the run's holdings.
+_OF_AN_EXCEPTION = fields_of(BaseException, "args", "__cause__", "__context__")
+EXCEPTION = Shape("open", (_OF_AN_EXCEPTION,), contents.exception, True)
 _ALIAS = Shape("constant", (), lambda it, _: (type(it), *gc.get_referents(it)), True)
 _BOUND = Shape(facets=(Facet(lambda it: (it.__name__, it.__self__), constant=True),))
 _SEQUENCES: list[Any] = [[], (), "", "é", b"", range(0)]
@@ -100,7 +102,7 @@ _ROWS: dict[Any, Shape] = {
     types.ModuleType: Shape("namespace", (), lambda it, _: (types.ModuleType, vars(it))),
     types.CodeType: Shape("constant", (), lambda it, _: (types.CodeType, code_name(it))),
     (types.GenericAlias, types.UnionType, "typing"): _ALIAS,
-    "_abc": Shape("constant", (), lambda it, _: (type(it),)),
+    "_abc": Shape("constant", (), _its_type),
     "_struct": Shape("constant"),
     (
         *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
@@ -125,9 +127,7 @@ _ROWS: dict[Any, Shape] = {
     _lru_cache_wrapper: Shape(
         facets=(facets.CACHE,), read=lambda it, _: (*it.cache_info(), *gc.get_referents(it))
     ),
-    "functools._lru_list_elem": Shape(
-        "outside", (), lambda it, _: (type(it),)
-    ),  # Its cache has it.
+    "functools._lru_list_elem": Shape("outside", (), _its_type),  # Its cache has what it holds.
     # Containers.
     tuple: Shape("open", (collection(tuple),), lambda it, _: (None, *it), brackets="()"),
     list: Shape("open", (collection(list, list.extend),), lambda it, _: (list, *it), brackets="[]"),
@@ -148,7 +148,6 @@ _ROWS: dict[Any, Shape] = {
         read=lambda it, _: (OrderedDict, *it, *it.values(), vars(it) or None),
         brackets="{}",
     ),
-    types.SimpleNamespace: Shape(read=lambda it, _: (types.SimpleNamespace, vars(it))),
     bytearray: Shape(facets=(facets.BYTES,)),
     weakref.ref: Shape(
         facets=(Facet(lambda it: (weakref.ref.__call__(it),), constant=True),),
@@ -183,7 +182,7 @@ _ROWS: dict[Any, Shape] = {
         facets=(Facet(lambda it: (it.get(None), *gc.get_referents(it)), constant=True),),
         read=lambda it, _: (ContextVar, *gc.get_referents(it)),
     ),
-    Context: Shape("per run", (Facet(lambda it: (*it, *it.values())),), contents.context),
+    Context: Shape("per run", (), contents.context),
     Token: Shape(
         "per run", (), lambda it, _: ("token", it.var, it.old_value, " used " in repr(it))
     ),
@@ -229,7 +228,7 @@ def _shape_of(kind: Any) -> Shape:
     if row.kind in ("open", "opaque", "per run") and row.base is not threading.local:
         row = row._replace(facets=row.facets + _added_in_python(kind))
     if origin.is_tool and not _DECLARATIONS.isdisjoint(it.__name__ for it in kind.__mro__):
-        return row._replace(read=lambda *_: (kind,))
+        return row._replace(read=_its_type)
     if row.read is not contents.refuse and (row.inherited or row.base is kind):
         return row
     read, also = _default_reader(kind, row, origin, sees_all), row.also
@@ -244,15 +243,17 @@ shape_of: Callable[[type], Shape] = _cached
 
 def _row_of(kind: type) -> Shape:
     """That of its nearest base, unless a nearer one keeps more in C."""
-    if row := Shape("value") if kind in SCALARS else _TYPES.get(str(kind.__module__)):
-        return row._replace(base=kind)
+    if kind in SCALARS:
+        return Shape("value")
     in_c = None
     for base in kind.__mro__:
         if row := _TYPES.get(base) or _TYPES.get(f"{base.__module__}.{base.__name__}"):
             break
         in_c = in_c or (base if has_state_in_c(base) else None)
     assert row
-    if base is not object and not in_c and row.kind == "open" and not has_state_in_c(base):
+    if base is object and str(kind.__module__) in _TYPES:
+        return _TYPES[kind.__module__]._replace(base=kind)
+    if not (in_c or has_state_in_c(base)):
         in_c = next(filter(has_state_in_c, kind.__mro__), None)  # As a mixin's row says nothing.
     if in_c is not None and row.kind == "open" and not row.inherited:
         return _row_in_c(in_c)

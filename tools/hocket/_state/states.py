@@ -3,21 +3,18 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import compress
-from operator import is_not
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from hocket._cpython.bytecode import attributes_in
 from hocket._engine import Run, Strand, by_place, uncontrolled
-from hocket._state import facets
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
 from hocket._state.fingerprint import Walker
 from hocket._state.leftovers import Leftovers
+from hocket._state.namespaces import Namespace
 from hocket._state.naming import Names
-from hocket._state.settings import configured_loggers, setters_among
-from hocket._state.snapshot import Saved
+from hocket._state.process import configured_loggers
+from hocket._state.unseen import setters_among
 from hocket._world.sets import AGES
 
 _COST_OF_A_REFERENCE = 5  # In the units of `cost_of`.
@@ -52,13 +49,7 @@ class States:
         self.details = details
         self._walker = Walker(self.names, details)
         self._functions = self._objects = 0
-        self._assigned: set[str] = set()
         self._mentioned: set[str] = set()  # By the program's own code.
-        self._namespaces: list[Mapping[str, object]] = []  # Of the machinery's modules and classes.
-        self._sizes: list[int] = []
-        self._glanced: list[tuple[int, str]] = []  # The names in them that some code mentions.
-        self._before: list[object] = []
-        self._assignable: list[tuple[int, str]] = []
         self._size_of_a_look = 0
         self._beyond = ""
         self._read_the_code()
@@ -99,10 +90,15 @@ class States:
     def changed(self, walker: Walker) -> Iterator[object]:
         """The name and contents of each object that outlives the run, and has been changed."""
         name_of = self.names.by_id.get
-        changed = [(repr(name_of(id(it.object))), it) for it in self._leftovers.tripwire.changes()]
+        changed = [
+            (repr(name_of(id(it.object)) or id(it.object)), it)
+            for it in self._leftovers.tripwire.changes()
+        ]
         for name, saved in sorted(changed, key=lambda it: it[0]):
-            if (contents := (*self._contents(saved, walker),)) or saved.facet is not facets.GLOBALS:
-                yield name, *contents
+            if isinstance(facet := saved.facet, Namespace):
+                yield name, *facet.rebound(saved.now(), saved.contents).items()
+            else:
+                yield name, *walker.read(saved.object)
 
     def _of_the_process(self, run: Run) -> Iterator[object]:
         yield os.getcwd()
@@ -111,51 +107,16 @@ class States:
             yield (*self._walker.read(it),)
         if "getLogger" in self._mentioned:  # Which gives any logger, though no variable holds it.
             yield from configured_loggers()
-        # Which names these have changes seldom, so it is worked out only if their sizes do.
-        if (sizes := list(map(len, self._namespaces))) != self._sizes:
-            self._sizes, self._assignable = (
-                sizes,
-                [
-                    (number, name)
-                    for number, names in enumerate(self._namespaces)
-                    for name in self._assigned.intersection(names)
-                    if type(names[name]) is not property
-                ],
-            )
-        changed = compress(self._glanced, map(is_not, self._values(self._glanced), self._before))
-        entries = sorted({*changed, *self._assignable})
-        yield repr(entries), *self._values(entries)
-
-    def _values(self, entries: list[tuple[int, str]]) -> list[object]:
-        namespaces = self._namespaces
-        return [namespaces[number].get(name) for number, name in entries]
-
-    @staticmethod
-    def _contents(saved: Saved, walker: Walker) -> Iterable[object]:
-        if saved.facet not in (facets.GLOBALS, facets.CLASS):
-            return walker.read(saved.object)
-        before, now = dict(facets.pairs(saved.contents)), dict(facets.pairs(saved.now()))
-        bound = [(name, it) for name, it in now.items() if before.get(name, facets.UNSET) is not it]
-        bound = [it for it in bound if it[0] != "__warningregistry__"]  # Python's, at a warning.
-        return [*bound, *sorted(before.keys() - now.keys())]
 
     def _read_the_code(self) -> None:
         reach = self._leftovers.reach
         self.names.catch_up()
         codes = [function.__code__ for function in reach.functions[self._functions :]]
-        self._assigned |= attributes_in(codes, reach.names, stored=True)
         for code in codes:
             codes += [it for it in code.co_consts if type(it) is CodeType]
             self._mentioned.update(code.co_names)
         self._functions, self._objects = len(reach.functions), len(reach.objects)
         held = list(reach.objects.values())
-        # The walker does not enter the standard library or Trio, where a program may yet assign.
-        for names in [vars(it) for it in held if reach.passes_over(it)][len(self._namespaces) :]:
-            mentioned = sorted(reach.names.intersection(names))
-            self._glanced += [(len(self._namespaces), name) for name in mentioned]
-            self._before += map(names.get, mentioned)
-            self._namespaces.append(names)
-        self._sizes = []
         self._size_of_a_look = self._leftovers.tripwire.cost // _COST_OF_A_REFERENCE
         for detail, words in _LOOKING_AT.items():
             if not reach.names.isdisjoint(words.split()):

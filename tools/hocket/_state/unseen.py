@@ -1,10 +1,12 @@
 """Tells from a program's code and objects whether its runs could leave what no look would show."""
 
+import re
 import sys
+from collections.abc import Iterable, Set
+from types import BuiltinFunctionType, FunctionType, ModuleType
 
-from hocket._cpython.bytecode import attributes_in
-from hocket._state.reach import Reach, names_in
-from hocket._state.settings import setters_among
+from hocket._cpython.bytecode import attributes_in, names_in
+from hocket._state.reach import Reach
 
 # What these change is looked at, or else never matters in a child.
 _HARMLESS = frozenset(
@@ -13,6 +15,31 @@ _HARMLESS = frozenset(
     for name in ("catch_warnings", "simplefilter", "filterwarnings", "resetwarnings")
 ) | {"atexit.register", "atexit.unregister"}
 _IN_NO_FACET = frozenset({"__class__", "__code__", "__bases__"})
+_SETTER = re.compile(
+    r"(set|reset|add|register|unregister|install|enable|disable|clear)(_\w+|[A-Z]\w+)?"
+    r"|(set|reset)(?!attr|item)\w+|\w*(filter|filterwarnings|Config)"
+    r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|pickle|\w+_limit|catch_warnings"
+)
+_PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
+
+
+def setters_among(held: Iterable[object], mentioned: Set[str]) -> set[str]:
+    """Such as "socket.setdefaulttimeout", of those that the program's own code names."""
+    wanted = set(filter(_SETTER.fullmatch, mentioned))
+    found = []
+    for it in held:
+        if type(it) is ModuleType:
+            names = vars(it)
+            functions = [name for name in wanted.intersection(names) if callable(names[name])]
+            found += [(it.__name__, name) for name in functions]
+        elif type(it) in (FunctionType, BuiltinFunctionType, type):
+            module, name = getattr(it, "__module__", None), getattr(it, "__qualname__", "")
+            found += [(module, name)] if module and _SETTER.fullmatch(name) else []
+    return {
+        f"{module.lstrip('_')}.{name}"
+        for module, name in found
+        if module.partition(".")[0] in sys.stdlib_module_names and module not in _PURE
+    }
 
 
 def unseen_changes(reach: Reach) -> str:

@@ -49,7 +49,7 @@ def _is_a_generator(it: object) -> bool:
 
 
 def _is_unseeded(generator: Any) -> bool:
-    entropy = getattr(private.seed_of(generator), "entropy", None)
+    entropy = getattr(private.seed_of(private.bit_generator_of(generator)), "entropy", None)
     return isinstance(entropy, int) and entropy >= _LEAST_ENTROPY
 
 

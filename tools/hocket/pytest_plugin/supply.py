@@ -8,8 +8,8 @@ from typing import Any
 import outcome
 import pytest
 
+from hocket._cpython.bytecode import names_in
 from hocket._engine import Patches
-from hocket._state.reach import names_in
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import LateEffects
 from hocket.pytest_plugin.recipes import Recipe

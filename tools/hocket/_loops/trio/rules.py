@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import trio
-from trio.lowlevel import ParkingLot, RunVar
+from trio.lowlevel import ParkingLot
 
 from hocket._engine import Handler, Strand, Task
 from hocket._loops.trio import rules_channels, rules_scopes
 from hocket._observe import rules_network
-from hocket._observe.footprints import Footprints, Pending
+from hocket._observe.footprints import Footprints, Key, Pending
 
 # Waits that only a cancellation or the clock can end. The scopes' rules cover both.
 _INERT_WAITS = ("sleep_forever.", "ControlledRunner.wait_all_tasks_blocked.")
@@ -23,28 +23,22 @@ _RULED_WAITS = (
 )
 
 
-def creates(step: Footprints, thing: object, *_: object, **__: object) -> None:
-    step.created(thing)
+def _touching(writes: bool, key: Callable[[Footprints, Any], Key]) -> Handler:
+    def rule(step: Footprints, thing: object, *_: object, **__: object) -> None:
+        (step.writes if writes else step.reads).add(key(step, thing))
+
+    return rule
 
 
-def has_no_rule(step: Footprints, *_: object, **__: object) -> None:
-    step.everything = True
-
-
-def reads_itself(step: Footprints, thing: object, *_: object, **__: object) -> None:
-    step.reads.add(step.name(thing))
-
-
-def writes_itself(step: Footprints, thing: object, *_: object, **__: object) -> None:
-    step.writes.add(step.name(thing))
-
-
-def reads_its_queue(step: Footprints, lock: Any, *_: object, **__: object) -> None:
-    step.reads.add(step.name(lock._lot))
-
-
-def writes_its_queue(step: Footprints, lock: Any, *_: object, **__: object) -> None:
-    step.writes.add(step.name(lock._lot))
+reads_itself, writes_itself, reads_its_queue, writes_its_queue, reads_variable, writes_variable = (
+    _touching(writes, key)
+    for key in (
+        Footprints.name,
+        lambda step, lock: step.name(lock._lot),
+        lambda _, variable: ("RunVar", variable._name),
+    )
+    for writes in (False, True)
+)
 
 
 def parks(step: Footprints, lot: ParkingLot) -> None:
@@ -71,14 +65,6 @@ def sets_event(step: Footprints, event: trio.Event) -> None:
 def awaits_event(step: Footprints, event: trio.Event) -> None:
     reads_itself(step, event)
     step.begin_wait(Pending(interrupt=lambda: reads_itself(step, event)))
-
-
-def reads_run_variable(step: Footprints, variable: RunVar[Any], *_: object, **__: object) -> None:
-    step.reads.add(("RunVar", variable._name))
-
-
-def writes_run_variable(step: Footprints, variable: RunVar[Any], *_: object, **__: object) -> None:
-    step.writes.add(("RunVar", variable._name))
 
 
 def guards(step: Footprints, detector: Any, *_: object) -> None:
@@ -110,11 +96,11 @@ def ends_step(step: Footprints, strand: Strand) -> None:
 RULES: dict[str, Handler] = {
     "resume": resumes,
     "end step": ends_step,
-    "create": creates,
+    "create": lambda step, thing, *_, **__: step.created(thing),
     "create in a thread": lambda step, thing, *_, **__: step.created_in_a_thread(thing),
     "read": reads_itself,
     "write": writes_itself,
-    "anything": has_no_rule,
+    "anything": lambda step, *_, **__: step.acted_globally(),
     "guard": guards,
     "read lock": reads_its_queue,
     **dict.fromkeys(("acquire", "release", "write lock"), writes_its_queue),
@@ -122,8 +108,8 @@ RULES: dict[str, Handler] = {
     "repark": reparks,
     "set event": sets_event,
     "await event": awaits_event,
-    "read variable": reads_run_variable,
-    "write variable": writes_run_variable,
+    "read variable": reads_variable,
+    "write variable": writes_variable,
     **rules_channels.RULES,
     **rules_network.RULES,
     **rules_scopes.RULES,

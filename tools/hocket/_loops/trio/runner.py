@@ -48,24 +48,20 @@ class _Tasks(dict[Task, Strand]):
     remove = dict.__delitem__
 
 
-class _NoInstruments(dict[str, None]):
-    """Trio's `Instruments` is slow to build and to ask, so a run gets one on its first use."""
+class _Instruments(Instruments):
+    """Tells the run when it has one, as steps must then take the slow path."""
 
-    __slots__ = ("runner",)
-    runner: "ControlledRunner"
+    __slots__ = ("run",)
+    run: Run
 
     def add_instrument(self, instrument: trio.abc.Instrument) -> None:
-        self.runner.instruments = Instruments([instrument])
-        self.runner.run.instrumented = self.runner.run.slow_path = True
-
-    def remove_instrument(self, instrument: trio.abc.Instrument) -> None:
-        raise KeyError(instrument)
+        super().add_instrument(instrument)
+        self.run.instrumented = self.run.slow_path = True
 
 
 class ControlledRunner(Runner):
     tasks: Any
     deadlines: Clock  # type: ignore[assignment]
-    instruments: Any
     _shut_down = False
     dropped: tuple[tuple[Task, Strand], ...] = ()  # Unwound only once the run has ended.
 
@@ -82,8 +78,8 @@ class ControlledRunner(Runner):
         self._locals = {}
         self.idlers: dict[Task, float] = {}
         self.tasks = run.strands.tasks = _Tasks()
-        self.instruments = instruments = _NoInstruments()
-        self.tasks.strands, instruments.runner = run.strands, self
+        self.instruments = instruments = _Instruments(())
+        self.tasks.strands, instruments.run = run.strands, run
         self.init_task = blank(Task)
         _fill_task(self.init_task, None, _ROOT, self, "<init>", self.system_context, True)
 

@@ -2,15 +2,12 @@
 
 import socket
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from types import MethodDescriptorType
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import outcome
 import trio
-from trio.lowlevel import Abort, checkpoint, checkpoint_if_cancelled, wait_writable
+from trio.lowlevel import Abort, checkpoint, checkpoint_if_cancelled
 
 from hocket._engine import Function, Patches, Run, active
 from hocket._loops.trio.traps import pause, suspend
@@ -20,16 +17,12 @@ from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.simulation import existing
 from hocket._world.network.sockets import REAL_SOCKET, handles
 
-T = TypeVar("T")
-
 _LOOK_UPS = (socket.getaddrinfo, socket.getnameinfo, socket.getprotobyname)
 
 
 def install(patches: Patches) -> None:
     patches.wrap(trio._socket._SocketType, "__init__", _wrapping)
     patches.wrap(trio._socket._SocketType, "_nonblocking_helper", _calling)
-    patches.wrap(trio._socket._SocketType, "send", _sending)
-    patches.wrap(trio._socket._SocketType, "recv", _receiving)
     threads = _OwnCopy(trio.to_thread, run_sync=_needing_no_thread(trio.to_thread.run_sync))
     patches.replace(trio._socket, "trio", _OwnCopy(trio, to_thread=threads, lowlevel=trio.lowlevel))
     patches.replace(trio._subprocess, "subprocess", _OwnCopy(subprocess, Popen=_start_process))
@@ -80,60 +73,21 @@ def _calling(original: Function) -> Function:
             return original(wrapper, wait, function, *args, **kwargs)
         if name == "accept":
             return _receive(handle, _accept, _as_a_socket, 0)
-        if name == "recvfrom" and _is_a_size(args) and not kwargs:
-            return _receive(handle, _take, _with_its_source, args[0])
+        if name in ("recv", "recvfrom") and _is_a_size(args) and not kwargs:
+            return _receive(handle, _take, _as_bytes if name == "recv" else _with_its_source, *args)
         if type(function) is MethodDescriptorType:  # Trio took it from the class on import.
             function = getattr(socket.socket, name)
-        return _retry(partial(function, wrapper._sock, *args, **kwargs), wait, handle)
+        return original(wrapper, wait, function, *args, **kwargs)
 
     return call
-
-
-def _receiving(original: Function) -> Function:
-    def recv(wrapper: Any, *args: Any) -> Any:
-        handle = handles.get(id(wrapper._sock))
-        if handle is None or not _is_a_size(args):
-            return original(wrapper, *args)
-        return _receive(handle, _take, _as_bytes, args[0])
-
-    return recv
-
-
-def _sending(original: Function) -> Function:
-    def send(wrapper: Any, *args: Any) -> Any:
-        handle = handles.get(id(wrapper._sock))
-        if handle is None or len(args) != 1:
-            return original(wrapper, *args)
-        return _retry(partial(handle.send_now, args[0]), wait_writable, handle)
-
-    return send
 
 
 def _is_a_size(args: tuple[Any, ...]) -> bool:
     return len(args) == 1 and type(args[0]) is int and args[0] > 0
 
 
-async def _retry(attempt: Callable[[], T], wait: Function, handle: Handle) -> T:
-    """Takes the steps that Trio's own helper does."""
-    await checkpoint_if_cancelled()
-    try:
-        result = attempt()
-    except BlockingIOError:
-        pass
-    except BaseException:
-        await pause()
-        raise
-    else:
-        await pause()
-        return result
-    while True:
-        await wait(handle)
-        with suppress(BlockingIOError):
-            return attempt()
-
-
 async def _receive(handle: Handle, attempt: Function, finish: Function, size: int) -> Any:
-    """As `_retry`, but it tells a proof what it waits for, and TCP may split in its second step.
+    """As Trio's helper, but it tells what it waits for, and TCP may split in its second step.
 
     `_observe/rules_network.py` relies on that step being alike whether or not it had to wait.
     """

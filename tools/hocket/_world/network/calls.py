@@ -212,14 +212,6 @@ class Handle:
                 sent += self._until_done(methodcaller("send", flat[sent:], None, []), True)
             return sent
 
-    def send_now(self, data: Any) -> int:
-        """A shorter way for the commonest call, which Trio makes on a non-blocking socket."""
-        if type(data) is not bytes and not _is_flat(data):
-            return self.send(data)
-        if (sent := self.endpoint.send(data, None, _NO_RIGHTS)) is None:
-            raise failure(EAGAIN)
-        return sent
-
     def send(self, data: Any, flags: int = 0) -> int:
         return self._send(data, flags, None, [])
 
@@ -330,12 +322,6 @@ class Handle:
 _RIGHTS = (socket.AF_UNIX, socket.SOL_SOCKET, socket.SCM_RIGHTS)
 
 _BIND_TO_DEVICE = (socket.SOL_SOCKET, getattr(socket, "SO_BINDTODEVICE", None))
-
-_NO_RIGHTS: list[Carried] = []
-
-
-def _is_flat(data: object) -> bool:
-    return type(data) is memoryview and data.format == "B" and data.ndim == 1 and data.contiguous
 
 
 def accepted(endpoint: Endpoint) -> tuple[int, Any]:
