@@ -22,11 +22,7 @@ class Control:
     )
 
     def __init__(
-        self,
-        boundary: Boundary,
-        faults: Collection[str],
-        model: Model,
-        step_seconds: float,
+        self, boundary: Boundary, faults: Collection[str], model: Model, step_seconds: float
     ) -> None:
         self.boundary = boundary
         given = [fault.partition("=") for fault in faults]

@@ -5,15 +5,7 @@ from collections.abc import Mapping
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Lane, Story
 from hocket._data.text import describe
-from hocket._engine import (
-    Ending,
-    Observer,
-    Opportunity,
-    Run,
-    Scheduler,
-    Strand,
-    drive_through,
-)
+from hocket._engine import Ending, Observer, Opportunity, Run, Scheduler, Strand, drive_through
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import Narrator
 

@@ -63,11 +63,7 @@ def enabled_faults() -> frozenset[str]:
 
 
 def always(
-    name: str,
-    condition: object,
-    detail: str = "",
-    *,
-    keys: Iterable[Hashable] | None = None,
+    name: str, condition: object, detail: str = "", *, keys: Iterable[Hashable] | None = None
 ) -> None:
     """Fails the run if `condition` is false, even if the program catches the exception.
 

@@ -11,14 +11,7 @@ from typing import Any
 
 from hocket._cpython.bytecode import stores_after_calls
 from hocket._cpython.frames import getframe
-from hocket._engine import (
-    Part,
-    Run,
-    active,
-    frames_of_step,
-    is_users,
-    offer_switch,
-)
+from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_switch
 
 _SHARE_OF_RUNS = 16
 _ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.

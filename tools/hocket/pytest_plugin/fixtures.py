@@ -27,12 +27,7 @@ LookUp = Callable[[pytest.FixtureRequest, str], object]
 class Builder(AsyncExitStack):
     """Leaving it tears down the fixtures that need Trio. `finish` tears down the plain ones."""
 
-    def __init__(
-        self,
-        instance: object,
-        look_up: LookUp,
-        loop: Loop,
-    ) -> None:
+    def __init__(self, instance: object, look_up: LookUp, loop: Loop) -> None:
         super().__init__()
         self.built: dict[Recipe, object] = {}
         # One list for each fixture: a factory's finalizers run with it, however late they came.

@@ -33,10 +33,7 @@ class TestProgram:
     escapes = ESCAPES
 
     def __init__(
-        self,
-        supply: Supply,
-        function: Callable[..., Any],
-        arguments: Mapping[str, object],
+        self, supply: Supply, function: Callable[..., Any], arguments: Mapping[str, object]
     ) -> None:
         self.escaped: BaseException | None = None
         self._keep = Service(partial(setattr, self, "escaped"))

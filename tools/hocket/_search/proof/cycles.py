@@ -93,10 +93,7 @@ def reads_the_clock(component: Component) -> bool:
 
 
 def _shortest(
-    component: Component,
-    start: Digest,
-    place: int,
-    is_goal: Callable[[Digest, int], bool],
+    component: Component, start: Digest, place: int, is_goal: Callable[[Digest, int], bool]
 ) -> Lap | None:
     """Follows the strand at `place`, which is -1 once it has stepped."""
     queue = deque([(start, place)])

@@ -16,15 +16,7 @@ from typing import NamedTuple
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Access, Line, Step
 from hocket._data.text import printable, shorten
-from hocket._engine import (
-    Observer,
-    Run,
-    Strand,
-    by_path,
-    drive_through,
-    intercept,
-    uncontrolled,
-)
+from hocket._engine import Observer, Run, Strand, by_path, drive_through, intercept, uncontrolled
 from hocket._execute.following import Diverged, Follower, follow
 from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
