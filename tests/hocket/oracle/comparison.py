@@ -96,7 +96,7 @@ def search(harness, algorithms, endings, most_runs):
     """Returns "found", "too large", or an ending that a finished search lacks."""
     unseen = Unseen(endings)
     for algorithm in algorithms:
-        with algorithm.interception(harness.loop):
+        with harness.intercepting(algorithm.reduces):
             while unseen.endings and not algorithm.finished and unseen.tally.runs < most_runs:
                 algorithm.run_next(harness, unseen)
     if not unseen.endings:

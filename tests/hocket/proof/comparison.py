@@ -58,7 +58,7 @@ def compare(program, most_runs=1_500, reduce=None, searches=tuple(SEARCHES)):
         rehearse(harness)
         for name in searches:
             search, endings = SEARCHES[name](), Endings()
-            with search.interception(harness.loop):
+            with harness.intercepting(search.reduces):
                 if (reduce or Endings.walk)(endings, search, harness, most_runs):
                     found[name] = endings.endings
         if not found:

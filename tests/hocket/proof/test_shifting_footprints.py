@@ -99,7 +99,7 @@ def test_the_reduced_search_sees_every_outcome(tasks, workers):
     target, walk, coverage = Target("cells", partial(run_on_trio, tasks)), Dpor(), Coverage()
     with (
         open_harness(target, Settings(seed=1, out=None)) as harness,
-        walk.interception(harness.loop),
+        harness.intercepting(walk.reduces),
     ):
         assume(walk_in_pieces(coverage, walk, harness, 200, workers))
     assert coverage.tally.outcomes.keys() == abstract_outcomes(tasks)
@@ -121,7 +121,7 @@ def test_what_a_thread_makes_does_not_inherit_the_name_of_a_dead_object():
     target = Target("program", program)
     with (
         open_harness(target, Settings(seed=1, out=None)) as harness,
-        search.interception(harness.loop),
+        harness.intercepting(search.reduces),
     ):
         search.run_next(harness, coverage)
     assert coverage.tally.outcomes == {"False": 1}

@@ -9,6 +9,7 @@ import ctypes
 import sys
 from collections.abc import Iterator
 from functools import cache
+from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any
 
@@ -41,6 +42,13 @@ def _first_slot() -> int:
 def knows_frames() -> bool:
     mark = object()
     return bool(_first_slot()) and slot(getframe(), 0) is mark
+
+
+def variables_in(frame: FrameType) -> dict[str, Any]:
+    variables = dict(names := frame.f_locals)
+    if type(names) is dict and frame.f_code.co_flags & CO_OPTIMIZED:
+        names.clear()
+    return variables
 
 
 def slot(frame: FrameType, index: int, unbound: object = None) -> Any:

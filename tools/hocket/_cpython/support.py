@@ -24,11 +24,8 @@ LAYOUTS = {
 def check_interpreter() -> None:
     name = f"CPython {platform.python_version()}"
     if not OLDEST <= sys.version_info[:2] <= NEWEST:
-        raise Refused(
-            "Hocket knows CPython {}.{} to {}.{}, and not {}.".format(*OLDEST, *NEWEST, name)
-        )
+        known = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
+        raise Refused(f"Hocket knows CPython {known}, and not {name}.")
     for what, is_known in LAYOUTS.items():
         if not is_known():
-            raise Refused(
-                f"This build of {name} lays out {what} in a way that Hocket does not know."
-            )
+            raise Refused(f"Hocket does not know how this build of {name} lays out {what}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from typing import Any
 
 import attrs
 
@@ -61,3 +62,8 @@ class Recording:
     signature: str
     message: str
     loop_from: int | None = None
+
+    @classmethod
+    def of(cls, schedule: Schedule, random_seed: int, end: Any) -> "Recording":
+        """`end` is a run's `Ending`, or a story's `End`."""
+        return cls(schedule, random_seed, end.kind, end.signature, end.message, end.loop_from)

@@ -62,15 +62,7 @@ class Trace:
 
     @property
     def recording(self) -> Recording:
-        end = self.story.end
-        return Recording(
-            self.story.schedule,
-            self.random_seed,
-            end.kind,
-            end.signature,
-            end.message,
-            end.loop_from,
-        )
+        return Recording.of(self.story.schedule, self.random_seed, self.story.end)
 
 
 @cache  # It compiles a function for each class.

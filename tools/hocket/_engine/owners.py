@@ -67,9 +67,8 @@ def _origin(module: str, file: str | None) -> Origin:
             return _ORIGINS[prefix]
         prefix = prefix.rpartition(".")[0]
     if file is None:
-        return Origin(
-            "python" if module.partition(".")[0] in sys.stdlib_module_names else "program"
-        )
+        is_standard = module.partition(".")[0] in sys.stdlib_module_names
+        return Origin("python" if is_standard else "program")
     if file.startswith(_INSTALLED):
         return Origin("library")
     if file.startswith(_HOCKET):

@@ -10,8 +10,9 @@ class Part:
     Where a program touches it, it tells `run.assume` what the verdict then rests on.
     """
 
-    fault = ""  # The name by which `--faults` turns on what it gives to `run.offer`.
-    budgeted = False  # Whether `--faults NAME=N` may set `Control.budgets`.
+    def __init__(self, fault: str = "", budgeted: bool = False) -> None:
+        self.fault = fault  # The name by which `--faults` turns on what it gives to `run.offer`.
+        self.budgeted = budgeted  # Whether `--faults NAME=N` may set `Control.budgets`.
 
     def install(self, patches: Patches) -> None:
         """Takes over what a program could reach, for as long as a search lasts."""

@@ -12,7 +12,6 @@ from hocket._cpython.natives import IMMUTABLE_TYPE, Redirection, is_native, set_
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
 
-_INHERITED = object()
 # `signal.signal` tries to make an enum of each handler, by raising and catching errors.
 _set_handler: Function = import_module("_signal").signal
 _redirections: dict[tuple[int, Wrapper], Redirection] = {}
@@ -33,28 +32,16 @@ class Patches(ExitStack):
     # Each name that has been replaced, with its owner's id, since this was last cleared.
     replaced: ClassVar[set[tuple[int, str]]] = set()
 
-    def __init__(self) -> None:
-        super().__init__()
-        # Each is a call. There are hundreds, for which `callback` would be slow.
-        self._undoing: list[tuple[Function, tuple[Any, ...]]] = []
-        self.callback(self._undo)
-
     def replace(self, owner: Any, name: str, value: object) -> None:
         builtin = type(owner) is type and owner.__flags__ & IMMUTABLE_TYPE
         assign: Function = set_on_builtin if builtin else setattr
         delete: Function = set_on_builtin if builtin else delattr
-        old = owner.__dict__.get(name, _INHERITED)
-        self._undoing.append(
-            (delete, (owner, name)) if old is _INHERITED else (assign, (owner, name, old))
-        )
+        if name in vars(owner):
+            self.callback(assign, owner, name, vars(owner)[name])
+        else:
+            self.callback(delete, owner, name)
         assign(owner, name, value)
         self.replaced.add((id(owner), name))
-
-    def _undo(self) -> None:
-        undoing = self._undoing
-        while undoing:
-            undo, arguments = undoing.pop()
-            undo(*arguments)
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         """Replaces a function with `wrapper(function)`."""
@@ -66,7 +53,7 @@ class Patches(ExitStack):
             if not is_native(function):
                 return
             found = _redirections[key] = Redirection(function, wrapper)
-        self._undoing.append((found.swap, (found.swap(found.redirected),)))
+        self.callback(found.swap, found.swap(found.redirected))
 
     def handle(self, signal: int, handler: Function) -> None:
         self.callback(_set_handler, signal, _set_handler(signal, handler))

@@ -48,16 +48,7 @@ class RunState:
 
     @property
     def recording(self) -> Recording:
-        ending, schedule = self.ending, self.strands.schedule
-        assert ending is not None
-        return Recording(
-            schedule,
-            self.random_seed,
-            ending.kind,
-            ending.signature,
-            ending.message,
-            ending.loop_from,
-        )
+        return Recording.of(self.strands.schedule, self.random_seed, self.ending)
 
     def end(self, ending: Ending) -> None:
         """Ends the run after this step. The first ending counts."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, Schedule
@@ -64,9 +65,7 @@ class Strands:
     def busy(self) -> bool:
         if self.pinned is not None:
             return self.pinned.ready or any(map(self.can_step, self._others))
-        return any(strand.ready for strand in self.tasks.values()) or any(
-            strand.ready for strand in self._others
-        )
+        return any(strand.ready for strand in chain(self.tasks.values(), self._others))
 
     def faults(self) -> list[Strand]:
         """The faults that could strike now."""

@@ -139,9 +139,7 @@ def _blocked_at(run: Run) -> Iterator[Frames]:
     parked = run.threads.parked if run.threads else {}
     yield from (it.frames() for it in parked.values())
     if run.strands.pinned is None:
-        yield from (
-            run.loop.frames_of(task) for task in run.strands.tasks if run.loop.is_a_leaf(task)
-        )
+        yield from map(run.loop.frames_of, filter(run.loop.is_a_leaf, run.strands.tasks))
 
 
 def drive_through(run: Run, scheduler: Scheduler, until_step: int) -> None:

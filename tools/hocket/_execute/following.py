@@ -21,11 +21,13 @@ class Follower(Scheduler):
     findings = ("diverged",)
 
     def __init__(
-        self, schedule: Schedule, lanes: Mapping[str, Lane], then: Scheduler | None = None
+        self,
+        schedule: Schedule,
+        lanes: Mapping[str, Lane],
+        then: Scheduler | None = None,
+        deviates: bool = True,
     ) -> None:
-        self._schedule = schedule
-        self._lanes = lanes
-        self._then = then
+        self._schedule, self._lanes, self._then, self._deviates = schedule, lanes, then, deviates
         self.diverged: Diverged | None = None
 
     @property
@@ -61,7 +63,7 @@ class Follower(Scheduler):
 
     def deviate(self, opportunity: Opportunity) -> int:
         if self._next is None and self._then is not None:
-            return self._then.deviate(opportunity)
+            return self._then.deviate(opportunity) if self._deviates else 0
         return self.choose(opportunity.options)
 
     def overtime(self) -> Scheduler | None:

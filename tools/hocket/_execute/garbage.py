@@ -6,7 +6,7 @@ program with a few large values would keep a copy of them from each of many runs
 
 import gc
 
-from hocket._data.clock import cpu_seconds
+from hocket._data.clock import real_seconds
 from hocket._engine import resident_pages
 
 _SECONDS_OF_A_LARGE_RUN = 0.01
@@ -18,14 +18,14 @@ _LEAST_GROWTH = 250  # In pages.
 
 class Collector:
     def __init__(self) -> None:
-        self._last_run = cpu_seconds()
+        self._last_run = real_seconds()
         self._due = self._last_run + _SECONDS_BEFORE_THE_FIRST
         self._interval = 0.0
         self._collections = self._pages = 0
         self._large_runs = 0  # Since the last collection.
 
     def before_run(self) -> None:
-        now = cpu_seconds()
+        now = real_seconds()
         self._large_runs += now - self._last_run > _SECONDS_OF_A_LARGE_RUN
         if self._large_runs >= _FEWEST_LARGE_RUNS and now >= self._due and gc.isenabled():
             self._large_runs = 0
@@ -38,12 +38,12 @@ class Collector:
             self._collections += 1
             if self._collections.bit_count() == 1:  # Again and again, as the heap may grow.
                 self._interval = _seconds_to_collect() / _SHARE_OF_TIME
-            now = cpu_seconds()
+            now = real_seconds()
             self._due = now + self._interval
         self._last_run = now
 
 
 def _seconds_to_collect() -> float:
-    began = cpu_seconds()
+    began = real_seconds()
     gc.collect()
-    return cpu_seconds() - began
+    return real_seconds() - began

@@ -21,6 +21,7 @@ from hocket._engine import (
     Run,
     Scheduler,
     drive,
+    intercept,
     take_control,
 )
 from hocket._execute.garbage import Collector
@@ -77,6 +78,10 @@ class Harness:
     @property
     def roots(self) -> list[object]:
         return [self.target.program, *self.target.roots.values()]
+
+    def intercepting(self, really: bool = True) -> Patches:
+        """Until they are closed, an observer is told of all that the loop has a rule for."""
+        return intercept(self.loop.operations, self.loop.rules if really else ())
 
     def run(self, scheduler: Scheduler, random_seed: int, steps: int) -> Run:
         """Makes a run of at most so many steps."""

@@ -15,22 +15,18 @@ class Resumed(Harness):
 
     prefix: Schedule = attrs.field(factory=list)
     random_seed: int = 0
+    deviates: bool = True
     follower: Follower = attrs.field(init=False)
 
     @classmethod
-    def after(cls, harness: Harness, prefix: Schedule, random_seed: int) -> "Resumed":
-        shared = harness.control, harness.target, harness.settings, harness.leftovers
+    def after(cls, harness: Harness, prefix: Schedule, seed: int) -> "Resumed":
+        shared = harness.control, harness.target, harness.settings, harness.leftovers, harness.forks
         return cls(
-            *shared,
-            forks=harness.forks,
-            focused=harness.focused,
-            collector=harness.collector,
-            prefix=prefix,
-            random_seed=random_seed,
+            *shared, harness.focused, collector=harness.collector, prefix=prefix, random_seed=seed
         )
 
     def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
-        self.follower = Follower(self.prefix, {}, chooser)
+        self.follower = Follower(self.prefix, {}, chooser, self.deviates)
         run = super().begin(self.follower, self.random_seed, observer)
         chooser.start(run.strands)
         return run

@@ -1,6 +1,5 @@
 """Turns what the user named into a program with its flaw and parameters applied."""
 
-import inspect
 import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -116,8 +115,6 @@ def _reference_to(found: object) -> str | None:
 def _checked_parameters(
     name: str, program: Callable[..., object], given: Mapping[str, Parameter]
 ) -> dict[str, Parameter]:
-    if not given and _plainly_needs_nothing(program):
-        return {}
     try:
         signature(program).bind()
     except TypeError as error:
@@ -129,14 +126,6 @@ def _checked_parameters(
         if key not in known:
             raise Refused(f"{name}: {unknown('parameter', key, known)}")
     return {key: converted(key, value, type(known[key])) for key, value in given.items()}
-
-
-def _plainly_needs_nothing(program: object) -> bool:
-    """Reading a signature takes a tenth of the time in which an easy failure is found."""
-    if not inspect.isfunction(program) or vars(program):
-        return False
-    code = program.__code__
-    return code.co_argcount == len(program.__defaults__ or ()) and not code.co_kwonlyargcount
 
 
 def converted(key: str, value: Parameter, kind: type[Parameter]) -> Parameter:

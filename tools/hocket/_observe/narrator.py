@@ -50,11 +50,11 @@ class Narrator(Traffic):
     def __init__(self, roots: Sequence[object] = (), steps: int = 0) -> None:
         """Given the program's `roots`, and about how many `steps` it takes, tells variables too."""
         super().__init__()
-        self._accesses = AccessRecorder(roots, steps, self._place) if roots else None
         self.primitives = Primitives()
         self._lanes: dict[str, Lane] = {}
         self._names: Counter[str] = Counter()
         self._places: dict[Line, int] = {}
+        self._accesses = AccessRecorder(roots, steps, self._places) if roots else None
         self._head: list[Step] = []
         self._tail: deque[Step] = deque(maxlen=KEPT_STEPS)
         self._step = Step(0, MAIN)
@@ -126,10 +126,10 @@ class Narrator(Traffic):
             return (TRIOS_THREAD, [blocking[0].path]) if blocking and strand.task else ("", [])
         what, tasks = self._probes.wait_of(strand.task)
         if what == A_THREAD and threads is not None:
-            return what, [job.path for job in threads.live if parent_path(job.path) == strand.path][
-                -1:
-            ]
-        return what, self._paths(tasks)
+            jobs = [job.path for job in threads.live if parent_path(job.path) == strand.path]
+            return what, jobs[-1:]
+        strands = self.run.strands.tasks
+        return what, sorted({strands[task].path for task in tasks if task in strands})
 
     def synchronised(self, kind: EventKind, primitive: object) -> None:
         if event := self.primitives.use_of(kind, primitive):
@@ -169,9 +169,8 @@ class Narrator(Traffic):
             name = f"{name} #{self._names[name]}"
         self._lanes[strand.path] = Lane(name, strand.kind, strand.function, self.host_of(strand))
         if strand.task is not None:
-            self._last_place[strand.path] = self._place(
-                user_line(self.run.loop.frames_of(strand.task))
-            )
+            line = user_line(self.run.loop.frames_of(strand.task))
+            self._last_place[strand.path] = self._place(line)
 
     def _plain_name(self, strand: Strand) -> str:
         if strand.path == MAIN:
@@ -184,10 +183,6 @@ class Narrator(Traffic):
 
     def _place(self, line: Line | None) -> int | None:
         return None if line is None else self._places.setdefault(line, len(self._places))
-
-    def _paths(self, tasks: list[object]) -> list[str]:
-        strands = self.run.strands.tasks
-        return sorted({strands[task].path for task in tasks if task in strands})
 
     def report(self, event: Event) -> None:
         if len(self._step.events) < _MOST_EVENTS_PER_STEP:
@@ -247,24 +242,16 @@ class Narrator(Traffic):
             )
 
     def _end(self) -> End:
-        ending = self.run.ending
-        assert ending is not None
+        end = self.run.ending
+        assert end is not None
         step, place = self.run.steps, self._step.place
-        if ending.error is not None:
-            cause = first_cause(ending.error)
+        if end.error is not None:
+            cause = first_cause(end.error)
             step = self._raised_in.get(_identity(cause), step)
             place = self._place(raising_line(cause))
-        elif ending.line is not None:
-            place = self._place(ending.line)
-        return End(
-            ending.kind,
-            ending.message,
-            ending.name,
-            ending.signature,
-            step,
-            place,
-            ending.loop_from,
-        )
+        elif end.line is not None:
+            place = self._place(end.line)
+        return End(end.kind, end.message, end.name, end.signature, step, place, end.loop_from)
 
     def _waits(self) -> list[Wait]:
         run, waits = self.run, []

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from itertools import tee
 from types import FrameType, MemberDescriptorType
 
+from hocket._cpython.frames import variables_in
 from hocket._data.story import Event, EventKind, Line
 from hocket._engine import Frames, Parked, Strand, current_frames, user_frame, user_line, whose
+from hocket._world.locks import BUILT_ON_LOCKS
 
 _HELD = ("lock `", "semaphore `", "limiter `", "condition `")
-_BUILT_ON_LOCKS = ("threading", "queue", "concurrent.futures._base")
 _SETTING = {("acquire", method) for method in ("set", "set_result", "set_exception")}
 _MOST_SCANNED = 200
 
@@ -67,7 +68,7 @@ def _as_used(frames: Frames, primitive: object) -> tuple[object, str]:
         module, code = frame.f_globals.get("__name__", ""), frame.f_code
         if whose(frame.f_globals).owner == "hocket":
             continue
-        if module not in _BUILT_ON_LOCKS or code.co_name in ("run", "_worker"):
+        if module not in BUILT_ON_LOCKS or code.co_name in ("run", "_worker"):
             break
         if code.co_varnames[:1] == ("self",):
             primitive, method = frame.f_locals["self"], code.co_name
@@ -88,11 +89,8 @@ def _name_in(
 
 
 def _variable_holding(frame: FrameType, wanted: object) -> str | None:
-    local = frame.f_locals
     code, known = frame.f_code, frame.f_globals
-    variables = {name: known[name] for name in code.co_names if name in known} | dict(local)
-    if type(local) is dict and local is not frame.f_globals:
-        local.clear()  # Before Python 3.13 this is a copy, which would keep its values alive.
+    variables = {name: known[name] for name in code.co_names if name in known} | variables_in(frame)
     used = (*code.co_varnames, *code.co_freevars, *code.co_cellvars)
     names = [name for name in (*used, *frame.f_code.co_names) if name in variables]
     for name in names:

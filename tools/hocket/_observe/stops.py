@@ -22,7 +22,6 @@ class Stops(Observer):
     findings: ClassVar[tuple[str, ...]] = ("stops",)
 
     def __init__(self) -> None:
-        super().__init__()
         self.stops: list[Stop] = []
 
     def run_begins(self, run: Run) -> None:

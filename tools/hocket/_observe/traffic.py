@@ -45,9 +45,6 @@ class Traffic(Stops):
     def _struck(self, text: str, kind: EventKind) -> None:
         self.report(Event(kind, describe(text, form=str), fault=True))
 
-    def _remark(self, text: str) -> None:
-        self.noted(text)
-
     handlers: Mapping[str, Handler] = {
         "begin receive": _reading,
         "transmit": _transmit,
@@ -55,7 +52,7 @@ class Traffic(Stops):
         "fault": partial(_struck, kind="fault"),
         "split": partial(_struck, kind="split"),
         "latency": partial(_struck, kind="latency"),
-        "remark": _remark,
+        "remark": lambda self, text: self.noted(text),
     }
 
 

@@ -10,7 +10,7 @@ from hocket._data.errors import Refused, Violation
 from hocket._data.text import describe
 from hocket._engine import Ending, Watch, active, current_frames, user_line
 from hocket._loops import event_loop
-from hocket._world.cancellation import CANCEL
+from hocket._world.faults import CANCEL
 
 T = TypeVar("T")
 

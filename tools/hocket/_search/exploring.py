@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
-import attrs
-
 from hocket._data.clock import real_seconds
 from hocket._data.text import count
 from hocket._engine import Run
@@ -113,16 +111,12 @@ class Exploration(Search):
 
     def _begin(self, sampler: Sampler) -> None:
         self._sample(sampler, _RUNS_BEFORE_THE_REPEAT)
-        if not (self.tally.failures or self.tally.cut_off or self._repeated_the_rehearsal()):
+        if not (self.tally.failures or self.tally.cut_off):
             check_rehearsal(self.harness)
-
-    def _repeated_the_rehearsal(self) -> bool:
-        first, last = self.harness.rehearsal, self.tally.passing()
-        return bool(first and last and attrs.evolve(last, random_seed=first.random_seed) == first)
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
-        from hocket._search.spreading import Spreader
+        from hocket._search.spreading import spread
         from hocket._search.workers import JobLost, Workers
 
         pool, tally = Workers(self.harness), self.tally
@@ -140,9 +134,8 @@ class Exploration(Search):
         with pool:
             try:
                 if not self._finished:
-                    spreader = Spreader(pool, sampler.profile, seconds_per_run)
                     numbers = range(tally.runs, self._runs)
-                    spreader.sample(numbers, tally, self.deadline, self.progress)
+                    spread(pool, sampler.profile, seconds_per_run, numbers, tally, self._is_late)
             except JobLost as lost:
                 covered = "" if tally.failures else f" {self.covered()}"
                 self.notes.append(f"Stopped after run {tally.runs:,}: {lost}.{covered}")
@@ -152,6 +145,10 @@ class Exploration(Search):
                 f"{count(pool.deaths, 'worker')} died; the lost runs were made again."
             )
         return "passed"
+
+    def _is_late(self) -> bool:
+        self.progress()
+        return real_seconds() >= self.deadline
 
     def _sample(self, sampler: Sampler, runs: int, until: Callable[[], bool] = bool) -> None:
         """Samples in this process until there are `runs` in all."""

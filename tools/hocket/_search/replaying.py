@@ -96,6 +96,7 @@ def _replay(
     details = attrs.evolve(saved, story=story, nearest=saved.nearest if same else None)
     failure = Failure(end.kind, end.name, end.message, 1, path, details, run.error, allowed)
     before = f"failed with {was.message}" if was.failed else "passed"
+    change = "" if same else f"When it was recorded, this schedule {before}. {_UNLESS_CHANGED}"
     return Result(
         target=saved.target,
         verdict="failed" if end.failed else "incomplete" if end.kind == "abandoned" else "passed",
@@ -107,13 +108,7 @@ def _replay(
         outcomes={end.message: 1} if end.kind == "returned" else {},
         sometimes={name: int(reached) for name, reached in run.sometimes.items()},
         failures=[failure] if end.failed else [],
-        message=(
-            "The trace stops before the program does."
-            if end.kind == "abandoned"
-            else ""
-            if same
-            else f"When it was recorded, this schedule {before}. {_UNLESS_CHANGED}"
-        ),
+        message="The trace stops before the program does." if end.kind == "abandoned" else change,
         assumes=[assumption.text for assumption in harness.control.assumes.values()],
         replayed=story,
         forked=bool(harness.forks),

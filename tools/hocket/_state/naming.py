@@ -55,10 +55,8 @@ class Names:
             self._kept.append((module, values))
             for name, it in zip(list(names), values, strict=True):
                 if id(it) not in by_id and type(it) not in SCALARS and type(it) is not tuple:
-                    if not issubclass(type(it), _NEVER_CHANGED):
-                        by_id[id(it)] = f"{prefix}:{name}"
-                    else:
-                        by_id[id(it)] = (f"{prefix}:{name}",)
+                    full = f"{prefix}:{name}"
+                    by_id[id(it)] = (full,) if issubclass(type(it), _NEVER_CHANGED) else full
 
     def _describe_lasting(self) -> bytes:
         objects = self._reach.objects

@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 
 from hocket._cpython.bytecode import names_in
 from hocket._engine import globals_of, whose
-from hocket._state import facets, namespaces, process
+from hocket._state import facets, process
 from hocket._state.classes import SCALARS, can_change
 from hocket._state.facets import Contents, Facet
+from hocket._state.namespaces import CLASS, FOREIGN_CLASS, FOREIGN_GLOBALS, GLOBALS
 from hocket._state.ownership import Owners, Ownership
 from hocket._state.shapes import shape_of
 
@@ -98,9 +99,8 @@ class Reach:
         while self._next or self._new_names:
             while self._next:
                 level, self._next = self._next, []
-                level = list(
-                    compress(level, map(not_, map(SCALARS.__contains__, map(type, level))))
-                )
+                are_scalars = map(SCALARS.__contains__, map(type, level))
+                level = list(compress(level, map(not_, are_scalars)))
                 new = dict(zip(map(id, level), level, strict=True))
                 for known in new.keys() & self.objects.keys():
                     del new[known]
@@ -139,9 +139,8 @@ class Reach:
     def _save(self, facet: Facet, objects: list[Any], of_library: bool = False) -> list[Contents]:
         saved = list(map(facet.read, objects))
         if not facet.constant:
-            self._batches.append(
-                Batch(facet, objects.copy(), saved, of_library or self._in_libraries)
-            )
+            of_library |= self._in_libraries
+            self._batches.append(Batch(facet, objects.copy(), saved, of_library))
         return saved
 
     def _owner_of(self, it: object) -> Ownership:
@@ -188,7 +187,7 @@ class Reach:
             return
         if id(names) not in self.objects:
             self.objects[id(names)] = names
-            self._save(namespaces.GLOBALS, [names], owner == "library")
+            self._save(GLOBALS, [names], owner == "library")
             self._enter(str(names.get("__name__")), dict(names), owner == "library")
             self._follow(names, {"__getattr__"}, owner == "library")
         if wholly:
@@ -202,7 +201,7 @@ class Reach:
         if owner == "machinery" and not is_mock:
             self._glance_at(kind)
             return
-        self._save(namespaces.CLASS, [kind], owner != "program")
+        self._save(CLASS, [kind], owner != "program")
         names = dict(vars(kind))
         self._next += (type(kind), *kind.__bases__)
         # Such as the validator that a library has compiled for it.
@@ -217,17 +216,11 @@ class Reach:
     def _glance_at(self, it: Any) -> None:
         """Watches which values a class or module of the machinery has, and not what they hold."""
         is_class = isinstance(it, type)
-        if (
-            id(it) in self._glanced_at
-            or whose(globals_of(it.__module__) if is_class else it).is_tool
-        ):
+        names = globals_of(it.__module__) if is_class else it
+        if id(it) in self._glanced_at or whose(names).is_tool:
             return
         self._glanced_at.add(id(it))
-        self._save(
-            namespaces.FOREIGN_CLASS if is_class else namespaces.FOREIGN_GLOBALS,
-            [it],
-            of_library=True,
-        )
+        self._save(FOREIGN_CLASS if is_class else FOREIGN_GLOBALS, [it], of_library=True)
         if not is_class:
             self._machinery.append(it)
             self._glance_into(it, self.names)

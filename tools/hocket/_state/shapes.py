@@ -80,9 +80,7 @@ def _its_type(it: object, _: Notes) -> tuple[type]:
     return (type(it),)
 
 
-ONE_IN_A_RUN = Shape(
-    "outside", (), _its_type, True
-)  # What is in it counts among the run's holdings.
+ONE_IN_A_RUN = Shape("outside", (), _its_type, True)  # Its contents are among the run's holdings.
 _OF_AN_EXCEPTION = fields_of(BaseException, "args", "__cause__", "__context__")
 EXCEPTION = Shape("open", (_OF_AN_EXCEPTION,), contents.exception, True)
 _ALIAS = Shape("constant", (), lambda it, _: (type(it), *gc.get_referents(it)), True)

@@ -29,10 +29,8 @@ class Tripwire:
         self._others: list[Batch] = []
         for batch in batches:
             (self._wired if _holders(batch) else self._others).append(batch)
-        # Of a look, in the units of `cost_of`.
-        self.cost = sum(map(cost_of, self._wired)) // _TIMES_QUICKER + sum(
-            map(cost_of, self._others)
-        )
+        wired, others = (sum(map(cost_of, it)) for it in (self._wired, self._others))
+        self.cost = wired // _TIMES_QUICKER + others  # Of a look, in the units of `cost_of`.
         self._set()
 
     def changes(self) -> list[Saved]:

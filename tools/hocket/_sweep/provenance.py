@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 
 from hocket._data.text import describe
-from hocket._search.workers.parcel import installed_folders
+from hocket._engine import whose
 
 _MOST_SHOWN_OF_AN_ARGUMENT = 10_000
 
@@ -39,7 +39,7 @@ def fingerprint(*things: object) -> str:
     seen = set(unseen)
     while unseen:
         texts += _source_of(module := unseen.pop())
-        imported = {other for other in _imported_by(module) if _is_the_users(other)} - seen
+        imported = {it for it in _imported_by(module) if whose(vars(it)).owner == "program"} - seen
         seen |= imported
         unseen += imported
     return digest(sorted(texts))
@@ -57,17 +57,9 @@ def _module_of(thing: object) -> ModuleType | None:
 def _imported_by(module: ModuleType) -> Iterator[ModuleType]:
     for value in list(vars(module).values()):
         # A package gains its submodules as attributes whenever anyone imports them.
-        is_submodule = type(value) is ModuleType and value.__name__.startswith(
-            f"{module.__name__}."
-        )
-        if not is_submodule and (other := _module_of(value)):
+        is_below = type(value) is ModuleType and value.__name__.startswith(f"{module.__name__}.")
+        if not is_below and (other := _module_of(value)) and "__file__" in vars(other):
             yield other
-
-
-def _is_the_users(module: ModuleType) -> bool:
-    file = vars(module).get("__file__")
-    is_hocket = module.__name__.partition(".")[0] == "hocket"
-    return isinstance(file, str) and not is_hocket and not file.startswith(installed_folders())
 
 
 def _source_of(module: ModuleType) -> Iterator[str]:

@@ -16,6 +16,8 @@ class Unreadable(Exception):
 class Sheet:
     """A file's lines. Those that were read are kept as they are, whoever wrote them."""
 
+    _lines: list[Any]
+
     def __init__(self, text: str, targets: Collection[str]) -> None:
         """Drops a last line that was cut short while a row of one of `targets` was written."""
 
@@ -32,7 +34,8 @@ class Sheet:
 
     def sort_last(self, order: list[int]) -> None:
         """Rearranges the rows that were added last: `order` has their present positions."""
-        raise NotImplementedError
+        last = self._lines[-len(order) :]
+        self._lines[-len(order) :] = [last[position] for position in order]
 
     def text(self) -> str:
         raise NotImplementedError
@@ -66,10 +69,6 @@ class JsonLines(Sheet):
     def add(self, row: Row) -> str:
         self._lines.append(json.dumps({name: _as_json(value) for name, value in row.items()}))
         return f"{self._lines[-1]}\n"
-
-    def sort_last(self, order: list[int]) -> None:
-        last = self._lines[-len(order) :]
-        self._lines[-len(order) :] = [last[position] for position in order]
 
     def text(self) -> str:
         return "".join(f"{line}\n" for line in self._lines)

@@ -47,10 +47,7 @@ class Spreadsheet(Sheet):
         row: Row = {}
         for name in self._columns:
             text = self._field(self._lines[line - 1], name)
-            if is_number(name):
-                row[name] = self._number(name, text)
-            else:
-                row[name] = _unguarded(text)
+            row[name] = self._number(name, text) if is_number(name) else _unguarded(text)
         return row
 
     def add(self, row: Row) -> str | None:
@@ -64,10 +61,6 @@ class Spreadsheet(Sheet):
             fields[self._column_of(name) or 0] = self._written(value)
         self._lines.append(fields)
         return None if new else self._joined([fields])
-
-    def sort_last(self, order: list[int]) -> None:
-        last = self._lines[-len(order) :]
-        self._lines[-len(order) :] = [last[position] for position in order]
 
     def text(self) -> str:
         text = self._joined(self._lines)

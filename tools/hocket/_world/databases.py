@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from hocket._boundary import WRITES, Forbidden
+from hocket._boundary.rules import WRITES, Forbidden
 from hocket._data.clock import real_seconds
 from hocket._engine import Control, Function, Part, Patches, Run, RunState, active, leaves
 from hocket._world.files import check_change, checking
@@ -36,6 +36,7 @@ class _Held(NamedTuple):
 
 class Databases(Part):
     def __init__(self) -> None:
+        super().__init__()
         self.opened: dict[str, str] = {}  # What this run has in place of each real path.
         self.held: dict[str, list[_Held]] = {}
 

@@ -12,9 +12,11 @@ from functools import lru_cache
 from math import inf
 
 from hocket._data.text import describe
-from hocket._engine import Kinds, Opportunity, Run
+from hocket._engine import Kinds, Opportunity, Part, Run
 
 MOST_BUDGET = 1_000
+CANCEL = "cancel"  # A caller gives up, at any checkpoint of a `hocket.cancellable` block.
+PART = Part(CANCEL)
 
 _opportunity = lru_cache(maxsize=1_000)(Opportunity)  # Finding one is quicker than making it.
 

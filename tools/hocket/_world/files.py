@@ -14,17 +14,8 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-from hocket._boundary import (
-    CREATES,
-    REMOVES,
-    REPLACES,
-    UPDATES,
-    Boundary,
-    Effect,
-    Forbidden,
-    opening,
-    path_of,
-)
+from hocket._boundary import Boundary, Forbidden, path_of
+from hocket._boundary.rules import CREATES, REMOVES, REPLACES, UPDATES, Effect, opening
 from hocket._engine import (
     Function,
     Part,

@@ -15,10 +15,7 @@ from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_sw
 
 _SHARE_OF_RUNS = 16
 _ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.
-
-
-class Lines(Part):
-    fault = "lines"
+PART = Part("lines")
 
 
 class _Switcher:
@@ -57,9 +54,8 @@ def switch_between_lines(run: Run) -> None:
     if PART.fault in run.control.faults:
         run.assume("threads", "they do not switch between a library's lines, or all through a line")
     elif model.no_lines:
-        run.assume(
-            "threads", "they switch only where they synchronise, as one blocked another in C"
-        )
+        text = "they switch only where they synchronise, as one blocked another in C"
+        run.assume("threads", text)
         return
     else:
         text = "they switch where they synchronise; switches between plain lines are only sampled"
@@ -69,6 +65,3 @@ def switch_between_lines(run: Run) -> None:
     run.switches_lines = True
     run.tracer.add(_Switcher(run).on_call)
     run.tracer.follow(*frames_of_step(getframe()))
-
-
-PART = Lines()

@@ -24,13 +24,8 @@ _WITHIN_A_CONDITION = {
     getattr(threading.Condition, name).__code__
     for name in ("wait", "notify", "_is_owned", "_release_save", "_acquire_restore")
 }
-_BUILT_ON_LOCKS = (
-    "contextlib",
-    "threading",
-    "queue",
-    "concurrent.futures._base",
-    "concurrent.futures.thread",
-)
+BUILT_ON_LOCKS = ("threading", "queue", "concurrent.futures._base")
+_PASSED_OVER = (*BUILT_ON_LOCKS, "concurrent.futures.thread", "contextlib")
 
 
 class Locks(Part):
@@ -86,7 +81,7 @@ def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:
 
 def _is_harmless(caller: FrameType) -> bool:
     """Whether it is the standard library's own locking, such as that of a logger or an import."""
-    while caller.f_globals.get("__name__") in _BUILT_ON_LOCKS and caller.f_back:
+    while caller.f_globals.get("__name__") in _PASSED_OVER and caller.f_back:
         caller = caller.f_back
     origin = whose(caller.f_globals)
     return origin.owner == "python" or origin.atomic

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from queue import SimpleQueue
 from types import FunctionType, ModuleType
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from hocket._cpython.frames import innermost_frames
 from hocket._data.clock import real_time
@@ -67,9 +67,8 @@ class Outsiders:
             for found in islice(_reachable(it.held_by_users, _DEPTH_OF_DATA), _MOST_OBJECTS)
             if not (callable(found) or issubclass(type(found), _HARMLESS))
         }
-        return (
-            next((reached[id(it)] for it in state if id(it) in reached), None) if reached else None
-        )
+        found = (reached[id(it)] for it in state if id(it) in reached)
+        return next(found, None) if reached else None
 
     @cached_property
     def _reached(self) -> dict[int, tuple[object, threading.Thread]]:
@@ -90,17 +89,14 @@ def _held(frames: Frames) -> list[object]:
     return held
 
 
-def _reachable(level: list[object], depth: int = _MOST_DEPTH) -> Iterator[object]:
+def _reachable(level: list[Any], depth: int = _MOST_DEPTH) -> Iterator[object]:
     seen = set()
     for _ in range(depth):
-        below = []
+        below: list[Any] = []
         for value in level:
-            if id(value) not in seen and not issubclass(
-                type(value), (type, ModuleType, logging.Logger)
-            ):
+            kind = type(value)
+            if id(value) not in seen and not issubclass(kind, (type, ModuleType, logging.Logger)):
                 seen.add(id(value))
                 yield value
-                below += gc.get_referents(
-                    value.__closure__ if type(value) is FunctionType else value
-                )
+                below += gc.get_referents(value.__closure__ if kind is FunctionType else value)
         level = below

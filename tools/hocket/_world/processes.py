@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from hocket._boundary import Boundary, Forbidden, ask
 from hocket._engine import Function, Part, Patches, Run, active, uncontrolled
@@ -18,9 +18,8 @@ _FORKING = ("fork", "forkpty", "execv", "execve")
 
 
 class Processes(Part):
-    def __init__(self) -> None:
-        self.caller = 0  # The id that a run sees as its own, as the caller's objects know it.
-        self.started: set[int] = set()
+    caller = 0  # The id that a run sees as its own, as the caller's objects know it.
+    started: ClassVar[set[int]] = set()
 
     def install(self, patches: Patches) -> None:
         patches.wrap(subprocess.Popen, "_execute_child", _starting)

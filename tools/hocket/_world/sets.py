@@ -17,7 +17,7 @@ from hashlib import blake2b
 from itertools import repeat
 from operator import itemgetter
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 from hocket._cpython.bytecode import is_adding_in_place
 from hocket._cpython.frames import getframe
@@ -114,10 +114,8 @@ def _looks(element: object) -> tuple[str, ...]:
 
 class Sets(Part):
     order: _Order | None = None
-
-    def __init__(self) -> None:
-        # The ids of the run's objects that a collection has taken off the young list, oldest first.
-        self.survivors: dict[int, None] = {}
+    # The ids of the run's objects that a collection has taken off the young list, oldest first.
+    survivors: ClassVar[dict[int, None]] = {}
 
     def _keep_ages(self, phase: str, _: object) -> None:
         if (run := active.run) is not None and phase == "start":

@@ -144,10 +144,6 @@ def switching(original: Function) -> Function:
     return call
 
 
-def _always() -> bool:
-    return True
-
-
 def _numbering(first: int) -> Wrapper:
     """Default names are numbered from the start of the run."""
 
@@ -175,7 +171,7 @@ def _sleeping(original: Function) -> Function:
         elif seconds:
             wait_until(bool, seconds, "its sleep to end")
         else:
-            offer_switch(run, _always)
+            offer_switch(run, lambda: True)
 
     return sleep
 
@@ -237,7 +233,7 @@ def _polling(original: Function) -> Function:
         events.register(epoll, select.POLLIN)
         if timeout == 0:
             run.with_threads()
-            offer_switch(run, _always)
+            offer_switch(run, lambda: True)
         else:
             switch()
             endless = timeout is None or not 0 <= timeout < _LONGEST_WAIT

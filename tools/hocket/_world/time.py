@@ -26,8 +26,6 @@ _PRESENT: dict[str, tuple[int, Callable[[float], object]]] = {
 
 
 class Time(Part):
-    fault = "timers"
-
     def install(self, patches: Patches) -> None:
         for function, wrapper in _WRAPPERS:
             patches.redirect(function, wrapper)
@@ -139,4 +137,4 @@ _CLASS_METHODS: list[tuple[object, Function]] = [
     (_NATIVE.date.today, _today),
 ]
 
-PART = Time()
+PART = Time("timers")

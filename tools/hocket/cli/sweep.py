@@ -178,7 +178,6 @@ def _summarize(rows: list[Row]) -> None:
     if len(groups) > _MOST_LINES:
         typer.echo(f" and {len(groups) - _MOST_LINES:,} more")
     problems = (row for row in rows if row["verdict"] in ("refused", "incomplete"))
-    for (verdict, message), group in list(grouped(problems, ["verdict", "message"]).items())[
-        :_MOST_PROBLEMS
-    ]:
+    kinds = list(grouped(problems, ["verdict", "message"]).items())
+    for (verdict, message), group in kinds[:_MOST_PROBLEMS]:
         typer.echo(f"{count(len(group), 'cell')} {verdict}: {describe(message, 600, str)}")

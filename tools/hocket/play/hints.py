@@ -7,7 +7,6 @@ import attrs
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording, Schedule, parent_path, steps_in
 from hocket._data.text import count
-from hocket._engine import Observer, Opportunity, Run, Scheduler, Strands
 from hocket._execute.resuming import Resumed
 from hocket._execute.sampler import Sampler
 from hocket._explain.race import explain, find_race
@@ -71,7 +70,8 @@ class Hinter:
             return None
         if self._win is not None and _begins(self._win.schedule, position.schedule):
             return self._win
-        harness = _Playable.after(self._game.harness, position.schedule, self._game.random_seed)
+        harness = Resumed.after(self._game.harness, position.schedule, self._game.random_seed)
+        harness.deviates = False  # A player is not offered splits or planned faults.
         sampler, deadline = Sampler(harness), real_seconds() + seconds
         for number in range(_RUNS):
             if real_seconds() >= deadline:
@@ -134,30 +134,6 @@ class Hinter:
         except IllegalMove:
             return 0
         return len(position.schedule) if _begins(win, position.schedule) else 0
-
-
-class _Playable(Resumed):
-    """Makes only the runs that a player could, who is not offered splits or planned faults."""
-
-    def begin(self, chooser: Scheduler, random_seed: int, observer: Observer | None = None) -> Run:
-        return super().begin(_Undeviating(chooser), random_seed, observer)
-
-
-class _Undeviating(Scheduler):
-    def __init__(self, chooser: Scheduler) -> None:
-        self._chooser = chooser
-
-    def start(self, strands: Strands) -> None:
-        self._chooser.start(strands)
-
-    def choose(self, options: int) -> int:
-        return self._chooser.choose(options)
-
-    def deviate(self, opportunity: Opportunity) -> int:
-        return 0
-
-    def overtime(self) -> Scheduler | None:
-        return self._chooser.overtime()
 
 
 def _undo(moves: int, reason: str) -> Hint:

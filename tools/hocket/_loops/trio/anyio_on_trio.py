@@ -11,6 +11,7 @@ from typing import Any
 
 from trio.lowlevel import Task
 
+from hocket._cpython.frames import variables_in
 from hocket._engine import whose
 
 SEND_STREAM, RECEIVE_STREAM = "MemoryObjectSendStream", "MemoryObjectReceiveStream"
@@ -43,19 +44,16 @@ def method_called(frames: Iterable[tuple[FrameType, int]]) -> tuple[Any, str] | 
     found = None
     for frame, _ in frames:
         if is_anyios(frame):
-            if frame.f_code.co_varnames[:1] == ("self",) and (it := own_object(frame)) is not None:
+            is_method = frame.f_code.co_varnames[:1] == ("self",)
+            if is_method and (it := variables_in(frame).get("self")) is not None:
                 found = it, frame.f_code.co_name
         elif not whose(frame.f_globals).runs_tasks:
             break
     return found
 
 
-def own_object(frame: FrameType) -> Any:
-    names = frame.f_locals
-    found = names.get("self")
-    if type(names) is dict:
-        names.clear()  # Before Python 3.13 this is a copy, which would keep its values alive.
-    return found
+def wrapped_in(frame: FrameType) -> Any:
+    return wrapped_by(variables_in(frame).get("self"))
 
 
 def wrapped_by(primitive: object) -> Any:

@@ -69,6 +69,7 @@ class _Callbacks:
 
 
 Callbacks = _Callbacks  # Traces name the serving task after the class.
+_SERVING = _Callbacks._serve.__qualname__
 
 
 class CallOrder:
@@ -85,20 +86,16 @@ class CallOrder:
 
     def after_step(self, strand: Strand, rounds: int) -> None:
         run, woken = self._run, self._run.strands.woken
-        serving = strand.function == _Callbacks._serve.__qualname__
+        serving = strand.function == _SERVING
         if not (self._waiting or serving):
             return
         tasks = run.strands.tasks
         self._waiting = [w for w in self._waiting if w[1].steps == w[2] and w[1].task in tasks]
-        if serving or (
-            strand.kind == "thread" and not strand.threaded
-        ):  # A job's result is a call.
+        is_a_result = strand.kind == "thread" and not strand.threaded  # A job's, which is a call.
+        if serving or is_a_result:
             number = rounds + (0 if serving else 0.5)
             for other in [it for it in woken if it.task is not None and it is not strand]:
-                if (
-                    other.function != _Callbacks._serve.__qualname__
-                    and other is not run.strands.pinned
-                ):
+                if other.function != _SERVING and other is not run.strands.pinned:
                     other.ready = False
                     woken.remove(other)
                     self._held.append((number, other))

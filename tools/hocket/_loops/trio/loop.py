@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from traceback import walk_tb
 from types import CoroutineType
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import sniffio
 import trio._channel
@@ -20,7 +20,6 @@ from trio.lowlevel import Task
 from hocket._data.errors import Refused
 from hocket._data.schedule import CLOCK
 from hocket._engine import (
-    Frames,
     Loop,
     Observer,
     Patches,
@@ -31,18 +30,26 @@ from hocket._engine import (
     leaves,
     whose,
 )
-from hocket._loops.trio import clock, jobs, ordering, outside, sockets, stepping, teardown, traps
+from hocket._loops.trio import (
+    clock,
+    jobs,
+    ordering,
+    outside,
+    sockets,
+    stand_ins,
+    stepping,
+    teardown,
+)
 from hocket._loops.trio.callbacks import CallOrder
 from hocket._loops.trio.dropping import drop_tasks
 from hocket._loops.trio.operations import OPERATIONS
+from hocket._loops.trio.outside import outside_trio
 from hocket._loops.trio.probes import TrioProbes
 from hocket._loops.trio.rules import RULES, STATE_RULES
 from hocket._loops.trio.runner import ControlledRunner
 from hocket._loops.trio.shapes import message_for
 from hocket._loops.trio.waiting import awaiting
 from hocket._observe.narrator import Narrator
-
-T = TypeVar("T")
 
 
 class TrioLoop(Loop):
@@ -53,6 +60,9 @@ class TrioLoop(Loop):
     operations = OPERATIONS
     rules = RULES
     state_rules = STATE_RULES
+    is_running = staticmethod(trio.lowlevel.in_trio_run)
+    frames_of = staticmethod(awaiting)
+    outside = staticmethod(outside_trio)
     _call_order: CallOrder | None = None
     _idleness: Strand | None = None
     _outer: tuple[str | None, Any] | None = None
@@ -79,17 +89,11 @@ class TrioLoop(Loop):
     @staticmethod
     def install(patches: Patches) -> None:
         patches.replace(NoPublicConstructor, "_create", type.__call__)  # It only passes on to this.
-        patches.replace(trio._channel, "Value", traps.Handed)
+        patches.replace(trio._channel, "Value", stand_ins.Handed)
         for channel in (trio.MemorySendChannel, trio.MemoryReceiveChannel):
-            patches.replace(channel, "__class_getitem__", classmethod(traps.subscript))
-        patches.replace(trio._core._run, "cancel_shielded_checkpoint", traps.pause)
-        patches.replace(trio._core._run, "wait_task_rescheduled", traps.suspend)
+            patches.replace(channel, "__class_getitem__", classmethod(stand_ins.subscript))
         for module in (clock, jobs, ordering, outside, sockets):
             module.install(patches)
-
-    @staticmethod
-    def is_running() -> bool:
-        return trio.lowlevel.in_trio_run()
 
     @staticmethod
     def cancel_plain_run() -> bool:
@@ -169,9 +173,6 @@ class TrioLoop(Loop):
     def name_of(self, task: Task) -> str:
         return task.name
 
-    def frames_of(self, task: Task) -> Frames:
-        return awaiting(task)
-
     def is_stepping(self, task: Any) -> bool:
         return bool(task.coro.cr_running)
 
@@ -208,9 +209,6 @@ class TrioLoop(Loop):
     def probes(self, narrator: Observer) -> TrioProbes:
         assert isinstance(narrator, Narrator)
         return TrioProbes(narrator)
-
-    def outside(self, function: Callable[[], T]) -> T:
-        return outside.outside_trio(function)
 
     def begin_test(self, name: str, arguments: Sequence[object]) -> None:
         trio.lowlevel.current_task().name = name

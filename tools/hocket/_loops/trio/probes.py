@@ -152,8 +152,7 @@ class TrioProbes:
         """With `fast_acquire`, AnyIO waits in the lot of Trio's lock, without asking the lock."""
         if not anyio_on_trio.is_anyios(caller := _caller()):
             return None
-        lock = anyio_on_trio.wrapped_by(anyio_on_trio.own_object(caller))
-        return partial(self._acted, "acquire", lock)
+        return partial(self._acted, "acquire", anyio_on_trio.wrapped_in(caller))
 
     def _act(self, primitive: object, *_: object, kind: EventKind, **__: object) -> Done:
         return partial(self._acted, kind, primitive)

@@ -167,6 +167,7 @@ def _inspects(step: Footprints, state: object) -> None:
     step.run.control.looked_at.add(f"{INSPECTED}{step.name(state)}")
 
 
+# Those above count a channel's messages from the start of a run. These need only its state.
 STATE_RULES: dict[str, Handler] = {
     "send": _rule("send"),
     "send or block": _rule("send", waits=True),

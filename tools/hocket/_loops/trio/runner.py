@@ -19,7 +19,7 @@ from hocket._loops.trio.callbacks import Callbacks
 from hocket._loops.trio.clock import Clock
 from hocket._loops.trio.generators import Generators
 from hocket._loops.trio.sockets import IOManager
-from hocket._loops.trio.traps import RESUME, blank
+from hocket._loops.trio.stand_ins import RESUME
 
 
 async def _root() -> None:
@@ -30,7 +30,6 @@ _IO_BACKEND = {"linux": "epoll", "win32": "windows"}.get(sys.platform, "kqueue")
 _SLEEP = trio.sleep.__code__
 _ROOT: Any = _root()
 _ROOT.close()
-_fill_task: Any = Task.__init__
 
 
 class _Tasks(dict[Task, Strand]):
@@ -80,8 +79,7 @@ class ControlledRunner(Runner):
         self.tasks = run.strands.tasks = _Tasks()
         self.instruments = instruments = _Instruments(())
         self.tasks.strands, instruments.run = run.strands, run
-        self.init_task = blank(Task)
-        _fill_task(self.init_task, None, _ROOT, self, "<init>", self.system_context, True)
+        self.init_task = Task._create(None, _ROOT, self, "<init>", self.system_context, True)
 
     def open_root_nursery(self) -> trio.Nursery:
         assert self.init_task is not None

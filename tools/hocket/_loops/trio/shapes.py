@@ -15,7 +15,7 @@ from hocket._loops.trio.clock import Clock
 from hocket._loops.trio.generators import Generators
 from hocket._loops.trio.operations import NAMED_ON_CREATION
 from hocket._loops.trio.runner import ControlledRunner
-from hocket._loops.trio.traps import RESUME, Handed
+from hocket._loops.trio.stand_ins import RESUME, Handed
 from hocket._state import contents
 from hocket._state.classes import slots_of
 from hocket._state.contents import ADDRESS, CHECKPOINT_COUNTS, PEAK_BUFFERS, Notes, Reader

@@ -7,10 +7,9 @@ from typing import Any, NoReturn
 
 import outcome
 import trio
-from trio.lowlevel import Abort, checkpoint, checkpoint_if_cancelled
+from trio.lowlevel import Abort, cancel_shielded_checkpoint, checkpoint, checkpoint_if_cancelled
 
 from hocket._engine import Function, Patches, Run, active
-from hocket._loops.trio.traps import pause, suspend
 from hocket._world.network import calls, descriptors
 from hocket._world.network.calls import Handle
 from hocket._world.network.endpoint import Endpoint, Packet
@@ -46,10 +45,8 @@ def _start_process(*args: Any, **kwargs: Any) -> Any:
 
 def _wrapping(original: Function) -> Function:
     def wrap_socket(wrapper: object, sock: socket.socket) -> None:
-        run = active.run
-        real = run and id(sock) not in handles and type(sock) is socket.socket
-        if run is not None and real:
-            run.refuse(REAL_SOCKET)
+        if active.run is not None and id(sock) not in handles and type(sock) is socket.socket:
+            active.run.refuse(REAL_SOCKET)
         original(wrapper, sock)
 
     return wrap_socket
@@ -100,10 +97,10 @@ async def _receive(handle: Handle, attempt: Function, finish: Function, size: in
                 endpoint.tell("begin receive")
             result = attempt(endpoint, size)
         except OSError:
-            await pause()
+            await cancel_shielded_checkpoint()
             raise
         if result is not None:
-            await pause()
+            await cancel_shielded_checkpoint()
         while result is None:
             await wait_on(endpoint, handle.descriptor, False)
             if (result := attempt(handle.endpoint, size)) is None:
@@ -155,7 +152,7 @@ async def wait_on(endpoint: Endpoint, descriptor: int, writing: bool) -> None:
     endpoint.waiters[key] = wake
     if endpoint.is_ready(writing):
         endpoint.stir()
-    await suspend(abort)
+    await trio.lowlevel.wait_task_rescheduled(abort)
     # Trio may have polled before the news came, and then the cancellation was first.
     late = endpoint.instant and task._cancel_status.effectively_cancelled
     if late and endpoint.run.choose(("the socket", "the cancellation"), "what ends the wait"):
@@ -196,7 +193,7 @@ class IOManager:
                 raise ValueError("file descriptor cannot be a negative integer (-1)")
             endpoint = descriptors.endpoint_of(existing(), descriptor)
         except OSError:
-            await pause()
+            await cancel_shielded_checkpoint()
             raise
         endpoint.tell("wait on socket", writing)
         await wait_on(endpoint, descriptor, writing)

@@ -29,7 +29,7 @@ from hocket._engine import (
     unmet_watch,
 )
 from hocket._loops.trio.runner import ControlledRunner
-from hocket._loops.trio.traps import RESUME
+from hocket._loops.trio.stand_ins import RESUME
 
 __steps_begin_here__ = True
 ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio too)"

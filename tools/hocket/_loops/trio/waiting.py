@@ -51,7 +51,8 @@ class Waiting:
     def describe(self, task: Task) -> tuple[str, list[Task]]:
         frames = awaiting(task)
         if (called := anyio_on_trio.method_called(frames)) and anyio_on_trio.noun_of(called[0]):
-            return self._describe(frames, called[0], _beneath_anyio(frames))
+            innermost = next(frame for frame, _ in frames if anyio_on_trio.is_anyios(frame))
+            return self._describe(frames, called[0], anyio_on_trio.wrapped_in(innermost))
         for frame, _ in _trio_frames(frames):
             awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
             if frame.f_code is wait_on.__code__:
@@ -87,11 +88,6 @@ class Waiting:
 def awaiting(task: Task) -> Frames:
     """The frames of a suspended task, inside out."""
     return list(task.iter_await_frames())[::-1]
-
-
-def _beneath_anyio(frames: Frames) -> object:
-    innermost = next(frame for frame, _ in frames if anyio_on_trio.is_anyios(frame))
-    return anyio_on_trio.wrapped_by(anyio_on_trio.own_object(innermost))
 
 
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:

@@ -47,8 +47,8 @@ class Mention(NamedTuple):
 
 
 class AccessLog:
-    def __init__(self, place_of: Callable[[Line], int | None], depth: int) -> None:
-        self._place_of = place_of
+    def __init__(self, places: dict[Line, int], depth: int) -> None:
+        self._places = places  # It numbers each line that is new.
         self.glance = partial(glance, depth=depth)
         self._numbers = count(1)
         self._holders: dict[int, _Holder] = {}
@@ -84,9 +84,8 @@ class AccessLog:
         size, contents = base.__len__(container), None
         if size <= _MOST_COMPARED:
             with uncontrolled():
-                contents = (
-                    shape_of(shape_of(type(container)).base or base).facets[0].read(container)
-                )
+                facet = shape_of(shape_of(type(container)).base or base).facets[0]
+                contents = facet.read(container)
         self._seen[id(container)] = _Seen(size, contents, self.glance(container))
 
     def compare(self, container: Any, mention: Mention, is_read: bool) -> None:
@@ -140,7 +139,8 @@ class AccessLog:
             return None
         key = number or mention.text, part, mention.line, before is None
         if (access := self._entries.get(key)) is None:
-            place, position = self._place_of(mention.line), len(self.step.events)
+            place = self._places.setdefault(mention.line, len(self._places))
+            position = len(self.step.events)
             access = self._entries[key] = Access(
                 mention.text, value, before, place, number, part, position, mention.of_library
             )
@@ -185,7 +185,7 @@ def _changes(base: Any, before: _Seen, after: _Seen) -> list[tuple[str, str, str
         sizes = f"{before.size:,} items", f"{after.size:,} items"
         return [("", *sizes)] if before.size != after.size else []
     if base is set:
-        return _changes_of_set(old, new, before.text, after.text)
+        return [] if set(map(id, old)) == set(map(id, new)) else [("", before.text, after.text)]
     if len(old) == len(new) and all(map(is_, old, new)):
         return []
     if base is dict and all(map(is_plain_key, (*old[: before.size], *new[: after.size]))):
@@ -200,9 +200,3 @@ def _changes(base: Any, before: _Seen, after: _Seen) -> list[tuple[str, str, str
         return [("", before.text, after.text)]
     old_end, new_end = (glance_at_items(base, items[same - 1 :], "…, ") for items in (old, new))
     return [("", old_end, new_end)]
-
-
-def _changes_of_set(
-    old: Contents, new: Contents, before: str, after: str
-) -> list[tuple[str, str, str]]:
-    return [] if set(map(id, old)) == set(map(id, new)) else [("", before, after)]

@@ -3,7 +3,7 @@
 import ast
 import linecache
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType
@@ -30,11 +30,7 @@ _SETS = "hocket._world.sets"  # It stands between `list` and a generator of the 
 
 class AccessRecorder:
     def __init__(
-        self,
-        roots: Iterable[object],
-        steps: int,
-        place_of: Callable[[Line], int | None],
-        depth: int = 2,
+        self, roots: Iterable[object], steps: int, places: dict[Line, int], depth: int = 2
     ) -> None:
         """`steps` is about as many as the run will take. Values are told to this `depth`."""
         self._owners = Owners(roots)
@@ -43,7 +39,7 @@ class AccessRecorder:
         followed = max(1, min(steps, LAST_STEPS))
         self._most_accesses = max(_LEAST_ACCESSES, min(_ACCESSES // followed, _MOST_ACCESSES))
         self._most_events = min(_EVENTS // followed, _MOST_EVENTS)
-        self.log = AccessLog(place_of, depth)
+        self.log = AccessLog(places, depth)
         self._on = self._was_on = self._cut_short = False
         # What is left of this step's budget. The program and its libraries each have accesses.
         self._events = self._most_events

@@ -1,9 +1,7 @@
 """What `prove` and its workers need of a proof algorithm."""
 
-from contextlib import AbstractContextManager
 from typing import Protocol, Self, TypeVar
 
-from hocket._engine import Loop
 from hocket._execute.harness import Harness
 from hocket._search.proof.coverage import Coverage
 
@@ -36,8 +34,9 @@ class Algorithm(Protocol):
     def must_look(self) -> bool:
         """Whether the next `run_next` must be made on the whole, and not on a piece."""
 
-    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
-        """Must be entered around `run_next`."""
+    @property
+    def reduces(self) -> bool:
+        """Whether `run_next` needs `Harness.intercepting`."""
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None: ...
 
@@ -55,6 +54,6 @@ class Stateless:
 
     __slots__ = ()
     least_seconds = 0.0
-    must_look = False
+    must_look = reduces = False
 
     def lighten(self) -> None: ...

@@ -9,7 +9,6 @@ import json
 import os
 import pickle
 import sys
-import sysconfig
 from contextlib import suppress
 from math import inf
 from pathlib import Path
@@ -21,7 +20,7 @@ from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.text import describe, printable
 from hocket._data.trace import file_stem, write_whole
-from hocket._engine import versions
+from hocket._engine import versions, whose
 from hocket._execute.harness import Harness
 from hocket._search.proof.course import Course
 
@@ -56,8 +55,8 @@ def save(harness: Harness, path: Path, checkpoint: Checkpoint) -> int:
     tally.passing()
     modules = [it for it in list(sys.modules.values()) if type(it) is ModuleType]
     loaded = [file for it in modules if isinstance(file := vars(it).get("__file__"), str)]
-    standard, unchanged_since = sysconfig.get_path("stdlib"), harness.settings.model.wall_clock
-    files = {file for file in loaded if "site-packages" in file or not file.startswith(standard)}
+    unchanged_since = harness.settings.model.wall_clock
+    files = {file for file in loaded if whose({"__file__": file}).owner != "python"}
     files |= harness.control.files_read | harness.control.databases_read
     header = {
         "version": VERSION,

@@ -78,9 +78,6 @@ class Contention:
         return found
 
 
-# The rules of DPOR count a channel's messages from the start of a run. These need only its state.
-
-
 class StateFootprints(Footprints):
     def __init__(
         self, rules: Mapping[str, Handler], on_step: Callable[[], None], details: set[str]
@@ -118,9 +115,8 @@ class StateFootprints(Footprints):
         call that made it, and by the task that it was presumably made for.
         """
         owner, named = strand, self.run.strands.named
-        for new in (
-            islice(named.values(), self._spawned, None) if len(named) > self._spawned else ()
-        ):
+        first = self._spawned
+        for new in islice(named.values(), first, None) if len(named) > first else ():
             if new.task is not None:
                 self._name_task(new, self.run.loop.name_of(new.task))
                 owner = new

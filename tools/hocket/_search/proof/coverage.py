@@ -7,6 +7,7 @@ import attrs
 
 from hocket._data.schedule import Recording
 from hocket._engine import Observer, Opportunity, Run, Scheduler
+from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._search.tally import Tally
 
@@ -16,9 +17,14 @@ _MOST_SPECIMENS = 200
 
 
 class ProofScheduler(Scheduler):
-    findings: ClassVar[tuple[str, ...]] = ("repeat",)
+    findings: ClassVar[tuple[str, ...]] = ("repeat", "difference")
     run: Run
     repeat = False  # Whether this run only repeats what the search has already covered.
+    difference = ""  # From an earlier run that took the same steps.
+
+    def differs(self, difference: str) -> None:
+        self.difference = self.difference or f"at step {self.strands.steps + 1:,}, {difference}"
+        self.strands.abandon()
 
     def deviate(self, opportunity: Opportunity) -> int:
         if opportunity.proved < opportunity.options:
@@ -71,6 +77,8 @@ class Coverage:
             return run, stranded
 
         run, stranded = harness.apart(make_run, scheduler, observer)
+        if scheduler.difference:
+            raise not_deterministic(scheduler.difference)
         if stranded is not None:
             self.cut_off += 1
             self.stranded += stranded

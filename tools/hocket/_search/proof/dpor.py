@@ -7,11 +7,10 @@ race with the step that never ran.
 """
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from functools import lru_cache
 
 from hocket._data.schedule import CLOCK
-from hocket._engine import Handler, Loop, Strand, Strands, intercept
+from hocket._engine import Handler, Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._observe.footprints import Footprints
@@ -29,11 +28,10 @@ _shared_event = lru_cache(maxsize=50_000)(Action)
 
 
 class Dpor(Stack, Stateless):
+    reduces = True
+
     def split(self) -> Forks["Dpor"]:
         return Forks(self)
-
-    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
-        return intercept(loop.operations, loop.rules)
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
         descent = _Descent(harness.loop.rules, self.nodes, self.inspected)
@@ -42,8 +40,8 @@ class Dpor(Stack, Stateless):
             self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
             return
         order = descent.order
-        if descent.difference or len(order.events) < len(self.nodes):
-            raise not_deterministic(descent.difference or "it ends sooner than it did")
+        if len(order.events) < len(self.nodes):
+            raise not_deterministic("it ends sooner than it did")
         for earlier, later in order.races:
             self.nodes[earlier].add_wakeup(*order.without(earlier, order.events[later]))
         for position, node in enumerate(self.nodes):
@@ -62,7 +60,6 @@ class _Descent(ProofScheduler):
     ) -> None:
         self.footprints = Footprints(rules, self._step_ended, inspected)
         self.order = HappensBefore()
-        self.difference = ""
         self._nodes = nodes
         self._node: Node | None = None
         self._choices: list[int] = []
@@ -82,7 +79,7 @@ class _Descent(ProofScheduler):
         node = self._nodes[depth]
         strand = strands.find(node.path)
         if strands.busy() if node.path == CLOCK else strand is None or not strands.can_step(strand):
-            self._differs(f"at step {strands.steps + 1:,}, other tasks are ready than before")
+            self.differs("other tasks are ready than before")
             return None
         self._node, self._choices = node, []
         self.footprints.position = depth
@@ -125,7 +122,7 @@ class _Descent(ProofScheduler):
         if node.event is None:
             node.ran(event, self._disabled(node))
         elif node.event != event:
-            self._differs(f"step {self.strands.steps:,} reads or writes other keys than before")
+            self.differs("the last step has read or written other keys than before")
         self.order.add(event, enablers)
 
     def _disabled(self, node: Node) -> list[str]:
@@ -134,7 +131,3 @@ class _Descent(ProofScheduler):
         if run.ending is not None or run.paused:  # No race is reversed across a marker.
             return others
         return [path for path in others if not self.strands.can_step(self.strands.named[path])]
-
-    def _differs(self, difference: str) -> None:
-        self.difference = self.difference or difference
-        self.strands.abandon()

@@ -3,21 +3,14 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
 
 from hocket._boundary import deferring_ctrl_c
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.course import Course
-from hocket._search.proof.spreading import ProofSpreader
+from hocket._search.proof.spreading import Limits, spread
 from hocket._search.workers import Workers
-
-
-class Limits(NamedTuple):
-    runs: float
-    deadline: float
-    alone_until: float  # When workers are started.
 
 
 class Driver(ExitStack):
@@ -32,6 +25,7 @@ class Driver(ExitStack):
 
     def drive(self, course: Course, limits: Limits, must_stop: Callable[[], bool]) -> None:
         def is_over(algorithm: Algorithm) -> bool:
+            self._progress()
             return course.current() is not algorithm or must_stop() or bool(interrupts)
 
         # The run is finished first, so that the proof can be kept. A second Ctrl-C does not wait.
@@ -49,12 +43,11 @@ class Driver(ExitStack):
         self, course: Course, algorithm: Algorithm, limits: Limits, is_over: Callable[[], bool]
     ) -> bool:
         self.fraction = algorithm.fraction
-        with algorithm.interception(self._harness.loop):
+        with self._harness.intercepting(algorithm.reduces):
             while not algorithm.finished:
                 self.is_whole = False
                 algorithm.run_next(self._harness, course.coverage)
                 self.is_whole = True
-                self._progress()
                 if is_over() or real_seconds() >= limits.alone_until:
                     break
         return algorithm.finished
@@ -67,7 +60,6 @@ class Driver(ExitStack):
         split = (course.split if is_stateless else None) or algorithm.split()
         course.split = split if is_stateless else course.split
         self.fraction, self.is_whole = split.fraction, False
-        spreader = ProofSpreader(self._pool, algorithm, split, limits.runs)
-        is_empty = spreader.work(course.coverage, is_over, self._progress, limits.deadline)
+        is_empty = spread(self._pool, algorithm, split, course.coverage, limits, is_over)
         self.is_whole = True
         return is_empty if is_stateless else algorithm.finished

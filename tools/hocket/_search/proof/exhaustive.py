@@ -6,12 +6,11 @@ and every preemption is a departure. The schedules form a tree, in which a child
 departure than its parent, after all the others.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from math import inf, prod
 
 import attrs
 
-from hocket._engine import Loop, Strand, Strands
+from hocket._engine import Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Stateless
@@ -100,9 +99,6 @@ class Exhaustive(Stateless):
     @property
     def finished(self) -> bool:
         return self.started and not self.frames
-
-    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
         parent = self.frames[-1] if self.started else None

@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from hocket._data.schedule import Schedule
 from hocket._search.proof.events import Action
 
 Digest = bytes
 # The place of a strand among those that can step, and then the option of each choice that follows.
 # A choice past its end takes the first option.
 Move = tuple[int, ...]
-Decisions = list[
-    str | int
-]  # The path of each strand that is picked, and each option that is chosen.
 
 START: Digest = b""
 EARLY = -1  # In a move, the clock, although some task could step.
@@ -31,7 +29,7 @@ one_of: Any = lru_cache(maxsize=50_000)(lambda it: it)
 
 
 class Vertex(NamedTuple):
-    route: Decisions  # Shared by the states of one run.
+    route: Schedule  # Without choices that have one option. The states of a run share it.
     length: int  # How much of it leads here.
     steps: int
     options: int
@@ -130,19 +128,13 @@ class Graph:
         """
         deduced = []
         for source, a in self.sources.get(state, ()):
-            edges = self.edges[source]
-            if (
-                (first := edges.get((a,))) is None
-                or first.target != state
-                or a >= len(first.waiting)
-            ):
+            edges, runnable = self.edges[source], self.vertices[state].runnable
+            first = edges.get((a,))
+            if first is None or first.target != state or a >= len(first.waiting):
                 continue
             for b, place in enumerate(first.waiting):
-                if (place,) in self.untried[state] and (
-                    edge := self._fourth_side(
-                        first, a, edges.get((b,)), self.vertices[state].runnable
-                    )
-                ):
+                is_untried = (place,) in self.untried[state]
+                if is_untried and (edge := self._fourth_side(first, a, edges.get((b,)), runnable)):
                     deduced.append(Transition(state, (place,), (), edge, None))
                     self.add(deduced[-1])
         return deduced

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
 from hocket._data.story import Access, Line, Step
 from hocket._data.text import printable, shorten
-from hocket._engine import Observer, Run, Strand, by_path, drive_through, intercept, uncontrolled
+from hocket._engine import Observer, Run, Strand, by_path, drive_through, uncontrolled
 from hocket._execute.following import Diverged, Follower, follow
 from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
@@ -52,7 +52,7 @@ class Sharing(NamedTuple):
 class _Traced(Footprints):
     """The order of a run's steps, and the accesses of those that are `wanted`."""
 
-    findings = ("inspected", "order", "steps", "lines")
+    findings = ("inspected", "order", "steps", "places")
 
     def __init__(
         self,
@@ -65,16 +65,9 @@ class _Traced(Footprints):
         self.recording = recording
         self.order = HappensBefore()
         self.steps: list[Step] = []
-        self.lines: list[Line] = []
-        self._places: dict[Line, int] = {}
+        self.places: dict[Line, int] = {}
         self._focused, self._wanted = harness.focused, wanted
-        self._accesses = AccessRecorder(harness.roots, steps_in(recording.schedule), self._place, 0)
-
-    def _place(self, line: Line) -> int:
-        if line not in self._places:
-            self._places[line] = len(self.lines)
-            self.lines.append(line)
-        return self._places[line]
+        self._accesses = AccessRecorder(harness.roots, steps_in(recording.schedule), self.places, 0)
 
     def run_begins(self, run: Run) -> None:
         super().run_begins(run)
@@ -123,7 +116,7 @@ class Audit:
         suspects: dict[object, tuple[_Pair, _Traced]] = {}
         steps, most_pairs = _MOST_AUDITED_STEPS, len(self._pairs) + _MOST_PAIRS
         accesses, self._swapped = _MOST_ACCESSES, 0
-        with intercept(harness.loop.operations, harness.loop.rules):
+        with harness.intercepting():
             for recording in [it for it in recordings if id(it) not in self._recordings]:
                 if min(steps, accesses) < 0 or len(self._pairs) >= most_pairs:
                     break
@@ -193,11 +186,12 @@ def _values(step: Step) -> tuple[str, ...]:
 
 
 def _suspects(traced: _Traced, pairs: Iterable[tuple[int, int]]) -> Iterator[_Pair]:
+    places = list(traced.places)
     for first, second in sorted(pairs):
         one, other = traced.steps[first].accesses, traced.steps[second].accesses
         if one and other:
             doubt, early, late = min(_suspicions(one, other), key=lambda it: it[0])
-            lines = [traced.lines[it.place or 0] for it in (early, late)]
+            lines = [places[it.place or 0] for it in (early, late)]
             name = early.name if doubt < 3 else "an object"
             yield _Pair(doubt, first, second, Sharing(name, *lines))
 
@@ -252,7 +246,7 @@ def _order_of_keys_is_read(traced: _Traced, positions: Sequence[int]) -> bool:
     dicts = {it.holder for it in writes if it.part.startswith("[") and not it.before}
     for it in (access for step in traced.steps for access in step.accesses):
         if it.holder in dicts and not it.part and not it.is_write:
-            name, code = re.escape(it.name), _code_at(traced.lines[it.place or 0])
+            name, code = re.escape(it.name), _code_at([*traced.places][it.place or 0])
             if re.search(rf"(?<![\w.]){name}\b", re.sub(_IN_ANY_ORDER.format(name), "", code)):
                 return True
     return False

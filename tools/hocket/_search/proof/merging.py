@@ -1,13 +1,11 @@
 """Every state instead of every schedule, as SPIN and TLC search. `graph` says in what order."""
 
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, islice
 
 import attrs
 
-from hocket._engine import Ending, Loop, Run, intercept
-from hocket._execute.determinism import not_deterministic
+from hocket._engine import Ending, Run
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.settings import MOST_MAX_STEPS
@@ -54,8 +52,9 @@ class Merging:
     def least_seconds(self) -> float:
         return self.states * _SECONDS_TO_SEND_A_STATE / _SHARE_OF_TIME_SENDING
 
-    def interception(self, loop: type[Loop]) -> AbstractContextManager[object]:
-        return intercept(loop.operations, loop.state_rules) if self.contention else nullcontext()
+    @property
+    def reduces(self) -> bool:
+        return self.contention is not None
 
     def fraction(self) -> float:
         return self.graph.tried / (self.graph.tried + self.graph.left)
@@ -135,8 +134,6 @@ class Merging:
         coverage.run(harness, walk, walk.footprints, at_the_end)
         for told in walk.transitions if harness.forks else ():  # The fork's graph is gone.
             guide(*told)
-        if walk.difference:
-            raise not_deterministic(walk.difference)
         coverage.effort += walk.references // REFERENCES_IN_A_STEP
         self.obstacle = self.obstacle or walk.obstacle
         return walk

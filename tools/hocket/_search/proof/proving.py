@@ -19,8 +19,9 @@ from hocket._search.proof import checkpoints
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import RANDOM_SEED, Coverage
-from hocket._search.proof.driving import Driver, Limits
+from hocket._search.proof.driving import Driver
 from hocket._search.proof.isolation import Audit, Sharing
+from hocket._search.proof.spreading import Limits
 from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally

@@ -15,6 +15,12 @@ _SECONDS_PER_JOB, _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK = 0.5, 0.05
 _SECONDS_BETWEEN_PROGRESS = 0.1
 
 
+class Limits(NamedTuple):
+    runs: float
+    deadline: float
+    alone_until: float  # When workers are started.
+
+
 class _Job(NamedTuple):
     piece: Algorithm
     unseen: set[str]
@@ -22,56 +28,42 @@ class _Job(NamedTuple):
     seconds: float
 
 
-class ProofSpreader:
-    def __init__(
-        self, pool: Workers, whole: Algorithm, split: Split[Algorithm], most_runs: float
-    ) -> None:
-        self._most_runs = most_runs
-        self._pool, self._whole, self._split = pool, whole, split
-        self._jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
-
-    def work(
-        self,
-        coverage: Coverage,
-        pause: Callable[[], bool],
-        progress: Callable[[], None],
-        deadline: float,
-    ) -> bool:
-        """Returns whether no piece is left. After a pause, it waits for the jobs that are out."""
-        while True:
-            if not (paused := pause()):
-                self._submit_jobs(coverage, deadline - real_seconds())
-            if not self._jobs:
-                return not paused
-            for future in self._pool.wait(_SECONDS_BETWEEN_PROGRESS):
-                worked, covered = future.result()
-                coverage.add(covered)
-                self._split.give_back(self._jobs.pop(future).piece, worked)
-            if coverage.tally.failures and not self._pool.settings.keep_going:
-                return False
-            progress()
-
-    def _submit_jobs(self, coverage: Coverage, seconds_left: float) -> None:
-        pool, jobs = self._pool, self._jobs
-        capacity = pool.size + 1  # One waits, so that no worker does.
-        while len(jobs) < capacity:
-            promised = coverage.tally.runs + sum(job.runs for job in jobs.values())
-            budget = self._most_runs
-            runs = inf if budget == inf else -(-(budget - promised) // (capacity - len(jobs)))
-            piece = self._split.take(spare=len(jobs) + 1 < capacity) if runs > 0 else None
-            if piece is None:
-                return
-            short = len(jobs) + 1 < pool.size
-            seconds = _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK if short else _SECONDS_PER_JOB
-            seconds = min(max(seconds, self._whole.least_seconds), seconds_left)
+def spread(
+    pool: Workers,
+    whole: Algorithm,
+    split: Split[Algorithm],
+    coverage: Coverage,
+    limits: Limits,
+    pause: Callable[[], bool],
+) -> bool:
+    """Returns whether no piece is left. After a pause, it waits for the jobs that are out."""
+    jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
+    capacity = pool.size + 1  # One waits, so that no worker does.
+    while True:
+        paused = pause()
+        while not paused and (free := capacity - len(jobs)):
+            left = limits.runs - coverage.tally.runs - sum(job.runs for job in jobs.values())
+            runs = inf if limits.runs == inf else -(-left // free)
+            if runs <= 0 or (piece := split.take(spare=free > 1)) is None:
+                break
+            seconds = _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK if free > 2 else _SECONDS_PER_JOB
+            seconds = min(max(seconds, whole.least_seconds), limits.deadline - real_seconds())
             job = _Job(piece, coverage.unseen, runs, seconds)
             jobs[pool.submit(_work, job)] = job
+        if not jobs:
+            return not paused
+        for future in pool.wait(_SECONDS_BETWEEN_PROGRESS):
+            worked, covered = future.result()
+            coverage.add(covered)
+            split.give_back(jobs.pop(future).piece, worked)
+        if coverage.tally.failures and not pool.settings.keep_going:
+            return False
 
 
 def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:
     piece, coverage = job.piece, Coverage(unseen=job.unseen)
     tally, deadline = coverage.tally, real_seconds() + job.seconds
-    with piece.interception(harness.loop):
+    with harness.intercepting(piece.reduces):
         while True:
             piece.run_next(harness, coverage)
             stop = tally.failures and not harness.settings.keep_going

@@ -13,7 +13,6 @@ from hocket._search.proof.events import Action
 from hocket._search.proof.graph import (
     EARLY,
     START,
-    Decisions,
     Digest,
     Edge,
     Move,
@@ -46,14 +45,13 @@ class Walk(ProofScheduler):
         shared: set[str] | None = None,
     ) -> None:
         self._states, self._guide, self._shared = harness.states, guide, shared
-        self._route: Decisions = vertex.route[: vertex.length]
+        self._route = vertex.route[: vertex.length]
         self._position = 0
         self._expected: int | None = None if source == START else vertex.options
         self._source, self._move, self._cohort = source, move, vertex.cohort
         self.steps: list[StepKeys] = []
         self.transitions: list[tuple[Transition, int]] = []  # All that the guide was told.
         self._begin_move([])
-        self.difference = ""
         self.obstacle = ""  # Why some state could not be compared.
         self.references = self.private = 0
         self.footprints = None
@@ -62,10 +60,8 @@ class Walk(ProofScheduler):
                 harness.loop.state_rules, self._step_ended, self._states.details
             )
         self._order: Callable[[Strand], Any] = by_place if shared is None else self._by_name
-        self._epoch, self._alone = (
-            0,
-            True,
-        )  # Whether each step of this epoch was the only one possible.
+        self._epoch = 0
+        self._alone = True  # Whether each step of this epoch was the only one possible.
         self._site, self._options = "", list[Strand]()
         self._sites: dict[Strand, tuple[int, str]] = {}
 
@@ -88,7 +84,7 @@ class Walk(ProofScheduler):
         self._alone &= len(options) == 1
         if self._expected is not None:
             if self._expected != len(options):
-                self._differs("other tasks are ready than before")
+                self.differs("other tasks are ready than before")
                 return None
             self._expected = None
             if self.footprints is not None:
@@ -120,7 +116,7 @@ class Walk(ProofScheduler):
             self._route.append(index)
             self._position += 1
         if type(index) is not int or index >= options:
-            self._differs("it offers another choice than before")
+            self.differs("it offers another choice than before")
             return 0
         return index
 
@@ -143,7 +139,7 @@ class Walk(ProofScheduler):
             return None
         strand = strands.find(path) if type(path) is str else None
         if strand is None or not strand.ready:
-            self._differs("other tasks are ready than before")
+            self.differs("other tasks are ready than before")
             return None
         if self._alone and self._shared is not None:
             self._alone = len(strands.ready()) + len(strands.faults()) == 1
@@ -255,7 +251,3 @@ class Walk(ProofScheduler):
         self.steps.append(
             StepKeys(self._epoch, who, site, *keys, step.everything, disables, step.cohort)
         )
-
-    def _differs(self, difference: str) -> None:
-        self.difference = self.difference or f"at step {self.strands.steps + 1:,}, {difference}"
-        self.strands.abandon()

@@ -7,12 +7,9 @@ outlive the search, so what they imported for an earlier one may be out of date.
 import importlib.abc
 import os
 import pickle
-import site
 import sys
-import sysconfig
 import uuid
 from collections.abc import Sequence
-from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -22,7 +19,7 @@ import attrs
 
 from hocket._data.errors import Refused
 from hocket._data.schedule import Recording
-from hocket._engine import RoundRobin, error_text, versions
+from hocket._engine import RoundRobin, error_text, versions, whose
 from hocket._execute.harness import Harness
 from hocket._loops import event_loop
 from hocket._search.workers.pickling import dumps
@@ -74,7 +71,8 @@ class Parcel:
     @classmethod
     def of(cls, harness: Harness) -> Self:
         pickled = packed(harness.target.name, (harness.target, harness.settings))
-        return cls(Code.here(), harness.focused, pickled, _specimen(harness))
+        specimen = harness.run(RoundRobin(), 0, _SPECIMEN_STEPS).recording
+        return cls(Code.here(), harness.focused, pickled, specimen)
 
 
 def packed(target: str, value: object) -> bytes:
@@ -94,19 +92,8 @@ def unpacked(pickled: bytes) -> Any:
         raise Refused(f"A worker could not load the target: {error_text(error)}") from None
 
 
-def _specimen(harness: Harness) -> Recording:
-    return harness.run(RoundRobin(), 0, _SPECIMEN_STEPS).recording
-
-
-@cache
-def installed_folders() -> tuple[str, ...]:
-    folders = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    return tuple(os.path.join(folder, "") for folder in folders)
-
-
 def _own_sources() -> dict[str, _Source]:
     """The loaded modules that are neither part of Python nor installed copies."""
-    installed = installed_folders()
     sources = {}
     for name, module in list(sys.modules.items()):
         if type(module) is not ModuleType or _top(name) in _NEVER_SENT:
@@ -114,15 +101,19 @@ def _own_sources() -> dict[str, _Source]:
         file, path = vars(module).get("__file__"), vars(module).get("__path__")
         path = None if path is None else list(path)
         if file is None:
-            if path and not path[0].startswith(installed):  # A namespace package.
+            if path and _is_own(path[0]):  # A namespace package.
                 sources[name] = _Source(None, b"", path)
-        elif file.endswith(".py") and not file.startswith(installed) and os.path.isfile(file):
+        elif file.endswith(".py") and _is_own(file) and os.path.isfile(file):
             sources[name] = _Source(file, Path(file).read_bytes(), path)
     for name in list(sources):
         while name := name.rpartition(".")[0]:
             if not hasattr(sys.modules.get(name), "__file__"):  # Such as one that pytest made up.
                 sources.setdefault(name, _Source(None, b"", []))
     return sources
+
+
+def _is_own(path: str) -> bool:
+    return whose({"__file__": path}).owner == "program"
 
 
 def _top(module: str) -> str:

@@ -11,9 +11,6 @@ from hocket._world.network import names, simulation, sockets, system_calls, tls
 
 
 class NetworkPart(Part):
-    fault = simulation.FAULT
-    budgeted = True
-
     def install(self, patches: Patches) -> None:
         for module in (sockets, names, system_calls, tls):
             module.install(patches)
@@ -34,4 +31,4 @@ class NetworkPart(Part):
         patches.replace(simulation, "on_first_use", [prepare])
 
 
-PART = NetworkPart()
+PART = NetworkPart(simulation.FAULT, budgeted=True)

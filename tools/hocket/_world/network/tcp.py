@@ -4,21 +4,8 @@ A write reaches its receiver whole. That it may come in pieces is the explorer's
 receive, so a large transfer costs a step for each receive, as it does in Trio, and no more.
 """
 
+import errno
 from collections.abc import Callable
-from errno import (
-    EADDRINUSE,
-    EADDRNOTAVAIL,
-    EALREADY,
-    ECONNABORTED,
-    ECONNREFUSED,
-    ECONNRESET,
-    EINPROGRESS,
-    EINVAL,
-    EISCONN,
-    ENOTCONN,
-    EPIPE,
-    ETIMEDOUT,
-)
 from functools import partial
 from math import inf
 from typing import Any, ClassVar, Literal
@@ -78,20 +65,20 @@ class Tcp(Internet):
     def bind(self, address: object) -> None:
         if self.state != "closed":
             self.touch()
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         super().bind(address)
 
     def listen(self, backlog: int) -> None:
         self.touch()
         if self._reported or self.state not in ("closed", "listening"):
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         self.backlog = min(backlog, _MOST_BACKLOG)
         if self.listening:
             return
         if not self._has_port:
             self.take_port(Address(self.bound.ip or ANY[self.family], 0))
         elif self.local is not None and self.clashes(self.local):
-            raise failure(EADDRINUSE)
+            raise failure(errno.EADDRINUSE)
         self.state, self.listening, self.error = "listening", True, 0
         self.read_shut = self.write_shut = False
         self.start_receiving()
@@ -99,16 +86,16 @@ class Tcp(Internet):
     def connect(self, address: object) -> None:
         self.touch()
         if self._reported == "connected" or self.listening:
-            raise failure(EISCONN)
+            raise failure(errno.EISCONN)
         if self._reported == "given up":
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         if not self._reported:
             self._dial(address)
-            raise failure(EINPROGRESS)
+            raise failure(errno.EINPROGRESS)
         if self.state == "connecting":
-            raise failure(EALREADY)
+            raise failure(errno.EALREADY)
         if self.state == "closed":
-            error = self.take_error() or ECONNABORTED
+            error = self.take_error() or errno.ECONNABORTED
             self._disconnect()
             raise failure(error)
         self._reported = "connected"
@@ -123,7 +110,7 @@ class Tcp(Internet):
         assert self.local is not None
         local = Address(own, self.local.port)
         if self.bound.port and self._is_in_use(local, target):
-            raise failure(EADDRNOTAVAIL)
+            raise failure(errno.EADDRNOTAVAIL)
         self.local, self.remote, self._target = local, target, machine
         self.state, self._reported, self.error = "connecting", "connecting", 0
         self.attempts += 1
@@ -154,11 +141,11 @@ class Tcp(Internet):
         listener = self.receiver(self._target, self.local, self.remote)
         if listener is None:
             self.run.tell("remark", f"nobody in this run listens on {self.remote}")
-            self._fail(ECONNREFUSED)
+            self._fail(errno.ECONNREFUSED)
         elif listener.has_room_for_a_connection():
             listener.answer(self)
         elif waited >= _CONNECT_SECONDS:
-            self._fail(ETIMEDOUT)
+            self._fail(errno.ETIMEDOUT)
         else:  # A full backlog drops the request, and the client asks again.
             again = partial(self._wire.send, partial(self._knock, attempt, 2 * waited + 1))
             self._alarm = self.run.timers.set_alarm(waited + 1, again)
@@ -189,7 +176,7 @@ class Tcp(Internet):
     def peer_name(self) -> Any:
         self.tell("touch socket" if self.write_shut else "look at socket")
         if self.state != "open":
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         return self.caller()
 
     def set_option(self, name: str, value: Any) -> None:
@@ -224,7 +211,7 @@ class Tcp(Internet):
         if self.state != "open" or self.error or self.write_shut:
             if self.state == "connecting":
                 return None
-            raise failure(self.take_error() or EPIPE)
+            raise failure(self.take_error() or errno.EPIPE)
         size = min(len(data), self._room(len(data))[0])
         if size <= 0:
             return None if data else 0
@@ -248,14 +235,14 @@ class Tcp(Internet):
             self._wire.send(arrive, fault.delay if fault else 0)
             return
         self._send_reset()
-        self._fail(ECONNREFUSED if self.state == "connecting" else ECONNRESET)
+        self._fail(errno.ECONNREFUSED if self.state == "connecting" else errno.ECONNRESET)
 
     def _stalled(self, cut: bool) -> None:
         """A connection gives up on a partition that lasts."""
         if cut and self._alarm is None and self.state != "closed":
             seconds = _CONNECT_SECONDS if self.state == "connecting" else _RETRANSMIT_SECONDS
             self.touch()
-            self._alarm = self.run.timers.set_alarm(seconds, partial(self._fail, ETIMEDOUT))
+            self._alarm = self.run.timers.set_alarm(seconds, partial(self._fail, errno.ETIMEDOUT))
         elif not cut and self._alarm is not None:
             self.touch()
             self._stop_alarm()
@@ -276,7 +263,7 @@ class Tcp(Internet):
         if not connected or self.closed or (self.read_shut and self.write_shut):
             self._wire.send(partial(sender.reset_arrives, self))
             if connected:
-                self._fail(ECONNRESET)
+                self._fail(errno.ECONNRESET)
             self._port_held_until = -inf
         else:
             self.arrive(packet)
@@ -293,12 +280,12 @@ class Tcp(Internet):
     def reset_arrives(self, sender: "Tcp") -> None:
         self.touch()
         if self.state == "open" and self.peer is sender:
-            self._fail(EPIPE if self.ended else ECONNRESET)
+            self._fail(errno.EPIPE if self.ended else errno.ECONNRESET)
 
     def take(self, size: int, peek: bool = False) -> list[Packet] | None:
         self._last_take = None
         if self.listening:
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         if self.inbox:
             packets = self.take_bytes(size, peek)
             taken = size_of(packets)
@@ -318,7 +305,7 @@ class Tcp(Internet):
         if self.read_shut:
             return []
         if self.state == "closed":
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         return None
 
     def _freed(self, size: int) -> None:
@@ -353,7 +340,7 @@ class Tcp(Internet):
             self._reported = "connected" if self.state == "open" else "given up"
         if self.state == "connecting":
             self._disconnect()
-            self.error = ECONNRESET
+            self.error = errno.ECONNRESET
         elif self.listening:
             if reading:
                 self._disconnect()
@@ -363,7 +350,7 @@ class Tcp(Internet):
                 self._send_end()
             self.write_shut |= writing
             if not was_open:
-                raise failure(ENOTCONN)
+                raise failure(errno.ENOTCONN)
         self.stir()
 
     def _send_end(self) -> None:
@@ -392,7 +379,7 @@ class Tcp(Internet):
 
     def _fail(self, error: int) -> None:
         self.touch()
-        self.gave_up = error == ETIMEDOUT
+        self.gave_up = error == errno.ETIMEDOUT
         self.error, self.read_shut, self.write_shut = error, True, True
         self._finish()
         self.stir()

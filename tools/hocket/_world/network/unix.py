@@ -4,23 +4,10 @@ A socket that is bound to a path has a real file there, as programs look at it a
 No real socket is behind the file, and it goes when the run ends.
 """
 
+import errno
 import os
 import socket
 import stat
-from errno import (
-    EADDRINUSE,
-    EAGAIN,
-    ECONNREFUSED,
-    ECONNRESET,
-    EINVAL,
-    EISCONN,
-    EMSGSIZE,
-    ENOTCONN,
-    EOPNOTSUPP,
-    EPERM,
-    EPIPE,
-    EPROTOTYPE,
-)
 from typing import Any
 
 from hocket._world.network.addresses import failure
@@ -57,7 +44,7 @@ class Unix(Endpoint):
     def peer_name(self) -> Any:
         self.tell("look at socket")
         if self.peer is None:
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         return self.peer.own_name()
 
     def caller(self) -> Any:
@@ -74,9 +61,9 @@ class Unix(Endpoint):
         if name.startswith(b"\0"):
             self.run.tell("write name", name)
             if self.address:
-                raise failure(EINVAL)
+                raise failure(errno.EINVAL)
             if (other := self.machine.unix_names.get(name)) is not None and not other.closed:
-                raise failure(EADDRINUSE)
+                raise failure(errno.EADDRINUSE)
         else:
             key = self._make_file(name)
         self.machine.unix_names[key] = self
@@ -89,33 +76,33 @@ class Unix(Endpoint):
         try:
             os.mknod(path, stat.S_IFSOCK | self.mode)
         except FileExistsError:
-            raise failure(EADDRINUSE) from None
+            raise failure(errno.EADDRINUSE) from None
         except OSError as error:
-            raise failure(error.errno or EINVAL) from None
+            raise failure(error.errno or errno.EINVAL) from None
         if self.address:
             os.unlink(path)
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         return _identity(os.stat(path))
 
     def _find(self, address: object) -> "Unix":
         key: object = (name := _parsed(address))
         if not name:
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         abstract = name.startswith(b"\0")
         self.run.tell("read name", name if abstract else _PATHS)
         if not abstract:
             try:
                 status = os.stat(name)
             except OSError as error:
-                raise failure(error.errno or EINVAL) from None
+                raise failure(error.errno or errno.EINVAL) from None
             key = _identity(status) if stat.S_ISSOCK(status.st_mode) else None
         other: Unix | None = self.machine.unix_names.get(key)
         if other is not None:
             other.tell("look at socket")
         if other is None or other.closed or (abstract and other.kind != self.kind):
-            raise failure(ECONNREFUSED)
+            raise failure(errno.ECONNREFUSED)
         if other.kind != self.kind:
-            raise failure(EPROTOTYPE)
+            raise failure(errno.EPROTOTYPE)
         return other
 
     # Opening.
@@ -123,9 +110,9 @@ class Unix(Endpoint):
     def listen(self, backlog: int) -> None:
         self.touch()
         if not self._connects:
-            raise failure(EOPNOTSUPP)
+            raise failure(errno.EOPNOTSUPP)
         if not self.address or self.peer is not None:
-            raise failure(EINVAL)
+            raise failure(errno.EINVAL)
         self.listening, self.backlog = True, min(backlog, _MOST_BACKLOG)
 
     def connect(self, address: object) -> None:
@@ -133,17 +120,17 @@ class Unix(Endpoint):
         other = self._find(address)
         if not self._connects:
             if other.peer not in (None, self):
-                raise failure(EPERM)
+                raise failure(errno.EPERM)
             if self.peer not in (None, other):
                 self._part_from_peer()
             self.peer = other
             return
         if not other.listening or other.read_shut:
-            raise failure(ECONNREFUSED)
+            raise failure(errno.ECONNREFUSED)
         if not other.has_room_for_a_connection():
-            raise failure(EAGAIN)
+            raise failure(errno.EAGAIN)
         if self.peer is not None or self.listening:
-            raise failure(EINVAL if self.listening else EISCONN)
+            raise failure(errno.EINVAL if self.listening else errno.EISCONN)
         server = Unix(self.simulation, self.machine, f"{self.name}+", self.family, self.kind)
         server.address, server.peer, self.peer = other.address, self, server
         other.arrive(server)
@@ -155,7 +142,7 @@ class Unix(Endpoint):
             self._drop_inbox()
             if peer is not None and peer.peer is self:
                 peer.touch()
-                peer.error = ECONNRESET
+                peer.error = errno.ECONNRESET
                 peer.stir()
 
     # Sending and receiving.
@@ -165,17 +152,17 @@ class Unix(Endpoint):
         if self.error and not self.joins:
             raise failure(self.take_error())
         if self.joins and address is not None:
-            raise failure(EISCONN if self.peer else EOPNOTSUPP)
+            raise failure(errno.EISCONN if self.peer else errno.EOPNOTSUPP)
         named = address is not None and not self._connects
         if self._connects and self.peer is None:
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         room = self.option("SO_SNDBUF")
         if not self.joins and len(data) > room - 32:
-            raise failure(EMSGSIZE)
+            raise failure(errno.EMSGSIZE)
         if self.write_shut or self._peer_has_gone():
-            raise failure(EPIPE)
+            raise failure(errno.EPIPE)
         if not named and self.peer is None:
-            raise failure(ENOTCONN)
+            raise failure(errno.ENOTCONN)
         if self.joins and not data:
             return 0
         if self._is_full(room):
@@ -208,11 +195,11 @@ class Unix(Endpoint):
         if receiver.closed and not self._connects:
             self.touch()
             self._part_from_peer()
-            raise failure(ECONNREFUSED)
+            raise failure(errno.ECONNREFUSED)
         if receiver.peer not in (None, self):
-            raise failure(EPERM)
+            raise failure(errno.EPERM)
         if receiver.closed or receiver.read_shut:
-            raise failure(EPIPE)
+            raise failure(errno.EPIPE)
         return not self._is_crowded(receiver)
 
     def _is_crowded(self, receiver: "Unix") -> bool:
@@ -236,7 +223,7 @@ class Unix(Endpoint):
 
     def take(self, size: int, peek: bool = False) -> list[Packet] | None:
         if self._connects and self.peer is None:
-            raise failure(EINVAL if self.joins else ENOTCONN)
+            raise failure(errno.EINVAL if self.joins else errno.ENOTCONN)
         if self.error and not (self.joins and self.inbox):
             raise failure(self.take_error())
         if not self.inbox:
@@ -303,7 +290,7 @@ class Unix(Endpoint):
         if self._connects and peer is not None:
             peer.tell("touch socket" if unread else "end arrives")
             peer.ended = True
-            peer.error = ECONNRESET if unread else peer.error
+            peer.error = errno.ECONNRESET if unread else peer.error
             peer.stir()
 
 
