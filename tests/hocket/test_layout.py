@@ -14,8 +14,6 @@ from hocket._engine import Part
 
 
 class Power(Part):
-    fault = "power"
-
     def start(self, run):
         self.on = True
         if self.fault in run.control.faults:
@@ -25,7 +23,7 @@ class Power(Part):
         self.on = False
 
 
-PART = Power()
+PART = Power("power")
 """
 
 NEEDS_POWER = """

@@ -1,5 +1,6 @@
 """A fork for each run changes nothing but the time that a search takes."""
 
+import os
 from functools import partial
 
 import attrs
@@ -75,6 +76,9 @@ def test_a_program_that_depends_on_addresses_is_still_refused():
 @pytest.mark.parametrize("held", ["None", "__import__('hashlib').md5()"])
 @pytest.mark.parametrize("drawing", ["numpy.random", "x"])
 def test_forks_do_not_hide_that_numpy_draws(program, drawing, held):
+    from numpy import random
+
+    random.set_bit_generator(random.MT19937())  # Hypothesis may have seeded it.
     setup = f"import numpy; x, held = numpy.random.default_rng(), {held}"
     main = program(f"held; assert {drawing}.random() < LIMIT[0]", f"{setup}; LIMIT = [2]")
     assert "because of chance" in hocket.prove(main, out=None).message
@@ -94,3 +98,20 @@ def test_state_that_only_shows_as_a_difference_gives_no_proof_and_no_trace():
 
     assert hocket.prove(program, out=None).verdict == "incomplete"
     assert "behaves differently" in hocket.explore(partial(program, True), out=None).message
+
+
+def test_what_a_hook_for_forks_changes_is_not_taken_for_sharing(monkeypatch):
+    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 20)
+    process = [0]
+    os.register_at_fork(after_in_child=lambda: process.__setitem__(0, os.getpid()))
+
+    async def program():
+        arrived = set()
+
+        async def arrive(name):
+            arrived.add(process and name)
+
+        await races.together(partial(arrive, "a"), partial(arrive, "b"))
+
+    result = run_search(Proof, program, isolated=True, out=None, forks="this is a test")
+    assert result.verdict == "proved", result.report()

@@ -123,3 +123,10 @@ def test_an_access_at_a_line_that_is_not_listed_is_damage():
     stored["story"]["steps"][0]["accesses"][0]["place"] = 999
     with pytest.raises(hocket.Refused, match="a source line that it does not list"):
         traces.from_data(stored, "it")
+
+
+def test_a_stored_livelock_gains_the_start_of_its_loop():
+    path = FIXTURES.parent / "trace-livelock" / "v2.json"
+    end = traces.read(path).story.end
+    assert f"after step {end.loop_from}," in end.message
+    assert hocket.replay(path).failure.kind == "livelock"

@@ -303,3 +303,37 @@ def test_only_what_cannot_be_seen_into_costs_a_fork_for_each_run(write):
         """
     )
     assert (prove(subject.plain).forked, prove(subject.main).forked) == (False, True)
+
+
+def test_an_import_leads_into_a_module_and_an_attribute_of_its_name_does_not():
+    def importing():
+        import json
+
+        return json
+
+    async def main(role=None):
+        return importing() and role and role.shlex
+
+    with open_harness(resolve(main), Settings()) as harness:
+        reached = harness.leftovers.reach.objects
+    assert id(sys.modules["json"]) in reached
+    assert id(sys.modules["shlex"]) not in reached
+
+
+def test_a_rare_change_to_one_of_many_functions_is_put_back(write):
+    subject = write(
+        subject="""
+        import hocket
+        def new(n):
+            def function(limit=n): ...
+            function.calls = 0
+            return function
+        FUNCTIONS = [new(n) for n in range(2_000)]
+        async def main():
+            seen = FUNCTIONS[77].calls, [it.__defaults__ for it in FUNCTIONS[-2:]]
+            FUNCTIONS[77].calls += hocket.choose(range(6)) == hocket.choose(range(6)) == 3
+            return seen
+        """
+    )
+    for search in (partial(explore, runs=400), prove):
+        assert set(search(subject.main).outcomes) == {"(0, [(1998,), (1999,)])"}

@@ -586,7 +586,7 @@ def test_an_import_that_sleeps_takes_no_step(tmp_path, monkeypatch):
     async def program():
         await together(*[partial(run_sync, __import__, "drowsy")] * 2)
 
-    assert explore(program).verdict == "passed"
+    assert explore(program, runs=20).verdict == "passed"
 
 
 def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch):

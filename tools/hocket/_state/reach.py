@@ -242,7 +242,8 @@ class Reach:
 
     def _follow(self, names: Mapping[str, Any], wanted: set[str], of_library: bool) -> None:
         queue = self._for_libraries if of_library and not self._in_libraries else self._next
-        queue += [names[name] for name in sorted(names.keys() & wanted, key=str)]
+        if found := names.keys() & wanted:
+            queue += [names[name] for name in sorted(found, key=str)]
 
     def _follow_new_names(self) -> None:
         new, self._new_names = self._new_names - self.names, set()

@@ -10,10 +10,15 @@ def main() -> None:
         _fix_string_hashes()
     # Hocket's own modules make no garbage and last to the end, so no collection need look at them.
     gc.disable()
+    from hocket._data.errors import Refused
     from hocket.cli.commands import COMMANDS, app, module_of
 
-    for name in COMMANDS.keys() & sys.argv[1:2]:
-        module_of(name)
+    try:
+        for name in COMMANDS.keys() & sys.argv[1:2]:
+            module_of(name)
+    except Refused as refusal:  # Of the interpreter.
+        print(f"refused  {refusal}", file=sys.stderr)
+        sys.exit(2)
     gc.freeze()
     gc.enable()
     app(prog_name="hocket")
