@@ -179,7 +179,7 @@ def test_large_runs_do_not_pile_up_as_garbage(monkeypatch):
         return weakref.ref(large)
 
     clock = iter(range(100))
-    monkeypatch.setattr(garbage, "cpu_seconds", clock.__next__)
+    monkeypatch.setattr(garbage, "real_seconds", clock.__next__)
     collector, left = garbage.Collector(), leave_a_cycle()
     for _ in range(3):
         assert left() is not None

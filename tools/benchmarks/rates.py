@@ -127,7 +127,7 @@ def shares(rounds: int) -> Iterator[Figure]:
         yield Figure.of("Share of a search's CPU time, %", "actors", owner, percents)
 
 
-_YIELDING = ("_real_async_yield", "pause", "suspend")
+_YIELDING = "_real_async_yield"
 _OWNERS = {
     "hocket": "explorer",
     "either": "explorer or Trio",
@@ -144,7 +144,7 @@ def _sample_owners(work: Callable[[], object]) -> Counter[str]:
     def note(_: int, frame: FrameType | None) -> None:
         while frame is not None:  # The standard library's time is its caller's.
             module = frame.f_globals.get("__name__", "")
-            if frame.f_code.co_name in _YIELDING:
+            if frame.f_code.co_name == _YIELDING:
                 # Python takes a signal here whether it came in the step loop or in Trio.
                 module = "either"
             if owner := _OWNERS.get(module.partition(".")[0]):

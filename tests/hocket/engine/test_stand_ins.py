@@ -1,4 +1,4 @@
-"""A program cannot tell that a search stands in for Trio's clock, traps and runner."""
+"""A program cannot tell that a search stands in for Trio's clock and runner."""
 
 import contextvars
 import inspect
@@ -155,7 +155,7 @@ def test_the_same_as_in_trio(program):
 
 
 def unobserved(program):
-    """Only such a run takes every shortcut."""
+    """In such a run, Trio's methods are not wrapped."""
     with open_harness(resolve(program), Settings(out=None)) as harness:
         scheduler = RoundRobin()
         with harness.begin(scheduler, 0) as run:

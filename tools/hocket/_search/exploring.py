@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
+import attrs
+
 from hocket._data.clock import real_seconds
 from hocket._data.text import count
 from hocket._engine import Run
@@ -111,7 +113,9 @@ class Exploration(Search):
 
     def _begin(self, sampler: Sampler) -> None:
         self._sample(sampler, _RUNS_BEFORE_THE_REPEAT)
-        if not (self.tally.failures or self.tally.cut_off):
+        first, last = self.harness.rehearsal, self.tally.passing()
+        repeated = first and last and attrs.evolve(last, random_seed=first.random_seed) == first
+        if not (self.tally.failures or self.tally.cut_off or repeated):
             check_rehearsal(self.harness)
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:

@@ -43,6 +43,7 @@ from hocket._state.classes import SCALARS, has_state_in_c, is_plain, slots_of
 from hocket._state.contents import Notes, Reader
 from hocket._state.digests import code_name
 from hocket._state.facets import Facet, collection, fields_of, mapping
+from hocket._world.sets import FROZEN_DICTS
 
 Kind = Literal[
     "value",  # It never changes, and holds nothing that does.
@@ -99,7 +100,7 @@ _ROWS: dict[Any, Shape] = {
     type: Shape("namespace", (), contents.a_class, True),
     types.ModuleType: Shape("namespace", (), lambda it, _: (types.ModuleType, vars(it))),
     types.CodeType: Shape("constant", (), lambda it, _: (types.CodeType, code_name(it))),
-    (types.GenericAlias, types.UnionType, "typing"): _ALIAS,
+    (types.GenericAlias, types.UnionType, "typing", "builtins.sentinel"): _ALIAS,
     "_abc": Shape("constant", (), _its_type),
     "_struct": Shape("constant"),
     (
@@ -138,6 +139,7 @@ _ROWS: dict[Any, Shape] = {
     set: _SET._replace(facets=(collection(set, set.update),)),
     frozenset: _SET._replace(facets=(collection(frozenset),)),
     dict: Shape("open", (mapping(dict),), lambda it, _: (dict, *it, *it.values()), brackets="{}"),
+    **{it: Shape(facets=(mapping(it),), brackets="{}") for it in FROZEN_DICTS},
     defaultdict: Shape(
         facets=(mapping(dict), fields_of(defaultdict, "default_factory")), brackets="{}"
     ),

@@ -5,6 +5,7 @@ in order by their text, and objects by their age, which the collector's list of 
 The run's seed then shuffles that order, unless it is zero.
 """
 
+import builtins
 import gc
 import sys
 import weakref
@@ -33,6 +34,7 @@ SET_LAYOUTS, AGES = "the layouts of sets", "the ages of objects"
 _SAME_HASH_EVERYWHERE = frozenset({int, bool, float, complex, range})
 _INTS_HASH: object = int.__hash__
 _SETS = (set, frozenset)
+FROZEN_DICTS = [vars(builtins)["frozendict"]] if sys.version_info >= (3, 15) else []
 _LONG_DRAIN = 64  # A larger set is not sorted again for each `pop`.
 _ITERATORS: dict[type, Function] = {set: set.__iter__, frozenset: frozenset.__iter__}
 
@@ -134,7 +136,9 @@ class Sets(Part):
         patches.redirect(sorted, _sorting)
         patches.redirect(hash, _hashing)
         # These read a set's table directly.
-        patches.replace(dict, "fromkeys", classmethod(_from_keys))
+        for mapping in (dict, *FROZEN_DICTS):
+            from_keys = partial(_from_keys, vars(mapping)["fromkeys"])
+            patches.replace(mapping, "fromkeys", classmethod(from_keys))
         if sys.version_info >= (3, 13):
             for method in ("__init__", "extend"):
                 patches.wrap(list, method, _extending)
@@ -241,11 +245,8 @@ def _sorting(original: Function) -> Function:
     return sort
 
 
-_FROM_KEYS = vars(dict)["fromkeys"]
-
-
-def _from_keys(kind: type, source: Any, value: object = None, /) -> Any:
-    return _FROM_KEYS(kind, _in_order(source), value)
+def _from_keys(original: Function, kind: type, source: Any, value: object = None, /) -> Any:
+    return original(kind, _in_order(source), value)
 
 
 def _extending(original: Function) -> Function:

@@ -52,7 +52,7 @@ def glance_at_items(base: Any, items: Iterable[object], opening: str = "") -> st
 def _container(value: Any, shape: Shape, depth: int) -> str:
     base, opening, closing = shape.base, shape.brackets[0], shape.brackets[1]
     size = base.__len__(value)
-    if issubclass(base, dict):
+    if hasattr(base, "items"):
         pairs = base.items(value) if depth else ()
         parts: Iterable[str] = (f"{glance(k, depth - 1)}: {glance(v, depth - 1)}" for k, v in pairs)
     elif opening == "{":
