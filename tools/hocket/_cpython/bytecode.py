@@ -4,7 +4,7 @@ import dis
 from collections.abc import Iterable, Set
 from functools import cache, lru_cache
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 # From Python 3.14 the end of an `async for` names its start, but does not go there.
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
@@ -86,25 +86,36 @@ def stores_after_calls(code: CodeType) -> frozenset[int]:
     return frozenset(offsets)
 
 
+def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
+    found = list(codes)
+    for code in found:
+        found += [it for it in code.co_consts if type(it) is CodeType]
+    return found
+
+
+class Mentions(NamedTuple):
+    names: frozenset[str]  # With the strings, for `getattr(module, "name")` and the like.
+    strings: frozenset[str]
+    imported: frozenset[str]  # The names of any code in it that has an import.
+
+
 @lru_cache(maxsize=50_000)
-def names_in(code: CodeType, of_modules: bool = False) -> frozenset[str]:
-    """Strings count too, for `getattr(module, "name")` and the like."""
-    names = set(code.co_names if not of_modules or _IMPORT in code.co_code[::2] else ())
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            names |= names_in(constant, of_modules)
-        elif type(constant) is str and len(constant) < 100:
-            names.add(constant)
-    return frozenset(names.union(*(name.split(".") for name in names if "." in name)))
+def mentions_in(code: CodeType) -> Mentions:
+    codes = with_nested([code])
+    names = [name for it in codes for name in it.co_names]
+    strings = [text for it in codes for text in it.co_consts if type(text) is str]
+    imported = [name for it in codes if _IMPORT in it.co_code[::2] for name in it.co_names]
+    return Mentions(*map(_with_parts, (names + strings, strings, imported)))
+
+
+def _with_parts(names: list[str]) -> frozenset[str]:
+    return frozenset(part for it in names if len(it) < 100 for part in (it, *it.split(".")))
 
 
 def attributes_in(codes: Iterable[CodeType], wanted: Set[str], stored: bool = False) -> set[str]:
     """Those that are loaded, or stored. Unlike a code's names, not `signal` in `signal.SIGINT`."""
     found, operations = set(), _STORING if stored else _LOADING
-    for code in codes:
-        found |= attributes_in(
-            [it for it in code.co_consts if type(it) is CodeType], wanted, stored
-        )
+    for code in with_nested(codes):
         # Reading the instructions is slow, so it is done only to make sure.
         if not (wanted.isdisjoint(code.co_names) or operations.isdisjoint(code.co_code[::2])):
             found |= {it.argval for it in dis.get_instructions(code) if it.opcode in operations}

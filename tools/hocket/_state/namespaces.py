@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from hocket._engine import Patches
+from hocket._engine import Patches, globals_of
 from hocket._state.facets import UNSET, Contents, Facet, itself, pairs
 
 
@@ -33,8 +33,9 @@ class Namespace(Facet):
         }
 
     def _is_added_by_python(self, module: str, name: str, value: object) -> bool:
-        """A second import of a submodule would not bind it in its package again."""
-        is_special = name[:2] == "__" and (self.is_foreign or name == "__warningregistry__")
+        """A second import of a submodule would not bind it again. An export may be bound lazily."""
+        is_its_own = name[:2] == "__" or name in globals_of(module).get("__all__", ())
+        is_special = (self.is_foreign and is_its_own) or name == "__warningregistry__"
         return is_special or sys.modules.get(f"{module}.{name}", UNSET) is value
 
 

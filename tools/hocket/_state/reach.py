@@ -9,14 +9,14 @@ import builtins
 import io
 import sys
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Set
 from functools import _lru_cache_wrapper
-from itertools import chain, compress, repeat
-from operator import is_, not_
+from itertools import chain, compress
+from operator import not_
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from hocket._cpython.bytecode import names_in
+from hocket._cpython.bytecode import mentions_in
 from hocket._engine import globals_of, whose
 from hocket._state import facets, process
 from hocket._state.classes import SCALARS, can_change
@@ -164,10 +164,12 @@ class Reach:
             self._glance_at(names)
             is_wrapper = "__wrapped__" in vars(function)
             return not whose(names).is_tool and (is_wrapper or "<locals>" in function.__qualname__)
-        mentioned = names_in(function.__code__)
+        mentioned, strings, imported = mentions_in(function.__code__)
         self._new_names |= mentioned
-        # It may import a module that no global holds.
-        self._next += _modules(sorted(sys.modules.keys() & names_in(function.__code__, True)))
+        if imported:  # Perhaps of a module that no global holds, and by a relative name.
+            self._next += _modules({*imported, str(names.get("__package__")).partition(".")[0]})
+        for module in _modules(strings):  # Not held, as it may be any word.
+            self._open(vars(module))
         self._open(names, wholly=owner == "program" and not mentioned.isdisjoint(_OWN_GLOBALS))
         if owner == "program":
             self.functions.append(function)
@@ -217,7 +219,8 @@ class Reach:
         """Watches which values a class or module of the machinery has, and not what they hold."""
         is_class = isinstance(it, type)
         names = globals_of(it.__module__) if is_class else it
-        if id(it) in self._glanced_at or whose(names).is_tool:
+        is_inside_a_tool = whose(names).is_tool and "." in str(names.get("__name__"))
+        if id(it) in self._glanced_at or is_inside_a_tool:
             return
         self._glanced_at.add(id(it))
         self._save(FOREIGN_CLASS if is_class else FOREIGN_GLOBALS, [it], of_library=True)
@@ -257,12 +260,12 @@ class Reach:
                 self._next += type.__subclasses__(kind) if self._owner_of(kind) == "program" else ()
         if not self._computed.isdisjoint(_ANY_MODULE):
             self._computed -= _ANY_MODULE
-            loaded = _modules(list(sys.modules))
+            loaded = _modules(sys.modules.keys())
             self._next += [it for it in loaded if self._owners.of_globals(vars(it)) == "program"]
         while self._computed and self._held_modules:
             self._open(vars(self._held_modules.pop()), wholly=True)
 
 
-def _modules(names: Iterable[str]) -> list[Any]:
-    found = list(map(sys.modules.get, names))
-    return list(compress(found, map(is_, map(type, found), repeat(ModuleType))))
+def _modules(names: Set[str]) -> list[ModuleType]:
+    found = map(sys.modules.get, sorted(sys.modules.keys() & names))
+    return [it for it in found if type(it) is ModuleType]

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
+from hocket._cpython.bytecode import with_nested
 from hocket._engine import Run, Strand, by_place, uncontrolled
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
@@ -111,9 +112,7 @@ class States:
     def _read_the_code(self) -> None:
         reach = self._leftovers.reach
         self.names.catch_up()
-        codes = [function.__code__ for function in reach.functions[self._functions :]]
-        for code in codes:
-            codes += [it for it in code.co_consts if type(it) is CodeType]
+        for code in with_nested(it.__code__ for it in reach.functions[self._functions :]):
             self._mentioned.update(code.co_names)
         self._functions, self._objects = len(reach.functions), len(reach.objects)
         held = list(reach.objects.values())

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Set
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
-from hocket._cpython.bytecode import attributes_in, names_in
+from hocket._cpython.bytecode import attributes_in, mentions_in
 from hocket._state.reach import Reach
 
 # What these change is looked at, or else never matters in a child.
@@ -47,7 +47,10 @@ def unseen_changes(reach: Reach) -> str:
     if unseen := reach.unseen:
         return f"the program shares an object of type {min(unseen)}"
     codes = [function.__code__ for function in reach.functions]
-    held, mentioned = reach.objects.values(), set[str]().union(*map(names_in, codes))
+    held, mentioned = (
+        reach.objects.values(),
+        set[str]().union(*(mentions_in(it).names for it in codes)),
+    )
     named = {it.rpartition(".")[2] for it in setters_among(held, mentioned) - _HARMLESS}
     if named and (calls := setters_among(held, attributes_in(codes, named)) - _HARMLESS):
         return f"the program calls {min(calls)}"

@@ -8,7 +8,7 @@ from typing import Any
 import outcome
 import pytest
 
-from hocket._cpython.bytecode import names_in
+from hocket._cpython.bytecode import mentions_in
 from hocket._engine import Patches
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import LateEffects
@@ -72,7 +72,7 @@ class Supply:
         """Whether it may change pytest's own lasting objects, into which no search looks."""
         functions = [function, *(it.function for _, it in self._own if isinstance(it, Recipe))]
         codes = [it.__code__ for it in functions if hasattr(it, "__code__")]
-        names = set(self.item.fixturenames).union(*map(names_in, codes))
+        names = set(self.item.fixturenames).union(*(mentions_in(it).names for it in codes))
         return bool(names & _LASTING_FIXTURES or ("request" in names and names & _ON_A_REQUEST))
 
     def look_up(self, request: pytest.FixtureRequest, name: str) -> object:

@@ -10,7 +10,8 @@ from hocket._state.shapes import declare_shapes
 LOOP = TrioLoop
 
 Cancellation.register(trio.Cancelled)
-declare_origin("trio outcome sniffio", Origin("loop", hidden=True))
+declare_origin("trio sniffio", Origin("loop", hidden=True))
+declare_origin("outcome", Origin("support", hidden=True))
 declare_origin("pytest_trio", Origin("tool", hidden=True))
 # These only watch a run, as `hocket._observe` does.
 declare_origin(

@@ -10,7 +10,7 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, product
+from itertools import chain, islice, product, takewhile
 from typing import NamedTuple
 
 from hocket._data.schedule import CLOCK, Recording, Schedule, steps_in
@@ -22,7 +22,6 @@ from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
 from hocket._observe.accesses.tracing import AccessRecorder
 from hocket._observe.footprints import SMALLEST_ADDRESS, Footprints
-from hocket._search.proof.coverage import REFERENCES_IN_A_STEP
 from hocket._search.proof.events import Action, HappensBefore
 from hocket._state.contents import ADDRESS, Opaque
 from hocket._state.digests import digest_of
@@ -30,7 +29,7 @@ from hocket._state.own_data import OwnData
 
 # For one audit. A long proof has two: of its first runs, and of the rest.
 _MOST_AUDITED_STEPS, _MOST_ACCESSES, _MOST_PAIRS = 4_000, 8_000, 200_000
-_MOST_SWAPPED_STEPS = 10_000  # With the comparisons that follow them.
+_MOST_SWAPPED_STEPS, _STEPS_TO_COMPARE = 10_000, 20  # A large state gets as many swaps as a small.
 _IN_ANY_ORDER = (
     r"\b(sorted|len|sum|set|frozenset|all|any)\({0}|{0}\.(get|setdefault|pop|update)\(|{0}\["
     r"|{0} [=!]=|[=!]= {0}|\b(if|assert) (not )?(\S+ (not )?in )?{0}"
@@ -91,7 +90,8 @@ class _Traced(Footprints):
         step = self.steps[-1]
         alone = self.everything or not step.explored or step.lane == CLOCK
         keys = frozenset(self.reads), frozenset(self.writes)
-        self.order.add(Action(step.lane, (), *keys, alone), self.enablers)
+        choices = takewhile(lambda it: type(it) is int, reversed(self.run.strands.schedule))
+        self.order.add(Action(step.lane, (*map(int, choices),), *keys, alone), self.enablers)
 
 
 class _Pair(NamedTuple):
@@ -175,9 +175,10 @@ class Audit:
         harness.states  # noqa: B018  Both runs must use the same names.
         for last in (both, both[::-1]):
             schedule = [entry for it in (*before, *last) for entry in steps[it]]
-            state, size = harness.apart(partial(_state_after, harness, schedule, any_order_of_keys))
-            self._swapped += both[1] + size // REFERENCES_IN_A_STEP
-            states.append(state)
+            states.append(
+                harness.apart(partial(_state_after, harness, schedule, any_order_of_keys))
+            )
+            self._swapped += both[1] + _STEPS_TO_COMPARE
         return states[0] == states[1]
 
 
@@ -263,10 +264,7 @@ def _without_address(token: object) -> object:
     return ADDRESS.sub("", token) if type(token) is str else token
 
 
-def _state_after(
-    harness: Harness, schedule: Schedule, any_order_of_keys: bool
-) -> tuple[object, int]:
-    """With its size."""
+def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) -> object:
     follower, sending, steps = Follower(schedule, {}), _Sending(), steps_in(schedule)
     tokens: list[object] = []
     with harness.begin(follower, 0, sending) as run:
@@ -274,7 +272,7 @@ def _state_after(
         sending.sent.clear()
         drive_through(run, follower, steps)
         if run.ending is not None:
-            return run.ending.signature, 0
+            return run.ending.signature
         with uncontrolled(), suppress(Opaque):
             walker = OwnData(harness.states.names, harness.states.details, any_order_of_keys)
             strands = sorted(run.strands.tasks.values(), key=by_path)
@@ -282,4 +280,4 @@ def _state_after(
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
             tokens = list(map(_without_address, walker.tokens(roots, {})))
         sending.sent.clear()
-    return digest_of(tokens), len(tokens)
+    return digest_of(tokens)
