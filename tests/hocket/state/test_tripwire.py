@@ -46,8 +46,10 @@ CHANGES = [
 ]
 
 
+@pytest.mark.parametrize("group", [1, 200])  # Alone, a dict is judged by its version.
 @pytest.mark.parametrize("change", CHANGES)
-def test_it_is_found_and_so_is_its_undoing(change):
+def test_it_is_found_and_so_is_its_undoing(change, group, monkeypatch):
+    monkeypatch.setattr("hocket._state.tripwire._GROUP", group)
     names = things()
     batches = Reach(Owners([])).add(names)
     tripwire = Tripwire(batches)
@@ -58,3 +60,22 @@ def test_it_is_found_and_so_is_its_undoing(change):
     assert {id(it.object) for it in found} == {id(it.object) for it in changes(batches)}
     assert all(it.restore() for it in found)
     assert tripwire.changes() == []
+
+
+@pytest.mark.parametrize("attributes", [1, 100])
+def test_a_store_that_python_has_specialised_is_found(attributes, monkeypatch):
+    class Plain: ...
+
+    def store(value):
+        plain.a0 = value
+
+    monkeypatch.setattr("hocket._state.tripwire._GROUP", 1)
+    plain = Plain()
+    for number in range(attributes):
+        setattr(plain, f"a{number}", 0)
+    batches = Reach(Owners([])).add({"plain": plain})
+    for _ in range(1_000):
+        store(0)
+    tripwire = Tripwire(batches)
+    store(1)
+    assert [it.object for it in tripwire.changes()] == [plain]

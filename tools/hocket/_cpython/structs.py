@@ -1,4 +1,4 @@
-"""What lists, sets and iterators keep in C, and show through no attribute."""
+"""What lists, dicts, sets and iterators keep in C, and show through no attribute."""
 
 import ctypes
 import gc
@@ -30,6 +30,23 @@ def knows_lists() -> bool:
     sizes = [_word_at(id(items) + _HEADER + POINTER * word).value for word in (0, 2)]
     wanted = b"".join(id(it).to_bytes(POINTER, sys.byteorder) for it in items)
     return sizes == [2, 2] and addresses_of(items) == wanted
+
+
+def has_a_version(it: object) -> bool:
+    """A dict counts its changes until Python 3.14, unless its values lie in an instance."""
+    is_counted = type(it) is dict and sys.version_info < (3, 14)
+    return is_counted and not _word_at(id(it) + _HEADER + 2 * POINTER + 8).value
+
+
+def versions_of(dicts: list[Any]) -> list[Any]:
+    """Buffers, which follow them for as long as the dicts live."""
+    return [ctypes.c_uint64.from_address(id(it) + _HEADER + POINTER) for it in dicts]
+
+
+def knows_dicts() -> bool:
+    (version,) = versions_of([names := {"one": 1}])
+    before, names["one"] = version.value, 2
+    return version.value > before if has_a_version(names) else sys.version_info >= (3, 14)
 
 
 def table_of(members: Collection[object]) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ LAYOUTS = {
     "frames": frames.knows_frames,
     "generators": suspended.knows_generators,
     "lists": structs.knows_lists,
+    "dicts": structs.knows_dicts,
     "sets": structs.knows_sets,
     "iterators": structs.knows_iterators,
 }

@@ -6,12 +6,12 @@ constants. So all that those refer to is listed at once, and compared as one blo
 
 import gc
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, repeat
-from operator import eq, is_
+from operator import is_
 from typing import Any
 
-from hocket._cpython.structs import addresses_of
+from hocket._cpython.structs import addresses_of, has_a_version, versions_of
 from hocket._state.facets import UNSET
 from hocket._state.reach import Batch
 from hocket._state.snapshot import Saved, changes, cost_of
@@ -34,9 +34,7 @@ class Tripwire:
         self._set()
 
     def changes(self) -> list[Saved]:
-        if not all(map(eq, map(addresses_of, self._held()), self._addresses)) or (
-            list(map(len, self._sized)) != self._sizes
-        ):
+        if any(map(_Group.has_changed, self._groups)):
             self._set()
         return changes(self._others)
 
@@ -48,20 +46,27 @@ class Tripwire:
             is_still = changed.isdisjoint(map(id, batch.objects))
             (self._wired if is_still else self._others).append(batch)
         holders = [*{id(it): it for batch in self._wired for it in _holders(batch)}.values()]
-        self._sized = [it for it in holders if type(it) in _CONTAINERS]
-        self._sizes = list(map(len, self._sized))
-        self._groups = [
-            (group, [it for it in group if type(it) is dict and it])
-            for group in (holders[at : at + _GROUP] for at in range(0, len(holders), _GROUP))
-        ]
-        self._kept = list(self._held())  # So that no address is used again.
-        self._addresses = list(map(addresses_of, self._kept))
+        holders.sort(key=has_a_version)
+        self._groups = [_Group(holders[at : at + _GROUP]) for at in range(0, len(holders), _GROUP)]
 
-    def _held(self) -> Iterator[list[object]]:
-        for holders, dicts in self._groups:
-            held = gc.get_referents(*holders)
-            held += chain.from_iterable(dicts)  # The collector passes over keys that are strings.
-            yield held
+
+class _Group:
+    def __init__(self, holders: list[Any]) -> None:
+        self._holders = holders
+        self._sized = [it for it in holders if type(it) in _CONTAINERS]
+        self._dicts = [it for it in holders if type(it) is dict and it]
+        self._counters = versions_of(holders) if all(map(has_a_version, holders)) else []
+        self._versions = b"".join(self._counters)
+        self._kept, *self._first = self._look()  # So that no address is used again.
+
+    def has_changed(self) -> bool:
+        before, self._versions = self._versions, b"".join(self._counters)
+        return not (before and before == self._versions) and self._look()[1:] != self._first
+
+    def _look(self) -> list[object]:
+        held = gc.get_referents(*self._holders)
+        held += chain.from_iterable(self._dicts)  # The collector passes over keys that are strings.
+        return [held, addresses_of(held), list(map(len, self._sized))]
 
 
 def _holders(batch: Batch) -> list[Any]:

@@ -22,6 +22,7 @@ from hocket._execute.harness import Harness
 from hocket._explain.variables import overlap
 from hocket._observe.accesses.tracing import AccessRecorder
 from hocket._observe.footprints import SMALLEST_ADDRESS, Footprints
+from hocket._search.proof.coverage import REFERENCES_IN_A_STEP
 from hocket._search.proof.events import Action, HappensBefore
 from hocket._state.contents import ADDRESS, Opaque
 from hocket._state.digests import digest_of
@@ -29,7 +30,7 @@ from hocket._state.own_data import OwnData
 
 # For one audit. A long proof has two: of its first runs, and of the rest.
 _MOST_AUDITED_STEPS, _MOST_ACCESSES, _MOST_PAIRS = 4_000, 8_000, 200_000
-_MOST_SWAPPED_STEPS, _STEPS_TO_COMPARE = 10_000, 20  # A large state gets as many swaps as a small.
+_MOST_SWAPPED_STEPS, _STEPS_TO_COMPARE = 10_000, 20
 _IN_ANY_ORDER = (
     r"\b(sorted|len|sum|set|frozenset|all|any)\({0}|{0}\.(get|setdefault|pop|update)\(|{0}\["
     r"|{0} [=!]=|[=!]= {0}|\b(if|assert) (not )?(\S+ (not )?in )?{0}"
@@ -109,13 +110,13 @@ class Audit:
         self._recordings: dict[int, Recording] = {}  # Each is kept, so that its id stays its own.
         self._pairs: set[tuple[int, int]] = set()
         self._inspected = frozenset[str]()
-        self.runs = self._swapped = 0
+        self.runs = self._swapped = self._compared = 0
 
     def find_sharing(self, recordings: Iterable[Recording]) -> Sharing | None:
         harness = self._harness
         suspects: dict[object, tuple[_Pair, _Traced]] = {}
         steps, most_pairs = _MOST_AUDITED_STEPS, len(self._pairs) + _MOST_PAIRS
-        accesses, self._swapped = _MOST_ACCESSES, 0
+        accesses, self._swapped, self._compared = _MOST_ACCESSES, 0, 0
         with harness.intercepting():
             for recording in [it for it in recordings if id(it) not in self._recordings]:
                 if min(steps, accesses) < 0 or len(self._pairs) >= most_pairs:
@@ -135,7 +136,9 @@ class Audit:
             for pair, traced in sorted(suspects.values(), key=lambda it: it[0].doubt):
                 if not self._commute(traced, (pair.first, pair.second)):
                     return pair.sharing
-                if self._swapped > _MOST_SWAPPED_STEPS:
+                # A large state costs swaps only to pairs that seem to have nothing in common.
+                compared = self._compared // REFERENCES_IN_A_STEP if pair.doubt == 3 else 0
+                if self._swapped + compared > _MOST_SWAPPED_STEPS:
                     break
         return None
 
@@ -175,10 +178,10 @@ class Audit:
         harness.states  # noqa: B018  Both runs must use the same names.
         for last in (both, both[::-1]):
             schedule = [entry for it in (*before, *last) for entry in steps[it]]
-            states.append(
-                harness.apart(partial(_state_after, harness, schedule, any_order_of_keys))
-            )
+            state, size = harness.apart(partial(_state_after, harness, schedule, any_order_of_keys))
             self._swapped += both[1] + _STEPS_TO_COMPARE
+            self._compared += size
+            states.append(state)
         return states[0] == states[1]
 
 
@@ -264,7 +267,10 @@ def _without_address(token: object) -> object:
     return ADDRESS.sub("", token) if type(token) is str else token
 
 
-def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) -> object:
+def _state_after(
+    harness: Harness, schedule: Schedule, any_order_of_keys: bool
+) -> tuple[object, int]:
+    """With its size."""
     follower, sending, steps = Follower(schedule, {}), _Sending(), steps_in(schedule)
     tokens: list[object] = []
     with harness.begin(follower, 0, sending) as run:
@@ -272,7 +278,7 @@ def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) 
         sending.sent.clear()
         drive_through(run, follower, steps)
         if run.ending is not None:
-            return run.ending.signature
+            return run.ending.signature, 0
         with uncontrolled(), suppress(Opaque):
             walker = OwnData(harness.states.names, harness.states.details, any_order_of_keys)
             strands = sorted(run.strands.tasks.values(), key=by_path)
@@ -280,4 +286,4 @@ def _state_after(harness: Harness, schedule: Schedule, any_order_of_keys: bool) 
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
             tokens = list(map(_without_address, walker.tokens(roots, {})))
         sending.sent.clear()
-    return digest_of(tokens)
+    return digest_of(tokens), len(tokens)
