@@ -8,6 +8,7 @@ import math
 from functools import partial
 from types import SimpleNamespace
 
+import outcome
 import pytest
 import trio
 
@@ -195,3 +196,47 @@ def test_sharing_in_one_behaviour_of_many_is_found():
         return len(log)
 
     assert "log is used at" in prove(program).message
+
+
+def test_sharing_under_one_option_of_a_choice_is_found():
+    async def program():
+        log, option = [], hocket.choose(range(20))
+
+        async def write(letter):
+            await pause(2)
+            if option == 13:
+                log.append(letter)
+
+        await together(partial(write, "a"), partial(write, "b"))
+
+    assert "log is used at" in prove(program).message
+
+
+def test_a_large_state_leaves_the_audit_time_to_pass_harmless_pairs():
+    async def program():
+        table, log = [{"row": row} for row in range(1_000)], []
+        first, second, third = set(), set(), set()
+
+        async def write(letter):
+            for members in (first, second, third):
+                members.add(letter)
+                await pause(1)
+            log.append(letter)
+
+        await together(partial(write, "a"), partial(write, "b"))
+        return len(table)
+
+    assert "log is used at" in prove(program).message
+
+
+def test_a_value_in_a_box_of_outcomes_is_the_programs_own():
+    async def program():
+        slot = [outcome.Value(0)]
+
+        async def write(number):
+            await pause(2)
+            slot[0] = outcome.Value(number)
+
+        await together(partial(write, 1), partial(write, 2))
+
+    assert "not isolated" in prove(program).message

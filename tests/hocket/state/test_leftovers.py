@@ -337,3 +337,45 @@ def test_a_rare_change_to_one_of_many_functions_is_put_back(write):
     )
     for search in (partial(explore, runs=400), prove):
         assert set(search(subject.main).outcomes) == {"(0, [(1998,), (1999,)])"}
+
+
+def test_a_string_that_names_a_module_does_not_open_all_of_it(write):
+    subject = write(
+        subject="import sys\n__import__('store')\nasync def main(): getattr(main, 'store', None)",
+        store="TABLE = [[]]",
+    )
+    with open_harness(resolve(subject.main), Settings()) as harness:
+        assert id(sys.modules["store"].TABLE) not in harness.leftovers.reach.objects
+
+
+def test_what_a_relative_import_in_a_function_gives_is_put_back(write, tmp_path):
+    (tmp_path / "shop").mkdir()
+    subject = write(
+        **{
+            "shop/__init__": "",
+            "shop/stock": "ITEMS = []",
+            "shop/till": "async def main():\n from .stock import ITEMS\n assert not ITEMS\n ITEMS.append(1)",
+        },
+        subject="import shop.stock\nfrom shop.till import main",
+    )
+    result = prove(subject.main)
+    assert (result.verdict, result.forked) == ("proved", False)
+
+
+def test_an_attribute_that_is_set_on_pytest_counts_in_a_state(write):
+    subject = write(
+        subject="""
+        import pytest, trio
+        async def work(me):
+            for _ in range(4):
+                pytest.at = pytest.at + 1 if "cbaabccbacba"[pytest.at % 12] == me else -99
+                await trio.lowlevel.checkpoint()
+        async def main():
+            pytest.at = 0
+            async with trio.open_nursery() as nursery:
+                for me in "abc":
+                    nursery.start_soon(work, me)
+            assert pytest.at != 12
+        """
+    )
+    assert prove(subject.main).verdict == "failed"
