@@ -15,13 +15,15 @@ class Tracer:
         self._displaced = sys.gettrace()  # Such as coverage's.
 
     def add(self, listener: Any) -> None:
+        # Python 3.12 must be asked in advance. It crashes if that frame runs on an untraced thread.
+        unstarted: Any = (None for _ in ())
+        unstarted.gi_frame.f_trace_opcodes = True
         self.is_shared = self._on_call is not None
         self._on_call = _both(listener, self._on_call)
 
     def follow(self, *running: FrameType) -> None:
         """Traces this thread from now on, and these frames, which have already begun."""
         if self._on_call is not None:
-            sys._getframe().f_trace_opcodes = True  # Python 3.12 must be asked before it begins.
             sys.settrace(self._on_call)
             for frame in running:
                 frame.f_trace = self._on_call(frame, "call", None)
