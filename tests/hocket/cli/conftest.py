@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from hocket.cli import app
+from hocket.cli.commands import app
 from tools.benchmarks.programs import races
 
 

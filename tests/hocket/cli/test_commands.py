@@ -129,7 +129,7 @@ def test_a_passing_trace_can_be_saved_and_replayed(hocket):
 
 
 def test_help_imports_no_engine():
-    script = "import sys, hocket.cli; hocket.cli.app(['--help'], standalone_mode=False); "
+    script = "import sys, hocket.cli.commands as it; it.app(['--help'], standalone_mode=False); "
     script += "print('trio' in sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

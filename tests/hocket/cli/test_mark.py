@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import hocket
-from hocket.cli import app
+from hocket.cli.commands import app
 
 CHECKS = """
 import student

@@ -9,8 +9,8 @@ import pytest
 import typer
 from typer.core import TyperCommand
 
-from hocket.cli import app, progress
-from hocket.cli.commands import COMMANDS
+from hocket.cli import progress
+from hocket.cli.commands import COMMANDS, app
 
 LATE_PATHS = tuple(map(int, typer.__version__.split(".")[:2])) < (0, 35)
 

@@ -11,7 +11,7 @@ from hocket._data import trace as traces
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import resolve
-from hocket.cli import app
+from hocket.cli.commands import app
 from hocket.play import console
 
 PROGRAMS = Path(__file__).with_name("programs.py")

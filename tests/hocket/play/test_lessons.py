@@ -9,7 +9,7 @@ from hocket import Refused
 from hocket._execute.harness import open_harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import resolve
-from hocket.cli import app
+from hocket.cli.commands import app
 from hocket.play.game import Game
 from hocket.play.hints import Hinter
 from hocket.play.parsing import obey

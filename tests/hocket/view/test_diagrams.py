@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import hocket
 from hocket import Refused
 from hocket._data import trace as traces
-from hocket.cli import app
+from hocket.cli.commands import app
 from hocket.view import render
 from hocket.view.composing import compose
 from hocket.view.diagram import Arrow, Row

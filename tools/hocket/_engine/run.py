@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Self
 
 from hocket._cpython.tracer import Tracer
@@ -36,7 +37,6 @@ class Run(RunState):
     threads: Threads | None = None  # Made when the program first starts one, or blocks.
     driving: list[Any]  # The scheduler in charge, and the arguments of `drive`.
     passed_over: tuple[Strand, ...] = ()  # Picked while a task was pinned, so to be offered again.
-    _tracer: Tracer | None = None
     _concluded = False
 
     def __init__(
@@ -90,12 +90,10 @@ class Run(RunState):
                 raise error
             self.control.check()
 
-    @property
+    @cached_property
     def tracer(self) -> Tracer:
-        if self._tracer is None:
-            self._tracer = Tracer()
-            self.defer(self._tracer.close)
-        return self._tracer
+        self.defer((tracer := Tracer()).close)
+        return tracer
 
     def with_threads(self) -> Threads:
         """Made on first use, so that a run with no threads pays nothing."""

@@ -22,7 +22,7 @@ from hocket._execute.settings import (
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
-from hocket._search.sampling import sample
+from hocket._search.sampling import sample, spread
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.seen import Seen
 from hocket._state.leftovers import SMALL_FOR_SAMPLING
@@ -120,7 +120,6 @@ class Exploration(Search):
 
     def _search_with_workers(self, sampler: Sampler) -> Verdict:
         # Imported here, so that a search without workers does not wait for their libraries.
-        from hocket._search.spreading import spread
         from hocket._search.workers import JobLost, Workers
 
         pool, tally = Workers(self.harness), self.tally

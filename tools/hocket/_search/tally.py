@@ -60,11 +60,12 @@ class Tally:
             self._count_failure(found)
         self.last_pass = later.last_pass or self.last_pass
 
+    def has_failed(self, settings: Settings) -> bool:
+        return bool(self.failures) and not settings.keep_going
+
     def stops(self, settings: Settings) -> bool:
         """Whether sampling ends here. Runs that are cut off are too slow to go on with unasked."""
-        if self.failures and not settings.keep_going:
-            return True
-        return self.cut_off > 0 and not settings.seconds
+        return self.has_failed(settings) or (self.cut_off > 0 and not settings.seconds)
 
     def passing(self) -> Recording | None:
         """The last run that passed. Calling this also makes the tally fit to be pickled."""

@@ -47,10 +47,8 @@ def unseen_changes(reach: Reach) -> str:
     if unseen := reach.unseen:
         return f"the program shares an object of type {min(unseen)}"
     codes = [function.__code__ for function in reach.functions]
-    held, mentioned = (
-        reach.objects.values(),
-        set[str]().union(*(mentions_in(it).names for it in codes)),
-    )
+    held = reach.objects.values()
+    mentioned = {name for code in codes for name in mentions_in(code).names}
     named = {it.rpartition(".")[2] for it in setters_among(held, mentioned) - _HARMLESS}
     if named and (calls := setters_among(held, attributes_in(codes, named)) - _HARMLESS):
         return f"the program calls {min(calls)}"

@@ -24,14 +24,6 @@ def main() -> None:
     app(prog_name="hocket")
 
 
-def __getattr__(name: str) -> object:
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hocket.cli.commands import app
-
-    return app
-
-
 def _fix_string_hashes() -> None:
     """Starts again if need be, since a program that uses the hashes of strings must replay."""
     chosen = "PYTHONHASHSEED" in os.environ

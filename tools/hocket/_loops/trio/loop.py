@@ -9,7 +9,6 @@ from types import CoroutineType
 from typing import Any, ClassVar
 
 import sniffio
-import trio._channel
 import trio._core._run
 from trio._core._mock_clock import MockClock
 from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
@@ -89,7 +88,6 @@ class TrioLoop(Loop):
     @staticmethod
     def install(patches: Patches) -> None:
         patches.replace(NoPublicConstructor, "_create", type.__call__)  # It only passes on to this.
-        patches.replace(trio._channel, "Value", stand_ins.Handed)
         for channel in (trio.MemorySendChannel, trio.MemoryReceiveChannel):
             patches.replace(channel, "__class_getitem__", classmethod(stand_ins.subscript))
         for module in (clock, jobs, ordering, outside, sockets):

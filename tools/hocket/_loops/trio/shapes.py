@@ -6,6 +6,7 @@ from types import CoroutineType
 from typing import Any
 
 import trio
+from outcome import Value
 from trio._channel import MemoryChannelState
 from trio._core._run import CancelReason
 from trio.lowlevel import Task
@@ -15,7 +16,7 @@ from hocket._loops.trio.clock import Clock
 from hocket._loops.trio.generators import Generators
 from hocket._loops.trio.operations import NAMED_ON_CREATION
 from hocket._loops.trio.runner import ControlledRunner
-from hocket._loops.trio.stand_ins import RESUME, Handed
+from hocket._loops.trio.stand_ins import RESUME
 from hocket._state import contents
 from hocket._state.classes import slots_of
 from hocket._state.contents import ADDRESS, CHECKPOINT_COUNTS, PEAK_BUFFERS, Notes, Reader
@@ -64,7 +65,7 @@ def message_for(task: Any) -> tuple[object, object] | None:
     """
     if (inner := _receive(task)) is None:
         return None
-    if type(task._next_send) is Handed:
+    if type(task._next_send) is Value:
         return inner, task._next_send.value
     if task._next_send is RESUME and "value" in (names := locals_of(inner)):
         return inner, names["value"]

@@ -29,14 +29,17 @@ class Algorithm(Protocol):
     @property
     def least_seconds(self) -> float:
         """That a job must last to be worth sending."""
+        return 0.0
 
     @property
     def must_look(self) -> bool:
         """Whether the next `run_next` must be made on the whole, and not on a piece."""
+        return False
 
     @property
     def reduces(self) -> bool:
         """Whether `run_next` needs `Harness.intercepting`."""
+        return False
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None: ...
 
@@ -45,15 +48,6 @@ class Algorithm(Protocol):
 
     def lighten(self) -> None:
         """A worker is about to send this piece back, so it drops what `give_back` does not need."""
+        return
 
     def split(self) -> Split[Self]: ...
-
-
-class Stateless:
-    """The parts of `Algorithm` that one which keeps only its stack has no use for."""
-
-    __slots__ = ()
-    least_seconds = 0.0
-    must_look = reduces = False
-
-    def lighten(self) -> None: ...

@@ -14,7 +14,7 @@ from hocket._engine import Handler, Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._observe.footprints import Footprints
-from hocket._search.proof.algorithm import Stateless
+from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 from hocket._search.proof.dpor_split import Forks
 from hocket._search.proof.events import Action, HappensBefore
@@ -27,7 +27,7 @@ _OUTSIDE = "outside"
 _shared_event = lru_cache(maxsize=50_000)(Action)
 
 
-class Dpor(Stack, Stateless):
+class Dpor(Stack, Algorithm):
     reduces = True
 
     def split(self) -> Forks["Dpor"]:

@@ -1,16 +1,34 @@
 """Makes a proof's runs, here or on workers, and stops only where the proof could be continued."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from math import inf
+from typing import NamedTuple
 
 from hocket._boundary import deferring_ctrl_c
 from hocket._data.clock import real_seconds
 from hocket._execute.harness import Harness
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.course import Course
-from hocket._search.proof.spreading import Limits, spread
+from hocket._search.proof.coverage import Coverage
 from hocket._search.workers import Workers
+
+_SECONDS_PER_JOB, _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK = 0.5, 0.05
+
+
+class Limits(NamedTuple):
+    runs: float
+    deadline: float
+    alone_until: float  # When workers are started.
+
+
+class _Job(NamedTuple):
+    piece: Algorithm
+    unseen: set[str]
+    runs: float
+    seconds: float
 
 
 class Driver(ExitStack):
@@ -55,11 +73,46 @@ class Driver(ExitStack):
     def _spread(
         self, course: Course, algorithm: Algorithm, limits: Limits, is_over: Callable[[], bool]
     ) -> bool:
-        self._pool = self._pool or self.enter_context(Workers(self._harness))
-        is_stateless = algorithm is course.stateless
+        """A job is a slice of time. Once it is over, this waits for the jobs that are out."""
+        pool = self._pool = self._pool or self.enter_context(Workers(self._harness))
+        is_stateless, coverage = algorithm is course.stateless, course.coverage
         split = (course.split if is_stateless else None) or algorithm.split()
         course.split = split if is_stateless else course.split
         self.fraction, self.is_whole = split.fraction, False
-        is_empty = spread(self._pool, algorithm, split, course.coverage, limits, is_over)
+        jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
+        while True:
+            paused = is_over()
+            while not paused and (free := pool.size + 1 - len(jobs)):  # So that no worker waits.
+                left = limits.runs - coverage.tally.runs - sum(job.runs for job in jobs.values())
+                runs = inf if limits.runs == inf else -(-left // free)
+                if runs <= 0 or (piece := split.take(spare=free > 1)) is None:
+                    break
+                seconds = _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK if free > 2 else _SECONDS_PER_JOB
+                seconds = max(seconds, algorithm.least_seconds)
+                seconds = min(seconds, limits.deadline - real_seconds())
+                job = _Job(piece, coverage.unseen, runs, seconds)
+                jobs[pool.submit(_work, job)] = job
+            if not jobs:
+                break
+            for future in pool.wait():
+                worked, covered = future.result()
+                coverage.add(covered)
+                split.give_back(jobs.pop(future).piece, worked)
+            if paused := coverage.tally.has_failed(pool.settings):
+                break
         self.is_whole = True
-        return is_empty if is_stateless else algorithm.finished
+        return not paused if is_stateless else algorithm.finished
+
+
+def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:
+    piece, coverage = job.piece, Coverage(unseen=job.unseen)
+    tally, deadline = coverage.tally, real_seconds() + job.seconds
+    with harness.intercepting(piece.reduces):
+        while True:
+            piece.run_next(harness, coverage)
+            stop = tally.has_failed(harness.settings)
+            if stop or piece.finished or tally.runs >= job.runs or real_seconds() > deadline:
+                break
+    tally.passing()
+    piece.lighten()
+    return piece, coverage

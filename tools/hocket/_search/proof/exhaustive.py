@@ -13,7 +13,7 @@ import attrs
 from hocket._engine import Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
-from hocket._search.proof.algorithm import Stateless
+from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 
 _MOST_COUNTED = 100  # Decisions. With more, a guess at the number of schedules is vast anyway.
@@ -88,7 +88,7 @@ class Cursor:
 
 
 @attrs.define
-class Exhaustive(Stateless):
+class Exhaustive(Algorithm):
     """Covers the schedules with at most `bound` departures."""
 
     bound: float = inf

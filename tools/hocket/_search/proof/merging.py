@@ -151,12 +151,13 @@ class Merging:
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
             timed = [state for state in component if graph.vertices[state].timed]
-            polls_the_clock = cycles.reads_the_clock(component)
+            edges = (edge for moves in component.values() for edge in moves.values())
+            polls_the_clock = any(edge.read_the_clock for edge in edges)
             if not (timed or polls_the_clock):
                 self._show_livelock(harness, coverage, start, lap)
             elif is_complete:
                 self._let_time_pass(harness, coverage, timed or [start], polls_the_clock)
-            if coverage.tally.failures and not harness.settings.keep_going:
+            if coverage.tally.has_failed(harness.settings):
                 return
 
     def _let_time_pass(

@@ -19,9 +19,8 @@ from hocket._search.proof import checkpoints
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import RANDOM_SEED, Coverage
-from hocket._search.proof.driving import Driver
+from hocket._search.proof.driving import Driver, Limits
 from hocket._search.proof.isolation import Audit, Sharing
-from hocket._search.proof.spreading import Limits
 from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
@@ -188,7 +187,7 @@ class Proof(Search):
         elif not (settings.runs or settings.seconds):
             self._step_budget = min(self._step_budget, coverage.cost + _STEPS_AFTER_A_CUT_OFF)
         return (
-            (bool(tally.failures) and not settings.keep_going)
+            tally.has_failed(settings)
             or tally.runs >= self._most_runs
             or self.states >= settings.max_states
             or effort >= self._step_budget

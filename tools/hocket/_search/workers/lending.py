@@ -57,7 +57,7 @@ class Workers:
         ask(_submit, self._key, number, dumps((function, job)))
         return future
 
-    def wait(self, seconds: float) -> list[Future[Any]]:
+    def wait(self, seconds: float = 0.1) -> list[Future[Any]]:
         """Returns those that have been answered since the last call, as soon as there is one."""
         reports, self.deaths = ask(_wait, self._key, seconds)
         return [self._answer(self._futures.pop(number), it) for number, it in reports.items()]
