@@ -44,7 +44,7 @@ def spread(
     jobs: deque[Future[tuple[Tally, float]]] = deque()
     while (numbers or jobs) and not tally.stops(pool.settings) and not is_late():
         while numbers and len(jobs) < _JOBS_PER_WORKER * pool.size:
-            by_time = int(_SECONDS_PER_JOB / seconds_per_run)
+            by_time = int(max(_SECONDS_PER_JOB, pool.least_seconds / 2) / seconds_per_run)
             # Jobs shrink towards the end, so that the workers finish together.
             share = max(len(numbers) // (2 * pool.size), by_time // 4)
             # A job with more outcomes than a tally keeps could drop some that the search keeps.

@@ -1,8 +1,8 @@
 """Names for the objects that are older than any run, which mean the same in every process.
 
 A global is named after its module. An object that the program reaches through others is named by
-its place in the walk that found it, together with a digest of all that the walk found. So where two
-processes differ at all, their names do, and no state of one is taken for a state of the other.
+its place in the walk that found it, together with a digest of that walk. So where two processes
+number their objects differently, their names differ, and no state of one is taken for the other's.
 """
 
 import os
@@ -32,8 +32,9 @@ class Names:
         self.opaque = ""  # The type of one that hides its state.
         self._known = 0
         self._name_globals()
-        self.digest = self._describe_lasting()
-        self._name_lasting(self.digest)
+        walk, values = self._describe_lasting()
+        self.digest = digest_of([walk, values[: reach.own]])  # A library may keep a pid, say.
+        self._name_lasting(digest_of([walk, [values[it] for it in self._below_sets(walk)]]))
 
     def catch_up(self) -> None:
         """A run has imported a module, at a moment that may be another in another process."""
@@ -58,27 +59,38 @@ class Names:
                     full = f"{prefix}:{name}"
                     by_id[id(it)] = (full,) if issubclass(type(it), _NEVER_CHANGED) else full
 
-    def _describe_lasting(self) -> bytes:
+    def _describe_lasting(self) -> tuple[list[Any], list[object]]:
+        """For each object, its sort and the numbers of those that it holds; and its scalars."""
         objects = self._reach.objects
-        numbers = {key: (number,) for number, key in enumerate(objects)}
-        tokens: list[object] = []
+        numbers = {key: number for number, key in enumerate(objects)}
+        walk, values = list[Any](), list[object]()
         it: Any
         for it in list(objects.values()):
             kind = type(it)
-            tokens.append(kind.__qualname__)
-            if kind is FunctionType:
-                tokens.append(code_name(it.__code__))
-            elif issubclass(kind, type):
-                tokens.append(it.__qualname__)
+            name: object = code_name(it.__code__) if kind is FunctionType else None
+            name = it.__qualname__ if issubclass(kind, type) else name
             if kind is dict and "__spec__" in it:
                 # Its other names differ from one process to the next, as its imports do.
-                reached = sorted(self._reach.names.intersection(it))
-                held = [(it["__name__"], *(it[name] for name in reached))]
+                held = [it[key] for key in sorted(self._reach.names.intersection(it))]
+                name = it["__name__"]
             else:
-                held = [facet.read(it)[facet.measured :] for facet in shape_of(kind).facets]
-            for contents in held:
-                tokens.append([x if type(x) in SCALARS else numbers.get(id(x)) for x in contents])
-        return digest_of(tokens)
+                held = [
+                    x for facet in shape_of(kind).facets for x in facet.read(it)[facet.measured :]
+                ]
+            walk.append((kind.__qualname__, name, [numbers.get(id(x)) for x in held]))
+            values.append([x for x in held if type(x) in SCALARS])
+        return walk, values
+
+    def _below_sets(self, walk: list[Any]) -> list[int]:
+        """A set's order may differ, and then only their values tell two such objects apart."""
+        objects = enumerate(self._reach.objects.values())
+        sets = [number for number, it in objects if issubclass(type(it), set | frozenset)]
+        found = [it for it in sets if any(walk[it][2])]
+        seen: set[int | None] = {None, *found}
+        for number in found:
+            found += (new := [it for it in dict.fromkeys(walk[number][2]) if it not in seen])
+            seen.update(new)
+        return found
 
     def _name_lasting(self, salt: bytes) -> None:
         objects = list(self._reach.objects.values())

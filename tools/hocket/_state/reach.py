@@ -45,6 +45,7 @@ class Batch(NamedTuple):
 class Reach:
     def __init__(self, owners: Owners) -> None:
         self.objects: dict[int, object] = {}
+        self.own = 0  # How many of the first of them were reached through no library.
         self.functions: list[FunctionType] = []
         self.unseen: set[str] = set()  # The types of the program's objects that hide their state.
         self.files: list[io.IOBase] = []
@@ -71,6 +72,7 @@ class Reach:
             self._glance_at(vars(module))
         self._next, self._in_libraries = list(roots.values()), False
         self._walk()
+        self.own = self.own or len(self.objects)
         self._next, self._for_libraries, self._in_libraries = self._for_libraries, [], True
         self._walk()
         return self._batches

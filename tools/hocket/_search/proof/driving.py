@@ -88,7 +88,7 @@ class Driver(ExitStack):
                 if runs <= 0 or (piece := split.take(spare=free > 1)) is None:
                     break
                 seconds = _SECONDS_PER_JOB_WHEN_SHORT_OF_WORK if free > 2 else _SECONDS_PER_JOB
-                seconds = max(seconds, algorithm.least_seconds)
+                seconds = max(seconds, algorithm.least_seconds, pool.least_seconds)
                 seconds = min(seconds, limits.deadline - real_seconds())
                 job = _Job(piece, coverage.unseen, runs, seconds)
                 jobs[pool.submit(_work, job)] = job

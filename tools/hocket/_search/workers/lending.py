@@ -42,6 +42,8 @@ class Workers:
         self._futures: dict[int, Future[Any]] = {}
         self._numbers = count()
         self.deaths = 0
+        # Each job walks all that the program can reach, which should be a tenth of its time.
+        self.least_seconds = 3e-4 * len(harness.leftovers.reach.objects)
 
     def __enter__(self) -> Self:
         self._key, self.size = ask(
