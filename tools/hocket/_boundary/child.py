@@ -161,7 +161,9 @@ def in_child(work: Callable[[], T]) -> T:
     parent, is_first, collecting = getpid(), Family.caller is None, gc.isenabled()
     with ExitStack() as stack:
         gc.disable()  # The child must not finalise this process's garbage.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, ctrl_c.PASSED_ON))
+        # What a handler raises inside a library's hook for forks would be lost.
+        held = (signal.SIGINT, ctrl_c.PASSED_ON, *ctrl_c.ENDING)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, held)
         try:
             if not (pid := _fork()):
                 _be_the_child(work, parent, near, far, streams, mask, collecting)

@@ -21,7 +21,7 @@ PASSED_ON = getattr(signal, "SIGIO", signal.SIGINT)
 _signal: Any = import_module("_signal")
 
 
-_ENDING = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP")]
+ENDING = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP")]
 
 
 class _Ended(BaseException):
@@ -36,7 +36,7 @@ def _unwind(number: int, _: object) -> None:
 def cleaning_up_when_ended() -> Iterator[None]:
     """A signal that would end this process at once still does, after the block has unwound."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [it for it in _ENDING if is_main and _signal.getsignal(it) == _signal.SIG_DFL]
+    numbers = [it for it in ENDING if is_main and _signal.getsignal(it) == _signal.SIG_DFL]
     try:
         for number in numbers:
             _signal.signal(number, _unwind)
@@ -67,7 +67,7 @@ def _hear(handler: Handler, number: int, frame: FrameType | None) -> None:
 def listen_in_the_child() -> None:
     Counts.heard = Counts.passed_on = 0
     _signal.signal(PASSED_ON, _on_passed_on)
-    for number in _ENDING:
+    for number in ENDING:
         if _signal.getsignal(number) is _unwind:
             _signal.signal(number, _signal.SIG_DFL)
     if (own := _signal.getsignal(signal.SIGINT)) is signal.default_int_handler:

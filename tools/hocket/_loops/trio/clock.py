@@ -40,7 +40,7 @@ class Clock(trio.abc.Clock):
     adopted: trio.abc.Clock | None = None
 
     def __init__(self, timers: Timers) -> None:
-        self._timers = timers
+        self._timers, self.jump = timers, timers.jump
         self._deadlines: dict[trio.CancelScope, _Deadline] = {}
 
     def start_clock(self) -> None:
@@ -76,7 +76,7 @@ class Clock(trio.abc.Clock):
             run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
         self.adopted = clock
         self._timers.mock(clock.current_time(), clock.autojump_threshold == inf and not clock.rate)
-        for method in (self.current_time, self._timers.jump):
+        for method in (self.current_time, self.jump):
             setattr(clock, method.__name__, method)
             run.defer(partial(vars(clock).pop, method.__name__, None))
 
