@@ -214,7 +214,7 @@ def test_sharing_under_one_option_of_a_choice_is_found():
 
 def test_a_large_state_leaves_the_audit_time_to_pass_harmless_pairs():
     async def program():
-        table, log = [{"row": row} for row in range(1_000)], []
+        table, log = [{"row": row} for row in range(20_000)], []
         first, second, third = set(), set(), set()
 
         async def write(letter):

@@ -247,9 +247,7 @@ def test_a_cluster(tmp_path, monkeypatch):
             cluster=address,
             on_progress=lambda now: now.runs > 16 and dask.scale(0),
         )
-        assert result.verdict == "incomplete"
-        # A worker that is being shut down may fail its job first.
-        assert "no workers left" in result.message or "lost with its worker" in result.message
+        assert result.verdict == "incomplete" and "no workers left" in result.message
         assert "has no workers" in explore(rare_failure(), cluster=address).message
 
         monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 0.2)

@@ -33,7 +33,9 @@ class Names:
         self._known = 0
         self._name_globals()
         walk, values = self._describe_lasting()
-        self.digest = digest_of([walk, values[: reach.own]])  # A library may keep a pid, say.
+        # A library's integers may be a pid or an address.
+        of_libraries = [[x for x in it if type(x) is not int] for it in values[reach.own :]]
+        self.digest = digest_of([walk, values[: reach.own], of_libraries])
         self._name_lasting(digest_of([walk, [values[it] for it in self._below_sets(walk)]]))
 
     def catch_up(self) -> None:
@@ -59,11 +61,11 @@ class Names:
                     full = f"{prefix}:{name}"
                     by_id[id(it)] = (full,) if issubclass(type(it), _NEVER_CHANGED) else full
 
-    def _describe_lasting(self) -> tuple[list[Any], list[object]]:
+    def _describe_lasting(self) -> tuple[list[Any], list[Any]]:
         """For each object, its sort and the numbers of those that it holds; and its scalars."""
         objects = self._reach.objects
         numbers = {key: number for number, key in enumerate(objects)}
-        walk, values = list[Any](), list[object]()
+        walk, values = list[Any](), list[Any]()
         it: Any
         for it in list(objects.values()):
             kind = type(it)

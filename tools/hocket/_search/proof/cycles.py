@@ -88,6 +88,10 @@ def fair_lap(graph: Graph, component: Component, start: Digest) -> Lap | None:
     return lap
 
 
+def reads_the_clock(component: Component) -> bool:
+    return any(edge.read_the_clock for edges in component.values() for edge in edges.values())
+
+
 def _shortest(
     component: Component, start: Digest, place: int, is_goal: Callable[[Digest, int], bool]
 ) -> Lap | None:

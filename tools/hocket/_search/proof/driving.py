@@ -73,7 +73,7 @@ class Driver(ExitStack):
     def _spread(
         self, course: Course, algorithm: Algorithm, limits: Limits, is_over: Callable[[], bool]
     ) -> bool:
-        """A job is a slice of time. Once it is over, this waits for the jobs that are out."""
+        """Each job is a slice of time. Once `is_over`, this waits for the jobs that are out."""
         pool = self._pool = self._pool or self.enter_context(Workers(self._harness))
         is_stateless, coverage = algorithm is course.stateless, course.coverage
         split = (course.split if is_stateless else None) or algorithm.split()
@@ -81,8 +81,8 @@ class Driver(ExitStack):
         self.fraction, self.is_whole = split.fraction, False
         jobs: dict[Future[tuple[Algorithm, Coverage]], _Job] = {}
         while True:
-            paused = is_over()
-            while not paused and (free := pool.size + 1 - len(jobs)):  # So that no worker waits.
+            stopped = is_over()
+            while not stopped and (free := pool.size + 1 - len(jobs)):  # So that no worker waits.
                 left = limits.runs - coverage.tally.runs - sum(job.runs for job in jobs.values())
                 runs = inf if limits.runs == inf else -(-left // free)
                 if runs <= 0 or (piece := split.take(spare=free > 1)) is None:
@@ -98,10 +98,10 @@ class Driver(ExitStack):
                 worked, covered = future.result()
                 coverage.add(covered)
                 split.give_back(jobs.pop(future).piece, worked)
-            if paused := coverage.tally.has_failed(pool.settings):
+            if stopped := coverage.tally.has_failed(pool.settings):
                 break
         self.is_whole = True
-        return not paused if is_stateless else algorithm.finished
+        return not stopped if is_stateless else algorithm.finished
 
 
 def _work(harness: Harness, job: _Job) -> tuple[Algorithm, Coverage]:

@@ -151,8 +151,7 @@ class Merging:
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
             timed = [state for state in component if graph.vertices[state].timed]
-            edges = (edge for moves in component.values() for edge in moves.values())
-            polls_the_clock = any(edge.read_the_clock for edge in edges)
+            polls_the_clock = cycles.reads_the_clock(component)
             if not (timed or polls_the_clock):
                 self._show_livelock(harness, coverage, start, lap)
             elif is_complete:

@@ -19,6 +19,7 @@ from hocket._search.workers.pool import Pool
 from hocket._search.workers.worker import Report, perform, perform_alone
 
 Answer = TypeVar("Answer")
+_SECONDS_FOR_AN_OBJECT = 3e-4  # So that walking all that a job can reach is a tenth of its time.
 
 
 def open_pool(settings: Settings, parcel: Parcel | None = None) -> Pool:
@@ -42,8 +43,7 @@ class Workers:
         self._futures: dict[int, Future[Any]] = {}
         self._numbers = count()
         self.deaths = 0
-        # Each job walks all that the program can reach, which should be a tenth of its time.
-        self.least_seconds = 3e-4 * len(harness.leftovers.reach.objects)
+        self.least_seconds = _SECONDS_FOR_AN_OBJECT * len(harness.leftovers.reach.objects)
 
     def __enter__(self) -> Self:
         self._key, self.size = ask(
