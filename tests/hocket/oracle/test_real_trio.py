@@ -38,7 +38,7 @@ def test_generated_programs_with_threads(first):
 def test_the_comparison_notices_an_order_that_the_model_lacks(witness):
     searches = ["", "merging: ", "isolated: ", "isolated, merging: "]
     assert compare(witness) == [f"{search}found" for search in searches]
-    without_those_orders = Model(original=True)
+    without_those_orders = Model(version=1)
     assert all("missed" in result for result in compare(witness, model=without_those_orders))
 
 

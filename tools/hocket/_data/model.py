@@ -10,9 +10,10 @@ from hocket._data.clock import real_seconds, real_time
 
 @attrs.frozen
 class Model:
-    # In traces of version 1, time begins at zero and sets keep Python's order. An overdue timer,
-    # the shutdown of system tasks and a thread's whole job also take fewer steps.
-    original: bool = False
+    # That of the trace format. In version 1, time begins at zero and sets keep Python's order. An
+    # overdue timer, the shutdown of system tasks and a thread's whole job also take fewer steps.
+    # Until version 3, only packets are ever late, and all sets have one order.
+    version: int = 3
     ticking: bool = False  # Whether each reading of a clock is later than the last.
     lines: bool = False  # Whether every run switches threads between plain lines.
     no_lines: bool = False  # Whether none does.
@@ -20,6 +21,10 @@ class Model:
     # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
     wall_clock: float = 0.0
     monotonic: float = 0.0
+
+    @property
+    def original(self) -> bool:
+        return self.version == 1
 
     def from_now(self) -> "Model":
         """Runs begin at the real time, or a stamp that was taken on import would lie ahead."""

@@ -168,6 +168,7 @@ class Story:
     steps: list[Step]
     waits: list[Wait] = attrs.Factory(list)
     cycle: list[str] = attrs.Factory(list)
+    delay: float = 0.0  # How much of the slack its steps took, in seconds.
 
     def __attrs_post_init__(self) -> None:
         for step in self.steps:

@@ -67,3 +67,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name, names, n=1):
         return f"{message} Did you mean {nearest[0]!r}?"
     return f"{message} Choose from: {shorten(', '.join(names), 400)}." if names else message
+
+
+def duration(seconds: float) -> str:
+    return f"{1_000 * seconds:.4g} ms" if seconds < 0.1 else f"{seconds:.6g} s"

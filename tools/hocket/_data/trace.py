@@ -21,7 +21,7 @@ from hocket._data.schedule import Recording, folded
 from hocket._data.story import Story, named_lanes
 from hocket._data.text import describe, printable
 
-FORMAT, VERSION = "hocket-trace", 2
+FORMAT, VERSION = "hocket-trace", 3
 MOST_BYTES = 256 * 2**20
 MOST_SCHEDULE_ENTRIES = 20_000_000
 _MOST_BYTES_IN_FULL = 48 * 2**20
@@ -47,6 +47,7 @@ class Trace:
     # For a pytest test: its node id, and its inputs.
     test: dict[str, str] = attrs.Factory(dict)
     faults: list[str] = attrs.Factory(list)
+    slack: float = 0.0
     seed: int
     random_seed: int
     model: Model = attrs.Factory(Model)
@@ -164,6 +165,8 @@ def from_data(data: object, source: str) -> Trace:
         raise Refused(f"{source} is not a Hocket trace.")
     if type(data.get("version")) is int and data["version"] == 1:
         data = _from_version_1(data)
+    if type(data.get("version")) is int and data["version"] == 2:
+        data = _from_version_2(data)
     if (version := data.get("version")) != VERSION:
         advice = " Upgrade Hocket to read it." if type(version) is int and version > VERSION else ""
         raise Refused(
@@ -172,7 +175,6 @@ def from_data(data: object, source: str) -> Trace:
         )
     try:
         for told in _stories(data):
-            _add_the_loop(told.get("end"))
             if isinstance(told.get("schedule"), dict):
                 told["schedule"] = unpack(told["schedule"], MOST_SCHEDULE_ENTRIES)
         trace = _converter().structure(data, Trace)
@@ -187,11 +189,16 @@ def from_data(data: object, source: str) -> Trace:
     return trace
 
 
-def _add_the_loop(end: Any) -> None:
-    """Some traces of version 2 have only the message, which then had these words."""
-    is_a_livelock = isinstance(end, dict) and end.get("kind") == "livelock"
-    if is_a_livelock and (found := re.search(_AFTER_STEP, str(end.get("message")))):
-        end.setdefault("loop_from", int(found[1].replace(",", "")))
+def _from_version_2(data: dict[str, Any]) -> dict[str, Any]:
+    for story in _stories(data):
+        # Some have the loop of a livelock only in their message, which then had these words.
+        end: Any = story.get("end")
+        is_a_livelock = isinstance(end, dict) and end.get("kind") == "livelock"
+        if is_a_livelock and (found := re.search(_AFTER_STEP, str(end.get("message")))):
+            end.setdefault("loop_from", int(found[1].replace(",", "")))
+    if isinstance(model := data.get("model", {}), dict):
+        model = model | {"version": 1 if model.get("original") else 2}
+    return data | {"version": 3, "model": model}
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:

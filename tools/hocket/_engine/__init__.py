@@ -35,6 +35,6 @@ from hocket._engine.takeover import (
     take_control,
 )
 from hocket._engine.threads import Parked, ThreadStrand
-from hocket._engine.timers import ORIGIN, TICK, Alarm, Timer, Timers
+from hocket._engine.timers import ORIGIN, TICK, Alarm, Timeout, Timer, Timers
 from hocket._engine.watchdog import Interrupt
 from hocket._engine.watches import Watch, check_watches, unmet_watch

@@ -22,13 +22,18 @@ class Control:
     )
 
     def __init__(
-        self, boundary: Boundary, faults: Collection[str], model: Model, step_seconds: float
+        self,
+        boundary: Boundary,
+        faults: Collection[str],
+        slack: float,
+        model: Model,
+        step_seconds: float,
     ) -> None:
         self.boundary = boundary
         given = [fault.partition("=") for fault in faults]
         self.faults = {kind for kind, _, _ in given}
         self.budgets = {kind: int(budget) for kind, _, budget in given if budget}
-        self.model = model
+        self.slack, self.model = slack, model
         self.watchdog = Watchdog(step_seconds, self._note_a_collection if model.collects else None)
         self.assumes: dict[str, Assumption] = {}
         self.refusal: Refused | None = None

@@ -25,7 +25,7 @@ from hocket._engine.timers import Timers
 _NOBODY = Scheduler()
 _REMAINS = (
     *("ending", "random_seed", "sometimes", "strands", "marker", "hidden"),
-    *("started_threads", "took_calls", "closed"),
+    *("started_threads", "took_calls", "closed", "timeouts", "duration", "delay"),
 )
 
 
@@ -108,6 +108,8 @@ class Run(RunState):
         if self._concluded:
             return
         self._concluded = True
+        timers = self.timers
+        self.timeouts, self.duration, self.delay = timers.timeouts, timers.elapsed, timers.delay
         if self.ending is None:
             self.abandon()
         elif judged and self.ending.failed:

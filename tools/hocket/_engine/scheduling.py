@@ -19,7 +19,7 @@ class Strands:
 
     def __init__(self, abandon: Callable[[], None]) -> None:
         self.abandon = abandon  # Ends the run with no verdict.
-        self.may_hurry: Callable[[], bool] = bool  # Whether the early clock is a fault on offer.
+        self.may_hurry: Callable[..., bool] = bool  # Whether the early clock is on offer.
         self.offered: list[Strand] = []  # The other faults.
         self.tasks: dict[Any, Strand] = {}  # Those that are alive. The event loop keeps this.
         self._others: list[Strand] = []

@@ -118,7 +118,7 @@ def step_other(run: Run, strand: Strand) -> None:
     if strand is run.strands.clock:
         _move_clock(run)
     elif strand.path == EARLY_CLOCK:
-        run.timers.advance()
+        run.timers.hurry()
     else:
         strand.ready = False
         strand.action()

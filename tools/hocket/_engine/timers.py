@@ -3,14 +3,19 @@
 Timers that share a deadline are a tie. Each becomes a strand, so that a reply sent at that instant
 may beat the timeout or lose to it. Trio expires deadlines only between batches, so a timer that a
 step makes overdue becomes a strand too, which the tasks that were already ready may overtake.
+
+Steps take time only where that shows: the *early clock* moves to the next deadline although some
+strand could still step. All such moves of a run add up to its *delay*, which the *slack* limits.
 """
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from heapq import heappop, heappush
 from math import inf, nextafter
+from typing import NamedTuple
 
 from hocket._data.schedule import CLOCK
+from hocket._engine.places import current_frames, user_line
 from hocket._engine.run_state import RunState
 from hocket._engine.strand import Strand
 
@@ -24,11 +29,19 @@ _FIRST_LEAP, _LARGEST_LEAP = 1e-9, 1e6
 _READINGS_THAT_TAKE_NO_TIME = 1_000  # In one step.
 
 
+class Timeout(NamedTuple):
+    """How near one came to striking."""
+
+    slack: float  # The least that would let it. Zero if it did.
+    seconds: float
+
+
 class Timer:
     """Something to do at a deadline. An event loop has a subclass for its own."""
 
-    __slots__ = ("deadline",)
+    __slots__ = ("deadline", "timeout")
     deadline: float  # Infinite once it has been removed.
+    timeout: tuple[str, float, int] | None  # Where it was set, for how long, and in which step.
 
     def fire(self) -> None:
         """It must remove the timer."""
@@ -65,6 +78,7 @@ class Timers:
     exact = False  # As a MockClock is: time lands on each deadline, and moves only then.
     frozen = False  # As a MockClock that does not jump: threads' waits then leave it alone.
     waited = 0.0  # The time that threads' waits took, if it is frozen.
+    delay = 0.0
     origin = ORIGIN
     rounded_moves = 0
     _leap = _FIRST_LEAP
@@ -73,8 +87,10 @@ class Timers:
 
     def __init__(self, run: RunState) -> None:
         self.run = run
-        if "timers" in run.control.faults:
-            run.strands.may_hurry = self.can_move_early
+        self.timeouts: dict[str, Timeout] = {}  # By the line that set each.
+        run.strands.may_hurry = (
+            self.can_move_early if "timers" in run.control.faults else self._may_hurry
+        )
         self._heap: list[tuple[float, str, int, Timer]] = []
         if run.control.model.original:
             self.origin, self.exact = 0.0, True
@@ -95,7 +111,7 @@ class Timers:
     def reading(self) -> list[object]:
         """All of a state that says what time it is."""
         has_been_read = self.run.control.model.ticking and self._last_reading == self.now
-        return [self.now, self.waited, self.rounded_moves, self._leap, has_been_read]
+        return [self.now, self.waited, self.delay, self.rounded_moves, self._leap, has_been_read]
 
     def holdings(self) -> list[object]:
         """The rest of a state: a new field that steers later steps must be listed here."""
@@ -151,8 +167,26 @@ class Timers:
             self.move_to(deadline)
         self.jump(0)
 
-    def can_move_early(self) -> bool:
+    def can_move_early(self, _: float = inf) -> bool:
         return self.can_move() and self.run.strands.busy()
+
+    def is_within_slack(self, slack: float = inf) -> bool:
+        """Whether the next deadline is, given the delay so far. `slack` can only lower the run's."""
+        if not self._heap or self.exact or not (slack := min(slack, self.run.control.slack)):
+            return False
+        return self.delay + self._time_to_go() <= slack + _ROUNDING
+
+    def _time_to_go(self) -> float:
+        deadline = self._next_alarm() if self._only_threads_wait() else self.next_deadline()
+        return max(0.0, deadline - self.now)
+
+    def _may_hurry(self, slack: float = inf) -> bool:
+        return self.is_within_slack(slack) and self.run.strands.busy()
+
+    def hurry(self) -> None:
+        if "timers" not in self.run.control.faults and self.is_within_slack():
+            self.delay = round(self.delay + self._time_to_go(), 9)
+        self.advance()
 
     def is_polled(self, steps: Callable[[], object]) -> bool:
         """Whether the program reads a clock during `steps()`."""
@@ -160,32 +194,49 @@ class Timers:
         steps()
         return self.readings > before
 
-    def add(self, deadline: float, timer: Timer) -> None:
+    def add(self, deadline: float, timer: Timer, is_a_timeout: bool = False) -> None:
         run = self.run
         owner = run.strands.current
         owner.timers += 1
-        timer.deadline = deadline
+        line = user_line(current_frames()) if is_a_timeout and not self.exact else None
+        timer.deadline, timer.timeout = (
+            deadline,
+            line and (line.short, deadline - self.now, run.steps),
+        )
         heappush(self._heap, (deadline, owner.path, owner.timers, timer))
         if deadline <= self.now:
             self.overdue = run.slow_path = True
-        elif "timers" not in run.control.faults:
-            run.assume("timers", "none fires while a task can step; --faults timers lifts this")
+        elif "timers" not in run.control.assumes and "timers" not in run.control.faults:
+            slack = run.control.slack
+            beyond = f", after {slack:g} s of delay in a run (--slack)" * bool(
+                slack and not self.exact
+            )
+            run.assume("timers", f"none fires while a task can step{beyond}")
 
     @cached_property
     def alarms(self) -> dict[Alarm, None]:
         return {}
 
-    def set_alarm(self, seconds: float, action: Callable[[], object]) -> Alarm:
+    def set_alarm(
+        self, seconds: float, action: Callable[[], object], is_a_timeout: bool = False
+    ) -> Alarm:
         alarm = Alarm(self, action)
-        self.add(self.now + seconds, alarm)
+        self.add(self.now + seconds, alarm, is_a_timeout)
         self.alarms[alarm] = None
         return alarm
 
     def remove(self, timer: Timer) -> None:
-        timer.deadline = inf
+        if timer.timeout is not None:
+            self._note_how_near(timer.deadline - self.now, *timer.timeout)
+        timer.deadline, timer.timeout = inf, None
         if self.tied and timer in self.tied:
             self.tied.pop(timer).ready = False
             self._overtakers.pop(timer, None)
+
+    def _note_how_near(self, left: float, place: str, seconds: float, step: int) -> None:
+        if step != self.run.steps and self.run.ending is None:  # Or else it never could strike.
+            near = Timeout(self.delay + left if left > _ROUNDING else 0.0, seconds)
+            self.timeouts[place] = min(near, self.timeouts.get(place, near))
 
     def next_deadline(self) -> float:
         heap = self._heap
@@ -250,7 +301,7 @@ class Timers:
         woken = len(self.run.strands.woken)
         self._fire_or_tie(due, racing=len(due) > 1)
         self.run.strands.woke_in_any_order(woken)
-        if self._is_near():
+        if self._is_near() and not self.is_within_slack():
             path = f"{CLOCK}.t{self.run.steps}"
             near = self.run.strands.enqueue(path, CLOCK, self._advance_if_near)
             near.label = "next millisecond"

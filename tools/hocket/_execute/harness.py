@@ -180,7 +180,9 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     with (
         nullcontext(around) if around else Boundary(settings.allow, target.scratch) as boundary,
         take_control(
-            control := Control(boundary, settings.faults, settings.model, settings.step_seconds),
+            control := Control(
+                boundary, settings.faults, settings.slack, settings.model, settings.step_seconds
+            ),
             WORLD,
             target.loop,
         ),

@@ -1,6 +1,7 @@
 """Samples schedules. Run number i depends only on the seed, i and the profile."""
 
 from functools import partial
+from math import inf
 from typing import Protocol
 
 from hocket._data.schedule import EARLY_CLOCK
@@ -10,7 +11,7 @@ from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio
 from hocket._world.chance import PrivateRandom
 from hocket.strategies import Strategy
-from hocket.strategies.faults import Planner, WithFaults
+from hocket.strategies.faults import Planner, WithDelays, WithFaults
 from hocket.strategies.profile import Extents, Profile, extents_of
 
 # The first runs refine the profile of the rehearsal, so one process makes them, in order.
@@ -26,6 +27,7 @@ class Around(Protocol):
 class Sampler:
     findings = ("_extents", "profile")
     around: Around | None = None
+    slack = inf  # It can only lower that of the search.
 
     def __init__(
         self,
@@ -75,6 +77,8 @@ class Sampler:
         scheduler: Scheduler = strategy
         if harness.settings.faults:
             scheduler = WithFaults(scheduler, rng, profile.steps)
+        elif number // len(self._portfolio) % 2:  # The other half are calm, and a little quicker.
+            scheduler = WithDelays(scheduler, rng, profile.steps, self.slack)
         if self.around is not None:
             scheduler = self.around.wrap(scheduler)
         random_seed = rng.getrandbits(32)

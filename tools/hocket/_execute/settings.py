@@ -22,6 +22,8 @@ DEFAULT_MAX_STEPS = 100_000
 MOST_MAX_STEPS = 5_000_000
 DEFAULT_MAX_STATES = 1_000_000
 DEFAULT_STEP_SECONDS = 5.0
+DEFAULT_SLACK = 0.1
+MOST_SLACK = 10**9
 DEFAULT_OUT = ".hocket"
 MOST_WORKERS = 256
 
@@ -43,6 +45,12 @@ def _check_seconds(_: object, field: "attrs.Attribute[Any]", value: Any) -> None
     if value is not field.default and not (isinstance(value, int | float) and 0 < value < math.inf):
         option = field.name.replace("_", "-")
         raise Refused(f"{option} must be a number above zero, not {describe(value)}.")
+
+
+def _slack(given: float) -> float:
+    if type(given) not in (int, float) or not 0 <= given <= MOST_SLACK:
+        raise Refused(f"slack must be seconds from 0 to {MOST_SLACK:,}, not {describe(given)}.")
+    return float(given)
 
 
 def _fault_kinds(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -116,6 +124,7 @@ class Settings:
     seconds: float | None = attrs.field(default=None, validator=_check_seconds)
     strategy: str | type[Strategy] = "auto"
     faults: tuple[str, ...] = attrs.field(default=(), converter=_fault_kinds)
+    slack: float = attrs.field(default=DEFAULT_SLACK, converter=_slack)
     max_steps: int = attrs.field(
         default=DEFAULT_MAX_STEPS, validator=_whole_number(1, MOST_MAX_STEPS)
     )

@@ -59,6 +59,7 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
         parameters=dict(target.parameters),
         test=dict(target.test),
         faults=list(settings.faults),
+        slack=settings.slack,
         seed=settings.seed,
         random_seed=recording.random_seed,
         model=attrs.evolve(settings.model, monotonic=0.0, wall_clock=date, collects=collects),

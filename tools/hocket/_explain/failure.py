@@ -34,6 +34,7 @@ class Failure:
             "steps": details.story.length,
             "switches": details.story.switches,
             "faults": details.story.faults,
+            "delay": details.story.delay,
             "parts_at": details.deciding_step,
             "reached_by_trio": details.trio_failures > 0 if details.trio_runs else None,
         }

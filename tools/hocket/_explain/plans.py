@@ -67,6 +67,7 @@ class Guide(Scheduler):
         self._entries = count()
         self.done = Plan([], [], {})
         self.preemptions = self.switches = 0
+        self.delay = 0.0  # Set once its run is over.
         # Each decision that had alternatives: its step, its index in `done.order`, and those.
         self.other_picks: list[tuple[int, int, list[Move]]] = []
         self.other_choices: list[tuple[int, Move, int]] = []
@@ -161,10 +162,10 @@ class Guide(Scheduler):
         return index
 
     @property
-    def cost(self) -> tuple[int, ...]:
+    def cost(self) -> tuple[float, ...]:
         faults = len(self.done.faults) + len(self.done.choices)
         size = sum(self.done.choices.values())
-        return faults, self.preemptions, size, self.switches, len(self.done.order)
+        return self.delay, faults, self.preemptions, size, self.switches, len(self.done.order)
 
 
 def _next_move(strand: Strand) -> Move:
@@ -192,5 +193,5 @@ class Trials:
     def run(self, plan: Plan, notes_others: bool = False) -> tuple[Guide, Recording]:
         guide = Guide(plan, notes_others)
         run = self._harness.run(guide, self._random_seed, self._most_steps)
-        self._steps_left -= run.steps + 20
+        self._steps_left, guide.delay = self._steps_left - run.steps - 20, run.delay
         return guide, run.recording

@@ -11,7 +11,7 @@ import attrs
 
 from hocket._data.schedule import EARLY_CLOCK
 from hocket._data.story import CHILDREN, OF_VARIABLES, Event, Place, Step, Story, Wait
-from hocket._data.text import columns, count, padded, shorten
+from hocket._data.text import columns, count, duration, padded, shorten
 from hocket._data.trace import Trace
 from hocket._explain.failure import Failure
 from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
@@ -89,7 +89,11 @@ def _opening(failure: Failure, teller: Teller, width: int, with_code: bool) -> l
         lines += _waits(teller, with_code)
     elif story.end.place is not None:
         lines.append(f"  at {_source(story.places[story.end.place], width - 5)}")
-    if EARLY_CLOCK in story.lanes and "timers" not in faults and failure.kind != "livelock":
+    if story.delay:
+        lines.append(
+            f"  It takes a delay of {duration(story.delay)}: a timer fires while others work."
+        )
+    elif EARLY_CLOCK in story.lanes and "timers" not in faults and failure.kind != "livelock":
         lines.append("  Time was moved on while tasks were busy, as a real clock would have.")
     return lines
 

@@ -1,4 +1,4 @@
-"""Shrinks a failing run to the fewest faults and context switches that give the same failure.
+"""Shrinks a failing run to the least delay, and the fewest faults and context switches.
 
 This is delta debugging over schedules (Choi and Zeller, ISSTA 2002). Deleting from a list of picks
 would change the meaning of all that follows, so the edits are made to a `Plan`, which names each
@@ -10,11 +10,15 @@ from itertools import groupby, product
 
 import attrs
 
+from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
+from hocket._engine import TICK
 from hocket._execute.harness import Harness
+from hocket._execute.sampler import Sampler
 from hocket._explain.plans import Move, Plan, Trials, path_of
 
 _STEPS, _SECONDS = 200_000, 5.0
+_RUNS_FOR_LESS_DELAY, _STEPS_FOR_LESS_DELAY = 300, 50_000
 _SHIFTS, _MOST_MERGED = (1, 2, 3, -1), 32
 
 
@@ -22,9 +26,31 @@ def shrink(harness: Harness, failing: Recording) -> Recording:
     if failing.kind == "livelock":  # Cutting its fair stretch would fake the failure.
         return failing
     shrinker = _Shrinker(Trials(harness, failing, _STEPS, _SECONDS), failing)
-    if shrinker.attempt(Plan.of(failing.schedule)):
-        shrinker.run()
-    return shrinker.best
+    if not shrinker.attempt(Plan.of(failing.schedule)):
+        return failing
+    shrinker.run()
+    return (
+        _with_less_delay(harness, shrinker.best, shrinker.delay)
+        if shrinker.delay
+        else shrinker.best
+    )
+
+
+def _with_less_delay(harness: Harness, failing: Recording, delay: float) -> Recording:
+    """Other timers may have to fire early instead, which no edit of the plan would bring about."""
+    sampler, steps, deadline = (
+        Sampler(harness, "auto"),
+        _STEPS_FOR_LESS_DELAY,
+        real_seconds() + _SECONDS,
+    )
+    sampler.slack = delay - TICK
+    for number in range(_RUNS_FOR_LESS_DELAY):
+        run = sampler.run(number)
+        if run.delay < delay and run.recording.signature == failing.signature:
+            return shrink(harness, run.recording)
+        if (steps := steps - run.steps) < 0 or real_seconds() > deadline:
+            break
+    return failing
 
 
 class _Shrinker:
@@ -32,8 +58,8 @@ class _Shrinker:
 
     def __init__(self, trials: Trials, failing: Recording) -> None:
         self._trials = trials
-        self._cost: tuple[int, ...] | None = None
-        self.best = failing
+        self._cost: tuple[float, ...] | None = None
+        self.best, self.delay = failing, 0.0
 
     def attempt(self, plan: Plan) -> bool:
         if self._trials.exhausted:
@@ -42,6 +68,7 @@ class _Shrinker:
         if recording.signature != self.best.signature or (self._cost and guide.cost >= self._cost):
             return False
         self.plan, self._cost, self.best = guide.done, guide.cost, recording
+        self.delay = guide.delay
         return True
 
     def run(self) -> None:

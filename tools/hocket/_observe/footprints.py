@@ -78,7 +78,7 @@ class Footprints(Observer):
 
     def step_begins(self, strand: Strand) -> None:
         self.reads, self.writes = set(), set()
-        self.everything = self._watching_all or strand.kind == "clock"
+        self.everything = self._watching_all or strand.kind == "clock" or self._races_the_clock()
         self.enablers = [self._woken_by.pop(strand, -1)]
         if (task := strand.task) is not None:
             self.run.tell("resume", task)
@@ -93,11 +93,15 @@ class Footprints(Observer):
                 self._woken_by[woken] = self.position
                 if woken.task is not None and self.waits.get(woken.task) is self.unknown_wait:
                     self.everything = True
-        if run.instrumented or self.cuts_others_short():
+        if run.instrumented or self.cuts_others_short() or self._races_the_clock():
             self.everything = True
         if self._watched and not self._watched.isdisjoint(self.writes):
             self.writes.add("watched state")
         self._on_step()
+
+    def _races_the_clock(self) -> bool:
+        """While a timer could fire before any step, nothing is reduced."""
+        return self.run.timers.is_within_slack()
 
     def cuts_others_short(self) -> bool:
         return self.run.ending is not None

@@ -237,9 +237,8 @@ class Narrator(Traffic):
             end = self._end()
             places = [Place.at(*line, run.control.folder) for line in self._places]
             cycle = _cycle(waits) if end.kind == "deadlock" else []
-            self.story = Story(
-                list(run.strands.schedule), end, self._lanes, places, steps, waits, cycle
-            )
+            schedule, delay = list(run.strands.schedule), round(run.timers.delay, 9)
+            self.story = Story(schedule, end, self._lanes, places, steps, waits, cycle, delay)
 
     def _end(self) -> End:
         end = self.run.ending

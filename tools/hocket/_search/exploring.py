@@ -16,6 +16,7 @@ from hocket._execute.settings import (
     DEFAULT_MAX_STEPS,
     DEFAULT_OUT,
     DEFAULT_RUNS,
+    DEFAULT_SLACK,
     DEFAULT_STEP_SECONDS,
     Allowed,
 )
@@ -44,6 +45,7 @@ def explore(
     flaw: str | None = None,
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
+    slack: float = DEFAULT_SLACK,
     max_steps: int = DEFAULT_MAX_STEPS,
     step_seconds: float = DEFAULT_STEP_SECONDS,
     allow: Allowed = (),
@@ -60,6 +62,7 @@ def explore(
     It stops sooner if it has seen every schedule.
     A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
     and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
+    Steps may take `slack` seconds in all, so a timer can fire while tasks are still at work.
     `allow` names real folders that runs may change, and commands that they may start.
     `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
     """

@@ -56,7 +56,12 @@ def replay_then(
         if not isinstance(target, Target):
             target = resolve(target or _reference(saved, path), saved.flaw, saved.parameters)
         settings = Settings(
-            seed=saved.seed, faults=saved.faults, model=saved.model, allow=allow, out=None
+            seed=saved.seed,
+            faults=saved.faults,
+            slack=saved.slack,
+            model=saved.model,
+            allow=allow,
+            out=None,
         )
         return confined(target, settings, partial(_replay, saved, path, inspect))
     except Refused as refusal:

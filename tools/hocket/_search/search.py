@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from hocket._boundary import CAN_FORK, Crashed, Service, ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
-from hocket._data.text import count
+from hocket._data.text import count, duration
 from hocket._engine import OutOfTime, Stuck
 from hocket._execute.confining import confined
 from hocket._execute.determinism import (
@@ -170,6 +170,8 @@ class Search:
         ]
         self._check_older_pools(failures)
         assumes = [assumption.text for _, assumption in sorted(harness.control.assumes.items())]
+        if verdict in ("passed", "proved") and not failures:
+            self.notes += _unstruck_timeout(tally, self.settings)
         if harness.forks and not failures:
             self.notes.append(f"Each run took a new process, which is slow, as {harness.forks}.")
         if harness.focused:
@@ -245,6 +247,20 @@ class Search:
                 return diagnose(self.harness, found.first, found.count, thorough=True)
             self.harness.control.stopped = self.harness.control.refusal = None
         return diagnose(self.harness, found.first, found.count, thorough=False)
+
+
+def _unstruck_timeout(tally: Tally, settings: Settings) -> list[str]:
+    unstruck = [(it.seconds, it.slack, place) for place, it in tally.timeouts.items() if it.slack]
+    if not unstruck or "timers" in settings.faults:
+        return []
+    seconds, slack, place = min(unstruck)
+    slack = ceil(round(slack * 1e6, 2)) / 1e6
+    remedy = (
+        f"--slack {slack:.15g} would reach it"
+        if slack > settings.slack
+        else "more runs may reach it"
+    )
+    return [f"The shortest timeout that never struck is {duration(seconds)}, at {place}: {remedy}."]
 
 
 _Kind = Callable[[Harness, OnProgress | None], Search]

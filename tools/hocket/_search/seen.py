@@ -46,7 +46,6 @@ class Seen(Scheduler):
         self._steers = settings.strategy == "auto" and not settings.keep_going
         self._rng = PrivateRandom(settings.seed % 2**64)
         self._most_steps = settings.max_steps // 4  # Another scheduler finishes a longer run.
-        self._has_faults = bool(settings.faults)
         self._root = _Node()
         self._branches = 1  # Each holds at least one schedule.
         self._repeats_in_a_row = 0
@@ -101,8 +100,8 @@ class Seen(Scheduler):
             self._strategy.start(self.strands)
             return self._strategy.pick(list(ready.values()))
         able: Mapping[Any, Strand | None] = ready or _ONLY_THE_CLOCK
-        if self._has_faults:
-            able = {**able, **{fault.path: fault for fault in self.strands.faults()}}
+        if faults := self.strands.faults():
+            able = {**able, **{fault.path: fault for fault in faults}}
         if self._steered:
             wanted = self._rng.choice(list(able))
         elif (strand := self._strategy.pick(woken)) and not strand.ready:

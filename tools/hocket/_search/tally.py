@@ -1,11 +1,12 @@
 """What a search has seen so far. Tallies of consecutive parts of a search add up."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import attrs
 
 from hocket._data.schedule import Recording
-from hocket._engine import Run
+from hocket._engine import Run, Timeout
 from hocket._execute.settings import Settings
 
 MOST_OUTCOMES = 10_000
@@ -29,6 +30,8 @@ class Tally:
     outcomes: Counter[str] = attrs.Factory(Counter)
     sometimes: Counter[str] = attrs.Factory(Counter)
     failures: dict[str, Found] = attrs.Factory(dict)
+    timeouts: dict[str, Timeout] = attrs.Factory(dict)  # By place, the nearest that each came.
+    longest: float = 0.0  # The virtual time of a run.
     last_pass: Run | Recording | None = None
 
     def count(self, run: Run, repeat: bool = False) -> None:
@@ -36,6 +39,8 @@ class Tally:
         assert ending is not None
         self.runs += 1
         self.steps += run.steps
+        if run.duration or run.timeouts:
+            self._count_times(run.timeouts, run.duration)
         if repeat:
             self.repeats += 1
             return
@@ -52,6 +57,7 @@ class Tally:
         self.steps += later.steps
         self.repeats += later.repeats
         self.cut_off += later.cut_off
+        self._count_times(later.timeouts, later.longest)
         for name, times in later.sometimes.items():
             self.sometimes[name] += times
         for outcome, times in later.outcomes.items():
@@ -72,6 +78,11 @@ class Tally:
         if isinstance(self.last_pass, Run):
             self.last_pass = self.last_pass.recording
         return self.last_pass
+
+    def _count_times(self, timeouts: Mapping[str, Timeout], seconds: float) -> None:
+        self.longest = max(self.longest, seconds)
+        for place, near in timeouts.items():
+            self.timeouts[place] = min(near, self.timeouts.get(place, near))
 
     def _count_outcome(self, outcome: str, times: int) -> None:
         if len(self.outcomes) < MOST_OUTCOMES or outcome in self.outcomes:

@@ -37,6 +37,7 @@ class CellOptions:
     runs: int | None
     seconds: float | None
     faults: tuple[str, ...]
+    slack: float
     max_steps: int
     step_seconds: float
     allow: tuple[str, ...]

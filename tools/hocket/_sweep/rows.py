@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_SLACK, DEFAULT_STEP_SECONDS
 from hocket._sweep.grid import Cell
 from hocket._sweep.measuring import Measurement
 from hocket._sweep.provenance import digest, versions
@@ -50,7 +50,8 @@ def identity(cell: Cell) -> tuple[str, str]:
     """
     target = cell.target
     place = target.name, target.flaw, sorted(target.parameters.items()), cell.strategy_name
-    return digest(*place, cell.seed), digest(settings_of(cell))
+    slack = {cell.budget.slack} - {DEFAULT_SLACK}  # It has no column, and is in the command.
+    return digest(*place, cell.seed), digest(settings_of(cell), *slack)
 
 
 def settings_of(cell: Cell) -> Row:
@@ -140,6 +141,7 @@ def _command(cell: Cell) -> str:
         "runs": budget.runs,
         "seconds": budget.seconds,
         "faults": ",".join(budget.faults) or None,
+        "slack": None if budget.slack == DEFAULT_SLACK else budget.slack,
         "max-steps": None if budget.max_steps == DEFAULT_MAX_STEPS else budget.max_steps,
         "step-seconds": None
         if budget.step_seconds == DEFAULT_STEP_SECONDS

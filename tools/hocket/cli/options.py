@@ -24,6 +24,9 @@ Faults = Annotated[
         help=f"Inject faults: {', '.join(FAULT_KINDS)}. network=N allows N in a run.",
     ),
 ]
+Slack = Annotated[
+    float, typer.Option(help="The seconds that a run's steps may take, so that timers fire early.")
+]
 MaxSteps = Annotated[
     int, typer.Option(help="The fair steps after which a run is a livelock or is cut off.")
 ]

@@ -5,7 +5,12 @@ from typing import Annotated
 
 import typer
 
-from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import (
+    DEFAULT_MAX_STATES,
+    DEFAULT_OUT,
+    DEFAULT_SLACK,
+    DEFAULT_STEP_SECONDS,
+)
 from hocket._search.proof import proving
 from hocket.cli import options
 from hocket.cli.output import search_targets
@@ -32,6 +37,7 @@ def prove(
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
     faults: options.Faults = None,
+    slack: options.Slack = DEFAULT_SLACK,
     max_steps: Annotated[
         int, typer.Option(help="Cut a run off after this many steps.")
     ] = proving.DEFAULT_CUT_OFF,

@@ -6,7 +6,12 @@ from typing import Annotated
 import typer
 
 from hocket._data.text import unknown
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import (
+    DEFAULT_MAX_STEPS,
+    DEFAULT_OUT,
+    DEFAULT_SLACK,
+    DEFAULT_STEP_SECONDS,
+)
 from hocket._execute.targets import scenarios
 from hocket._search.exploring import explore
 from hocket.cli import options
@@ -35,6 +40,7 @@ def run(
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
     faults: options.Faults = None,
+    slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     allow: options.Allow = None,

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from hocket._data.errors import Refused
 from hocket._data.text import count, describe, printable
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_SLACK, DEFAULT_STEP_SECONDS
 from hocket._execute.targets import scenarios
 from hocket._search.result import EXIT_CODES
 from hocket._sweep.pooling import estimate, grouped, varying
@@ -54,6 +54,7 @@ def sweep(
     ] = None,
     seconds: Annotated[float | None, typer.Option(help="Stop each cell after this long.")] = None,
     faults: options.Faults = None,
+    slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     allow: options.Allow = None,
@@ -98,6 +99,7 @@ def sweep(
             seconds=seconds,
             faults=faults or (),
             max_steps=max_steps,
+            slack=slack,
             step_seconds=step_seconds,
             allow=allow or (),
             keep_going=keep_going,

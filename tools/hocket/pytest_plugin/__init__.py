@@ -35,7 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "hocket(runs, seconds, seed, strategy, faults, max_steps, step_seconds, keep_going, "
+        "hocket(runs, seconds, seed, strategy, faults, slack, max_steps, step_seconds, keep_going, "
         "shrink, allow, prove, isolated, bound, off): run this async test under many schedules",
     )
     configuration.check(config)

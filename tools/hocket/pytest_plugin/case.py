@@ -14,7 +14,7 @@ import pytest
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.text import count, describe, printable, shorten
+from hocket._data.text import count, describe, duration, printable, shorten
 from hocket._data.trace import Trace
 from hocket._engine import error_text, first_cause
 from hocket._execute.confining import confined
@@ -250,7 +250,8 @@ class Case:
         return result
 
     def _settings_of(self, failure: Failure) -> Settings:
-        return attrs.evolve(self.options.settings, model=failure.details.model)
+        trace = failure.details
+        return attrs.evolve(self.options.settings, slack=trace.slack, model=trace.model)
 
     @contextmanager
     def _showing_output(self) -> Iterator[None]:
@@ -344,6 +345,8 @@ class Case:
                 trace = traces.read(path)
                 if (rules := trace.test.get("rules")) != self.options.rules:
                     raise Refused(f"It was found with other options ({describe(rules, 80, str)}).")
+                if round(trace.story.delay - self.options.settings.slack, 6) > 0:
+                    raise Refused(f"It takes a delay of {duration(trace.story.delay)}.")
                 result = self._replay(path, trace)
                 if result.verdict in ("refused", "incomplete"):
                     raise Refused(result.message)

@@ -19,14 +19,23 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "strategy": ("string", "Sample with this strategy."),
     "out": ("string", "Keep traces here (default: .hocket in the rootdir)."),
     "faults": ("string", "Inject these faults, given with commas."),
+    "slack": ("float", "Seconds that the steps of a run may take (default: 0.1)."),
     "max_steps": ("int", "Cut a run off after this many steps."),
     "step_seconds": ("float", "Count a step as stuck after this long."),
     "allow": ("linelist", "Real paths that runs may change, and commands that they may start."),
     "keep_going": ("bool", "Count each distinct failure of a test."),
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
 }
-_TYPED = {"budget": "S", "seed": "N", "runs": "N", "seconds": "S", "strategy": "NAME", "out": "DIR"}
-_OF_A_SEARCH = ("runs", "seconds", "faults", "strategy", "max_steps", "step_seconds")
+_TYPED = {
+    "budget": "S",
+    "seed": "N",
+    "runs": "N",
+    "seconds": "S",
+    "strategy": "NAME",
+    "out": "DIR",
+    "slack": "S",
+}
+_OF_A_SEARCH = ("runs", "seconds", "faults", "slack", "strategy", "max_steps", "step_seconds")
 _PARSERS: dict[_Type, Callable[[str], object]] = {"int": int, "float": float, "string": str}
 _HAS_NUMBERS = pytest.version_tuple >= (8, 4)
 

@@ -25,7 +25,17 @@ from hocket.pytest_plugin.configuration import configured
 from hocket.pytest_plugin.pacing import Paced
 
 _LIMITS = ("runs", "seconds")
-_SHARED = (*_LIMITS, "seed", "faults", "max_steps", "step_seconds", "keep_going", "shrink", "allow")
+_SHARED = (
+    *_LIMITS,
+    "seed",
+    "faults",
+    "slack",
+    "max_steps",
+    "step_seconds",
+    "keep_going",
+    "shrink",
+    "allow",
+)
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
 _NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
 

@@ -82,8 +82,7 @@ class WithFaults(Scheduler):
     def __init__(self, inner: Scheduler, rng: Random, typical_steps: int) -> None:
         self._inner = inner
         self._rng = rng
-        # From a fault at every other chance to none in most runs, evenly on a log scale.
-        self._rate = 0.5 * (2.0 * max(typical_steps, 10)) ** -rng.random()
+        self._rate = _draw_a_rate(rng, typical_steps)
 
     def start(self, strands: Strands) -> None:
         self.strands = strands
@@ -105,3 +104,27 @@ class WithFaults(Scheduler):
 
     def overtime(self) -> Scheduler | None:
         return self._inner.overtime()
+
+
+class WithDelays(WithFaults):
+    """For a search with no faults. It draws nothing unless some timer is within the slack."""
+
+    def __init__(self, inner: Scheduler, rng: Random, typical_steps: int, slack: float) -> None:
+        self._inner, self._rng, self._rate = inner, rng, 0.0
+        self._typical_steps, self._slack = typical_steps, slack
+
+    def pick(self, woken: list[Strand]) -> Strand | None:
+        if self.strands.may_hurry(self._slack):
+            self._rate = self._rate or _draw_a_rate(self._rng, self._typical_steps)
+            if self._rng.random() < self._rate:
+                self._unseen += woken
+                return self.strands.early_clock
+        if self._unseen:
+            woken, self._unseen = self._unseen + woken, []
+        return self._inner.pick(woken)
+
+
+def _draw_a_rate(rng: Random, typical_steps: int) -> float:
+    """From a fault at every other chance to none in most runs, evenly on a log scale."""
+    rate: float = 0.5 * (2.0 * max(typical_steps, 10)) ** -rng.random()
+    return rate

@@ -1,5 +1,6 @@
 """Trio's clock and its heap of deadlines, on the run's virtual time."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from math import inf, nextafter
@@ -13,6 +14,11 @@ from hocket._data.text import describe
 from hocket._engine import Function, Patches, Task, Timer, Timers, active
 
 _SLEEP = trio.sleep_until.__code__
+_SCOPES = (
+    "trio._core._run",
+    "contextlib",
+    "hocket._engine.interception",
+)  # Their frames lie between.
 
 
 class _Deadline(Timer):
@@ -55,7 +61,10 @@ class Clock(trio.abc.Clock):
     def add(self, deadline: float, scope: trio.CancelScope) -> None:
         timer = self._deadlines[scope] = _Deadline()
         timer.scope = scope
-        self._timers.add(deadline, timer)
+        frame: Any = sys._getframe(2)
+        while frame.f_globals.get("__name__") in _SCOPES:
+            frame = frame.f_back
+        self._timers.add(deadline, timer, is_a_timeout=frame.f_code is not _SLEEP)
 
     def remove(self, deadline: float, scope: trio.CancelScope) -> None:
         if (timer := self._deadlines.pop(scope, None)) is not None:

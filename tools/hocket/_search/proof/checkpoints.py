@@ -30,6 +30,7 @@ _AGAIN = "Leave out --resume to start again."
 _PLAIN_CLASSES = {("builtins", name) for name in ("set", "frozenset", "dict", "int")} | {
     ("collections", "Counter"),
     ("collections", "defaultdict"),
+    ("hocket._engine.timers", "Timeout"),
 }
 _OWN_CLASSES = ("hocket._search.proof.", "hocket._search.tally", "hocket._data.")
 
@@ -93,7 +94,8 @@ def load(harness: Harness, path: Path | None) -> Checkpoint:
 def _question(harness: Harness) -> tuple[object, ...]:
     target, settings = harness.target, harness.settings
     asked = (target.name, target.flaw, sorted(target.parameters.items()), settings.faults)
-    return (*asked, settings.isolated, settings.bound, settings.max_steps, settings.keep_going)
+    limits = (settings.slack, settings.bound, settings.max_steps)
+    return (*asked, *limits, settings.isolated, settings.keep_going)
 
 
 def _difference(harness: Harness, header: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ race with the step that never ran.
 from collections.abc import Mapping
 from functools import lru_cache
 
-from hocket._data.schedule import CLOCK
+from hocket._data.schedule import CLOCK, EARLY_CLOCK
 from hocket._engine import Handler, Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
@@ -112,10 +112,9 @@ class _Descent(ProofScheduler):
             return
         reads, writes = frozenset(step.reads), frozenset(step.writes)
         event = _shared_event(node.path, tuple(self._choices), reads, writes, step.everything)
-        # The clock moves only once every step before it has run.
-        self._record(
-            node, event, list(range(step.position)) if node.path == CLOCK else step.enablers
-        )
+        # The clock moves only once every step before it has run. An early one is tried at each.
+        is_clock = node.path in (CLOCK, EARLY_CLOCK)
+        self._record(node, event, list(range(step.position)) if is_clock else step.enablers)
         self._node, step.position = None, -1
 
     def _record(self, node: Node, event: Action, enablers: list[int]) -> None:
@@ -130,4 +129,5 @@ class _Descent(ProofScheduler):
         others = [path for path in (*node.ready, *node.faults) if path not in (node.path, CLOCK)]
         if run.ending is not None or run.paused:  # No race is reversed across a marker.
             return others
-        return [path for path in others if not self.strands.can_step(self.strands.named[path])]
+        can_step, named = self.strands.can_step, self.strands.named
+        return [path for path in others if path == EARLY_CLOCK or not can_step(named[path])]

@@ -12,7 +12,13 @@ from hocket._data.model import Assumption, Standing
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
-from hocket._execute.settings import DEFAULT_MAX_STATES, DEFAULT_OUT, DEFAULT_STEP_SECONDS, Allowed
+from hocket._execute.settings import (
+    DEFAULT_MAX_STATES,
+    DEFAULT_OUT,
+    DEFAULT_SLACK,
+    DEFAULT_STEP_SECONDS,
+    Allowed,
+)
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.proof import checkpoints
@@ -48,6 +54,7 @@ def prove(
     flaw: str | None = None,
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
+    slack: float = DEFAULT_SLACK,
     max_steps: int = DEFAULT_CUT_OFF,
     max_states: int = DEFAULT_MAX_STATES,
     resume: bool = False,

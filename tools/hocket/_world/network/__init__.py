@@ -24,8 +24,8 @@ class NetworkPart(Part):
             sockets.forget_after(made)
             made.run.assume(
                 "network",
-                "it is simulated; a healthy one delays a run by under 10 ms, and nothing depends "
-                "on which free port is picked or on the exact size of a buffer",
+                "it is simulated, and nothing depends on which free port is picked or on the "
+                "exact size of a buffer",
             )
 
         patches.replace(simulation, "on_first_use", [prepare])

@@ -19,7 +19,7 @@ PACKET_FAULTS = ("loss", "duplication", "reordering", "delay", "reset")
 MOST_HOSTS = 60_000
 
 _PROVED_SPLITS = 2
-# In all of a run. Tests sleep for 10 ms to let a message arrive, and are right to on loopback.
+# In all of a run, in traces from before the slack.
 _MOST_LATENCY, _MOST_LATE_PACKETS = 0.0099, 2
 
 
@@ -77,7 +77,7 @@ class Simulation:
         self.faults = FaultBudget(FAULT, budget if on else 0)
         self.splits = FaultBudget("TCP splits", inf, _PROVED_SPLITS)
         self.late = FaultBudget("latency", _MOST_LATE_PACKETS, provable=0)
-        self.latency_left = _MOST_LATENCY
+        self.latency_left = _MOST_LATENCY if run.control.model.version < 3 else 0.0
         self._made: defaultdict[str, int] = defaultdict(int)
 
     def add_machine(self, name: str) -> Machine:
@@ -110,7 +110,7 @@ class Simulation:
     def time_to_a_near_timer(self) -> float:
         """Latency shows only if a timer is due within it. Otherwise this is zero."""
         timers = self.run.timers
-        seconds = timers.next_deadline() - timers.now
+        seconds = self.latency_left and timers.next_deadline() - timers.now
         return seconds if 0 < seconds <= self.latency_left and not timers.exact else 0.0
 
     def mended(self) -> None:
