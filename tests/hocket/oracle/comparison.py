@@ -63,7 +63,7 @@ def under_trio(program, threads, interpret=interpret, seeds=SEEDS):
     endings = set()
     for seed in range(seeds):
         trio._core._run._r.seed(seed)
-        calls._unexplored.seed(seed)
+        calls.Unexplored.choices.seed(seed)
         rescuer = Rescuer()
         clock = trio.testing.MockClock(autojump_threshold=0)
         options = {} if threads else {"clock": clock, "instruments": [rescuer]}

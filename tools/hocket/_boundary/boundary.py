@@ -29,7 +29,9 @@ class Boundary:
     around: ClassVar["Boundary | None"] = None  # The one that this process is the child of.
     denial_signal = DENIED
 
-    def __init__(self, allowed: Iterable[str] = (), scratch: str | None = None) -> None:
+    def __init__(
+        self, allowed: Iterable[str] = (), scratch: str | None = None, may_listen: bool = False
+    ) -> None:
         """`scratch` is a folder that the search is given, empty, and that outlasts it."""
         try:
             self.folder = os.path.realpath(tempfile.mkdtemp(prefix="hocket-"))
@@ -37,7 +39,7 @@ class Boundary:
             raise Refused(f"A search needs a temporary folder: {error.strerror}.") from None
         self.temporary = os.path.join(self.folder, "tmp")
         self._emptied = [self.temporary, *filter(None, [scratch])]
-        self.rules = Rules([self.folder, *self._emptied], allowed)
+        self.rules = Rules([self.folder, *self._emptied], allowed, may_listen)
         self.has_copies = False  # Whether runs use copies of what the caller has open.
         self.flags = Flags()
         self.touch()

@@ -71,9 +71,12 @@ class Forbidden(Exception):
 
 
 class Rules:
-    def __init__(self, own: Iterable[str], allowed: Iterable[str]) -> None:
+    def __init__(
+        self, own: Iterable[str], allowed: Iterable[str], may_listen: bool = False
+    ) -> None:
         """`own` has the folders that each run finds empty. `allowed` has paths and commands."""
         self._names = set(allowed)
+        self.may_listen = may_listen  # On a free port of loopback, and so reach itself there.
         self._own = _as_prefixes(own)
         self._allowed = _as_prefixes(it + end for it in self._names for end in _BESIDE_A_DATABASE)
         self.allows_commands = any(map(shutil.which, self._names))

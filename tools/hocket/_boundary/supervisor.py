@@ -9,6 +9,7 @@ import pickle
 import socket
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 
 from hocket._boundary import seccomp
 from hocket._boundary.calls import ADDRESSES, Call, as_int
@@ -73,6 +74,7 @@ class Supervisor:
     ) -> None:
         self._listener, self._rules, self._flags, self._disarmed = listener, rules, flags, disarmed
         self._names = {number: name for name, number in seccomp.numbers().items()}
+        self._bound: set[int] = set()  # The sockets that may listen, by inode.
         libc.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
 
     def answer(self) -> None:
@@ -139,7 +141,8 @@ class Supervisor:
         elif name.startswith("exec"):
             raise Forbidden.outside("it replaces its process with another program")
         elif name == "listen":
-            raise Forbidden.outside("it listens on a real socket")
+            if _inode_of_the_socket(call) not in self._bound:
+                raise Forbidden.outside("it listens on a real socket")
         elif name not in seccomp.ON_A_DESCRIPTOR:
             raise Forbidden.outside(f"it makes the system call {name}")
         return False
@@ -172,21 +175,57 @@ class Supervisor:
             raise Forbidden.change(old.name)
 
     def _check_address(self, call: Call, address: bytes) -> bool:
-        family = int.from_bytes(address[:2], "little")
+        family, rules = int.from_bytes(address[:2], "little"), self._rules
         if family == socket.AF_UNIX and address[2:3].strip(b"\0"):
             path = call.absolute(os.fsdecode(address[2:].partition(b"\0")[0]))
             if call.name == "bind":
-                return self._rules.check_change(path, CREATES)
-            if path.startswith(_LOCAL_SERVICES) or self._rules.allows(os.path.realpath(path)):
+                noticed = rules.check_change(path, CREATES)
+                self._bound.update([_inode_of_the_socket(call)] if rules.may_listen else ())
+                return noticed
+            real = os.path.realpath(path)
+            is_own = rules.may_listen and rules.owns(real)
+            if path.startswith(_LOCAL_SERVICES) or rules.allows(real) or is_own:
                 return False
             os.stat(path)
-        elif call.name == "bind" or family in (socket.AF_UNSPEC, socket.AF_NETLINK):
+        elif family in (socket.AF_UNSPEC, socket.AF_NETLINK) or (
+            call.name == "bind" and not rules.may_listen
+        ):
             return False
         elif family in (socket.AF_INET, socket.AF_INET6):
             packed = address[4:8] if family == socket.AF_INET else address[8:24]
             host = socket.inet_ntop(family, packed) if len(packed) in (4, 16) else "?"
-            path = f"{host} port {int.from_bytes(address[2:4], 'big')}"
+            port = int.from_bytes(address[2:4], "big")
+            if rules.may_listen and host in ("127.0.0.1", "::1") and self._is_own(call, host, port):
+                return False
+            path = f"{host} port {port}"
         else:
             path = repr(address[2:])
         what = f"it reaches for the real address {path}, through a socket that is not simulated"
         raise Forbidden(what, "Start the server inside the program, and use Python's sockets")
+
+    def _is_own(self, call: Call, host: str, port: int) -> bool:
+        if call.name == "bind":
+            self._bound.update(() if port else [_inode_of_the_socket(call)])
+            return not port
+        import psutil  # Slow to import.
+
+        # TCP and UDP each have their own ports.
+        protocol = os.getxattr(_path_of_the_socket(call), "system.sockprotoname")
+        kind = "tcp" if protocol.startswith(b"TCP") else "udp"
+        with suppress(psutil.Error):
+            sockets = psutil.Process(call.thread).net_connections(kind)
+            anywhere = "::" if ":" in host else "0.0.0.0"
+            return any(
+                it.laddr in ((host, port), (anywhere, port))
+                for it in sockets
+                if kind == "udp" or not it.raddr
+            )
+        return False
+
+
+def _path_of_the_socket(call: Call) -> str:
+    return f"/proc/{call.thread}/fd/{as_int(call.arguments[0])}"
+
+
+def _inode_of_the_socket(call: Call) -> int:
+    return os.stat(_path_of_the_socket(call)).st_ino

@@ -1,10 +1,17 @@
 """Runs a program one chosen step at a time. An event loop comes in only as a `Loop`."""
 
 from hocket._engine.control import Control
-from hocket._engine.ending import Cancellation, Ending, error_text, first_cause, only_cancelled
+from hocket._engine.ending import (
+    OUTCOME_LIMIT,
+    Cancellation,
+    Ending,
+    error_text,
+    first_cause,
+    only_cancelled,
+)
 from hocket._engine.growth import resident_pages
 from hocket._engine.interception import intercept
-from hocket._engine.loop import Loop, Probes, Program, Task, versions
+from hocket._engine.loop import Loop, PlainSetting, Probes, Program, Task, versions
 from hocket._engine.observer import Done, Handler, Observer, Operation
 from hocket._engine.owners import Origin, declare_origin, globals_of, whose
 from hocket._engine.part import Part
@@ -36,5 +43,5 @@ from hocket._engine.takeover import (
 )
 from hocket._engine.threads import Parked, ThreadStrand
 from hocket._engine.timers import ORIGIN, TICK, Alarm, Timeout, Timer, Timers
-from hocket._engine.watchdog import Interrupt
+from hocket._engine.watchdog import Interrupt, seconds_without_a_core, wants_a_core
 from hocket._engine.watches import Watch, check_watches, unmet_watch

@@ -19,6 +19,7 @@ class Control:
     findings = (
         *("assumes", "refusal", "stopped", "runs"),
         *("looked_at", "files_read", "databases_read", "clock_stood_still", "has_collected"),
+        *("unreal", "needs_real_time"),
     )
 
     def __init__(
@@ -46,6 +47,8 @@ class Control:
         self.databases_read: set[str] = set()
         self.has_collected = False  # Whether garbage was collected in the middle of some run.
         self.clock_stood_still = False  # Whether a program read the same time twice.
+        self.unreal = ""  # What some run did that a plain one must not, as a clause.
+        self.needs_real_time = False  # Whether more than the event loop's own clock was used.
 
     def refuse(self, what: str) -> Refused:
         self.refusal = self.refusal or Refused(f"Hocket cannot control this program: {what}.")

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from hocket._engine.observer import Handler, Observer, Operation
 from hocket._engine.patches import Patches
@@ -13,6 +13,15 @@ from hocket._engine.strand import Strand
 T = TypeVar("T")
 Program = Callable[[], Awaitable[object]]
 Task = Any  # The loop's own object, which only the loop looks into.
+
+
+class PlainSetting(NamedTuple):
+    """For a run on the real event loop."""
+
+    seed: str  # For the order in which the loop itself picks.
+    skips_idle_time: bool  # Whether its clock jumps when every task is blocked.
+    patience: float  # For how long threads or sockets may yet wake a task.
+    on_deadlock: Callable[[], object]
 
 
 class Probes(Protocol):
@@ -35,6 +44,7 @@ class Loop(Protocol):
 
     name: ClassVar[str]
     version: ClassVar[str]
+    plain_call: ClassVar[str]  # What its users call to run a program.
     own_order: ClassVar[str]  # The strategy that schedules as it does.
     # Has `CancelScope`, `Event`, `open_nursery`, `sleep` and `lowlevel.checkpoint_if_cancelled`.
     library: ClassVar[Any]
@@ -58,6 +68,13 @@ class Loop(Protocol):
     @staticmethod
     def cancel_plain_run() -> bool:
         """From a signal's handler. Returns whether the handler may raise as well."""
+
+    @staticmethod
+    def run_plainly(program: Program, arguments: Sequence[object], setting: PlainSetting) -> object:
+        """On the real loop, which takes up any clock or instrument among a test's `arguments`."""
+
+    @staticmethod
+    def after_each_plain_step(action: Callable[[], object]) -> None: ...
 
     # Stepping.
 

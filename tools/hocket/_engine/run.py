@@ -97,6 +97,7 @@ class Run(RunState):
 
     def with_threads(self) -> Threads:
         """Made on first use, so that a run with no threads pays nothing."""
+        self.control.needs_real_time = True
         self.threads = self.threads or Threads(self, self.timers)
         return self.threads
 
@@ -109,7 +110,11 @@ class Run(RunState):
             return
         self._concluded = True
         timers = self.timers
-        self.timeouts, self.duration, self.delay = timers.timeouts, timers.elapsed, timers.delay
+        self.timeouts, self.duration, self.delay = (
+            timers.timeouts,
+            timers.waited if timers.is_a_mock else timers.elapsed,
+            timers.delay,
+        )
         if self.ending is None:
             self.abandon()
         elif judged and self.ending.failed:

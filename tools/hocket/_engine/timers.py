@@ -171,7 +171,7 @@ class Timers:
         return self.can_move() and self.run.strands.busy()
 
     def is_within_slack(self, slack: float = inf) -> bool:
-        """Whether the next deadline is, given the delay so far. `slack` can only lower the run's."""
+        """Whether the next deadline is, after the delay so far. `slack` can only lower it."""
         if not self._heap or self.exact or not (slack := min(slack, self.run.control.slack)):
             return False
         return self.delay + self._time_to_go() <= slack + _ROUNDING

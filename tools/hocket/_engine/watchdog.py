@@ -107,7 +107,7 @@ class Watchdog:
             position, cpu = self._position(), cpu_seconds()
             used, last_cpu = cpu - last_cpu, cpu
             is_new, last = position != last, position
-            self.spinning = used > _SECONDS_BETWEEN_LOOKS / 20 or (not is_new and _wants_a_core())
+            self.spinning = used > _SECONDS_BETWEEN_LOOKS / 20 or (not is_new and wants_a_core())
             # A step that only waits for a busy machine is neither spinning nor blocked.
             seconds = (
                 0.0 if is_new else seconds + (used if self.spinning else _SECONDS_BETWEEN_LOOKS)
@@ -133,9 +133,14 @@ class Watchdog:
             raise Interrupt
 
 
-def _wants_a_core() -> bool:
+def wants_a_core() -> bool:
     """Whether Linux has another thread of this process ready to run."""
     with suppress(OSError):
         others = [it for it in os.listdir("/proc/self/task") if int(it) != _thread.get_native_id()]
         return any(b") R " in read_status(f"task/{thread}/stat") for thread in others)
     return False
+
+
+def seconds_without_a_core() -> float:
+    """For how long Linux has had this process's main thread ready to run, and waiting."""
+    return int((read_status("schedstat") or b"0 0").split()[1]) / 1e9

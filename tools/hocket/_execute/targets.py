@@ -9,7 +9,7 @@ import attrs
 
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
-from hocket._engine import Loop, Program
+from hocket._engine import Loop, PlainSetting, Program
 from hocket._execute.loading import load
 from hocket._loops import event_loop
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
@@ -36,6 +36,12 @@ class Target:
     scratch: str | None = None  # An empty folder for each run. The last one's files stay.
     streams: Sequence[int] | None = None  # The descriptors of a caller that captures output.
     loop: type[Loop] = attrs.Factory(event_loop)
+    plainly: Callable[[PlainSetting], object] | None = None  # For one with work outside the loop.
+
+    def run_plainly(self, setting: PlainSetting) -> object:
+        if self.plainly is not None:
+            return self.plainly(setting)
+        return self.loop.run_plainly(self.program, (), setting)
 
 
 def scenarios() -> dict[str, Scenario]:

@@ -21,6 +21,8 @@ class Failure:
     #: A copy of the exception. The variables of its frames only show as the real ones did.
     error: BaseException | None = attrs.field(default=None, repr=False, eq=False)
     allowed: tuple[str, ...] = attrs.field(default=(), repr=False)  #: What a replay must `allow`.
+    #: Whether a run under plain `trio.run` failed in this way. None if none was made.
+    reached_plainly: bool | None = attrs.field(default=None, repr=False, eq=False)
 
     def to_json(self, runs: int) -> dict[str, Any]:
         details = self.details
@@ -36,5 +38,7 @@ class Failure:
             "faults": details.story.faults,
             "delay": details.story.delay,
             "parts_at": details.deciding_step,
-            "reached_by_trio": details.trio_failures > 0 if details.trio_runs else None,
+            "reached_by_trio": False
+            if details.trio_runs and not details.trio_failures
+            else self.reached_plainly,
         }

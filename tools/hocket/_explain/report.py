@@ -55,7 +55,7 @@ def failure_lines(
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
     closing = (
         _wrapped(closing, width)
-        + _trio_line(trace)
+        + _trio_line(failure)
         + replay_line(trace, failure.trace, failure.allowed)
     )
     if height is not None:
@@ -280,13 +280,16 @@ def _waits(teller: Teller, with_code: bool) -> list[str]:
     return lines
 
 
-def _trio_line(trace: Trace) -> list[str]:
-    if not trace.trio_runs:
-        return []
+def _trio_line(failure: Failure) -> list[str]:
+    trace = failure.details
+    if failure.reached_plainly:
+        return ["Trio's own batches reach this too: plain trio.run failed in the same way."]
     runs = count(trace.trio_runs, "run")
     if trace.trio_failures:
-        return [f"Trio's own batches reach this too: in {trace.trio_failures} of {runs}."]
-    return [f"Trio's own batches were not seen to reach this, in {runs}."]
+        plain = "was not tried" if failure.reached_plainly is None else "did not"
+        share = f"{trace.trio_failures} of {runs}"
+        return [f"Simulated batches reach this in {share}, but plain trio.run {plain}."]
+    return [f"Trio's own batches were not seen to reach this, in {runs}."] * bool(trace.trio_runs)
 
 
 def replay_line(trace: Trace, file: Path | None, allowed: Sequence[str]) -> list[str]:

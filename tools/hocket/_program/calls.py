@@ -14,7 +14,19 @@ from hocket._world.faults import CANCEL
 
 T = TypeVar("T")
 
-_unexplored = random.Random()
+
+class Unexplored:
+    """What these calls do outside a search. A plain run that Hocket makes has a subclass."""
+
+    current: "Unexplored"
+    choices = random.Random()
+
+    def watch(self, watch: Watch) -> None: ...
+
+    def end(self, ending: Ending) -> None: ...
+
+
+Unexplored.current = Unexplored()
 
 
 def choose(options: Sequence[T], name: str = "") -> T:
@@ -25,7 +37,7 @@ def choose(options: Sequence[T], name: str = "") -> T:
     if run is None:
         if active.importing:
             raise Refused("hocket.choose is called on import. Call it inside the async function.")
-        return _unexplored.choice(options)
+        return Unexplored.choices.choice(options)
     return options[run.choose(options, name)]
 
 
@@ -71,16 +83,13 @@ def always(
     reads, as declared with `writes`; without them `prove` cannot reduce the steps that follow.
     """
     run = active.run
-    if callable(condition) and run is not None:
-        run.watch(Watch(name, condition, detail, keys, until_true=False))
-    if _holds(name, condition):
+    if callable(condition):
+        (run or Unexplored.current).watch(Watch(name, condition, detail, keys, until_true=False))
+    if _holds(name, condition) or (run is not None and run.ending is not None):
         return
     ending = Ending.broken(name, detail)
-    if run is not None:
-        if run.ending is not None:
-            return
-        ending.line = user_line(current_frames())
-        run.end(ending)
+    ending.line = user_line(current_frames())
+    (run or Unexplored.current).end(ending)
     raise Violation(ending.message)
 
 
@@ -95,11 +104,11 @@ def eventually(
     name: str, condition: Callable[[], object], *, keys: Iterable[Hashable] | None = None
 ) -> None:
     """Fails the run unless `condition()` is true now or after some later step."""
-    run = active.run
     if not callable(condition):
         _misused(f"eventually({name!r}) needs a function, which it calls after each step")
-    if not _holds(name, condition) and run is not None:
-        run.watch(Watch(name, condition, "the run ended first", keys, until_true=True))
+    if not _holds(name, condition):
+        watch = Watch(name, condition, "the run ended first", keys, until_true=True)
+        (active.run or Unexplored.current).watch(watch)
 
 
 def _holds(name: str, condition: object) -> bool:

@@ -51,6 +51,7 @@ def explore(
     allow: Allowed = (),
     keep_going: bool = False,
     shrink: bool = True,
+    plain: bool = True,
     save_passing: bool = False,
     out: str | os.PathLike[str] | None = DEFAULT_OUT,
     workers: int | str = 1,

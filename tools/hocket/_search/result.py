@@ -33,6 +33,7 @@ class Result:
     repeats: int = 0  # Of those, the runs in which `prove` only repeated itself.
     states: int = 0  # Those that `prove` told apart, if it merged equal ones.
     audited_runs: int = 0  # Those that `prove` traced, to check a promise of isolation.
+    plain_runs: int = 0  # Those that `prove` made under plain `trio.run`, to check the model.
     steps: int = 0
     seconds: float = 0.0
     extra_runs: int = 0  # Made to shrink, explain and cross-check.

@@ -30,14 +30,17 @@ from hocket._execute.determinism import (
 from hocket._execute.following import Diverged, follow
 from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness
+from hocket._execute.plain import Outlook
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, TargetLike, name_of, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
 from hocket._explain.plans import Plan, Trials
 from hocket._program.scenario import Parameter
+from hocket._search import plain_check
+from hocket._search.plain_check import Evidence
 from hocket._search.result import Result, Verdict
-from hocket._search.tally import Found, Tally
+from hocket._search.tally import MOST_OUTCOMES, Found, Tally
 from hocket._state.leftovers import SMALL_FOR_A_PROOF
 from hocket._world.threads import OLDER_POOL
 
@@ -59,8 +62,9 @@ OnProgress = Callable[[Progress], None]
 class _StartAgain(Exception):
     """The search must start again, with these changes to its settings."""
 
-    def __init__(self, **changes: Any) -> None:
-        self.changes = changes
+    def __init__(self, unless: tuple[Outlook, str] | None = None, **changes: Any) -> None:
+        """`unless` has the signature of a failure that stands if a plain run reaches it."""
+        self.unless, self.changes = unless, changes
 
 
 class Search:
@@ -77,6 +81,7 @@ class Search:
         self.tally = Tally()
         self.notes: list[str] = []
         self.last_notes: list[str] = []
+        self.sampled_outcomes: set[str] = set()  # Of the runs that only cross-check.
         self.started = self._next_progress = real_seconds()
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
@@ -202,6 +207,24 @@ class Search:
             has_copies=harness.control.boundary.has_copies,
         )
 
+    def evidence(self, result: Result) -> Evidence:
+        harness, tally, outlook = self.harness, self.tally, self._outlook()
+        # A program can ask which faults are on, and so return what it never would without.
+        is_comparable = len(tally.outcomes) < MOST_OUTCOMES and not self.settings.faults
+        may_differ = result.failures and not (outlook.obstacle or result.interrupted)
+        return Evidence(
+            outlook,
+            {*tally.outcomes, *self.sampled_outcomes}
+            if is_comparable and not result.failures
+            else None,
+            plain_check.what_varies(harness.control.assumes),
+            bool(may_differ) and plain_check.always_fails(harness, tally, result.failures),
+        )
+
+    def _outlook(self) -> Outlook:
+        seconds = self.seconds or 0.0
+        return plain_check.outlook_of(self.harness, self.tally, seconds / max(self.tally.runs, 1))
+
     def _check_a_pass(self) -> Path | None:
         passing, wanted = self.tally.passing(), self.settings.save_passing
         if passing is None:
@@ -214,9 +237,9 @@ class Search:
         return None
 
     def _check_the_clock(self) -> None:
-        """A real clock never gives one time twice, so a failure must not depend on that."""
+        """Two readings of a real clock are seldom equal, so only a plain run can show that."""
         control, model = self.harness.control, self.settings.model
-        if model.ticking or not control.clock_stood_still:
+        if model.ticking or self.settings.equal_readings or not control.clock_stood_still:
             return
         control.model = attrs.evolve(model, ticking=True)
         for found in self.tally.failures.values():
@@ -226,7 +249,9 @@ class Search:
             # The ticks may only have parted a tie, so follow the schedule as far as it fits.
             trials = Trials(self.harness, found.first, steps=0, seconds=0)
             if trials.run(Plan.of(found.first.schedule))[1].signature != found.first.signature:
-                raise _StartAgain(model=control.model)
+                is_coarse = "date" in control.assumes
+                unless = (self._outlook(), found.first.signature) if is_coarse else None
+                raise _StartAgain(unless, model=control.model)
         control.model = model
 
     def _check_older_pools(self, failures: list[Failure]) -> None:
@@ -266,14 +291,16 @@ def _unstruck_timeout(tally: Tally, settings: Settings) -> list[str]:
 _Kind = Callable[[Harness, OnProgress | None], Search]
 
 
-def _search(kind: _Kind, on_progress: OnProgress | None, began: float, harness: Harness) -> Result:
-    def attempt(harness: Harness) -> Result:
+def _search(
+    kind: _Kind, on_progress: OnProgress | None, began: float, harness: Harness
+) -> tuple[Result, Evidence]:
+    def attempt(harness: Harness) -> tuple[Result, Evidence]:
         search = kind(harness, on_progress)
         if harness.executions or harness.settings.forks:  # `--seconds` holds for all the starts.
             search.seconds_lost = real_seconds() - began
         if not harness.executions:
             harness.leftovers.check_lazily(search.small_state)
-        return search.result()
+        return (result := search.result()), search.evidence(result)
 
     return from_fresh_state(harness, attempt)
 
@@ -320,10 +347,18 @@ def run_search(
         while True:
             began = real_seconds()
             try:
-                result = confined(target, settings, partial(_search, kind, progress, began))
+                result, evidence = confined(
+                    target, settings, partial(_search, kind, progress, began)
+                )
                 _confirm(target, settings, result)
-                return result
+                return (
+                    result
+                    if result.interrupted
+                    else plain_check.checked(target, settings, result, evidence)
+                )
             except _StartAgain as again:
+                if again.unless and plain_check.is_reached(target, settings, *again.unless):
+                    again.changes = {"equal_readings": True}
                 left = settings.seconds and max(settings.seconds + began - real_seconds(), 1e-3)
                 settings = attrs.evolve(settings, seconds=left, **again.changes)
     except Refused as refusal:

@@ -82,6 +82,7 @@ class Leftovers:
         self._inexact: CannotUndo | None = None
         self.pending: Run | None = None  # The run whose changes are still to be undone.
         self.would_last = False  # Whether some run made a change that later code might rely on.
+        self.has_undone = False
         self._registrations = abc.get_cache_token()
         self._importing_ahead = False
         patches.replace(*private.LOADER, partial(self._load, getattr(*private.LOADER)))
@@ -174,6 +175,7 @@ class Leftovers:
     def _restore(self, found: list[Saved]) -> None:
         # A dict or set hashes its keys as it is filled, so their attributes come first.
         found = sorted(found, key=lambda saved: isinstance(saved.object, dict | set))
+        self.has_undone = True
         self.would_last |= any(saved.facet is not facets.CACHE for saved in found)
         for saved in (stuck := [it for it in found if not it.restore()]):
             saved.accept()

@@ -111,7 +111,7 @@ class OwnThread(RealThread):
         except Interrupt:
             raise
         except BaseException as error:
-            if _is_a_failure(error):
+            if fails_the_run(error, threading.excepthook):
                 self.run.end(Ending.raised(error))
             elif self.run.ending is None:
                 private.call_excepthook(self.thread)
@@ -121,7 +121,7 @@ class OwnThread(RealThread):
             threading.Thread.join(self.thread)
 
 
-def _is_a_failure(error: BaseException) -> bool:
+def fails_the_run(error: BaseException, hook: object) -> bool:
     """Python would print it and go on, so that a program with a broken assert would be proved."""
-    unhandled = threading.excepthook is threading.__excepthook__
+    unhandled = hook is threading.__excepthook__
     return isinstance(error, AssertionError) or (unhandled and not isinstance(error, SystemExit))

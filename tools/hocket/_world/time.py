@@ -37,7 +37,9 @@ class Time(Part):
 def _elapsed(run: Run) -> float:
     """Gains a little at each rounded move, so that a coarser clock shows no sleep short either."""
     timers = run.timers
-    seconds = timers.now if _is_logging() else timers.read()
+    is_logging = _is_logging()
+    seconds = timers.now if is_logging else timers.read()
+    run.control.needs_real_time |= not is_logging
     return seconds - timers.origin + timers.waited + timers.rounded_moves * 2 * TICK
 
 

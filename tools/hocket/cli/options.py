@@ -41,6 +41,7 @@ KeepGoing = Annotated[
     bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")
 ]
 Shrink = Annotated[bool, typer.Option(help="Shrink and explain each failure.")]
+Plain = Annotated[bool, typer.Option(help="Check the verdict with a few runs under trio.run.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where traces are saved.")]
 Workers = Annotated[
     str, typer.Option(metavar="N|auto", help="Processes to search with; auto is one per core.")

@@ -51,6 +51,7 @@ def prove(
     allow: options.Allow = None,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
+    plain: options.Plain = True,
     workers: options.Workers = "1",
     cluster: options.Cluster = None,
     out: options.Out = Path(DEFAULT_OUT),

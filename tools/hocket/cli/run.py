@@ -46,6 +46,7 @@ def run(
     allow: options.Allow = None,
     keep_going: options.KeepGoing = False,
     shrink: options.Shrink = True,
+    plain: options.Plain = True,
     save_passing: Annotated[
         bool, typer.Option("--save-passing", help="Save the trace of a passing run too.")
     ] = False,

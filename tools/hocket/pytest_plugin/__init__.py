@@ -36,7 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "hocket(runs, seconds, seed, strategy, faults, slack, max_steps, step_seconds, keep_going, "
-        "shrink, allow, prove, isolated, bound, off): run this async test under many schedules",
+        "shrink, plain, allow, prove, isolated, bound, off): run this async test under many "
+        "schedules",
     )
     configuration.check(config)
     if configuration.setting(config, "all") or configuration.setting(config, "budget"):

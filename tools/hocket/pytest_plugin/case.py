@@ -202,6 +202,7 @@ class Case:
             test=test | more,
             roots=program.roots(),
             scratch=self.supply.tmp_path,
+            plainly=program.plainly,
             streams=self.supply.leftovers.streams,
         )
 
@@ -368,8 +369,12 @@ def _reach_of(failure: Failure) -> tuple[summary.Reach, str]:
     mishaps = {event.kind for step in trace.story.steps for event in step.mishaps}
     needs = " and ".join(text for kind, text in _MISHAPS.items() if kind in mishaps)
     text = shorten(failure.message, 80) + (needs and f", after {needs}")
+    if failure.reached_plainly:
+        return "hocket_in_batches", text
+    if trace.story.delay:
+        return "hocket_delayed", f"{text} ({duration(trace.story.delay)})"
     if trace.trio_failures:
-        return "hocket_in_batches", f"{text} ({trace.trio_failures} of {trace.trio_runs} runs)"
+        return "hocket_simulated", f"{text} ({trace.trio_failures} of {trace.trio_runs} runs)"
     return "hocket_behind" if trace.trio_runs else "hocket_untried", text
 
 

@@ -24,6 +24,7 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "step_seconds": ("float", "Count a step as stuck after this long."),
     "allow": ("linelist", "Real paths that runs may change, and commands that they may start."),
     "keep_going": ("bool", "Count each distinct failure of a test."),
+    "plain": ("bool", "Check verdicts with a few runs on plain Trio (default: true)."),
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
 }
 _TYPED = {

@@ -1,12 +1,12 @@
 """Builds one run's fixtures from their recipes, and tears them down in reverse.
 
-As under pytest-trio, plain fixtures come first and end last, and see no Trio. The others are built
-in the test's own task.
+Plain fixtures see no Trio, and have a context of their own, as they do under pytest.
 """
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import pytest
 
 from hocket._data.errors import Refused
 from hocket._engine import Cancellation, Loop, leaves
+from hocket._loops import event_loop
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -24,17 +25,18 @@ Finalizers = list[Callable[[], object]]
 LookUp = Callable[[pytest.FixtureRequest, str], object]
 
 
-class Builder(AsyncExitStack):
-    """Leaving it tears down the fixtures that need Trio. `finish` tears down the plain ones."""
+class Builder:
+    """`finish` tears down the plain fixtures, and the `stack` that each other was given does that."""
 
-    def __init__(self, instance: object, look_up: LookUp, loop: Loop) -> None:
-        super().__init__()
+    def __init__(self, instance: object, look_up: LookUp, loop: Loop | None) -> None:
+        """With no `loop`, it serves a plain run."""
         self.built: dict[Recipe, object] = {}
         # One list for each fixture: a factory's finalizers run with it, however late they came.
         self.finalizers: list[Finalizers] = []
-        self._instance = instance
-        self._look_up = look_up
-        self._loop = loop
+        self.context = copy_context()
+        self.is_in_the_test = False  # There `getfixturevalue` uses the test's own context.
+        self._instance, self._look_up, self._loop = instance, look_up, loop
+        self._is_outside = False
 
     def plain(self, given: object, finalizers: Finalizers | None = None) -> object:
         """This run's value for what pytest gave."""
@@ -48,12 +50,16 @@ class Builder(AsyncExitStack):
                     f"getfixturevalue cannot build {given.name}, which needs Trio. "
                     "Name it among the arguments."
                 )
-            self.built[given] = self._loop.outside(partial(self._build_plain, given))
-            self._loop.fixture_built(self.built[given])
+            self.built[given] = self._outside(partial(self._build_plain, given))
+            if self._loop is not None:
+                self._loop.fixture_built(self.built[given])
         return self.built[given]
 
     async def arguments(
-        self, given: Mapping[str, object], finalizers: Finalizers | None = None
+        self,
+        given: Mapping[str, object],
+        stack: AsyncExitStack,
+        finalizers: Finalizers | None = None,
     ) -> dict[str, object]:
         values, nurseries = {}, []
         for name, value in given.items():
@@ -62,25 +68,25 @@ class Builder(AsyncExitStack):
             elif value.is_nursery:
                 nurseries.append(name)
             else:
-                values[name] = await self.build(value)
+                values[name] = await self.build(value, stack)
         # The nursery comes last, so that its tasks are cancelled before any fixture they use ends.
         for name in nurseries:
-            values[name] = nursery = await self.enter_async_context(
-                self._loop.library.open_nursery()
+            values[name] = nursery = await stack.enter_async_context(
+                event_loop().library.open_nursery()
             )
-            self.callback(nursery.cancel_scope.cancel)
+            stack.callback(nursery.cancel_scope.cancel)
         return values
 
-    async def build(self, recipe: Recipe) -> object:
+    async def build(self, recipe: Recipe, stack: AsyncExitStack) -> object:
         if recipe not in self.built:
             finalizers: Finalizers = []
-            arguments = await self.arguments(recipe.arguments, finalizers)
+            arguments = await self.arguments(recipe.arguments, stack, finalizers)
             self.finalizers.append(finalizers)
             made = self._call(recipe, arguments)
             if inspect.isgenerator(made):
                 made = _as_async(made)
             if inspect.isasyncgen(made):
-                made = await self.enter_async_context(_yielding(recipe.name, made))
+                made = await stack.enter_async_context(_yielding(recipe.name, made))
             elif inspect.iscoroutine(made):
                 made = await made
             self.built[recipe] = made
@@ -89,19 +95,30 @@ class Builder(AsyncExitStack):
     def add_finalizer(self, finalizer: Callable[[], object]) -> None:
         self.finalizers.append([finalizer])
 
-    def finish(self) -> None:
+    def finish(self, kept: int = 0) -> None:
+        """Leaves the first so many lists of finalizers."""
         errors = []
-        while self.finalizers:
+        while len(self.finalizers) > kept:
             if not self.finalizers[-1]:
                 self.finalizers.pop()
                 continue
             try:
-                self._loop.outside(self.finalizers[-1].pop())
+                self._outside(self.finalizers[-1].pop())
             except BaseException as error:
                 errors.append(error)
-        self.built.clear()
+        if not kept:
+            self.built.clear()
         if errors:
             raise errors[0] if len(errors) == 1 else BaseExceptionGroup("Teardown failed", errors)
+
+    def _outside(self, function: Callable[[], object]) -> object:
+        was_outside, self._is_outside = self._is_outside, True
+        if not (was_outside or self.is_in_the_test):
+            function = partial(self.context.run, function)
+        try:
+            return function() if self._loop is None else self._loop.outside(function)
+        finally:
+            self._is_outside = was_outside
 
     def _build_plain(self, recipe: Recipe) -> object:
         finalizers: Finalizers = []

@@ -34,6 +34,7 @@ __tracebackhide__ = True
 
 RUNS_PER_EXAMPLE = 20
 # Once a failure is known, missing it on a smaller input would leave the example too large.
+_EXAMPLES_RUN_PLAINLY = 3
 _EFFORT_WHILE_SHRINKING = 5
 _SETTINGS = "_hypothesis_internal_use_settings"
 _DRAWS_WHILE_RUNNING = (
@@ -202,13 +203,16 @@ class GivenCase(Case):
         if known is None and key in self._answers:
             return None
         if known is not None:
-            result = retry(target, known, attrs.evolve(self.options.settings, shrink=False))
+            result = retry(
+                target, known, attrs.evolve(self.options.settings, shrink=False, plain=False)
+            )
             if result.verdict != "passed":
                 return result
         budget: dict[str, Any] = {}
         if not self.options.proving and self.options.settings.seconds is None:
             runs = self.options.settings.runs or RUNS_PER_EXAMPLE
             budget["runs"] = runs * (_EFFORT_WHILE_SHRINKING if self._latest_failure else 1)
+        budget["plain"] = self.options.settings.plain and len(self._answers) < _EXAMPLES_RUN_PLAINLY
         # While an input shrinks, a search that was cut short would leave it too large.
         part = inf if self._latest_failure else 1 / getattr(self._unbound, _SETTINGS).max_examples
         result = self.options.search(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.logging import caplog_handler_key, caplog_records_key
 
 from hocket._boundary import Boundary, Portable, Service
 from hocket._engine import Patches, active, uncontrolled
@@ -25,12 +26,13 @@ class LateEffects:
         self._log: Any = logging and logging.report_handler
         self._tell, self._show = Service(self._hear), Service(self._write)
         self._has_told = False
+        self._before_capture: list[Any] = []
         if factory := getattr(item.config, "_tmp_path_factory", None):
             usual = factory.getbasetemp
             patches.replace(
                 factory,
                 "getbasetemp",
-                lambda: Path(tempfile.gettempdir()) if active.run else usual(),
+                lambda: Path(tempfile.gettempdir()) if active.run or Boundary.around else usual(),
             )
 
     @property
@@ -47,10 +49,24 @@ class LateEffects:
     def clear(self) -> None:
         del self._item.user_properties[self._properties :]
         del self._item.own_markers[self._markers :]
+        self._before_capture.clear()
         for capture in self._captures:
             capture.readouterr()
         if self.shows_output:
             self.forget_output()
+
+    def begin_phase(self, when: str) -> None:
+        """pytest keeps the log records of set-up, the call and teardown apart."""
+        if (records := self._item.stash.get(caplog_records_key, None)) is not None:
+            handler = self._item.stash[caplog_handler_key]
+            handler.reset()
+            if when == "setup":
+                records.clear()
+            records[when] = handler.records
+
+    def begin_capture(self, capture: "pytest.CaptureFixture[Any]") -> None:
+        """It was set up before the run, and must not have what earlier fixtures printed."""
+        self._before_capture.append(capture.readouterr())
 
     def hand_over(self) -> None:
         """Called after each run."""
@@ -64,7 +80,7 @@ class LateEffects:
                 self._has_told = bool(properties or markers)
                 self._tell(_portable(properties), _portable(markers))
             if self.shows_output:
-                captured = [it.readouterr() for it in self._captures]
+                captured = self._before_capture + [it.readouterr() for it in self._captures]
                 captured[:0] = [self._capture.read_global_capture()] if self._capture else []
                 texts = [[_text(part) for part in parts] for parts in captured]
                 self._show(texts, self._log.stream.getvalue() if self._log else "")

@@ -34,6 +34,7 @@ _SHARED = (
     "step_seconds",
     "keep_going",
     "shrink",
+    "plain",
     "allow",
 )
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")

@@ -5,13 +5,17 @@ import copy
 import inspect
 import unittest
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
 import pytest
 
 from hocket._boundary import Service
-from hocket._engine import Cancellation, active, leaves, uncontrolled
+from hocket._data.model import Model
+from hocket._engine import Cancellation, Loop, PlainSetting, active, leaves, uncontrolled
+from hocket._loops import event_loop
+from hocket.pytest_plugin.concurrent_fixtures import ConcurrentFixtures
 from hocket.pytest_plugin.fixtures import Builder
 from hocket.pytest_plugin.recipes import Recipe
 from hocket.pytest_plugin.supply import Supply, Wanted
@@ -52,25 +56,34 @@ class TestProgram:
         return {**self._supply.roots(), **given, self._supply.item.originalname: self._function}
 
     async def main(self) -> None:
+        run = active.run
+        assert run is not None
         self.begin_run()
+        run.defer(self._supply.leftovers.hand_over)
         try:
-            function, builder = self._set_up_plainly()
-            async with builder:
-                for recipe in self._supply.in_trio:
-                    await builder.build(recipe)
-                arguments = await builder.arguments(self._arguments)
-                self._publish(builder)
-                await function(**arguments)
+            builder = self._new_builder(run.loop)
+            run.afterwards = partial(self._tear_down, builder)
+            later = self._set_up(builder, run.control.model.version)
+            run.loop.begin_test(self._task_name, self._given(builder))
+            await self._in_trio(builder, later, run.control.model.version)
         except BaseException as error:
             self._escape_if_due(error)
             raise
         finally:
             self.end_run()
 
+    def plainly(self, setting: PlainSetting) -> None:
+        self.begin_run()
+        builder, version = self._new_builder(None), Model().version
+        try:
+            later = self._set_up(builder, version)
+            program = partial(self._in_trio, builder, later, version)
+            event_loop().run_plainly(program, self._given(builder), setting)
+        finally:
+            self._tear_down(builder)
+
     def begin_run(self) -> None:
-        assert active.run is not None
         self._supply.leftovers.clear()
-        active.run.defer(self._supply.leftovers.hand_over)
 
     def end_run(self) -> None:
         """A hook for subclasses."""
@@ -82,32 +95,77 @@ class TestProgram:
                 self._keep(error)
             active.run.refuse("the test stopped its own search")
 
-    def _set_up_plainly(self) -> tuple[Callable[..., Any], Builder]:
-        """All that pytest and pytest-trio do before `trio.run`."""
-        supply, run = self._supply, active.run
-        assert run is not None
+    def _new_builder(self, loop: Loop | None) -> Builder:
+        supply = self._supply
         item: Any = supply.item
         function: Any = self._function
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
-        item.obj = function = function.__get__(instance) if self._is_method else function
-        builder = Builder(instance, self._look_up, run.loop)
+        item.obj = function.__get__(instance) if self._is_method else function
+        builder = Builder(instance, self._look_up, loop)
         item.addfinalizer = builder.add_finalizer
-        run.afterwards = partial(self._tear_down_plainly, builder)
-        for recipe in supply.plain:
-            builder.plain(recipe)
-        self._publish(builder)
-        given = [
-            builder.built.get(it, it) if type(it) is Recipe else it
-            for it in self._arguments.values()
-        ]
-        for fixture in (*given, *builder.built.values()):
-            if type(fixture) is pytest.LogCaptureFixture:
-                fixture.clear()  # pytest keeps the records of set-up apart.
-        run.loop.begin_test(self._task_name, given)
-        return function, builder
+        return builder
 
-    def _tear_down_plainly(self, builder: Builder) -> None:
+    def _set_up(self, builder: Builder, version: int) -> list[object]:
+        """All that comes before Trio starts. Returns what pytest would set up after that."""
+        supply, later = self._supply, []
+        supply.leftovers.begin_phase("setup")
+        for fixture in supply.in_order:
+            if (isinstance(fixture, Recipe) and fixture.needs_trio) or (
+                later and supply.under_anyio and version > 2
+            ):
+                later.append(fixture)
+            else:
+                self._set_up_plain(builder, fixture)
+        self._publish(builder)
+        if not supply.under_anyio:
+            supply.leftovers.begin_phase("call")
+        return later
+
+    def _set_up_plain(self, builder: Builder, fixture: object) -> None:
+        if isinstance(fixture, pytest.CaptureFixture):
+            self._supply.leftovers.begin_capture(fixture)
+        elif isinstance(fixture, Recipe):
+            builder.plain(fixture)
+
+    def _given(self, builder: Builder) -> list[object]:
+        values = self._arguments.values()
+        return [builder.built.get(it, it) if type(it) is Recipe else it for it in values]
+
+    async def _in_trio(self, builder: Builder, later: list[object], version: int) -> None:
+        supply = self._supply
+        for variable, value in builder.context.items():
+            variable.set(value)
+        # Until version 3 of traces, all fixtures were built in the test's own task.
+        if supply.under_pytest_trio and supply.in_trio and version > 2:
+            fixtures = ConcurrentFixtures(event_loop().library, builder, supply.in_trio)
+            await fixtures.around(partial(self._call, builder))
+            return
+        async with AsyncExitStack() as stack:
+            for fixture in later:
+                if not (isinstance(fixture, Recipe) and fixture.needs_trio):
+                    self._set_up_plain(builder, fixture)
+                elif not fixture.is_nursery:
+                    await builder.build(fixture, stack)
+                    if supply.under_anyio:  # The plain fixtures that follow it end before it.
+                        stack.callback(builder.finish, len(builder.finalizers))
+            await self._call(builder, stack)
+
+    async def _call(self, builder: Builder, stack: AsyncExitStack) -> None:
+        supply, arguments = self._supply, await builder.arguments(self._arguments, stack)
+        self._publish(builder)
+        if supply.under_anyio:
+            supply.leftovers.begin_phase("call")
+            stack.callback(supply.leftovers.begin_phase, "teardown")
+        builder.is_in_the_test = True
         try:
+            await supply.item.obj(**arguments)
+        finally:
+            builder.is_in_the_test = False
+
+    def _tear_down(self, builder: Builder) -> None:
+        try:
+            if not self._supply.under_anyio:
+                self._supply.leftovers.begin_phase("teardown")
             builder.finish()
         except BaseException as error:
             self._escape_if_due(error)

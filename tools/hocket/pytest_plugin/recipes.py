@@ -55,8 +55,9 @@ def recipe_for(
         inspect.iscoroutinefunction(function)
         or inspect.isasyncgenfunction(function)
         or getattr(function, "_force_trio_fixture", False)  # Set by pytest_trio.trio_fixture.
-        or any(isinstance(value, Recipe) and value.needs_trio for value in arguments.values())
     )
+    if "anyio_backend" not in request.fixturenames:  # AnyIO's plugin leaves such a one to pytest.
+        needs_trio |= any(isinstance(it, Recipe) and it.needs_trio for it in arguments.values())
     is_method = False
     if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
         function, is_method = function.__func__, True

@@ -15,10 +15,19 @@ _UNEXPLORED, _LEFT, _BARELY = "hocket_unexplored", "hocket_left", "hocket_barely
 ENOUGH_RUNS = 50  # For a test whose time has run out to count as explored.
 _MOST_LISTED = 5
 
-Reach = Literal["hocket_always", "hocket_in_batches", "hocket_behind", "hocket_untried"]
+Reach = Literal[
+    "hocket_always",
+    "hocket_in_batches",
+    "hocket_delayed",
+    "hocket_simulated",
+    "hocket_behind",
+    "hocket_untried",
+]
 _FAILURES: dict[Reach, str] = {
     "hocket_always": "Failures on every schedule tried, and without Hocket too, so not races:",
     "hocket_in_batches": "Failures that Trio's own batches reach:",
+    "hocket_delayed": "Failures that need a delay, as on a busy machine. --hocket-slack limits it:",
+    "hocket_simulated": "Failures that simulated batches reach, but plain Trio was not seen to:",
     "hocket_behind": (
         "Failures that need a task to fall behind. Trio allows that, but was not seen to do it, "
         "so the test may only assume an order:"

@@ -38,8 +38,16 @@ class Supply:
         self.item = item
         self.instance = item.instance
         self.named = {name: it for name, it in item.funcargs.items() if isinstance(it, Recipe)}
-        self.plain = [recipe for recipe in self.named.values() if not recipe.needs_trio]
-        self.in_trio = [it for it in self.named.values() if it.needs_trio and not it.is_nursery]
+        self.in_order = [value for _, value in own]  # As pytest would set them up.
+        self.in_trio = [
+            it
+            for it in self.in_order
+            if isinstance(it, Recipe) and it.needs_trio and not it.is_nursery
+        ]
+        self.under_anyio = "anyio_backend" in item.fixturenames
+        self.under_pytest_trio = not self.under_anyio and item.config.pluginmanager.has_plugin(
+            "trio"
+        )
         self._own = own
         self._looked_up: dict[tuple[pytest.FixtureRequest, str], outcome.Maybe[object]] = {}
 

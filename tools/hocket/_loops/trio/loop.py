@@ -34,6 +34,7 @@ from hocket._loops.trio import (
     jobs,
     ordering,
     outside,
+    plain,
     sockets,
     stand_ins,
     stepping,
@@ -54,12 +55,15 @@ from hocket._observe.narrator import Narrator
 class TrioLoop(Loop):
     name = "Trio"
     version = trio.__version__
+    plain_call = "trio.run"
     own_order = "trio"
     library: ClassVar[Any] = trio
     operations = OPERATIONS
     rules = RULES
     state_rules = STATE_RULES
     is_running = staticmethod(trio.lowlevel.in_trio_run)
+    run_plainly = staticmethod(plain.run_plainly)
+    after_each_plain_step = staticmethod(plain.after_each_plain_step)
     frames_of = staticmethod(awaiting)
     outside = staticmethod(outside_trio)
     _call_order: CallOrder | None = None

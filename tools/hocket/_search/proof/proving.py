@@ -62,6 +62,7 @@ def prove(
     allow: Allowed = (),
     keep_going: bool = False,
     shrink: bool = True,
+    plain: bool = True,
     workers: int | str = 1,
     cluster: str | None = None,
     out: str | os.PathLike[str] | None = DEFAULT_OUT,
@@ -71,7 +72,8 @@ def prove(
 
     `isolated` promises that tasks affect each other only through Trio's primitives and what they
     declare with `reads` and `writes`; one run of each behaviour is then enough. A search that
-    meets `runs`, `seconds`, `bound` or `max_steps` is "incomplete".
+    meets `runs`, `seconds`, `bound` or `max_steps` is "incomplete". So is one that a few runs
+    under plain `trio.run` contradict, unless `plain` is false.
     """
     return run_search(Proof, **locals())
 
@@ -270,6 +272,7 @@ class Proof(Search):
                     break
             self.progress()
         self.seconds_apart += real_seconds() - began
+        self.sampled_outcomes.update(sampled.outcomes)
         return sampled
 
     def _check_that_all_outcomes_were_seen(self) -> None:

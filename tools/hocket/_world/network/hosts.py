@@ -242,7 +242,7 @@ async def open_network(
             run.refuse(_as_a_clause(unknown("kind of fault", str(kind), _KINDS)))
     if problem := budget_problem(budget) or budget_problem(splits or 0, "splits"):
         run.refuse(problem)
-    simulation = simulation_of(run)
+    simulation, run.control.unreal = simulation_of(run), "it uses hocket.open_network"
     allowed, split = simulation.faults, simulation.splits
     before = simulation.kinds, allowed.most, split.most, split.provable, run.after_each_step
     run.act_globally()

@@ -39,6 +39,8 @@ class Internet(Endpoint):
     def bind(self, address: object) -> None:
         wanted = addresses.parse(self.family, address)
         self.touch()
+        if wanted.port or wanted.ip not in LOOPBACK.values():
+            self.leave_loopback()
         if addresses.is_group(wanted.ip):
             self.refuse("multicast or broadcast")
         if not (is_wildcard(wanted.ip) or self._route(wanted.ip) is self.machine):
@@ -52,6 +54,11 @@ class Internet(Endpoint):
         self.bound = wanted
         if ":" in wanted.ip and wanted.ip != "::":
             self.options["IPV6_V6ONLY"] = 1
+
+    def leave_loopback(self) -> None:
+        """A real socket that did so could meet a real server, or a real client."""
+        control = self.run.control
+        control.unreal = control.unreal or "it uses an address that is no free port on loopback"
 
     def take_port(self, wanted: Address) -> None:
         self.local = wanted if wanted.port else Address(wanted.ip, self._free_port(wanted.ip))
@@ -112,6 +119,7 @@ class Internet(Endpoint):
     def receiver(self, machine: Machine | None, source: Address, target: Address) -> Self | None:
         """The socket that is the closest match. Of those that share a port, any may be."""
         if machine is None:
+            self.leave_loopback()
             return None
         self.run.tell("read name", self.port_key(machine, target.port))
         found: list[Self] = [
@@ -124,6 +132,8 @@ class Internet(Endpoint):
             found = [other for other in found if _closeness(other) == best]
             if all(other.option("SO_REUSEPORT") for other in found):
                 return found[self._sharer(source, len(found))]
+        if not found:
+            self.leave_loopback()
         return found[-1] if found else None
 
     def _sharer(self, source: Address, sharers: int) -> int:

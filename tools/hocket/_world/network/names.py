@@ -41,6 +41,8 @@ def _as_the_host(original: Function) -> Function:
 
 def _addresses_of(run: Run, host: str | bytes) -> list[str]:
     name = (host if isinstance(host, str) else host.decode("latin-1")).lower().removesuffix(".")
+    if name != "localhost":
+        run.control.unreal = run.control.unreal or "it looks up a name"
     if name in ("localhost", _own_name()) or name.endswith(".localhost"):
         return list(LOOPBACK.values())
     machine = simulation_of(run).machines.get(name)
@@ -52,6 +54,7 @@ def _addresses_of(run: Run, host: str | bytes) -> list[str]:
 
 def _name_of(run: Run, ip: str) -> str | None:
     machine = simulation_of(run).machines.get(ip)
+    run.control.unreal = run.control.unreal or "it looks up a name"
     return machine.name if machine else "localhost" if ip in LOOPBACK.values() else None
 
 

@@ -76,6 +76,7 @@ class Tcp(Internet):
         if self.listening:
             return
         if not self._has_port:
+            self.leave_loopback()
             self.take_port(Address(self.bound.ip or ANY[self.family], 0))
         elif self.local is not None and self.clashes(self.local):
             raise failure(errno.EADDRINUSE)
