@@ -69,6 +69,11 @@ class Boundary:
                     ask(_renew, folder)  # There, no call waits for the supervisor.
             self.flags[Flags.TOUCHED] = False
 
+    def paths_of_the_run(self) -> Iterator[str]:
+        for root in self._emptied:
+            for folder, folders, files in os.walk(root):
+                yield from (os.path.join(folder, name) for name in (*folders, *files))
+
     @contextmanager
     def permitted(self, really: bool = True) -> Iterator[None]:
         """The kernel lets every call through."""

@@ -78,7 +78,10 @@ class Redirection:
 
     def __init__(self, function: Any, wrapper: Callable[[Any], Callable[..., object]]) -> None:
         self._function, fields = function, _fields(function)
-        original = _new_builtin(fields.definition, fields.self, fields.module)
+        # The methods of some types, such as a simple queue's, cannot be copied so.
+        original = is_native(function) and _new_builtin(
+            fields.definition, fields.self, fields.module
+        )
         # Called with this as its `self`, PyObject_Vectorcall is the function's new body. Being a
         # module, it leaves the function's repr and pickle as they were.
         call = staticmethod(wrapper(original))

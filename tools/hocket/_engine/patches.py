@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
+from types import FunctionType
 from typing import Any, ClassVar
 
 from hocket._cpython.natives import IMMUTABLE_TYPE, Redirection, is_native, set_on_builtin
+from hocket._engine.owners import whose
 
 Function = Callable[..., Any]
 Wrapper = Callable[[Function], Function]
@@ -54,6 +56,14 @@ class Patches(ExitStack):
                 return
             found = _redirections[key] = Redirection(function, wrapper)
         self.callback(found.swap, found.swap(found.redirected))
+
+    def bind_late(self, method: Any) -> None:
+        """A builtin method that was looked up before its type's was replaced would bypass that."""
+        owner = method.__self__
+        replacement = getattr(type(owner), method.__name__, None)
+        if type(replacement) is FunctionType and whose(replacement.__globals__).owner == "hocket":
+            late = Redirection(method, lambda _: partial(replacement, owner))
+            self.callback(late.swap, late.swap(late.redirected))
 
     def handle(self, signal: int, handler: Function) -> None:
         self.callback(_set_handler, signal, _set_handler(signal, handler))

@@ -110,11 +110,8 @@ class Run(RunState):
             return
         self._concluded = True
         timers = self.timers
-        self.timeouts, self.duration, self.delay = (
-            timers.timeouts,
-            timers.waited if timers.is_a_mock else timers.elapsed,
-            timers.delay,
-        )
+        self.timeouts, self.duration = timers.timeouts, timers.real_elapsed
+        self.delay = timers.delay
         if self.ending is None:
             self.abandon()
         elif judged and self.ending.failed:

@@ -78,6 +78,7 @@ class Timers:
     exact = False  # As a MockClock is: time lands on each deadline, and moves only then.
     frozen = False  # As a MockClock that does not jump: threads' waits then leave it alone.
     waited = 0.0  # The time that threads' waits took, if it is frozen.
+    before_a_move: Callable[[], object] = bool
     delay = 0.0
     origin = ORIGIN
     rounded_moves = 0
@@ -101,6 +102,11 @@ class Timers:
     @property
     def elapsed(self) -> float:
         return self.now - self.origin
+
+    @property
+    def real_elapsed(self) -> float:
+        """A test's own clock moves without any time passing."""
+        return self.waited if self.is_a_mock else self.elapsed
 
     def mock(self, now: float, frozen: bool) -> None:
         """Call it before any timer is set."""
@@ -131,14 +137,17 @@ class Timers:
         run.assume("clock", "time is virtual, and a step takes none")
         if self.now == self._last_reading and not self.is_a_mock:
             run.control.clock_stood_still = not self.exact
-            if self._reading_step != run.strands.steps:
-                self._reading_step, self._readings_in_step = run.strands.steps, 0
-            self._readings_in_step += 1
-            spinning = self._readings_in_step > _READINGS_THAT_TAKE_NO_TIME and not self.exact
-            if spinning or run.control.model.ticking:
+            if self.is_watched_in_a_loop() or run.control.model.ticking:
                 self.jump(TICK)
         self._last_reading = self.now
         return self.now
+
+    def is_watched_in_a_loop(self) -> bool:
+        """Counts one more look at the time."""
+        if self._reading_step != self.run.strands.steps:
+            self._reading_step, self._readings_in_step = self.run.strands.steps, 0
+        self._readings_in_step += 1
+        return self._readings_in_step > _READINGS_THAT_TAKE_NO_TIME and not self.exact
 
     @property
     def for_threads(self) -> float:
@@ -308,6 +317,7 @@ class Timers:
 
     def move_to(self, deadline: float) -> None:
         """Lands just past a sum that may have been rounded down, so that no sleep seems short."""
+        self.before_a_move()
         if not self.exact and (self.rounded_moves or deadline % TICK):
             deadline = nextafter(deadline, inf)
             self.rounded_moves += 1

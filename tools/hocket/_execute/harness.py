@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import attrs
 import outcome
 
 from hocket._boundary import Boundary
+from hocket._cpython.bytecode import mentions_in
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.schedule import Recording
@@ -30,7 +32,7 @@ from hocket._execute.targets import Target
 from hocket._state.leftovers import Leftovers, Stale
 from hocket._state.reach import Reach
 from hocket._state.unseen import unseen_changes
-from hocket._world import WORLD
+from hocket._world import WORLD, file_times, garbage
 from hocket._world.databases import detach_connections
 from hocket._world.files import use_temporary_folder
 from hocket._world.numpy_chance import seed_for_each_run
@@ -190,6 +192,7 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
     ):
         use_temporary_folder(patches, boundary.temporary)
         leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
+        _prepare_the_world(leftovers.reach, patches)
         forks = _reason_for_forks(leftovers.reach, control, settings.forks)
         leftovers.would_last = bool(forks)
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
@@ -206,6 +209,18 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         finally:
             with suppress(Stale, Refused):  # No later run can be misled.
                 leftovers.confirm()
+
+
+def _prepare_the_world(reach: Reach, patches: Patches) -> None:
+    """For what is taken over only in a program that could notice it."""
+    own = {
+        name for it in reach.functions for name in (it.__name__, *mentions_in(it.__code__).names)
+    }
+    garbage.PART.notice(own)
+    file_times.PART.notice(reach.names)
+    for it in reach.objects.values():
+        if issubclass(type(it), BuiltinMethodType):
+            patches.bind_late(it)
 
 
 def _reason_for_forks(reach: Reach, control: Control, known: str) -> str:

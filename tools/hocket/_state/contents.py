@@ -142,6 +142,16 @@ def text(it: object, _: Notes) -> Sequence[object]:
     return (type(it), repr(it), getattr(it, "tzinfo", None))
 
 
+def array(it: Any, _: Notes) -> Sequence[object]:
+    """NumPy's. A view counts with the array that it is of, and its place in that."""
+    base, start = it.base, it.__array_interface__["data"][0]
+    if it.dtype.hasobject or type(base) not in (type(it), type(None)):
+        refuse(it, _)
+    offset = 0 if base is None else start - base.__array_interface__["data"][0]
+    layout = repr((it.dtype, it.shape, it.strides, it.flags.writeable, offset))
+    return (type(it), layout, it.tobytes(), base)
+
+
 def match(it: re.Match[Any], _: Notes) -> Sequence[object]:
     return (re.Match, it.re, it.string, it.regs, it.pos, it.endpos, it.lastindex)
 
@@ -157,12 +167,12 @@ def strand(it: Strand, _: Notes) -> Sequence[object]:
 def exception(it: BaseException, _: Notes) -> Sequence[object]:
     """The collector adds its arguments, notes, cause, context and traceback."""
     kind: Any = type(it)
-    own = _members_of(kind).read(it)
+    own = members_of(kind).read(it)
     return (kind, vars(it), *own, it.__cause__, *gc.get_referents(it))
 
 
 @lru_cache(maxsize=1_000)
-def _members_of(kind: type) -> facets.Facet:
+def members_of(kind: type) -> facets.Facet:
     return facets.fields(
         [
             it

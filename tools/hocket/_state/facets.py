@@ -6,6 +6,7 @@ and perhaps slots. No facet runs the program's own code, such as a `__getattr__`
 
 import gc
 import itertools
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -204,7 +205,7 @@ def _read_buffer(it: Any) -> Contents:
 def hides_its_items(buffer: Any) -> bool:
     """As an array of objects does, or one whose type no buffer can describe."""
     form = _read_buffer(buffer)[2]
-    return not form or "O" in form
+    return not form or "O" in re.sub(":[^:]*:", "", form)  # Less the names of its fields.
 
 
 def _write_bytes(it: bytearray, contents: Contents) -> None:
@@ -237,6 +238,7 @@ POSITION = Facet(_read_position, measured=1)
 INSTANCE_DICT = attrs.evolve(_attributes(_names_of), holders=lambda it: (it, _names_of(it)))
 ITERATOR = Facet(read_iterator, measured=1)
 BUFFER = Facet(_read_buffer, measured=3)
+BASE = Facet(lambda it: (it.base,), constant=True)
 CACHE = Facet(_read_cache, _write_cache, measured=1)
 COUNT = Facet(read_iterator, rewind_count, measured=1)
 BYTES = Facet(_read_buffer, _write_bytes, measured=3)

@@ -14,6 +14,7 @@ from typing import Any
 from hocket._engine import globals_of, whose
 from hocket._state.classes import SCALARS
 from hocket._state.digests import code_name, digest_of
+from hocket._state.facets import BUFFER, hides_its_items
 from hocket._state.reach import Reach
 from hocket._state.shapes import shape_of
 
@@ -103,8 +104,9 @@ class Names:
                 self.by_id[id(it)] = ((salt, number),)
             if shape.kind in ("per run", "outside"):
                 self.unwatched.append(it)
-            elif shape.kind == "opaque" and not shape.is_seen and not hasattr(kind, "__get__"):
-                self.opaque = self.opaque or kind.__name__
+            elif shape.kind == "opaque" and not hasattr(kind, "__get__"):
+                is_read = shape.is_seen and not (BUFFER in shape.facets and hides_its_items(it))
+                self.opaque = self.opaque or ("" if is_read else kind.__name__)
         self._known = len(objects)
 
 

@@ -8,8 +8,11 @@ import warnings
 from collections.abc import Iterator
 from contextvars import copy_context
 
+from hocket._engine import globals_of, whose
 from hocket._state.facets import Contents, Facet
 from hocket._state.namespaces import FOREIGN_CLASS, FOREIGN_GLOBALS
+
+_NO_SETTINGS = ("name", "manager", "parent", "_cache")
 
 
 def _write_environment(variables: dict[bytes, bytes], contents: Contents) -> None:
@@ -37,12 +40,16 @@ def configured_loggers() -> Iterator[tuple[object, ...]]:
 
 
 def _settings_of(logger: logging.Logger) -> list[tuple[str, object]]:
-    """A handler holds a lock and a file, which would keep every state from merging."""
-    return [
-        (name, len(value) if name == "handlers" else (*value,) if name == "filters" else value)
-        for name, value in vars(logger).items()
-        if name not in ("name", "manager", "parent", "_cache")
-    ]
+    own = {name: it for name, it in vars(logger).items() if name not in _NO_SETTINGS}
+    handlers = (*map(_settings_of_a_handler, logger.handlers),)
+    return [*(own | {"handlers": handlers, "filters": (*logger.filters,)}).items()]
+
+
+def _settings_of_a_handler(handler: logging.Handler) -> tuple[object, ...]:
+    """Less its lock and its file, which would keep every state from merging."""
+    if whose(globals_of(type(handler).__module__)).is_tool:
+        return ()
+    return (*(it for it in vars(handler).items() if it[0] not in ("lock", "stream")),)
 
 
 def _handlers() -> Iterator[logging.Handler]:

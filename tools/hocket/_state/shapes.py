@@ -92,7 +92,8 @@ _SET = Shape(read=contents.members, also=contents.table_if_it_counts, brackets="
 # A key is a type, some types, a type's full name, or the name of a module for all of its types.
 _ROWS: dict[Any, Shape] = {
     object: Shape(),
-    (range, type(...), type(NotImplemented), PurePath, "decimal"): Shape("value"),
+    (range, type(...), type(NotImplemented), PurePath, "decimal.Decimal"): Shape("value"),
+    "decimal.Context": Shape(facets=(Facet(lambda it: (repr(it),), measured=1),)),
     (datetime.date, datetime.time, datetime.timedelta, datetime.timezone): Shape("value"),
     re.Pattern: Shape("value", (), lambda it, _: (re.Pattern, it.pattern, it.flags)),
     re.Match: Shape("opaque", (), contents.match),
@@ -101,8 +102,8 @@ _ROWS: dict[Any, Shape] = {
     types.ModuleType: Shape("namespace", (), lambda it, _: (types.ModuleType, vars(it))),
     types.CodeType: Shape("constant", (), lambda it, _: (types.CodeType, code_name(it))),
     (types.GenericAlias, types.UnionType, "typing", "builtins.sentinel"): _ALIAS,
-    "_abc": Shape("constant", (), _its_type),
-    "_struct": Shape("constant"),
+    "_abc._abc_data": Shape("constant", (), _its_type),
+    "_struct.Struct": Shape("constant"),
     (
         *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
         *(types.WrapperDescriptorType, types.ClassMethodDescriptorType),
@@ -149,6 +150,7 @@ _ROWS: dict[Any, Shape] = {
         brackets="{}",
     ),
     bytearray: Shape(facets=(facets.BYTES,)),
+    "numpy.ndarray": Shape("opaque", (facets.BUFFER, facets.BASE), contents.array),
     weakref.ref: Shape(
         facets=(Facet(lambda it: (weakref.ref.__call__(it),), constant=True),),
         also=lambda it, _: vars(weakref.ref)["__callback__"].__get__(it),
@@ -224,6 +226,10 @@ def _shape_of(kind: Any) -> Shape:
         # The network's objects are made for a run, and hold what the program has sent.
         is_networks = kind.__module__.startswith("hocket._world.network") and not row.brackets
         row = row._replace(kind="per run" if is_networks else "outside", facets=())
+    if row.kind == "value" and origin.is_watched:  # Its attributes may change.
+        row = _row_of_a_value(row.base)
+    if issubclass(kind, BaseException):
+        row = row._replace(facets=(*row.facets, contents.members_of(kind)))
     sees_all = row.kind == "open" or bool(row.kind == "per run" and row.facets)
     if row.kind in ("open", "opaque", "per run") and row.base is not threading.local:
         row = row._replace(facets=row.facets + _added_in_python(kind))
@@ -255,7 +261,10 @@ def _row_of(kind: type) -> Shape:
         return _TYPES[kind.__module__]._replace(base=kind)
     if not (in_c or has_state_in_c(base)):
         in_c = next(filter(has_state_in_c, kind.__mro__), None)  # As a mixin's row says nothing.
-    if in_c is not None and row.kind == "open" and not row.inherited:
+    is_known = row.inherited and (
+        base is not BaseException or str(getattr(in_c, "__module__", "")) == "builtins"
+    )
+    if in_c is not None and row.kind == "open" and not is_known:
         return _row_in_c(in_c)
     if base is not kind and hasattr(base, "__next__") and not hasattr(base, "read"):
         return Shape("opaque")  # Its memory holds more than the base's does.
@@ -264,13 +273,17 @@ def _row_of(kind: type) -> Shape:
 
 def _row_in_c(base: type) -> Shape:
     if base in SCALARS:
-        text = vars(base)["__repr__"]
-        return Shape(facets=(Facet(lambda it: (text(it),), constant=True),))
+        return _row_of_a_value(base)
     if is_a_buffer(base):
         return Shape("opaque", (facets.BUFFER,))
     if hasattr(base, "__next__") and base.__module__ in ("builtins", "itertools", "collections"):
         return Shape("open" if base.__name__.endswith("iterator") else "opaque", (facets.ITERATOR,))
     return Shape("opaque")
+
+
+def _row_of_a_value(base: Any) -> Shape:
+    """For a subclass."""
+    return Shape(facets=(Facet(lambda it: (base.__repr__(it),), constant=True),))
 
 
 def _added_in_python(kind: type) -> tuple[Facet, ...]:

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from hocket._cpython.bytecode import with_nested
-from hocket._engine import Run, Strand, by_place, uncontrolled
+from hocket._engine import Run, Strand, by_place, error_text, uncontrolled
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
 from hocket._state.fingerprint import Walker
@@ -72,6 +72,8 @@ class States:
             return State(digest_of(tokens), len(tokens) + self._size_of_a_look)
         except Opaque as reason:
             return State(None, reason.size, str(reason))
+        except Exception as error:
+            return State(None, 0, f"Hocket failed to read an object ({error_text(error)})")
 
     def _tokens(self, run: Run, roots: Iterable[object], labels: Mapping[int, str]) -> list[object]:
         if len(self._leftovers.reach.objects) > self._objects:

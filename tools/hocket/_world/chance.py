@@ -6,6 +6,7 @@ draws nothing pays nothing, and no code outside a run is ever left with a seeded
 
 import os
 import random
+import sys
 from collections import Counter
 from functools import cache, lru_cache, partial
 from traceback import walk_stack
@@ -107,6 +108,8 @@ class Chance(Part):
         patches.wrap(_Twister, "getstate", _saving)
         patches.wrap(_Twister, "setstate", _saving)
         patches.redirect(os.urandom, _from_the_run)
+        if tls := sys.modules.get("_ssl"):
+            patches.redirect(tls.RAND_bytes, _from_the_run)
         if hasattr(os, "getrandom"):
             patches.redirect(os.getrandom, _from_the_run)
 

@@ -190,7 +190,7 @@ def _putting(original: Function) -> Function:
 
 def _getting(original: Function) -> Function:
     def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
-        if (run := controlled()) is None or (timeout or 0) < 0:
+        if (run := controlled()) is None or not 0 <= (timeout or 0) <= _thread.TIMEOUT_MAX:
             return original(queue, block, timeout)
         caller = getframe(1)
         _check_for_outsiders(run, queue, caller)

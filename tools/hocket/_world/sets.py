@@ -2,7 +2,9 @@
 
 Neither can be chosen from inside a process, so the iteration itself is taken over. Values are put
 in order by their text, and objects by their age, which the collector's list of young objects gives.
-The run's seed then shuffles that order, unless it is zero.
+The run's seed then shuffles that order, unless it is zero. In half of such runs, two sets have
+orders of their own if they differ in size, or in the task that first iterates them. No look shows
+whether two sets were filled alike, so those are all that Hocket goes by.
 """
 
 import builtins
@@ -46,32 +48,41 @@ class _Order:
         self._run = run
         self._salt = run.random_seed.to_bytes(16, "big", signed=True)
         self._names: dict[int, tuple[str, object]] = {}  # By id, with what keeps that id valid.
+        self._own_salts: dict[int, tuple[str, object]] = {}  # Likewise, for each set.
         self._counts: Counter[type] = Counter()
         self._draining: tuple[int, list[Any]] = (0, [])
         run.defer(partial(setattr, PART, "order", None))
 
-    def sorted(self, elements: list[Any]) -> list[Any]:
+    def sorted(self, source: Any) -> list[Any]:
+        elements = list(_elements(source))
         unnamed: dict[int, object] = {}
         names = [self._name(element, unnamed) for element in elements]
         if unnamed:
             self._name_by_age(unnamed)
             names = [self._name(element, unnamed) for element in elements]
-        keys = list(map(self._shuffled, names)) if self._run.random_seed else names
+        keys = self._shuffled(names, source) if self._run.random_seed else names
         return [elements[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
 
-    def pop(self, source: set[Any], elements: Function) -> Any:
+    def pop(self, source: set[Any]) -> Any:
         identity, left = self._draining
         while left and identity == id(source) and left[-1] not in source:
             left.pop()
         if not left or identity != id(source):
-            left = elements()[::-1]
+            left = self.sorted(source)[::-1]
         element = left.pop()
         self._draining = (id(source), left) if len(left) > _LONG_DRAIN else (0, [])
         set.remove(source, element)
         return element
 
-    def _shuffled(self, name: str) -> str:
-        return blake2b(ascii(name).encode(), digest_size=8, salt=self._salt).hexdigest()
+    def _shuffled(self, names: list[str], source: Any) -> list[str]:
+        run, own = self._run, ""
+        if run.random_seed >> 8 & 1 and run.control.model.version > 2:
+            if (key := id(source)) not in self._own_salts:
+                gone = weakref.ref(source, partial(self._own_salts.pop, key))
+                self._own_salts[key] = f"{len(names)} {run.strands.current.path}", gone
+            own = self._own_salts[key][0]
+        texts = ((own + ascii(name)).encode() for name in names)
+        return [blake2b(text, digest_size=8, salt=self._salt).hexdigest() for text in texts]
 
     def _name(self, element: Any, unnamed: dict[int, object]) -> str:
         kind = type(element)
@@ -186,8 +197,8 @@ class _Telling(_Order):
     def __init__(self, run: Run) -> None:
         pass
 
-    def sorted(self, elements: list[Any]) -> list[Any]:
-        return sorted(elements, key=render)
+    def sorted(self, source: Any) -> list[Any]:
+        return sorted(_elements(source), key=render)
 
 
 def _elements(source: Any) -> Iterator[Any]:
@@ -209,7 +220,7 @@ def _iterating(original: Function) -> Function:
         if len(source) < 2 or (order := _order_for(source, 1)) is None:
             return original(source)
         # Python's own iterator goes along, to raise if the set changes size.
-        ordered = order.sorted(list(original(source)))
+        ordered = order.sorted(source)
         return map(itemgetter(1), zip(original(source), ordered, strict=False))
 
     return iterate
@@ -220,7 +231,7 @@ def _popping(original: Function) -> Function:
         order = len(source) > 1 and _order_for({next(_elements(source))}, 1)
         if not order:
             return original(source)
-        return order.pop(source, lambda: order.sorted(list(_elements(source))))
+        return order.pop(source)
 
     return pop
 
@@ -232,7 +243,7 @@ def _is_plain_set(source: object) -> bool:
 
 def _in_order(source: Any) -> Any:
     if _is_plain_set(source) and len(source) > 1 and (order := _order_for(source, 2)):
-        return order.sorted(list(_elements(source)))
+        return order.sorted(source)
     return source
 
 

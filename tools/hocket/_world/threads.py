@@ -52,6 +52,12 @@ def switch() -> None:
         offer_switch(run)
 
 
+def check_timeout(seconds: float | None) -> None:
+    """Raises what Python does for one that is infinite, or not a number."""
+    if seconds is not None and not seconds <= threading.TIMEOUT_MAX:
+        real_time.sleep(seconds)
+
+
 def wait_until(
     condition: Callable[[], object],
     timeout: float | None,
@@ -60,6 +66,7 @@ def wait_until(
 ) -> bool:
     """Blocks this thread of the run, in virtual time. `condition` is tried after every step."""
     assert active.run is not None
+    check_timeout(timeout)
     if timeout is not None and timeout <= 0:
         return bool(condition())
     if is_importing():  # Only one run does this, so it must take no step.

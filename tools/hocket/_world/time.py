@@ -12,10 +12,11 @@ from hocket._cpython.frames import getframe
 from hocket._cpython.natives import is_native, redirect_class_method
 from hocket._data.clock import real_seconds, real_time
 from hocket._data.model import round_up
-from hocket._engine import TICK, Function, Part, Patches, Run, Wrapper, active
+from hocket._engine import TICK, Function, Part, Patches, Run, Timers, Wrapper, active
 
 Clock = Callable[[Run], float]
 
+_FROM_THE_SEARCH = "each run begins at the date and time at which the search did"
 _PERF_COUNTER_AHEAD = round_up(real_time.perf_counter() - real_seconds())
 # The position of the argument which, left out, means the present, and what then stands for it.
 _PRESENT: dict[str, tuple[int, Callable[[float], object]]] = {
@@ -35,11 +36,15 @@ class Time(Part):
 
 
 def _elapsed(run: Run) -> float:
-    """Gains a little at each rounded move, so that a coarser clock shows no sleep short either."""
     timers = run.timers
     is_logging = _is_logging()
     seconds = timers.now if is_logging else timers.read()
     run.control.needs_real_time |= not is_logging
+    return _since_the_start(timers, seconds)
+
+
+def _since_the_start(timers: Timers, seconds: float) -> float:
+    """Gains a little at each rounded move, so that a coarser clock shows no sleep short either."""
     return seconds - timers.origin + timers.waited + timers.rounded_moves * 2 * TICK
 
 
@@ -61,8 +66,14 @@ def _perf_counter(run: Run) -> float:
 
 def _wall_clock(run: Run) -> float:
     if not _is_logging():
-        run.assume("date", "each run begins at the date and time at which the search did")
+        run.assume("date", _FROM_THE_SEARCH)
     return run.control.model.wall_clock + _elapsed(run)
+
+
+def present(run: Run) -> float:
+    """The wall clock, for a look that is not the program's own."""
+    run.assume("date", _FROM_THE_SEARCH)
+    return run.control.model.wall_clock + _since_the_start(run.timers, run.timers.now)
 
 
 def _cpu_time(run: Run) -> None:

@@ -26,7 +26,7 @@ LookUp = Callable[[pytest.FixtureRequest, str], object]
 
 
 class Builder:
-    """`finish` tears down the plain fixtures, and the `stack` that each other was given does that."""
+    """`finish` tears down the plain fixtures. The others end with the `stack` that they get."""
 
     def __init__(self, instance: object, look_up: LookUp, loop: Loop | None) -> None:
         """With no `loop`, it serves a plain run."""

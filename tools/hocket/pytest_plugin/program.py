@@ -63,7 +63,7 @@ class TestProgram:
         try:
             builder = self._new_builder(run.loop)
             run.afterwards = partial(self._tear_down, builder)
-            later = self._set_up(builder, run.control.model.version)
+            later = self._set_up(builder)
             run.loop.begin_test(self._task_name, self._given(builder))
             await self._in_trio(builder, later, run.control.model.version)
         except BaseException as error:
@@ -76,7 +76,7 @@ class TestProgram:
         self.begin_run()
         builder, version = self._new_builder(None), Model().version
         try:
-            later = self._set_up(builder, version)
+            later = self._set_up(builder)
             program = partial(self._in_trio, builder, later, version)
             event_loop().run_plainly(program, self._given(builder), setting)
         finally:
@@ -105,13 +105,13 @@ class TestProgram:
         item.addfinalizer = builder.add_finalizer
         return builder
 
-    def _set_up(self, builder: Builder, version: int) -> list[object]:
+    def _set_up(self, builder: Builder) -> list[object]:
         """All that comes before Trio starts. Returns what pytest would set up after that."""
-        supply, later = self._supply, []
+        supply, later = self._supply, list[object]()
         supply.leftovers.begin_phase("setup")
         for fixture in supply.in_order:
             if (isinstance(fixture, Recipe) and fixture.needs_trio) or (
-                later and supply.under_anyio and version > 2
+                later and supply.under_anyio
             ):
                 later.append(fixture)
             else:

@@ -7,16 +7,22 @@ from math import inf
 import trio
 
 from hocket._data.text import describe
-from hocket._engine import Function, Run, Strand, active, offer_switch
+from hocket._engine import Function, Run, Strand, Task, active, offer_switch
 
 _Job = tuple[Callable[..., object], tuple[object, ...]]
 
 
 class _Callbacks:
-    """A system task runs the calls in order, in rounds of those that were waiting."""
+    """A system task runs the calls in order, in rounds of those that were waiting.
 
-    def __init__(self, run: Run, spawn: Function, has_shut_down: Callable[[], bool]) -> None:
+    That task ends when none is left, so each call is shown `task`, which lasts as Trio's does.
+    """
+
+    def __init__(
+        self, run: Run, task: Task, spawn: Function, has_shut_down: Callable[[], bool]
+    ) -> None:
         self._run, self._spawn, self._has_shut_down = run, spawn, has_shut_down
+        self._task = task
         self._thread = threading.current_thread()
         self._jobs: list[_Job] = []
         self._idempotent_jobs: dict[_Job, None] = {}
@@ -56,16 +62,23 @@ class _Callbacks:
             self.rounds += 1
             jobs, self._jobs = self._jobs, []
             for function, args in jobs:
-                function(*args)
+                self._call(function, args)
             for function, args in list(self._idempotent_jobs):
                 del self._idempotent_jobs[function, args]
-                function(*args)
+                self._call(function, args)
             if not self.size():
                 self._serving = self._closing = False
                 return
             # A call that keeps queueing itself must not keep a finished run alive.
             self._closing = self._has_shut_down() and len(self._run.strands.tasks) == 1
             await trio.lowlevel.cancel_shielded_checkpoint()
+
+    def _call(self, function: Callable[..., object], args: tuple[object, ...]) -> None:
+        serving = self._run.loop.set_current(self._task)
+        try:
+            self._task.context.run(function, *args)
+        finally:
+            self._run.loop.set_current(serving)
 
 
 Callbacks = _Callbacks  # Traces name the serving task after the class.

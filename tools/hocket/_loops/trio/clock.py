@@ -11,9 +11,11 @@ from trio._core._mock_clock import MockClock
 from trio._core._run import GLOBAL_RUN_CONTEXT, CancelReason
 
 from hocket._data.text import describe
-from hocket._engine import Function, Patches, Task, Timer, Timers, active
+from hocket._engine import TICK, Function, Patches, Task, Timer, Timers, active
 
 _SLEEP = trio.sleep_until.__code__
+_POLL = vars(trio.CancelScope)["cancel_called"].fget.__code__
+_SHARE_OF_A_LONG_POLL = 1e-4
 _SCOPES = (
     "trio._core._run",
     "contextlib",
@@ -98,9 +100,16 @@ def install(patches: Patches) -> None:
 def _current_time() -> float:
     """For Trio's scopes, whose look at the time is none of the program's."""
     try:
-        return GLOBAL_RUN_CONTEXT.runner.clock.current_time()
+        clock = GLOBAL_RUN_CONTEXT.runner.clock
     except AttributeError:
         raise RuntimeError("must be called from async context") from None
+    if (
+        sys._getframe(1).f_code is _POLL
+        and (run := active.run)
+        and run.timers.is_watched_in_a_loop()
+    ):
+        run.timers.jump(max(TICK, run.timers.elapsed * _SHARE_OF_A_LONG_POLL))
+    return clock.current_time()
 
 
 def _moving_the_clock(sleep_until: Function) -> Function:

@@ -9,7 +9,7 @@ from typing import Any
 
 import outcome
 import trio._threads
-from trio._core._thread_cache import ThreadCache, set_os_thread_name
+from trio._core._thread_cache import IDLE_TIMEOUT, ThreadCache, set_os_thread_name
 
 from hocket._cpython.baton import Baton
 from hocket._engine import (
@@ -69,6 +69,9 @@ class WorkerThreads:
         if not self._is_in_use:
             self._is_in_use = True
             run.defer(self._run_ends)
+        if self.idle and self.idle[-1].has_expired(run):  # So have those that were idle before.
+            with uncontrolled():
+                self.retire()
         return self.idle.pop() if self.idle else _Worker(new_baton(run))
 
     def _run_ends(self) -> None:
@@ -111,12 +114,17 @@ class _Worker:
 
     thread: threading.Thread
     shown_as = ""  # By the operating system.
+    idle_since = 0, 0.0  # The number of a run, and its time.
 
     def __init__(self, baton: Baton) -> None:
         self.baton = baton
         self.job: Job | None = None
         with uncontrolled():
             _start_worker(self._work)
+
+    def has_expired(self, run: Run) -> bool:
+        number, since = self.idle_since
+        return number == run.number and run.timers.real_elapsed - since >= IDLE_TIMEOUT
 
     def _work(self) -> None:
         self.thread = threading.current_thread()
@@ -166,6 +174,7 @@ class Job(RealThread):
             self._deliver(self._results.pop())
 
     def ended(self) -> None:
+        self._worker.idle_since = self.run.number, self.run.timers.real_elapsed
         WorkerThreads.current.idle.append(self._worker)
         if self._results and self.run.control.model.original:
             _direct_delivery(self._deliver)(self._results.pop())

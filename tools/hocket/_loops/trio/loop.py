@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from traceback import walk_tb
 from types import CoroutineType
 from typing import Any, ClassVar
@@ -50,6 +51,8 @@ from hocket._loops.trio.runner import ControlledRunner
 from hocket._loops.trio.shapes import message_for
 from hocket._loops.trio.waiting import awaiting
 from hocket._observe.narrator import Narrator
+
+_LONGEST_WAIT = 24.0 * 60 * 60
 
 
 class TrioLoop(Loop):
@@ -125,8 +128,12 @@ class TrioLoop(Loop):
     def idle(self) -> bool:
         runner = self._runner
         if self._run.instrumented:
-            runner.tell_instruments("before_io_wait", 0.0)
-            runner.tell_instruments("after_io_wait", 0.0)
+            timers = self._run.timers
+            timeout = min(
+                timers.next_deadline() - timers.now, _LONGEST_WAIT, *runner.idlers.values()
+            )
+            runner.tell_instruments("before_io_wait", timeout)
+            self._run.after_this_step(partial(runner.tell_instruments, "after_io_wait", timeout))
         return bool(runner.idlers) and self._run.strands.pinned is None and runner.wake_idlers()
 
     def after_step_among_threads(self, strand: Strand) -> None:

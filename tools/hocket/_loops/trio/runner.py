@@ -3,13 +3,14 @@
 import contextvars
 import sys
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from types import SimpleNamespace
 from typing import Any
 
 import trio
 from trio._core._instrumentation import Instruments
+from trio._core._parking_lot import GLOBAL_PARKING_LOT_BREAKER
 from trio._core._run import _NO_SEND, CancelStatus, Runner, RunStatistics
 from trio.lowlevel import Abort, Task
 
@@ -23,13 +24,14 @@ from hocket._loops.trio.stand_ins import RESUME
 
 
 async def _root() -> None:
-    """The root task only owns the two outermost nurseries. It never runs."""
+    """Trio's own two tasks never step, and both stand here."""
+    await trio.lowlevel.cancel_shielded_checkpoint()
 
 
 _IO_BACKEND = {"linux": "epoll", "win32": "windows"}.get(sys.platform, "kqueue")
 _SLEEP = trio.sleep.__code__
 _ROOT: Any = _root()
-_ROOT.close()
+_ROOT.send(None)
 
 
 class _Tasks(dict[Task, Strand]):
@@ -96,7 +98,11 @@ class ControlledRunner(Runner):
 
     @cached_property
     def entry_queue(self) -> Callbacks:  # type: ignore[override]
-        return Callbacks(self.run, self.spawn_chore, lambda: self._shut_down)
+        name, context = "<TrioToken.run_sync_soon task>", self.system_context.copy()
+        task = Task._create(self.system_nursery, _ROOT, self, name, context, True)
+        task._cancel_status = self.system_nursery._cancel_status
+        self.run.defer(partial(GLOBAL_PARKING_LOT_BREAKER.pop, task, None))
+        return Callbacks(self.run, task, self.spawn_chore, lambda: self._shut_down)
 
     @cached_property
     def _chores(self) -> set[Task]:
@@ -201,9 +207,13 @@ class ControlledRunner(Runner):
         """Wakes the least patient callers of `wait_all_tasks_blocked`, unless a timer is first."""
         timers = self.run.timers
         cushion = min(self.idlers.values(), default=inf)
-        if timers.now + cushion >= timers.next_deadline():
+        if timers.is_a_mock and self.run.control.model.version > 2:  # The cushion is real time.
+            if timers.next_deadline() <= timers.now:
+                return False
+        elif timers.now + cushion >= timers.next_deadline():
             return False
-        timers.now += cushion
+        elif cushion:
+            timers.move_to(timers.now + cushion)
         first = len(self._woken)
         for task in sorted(self.idlers, key=lambda task: self.tasks[task].path):
             if self.idlers[task] == cushion:

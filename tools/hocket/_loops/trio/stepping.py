@@ -109,6 +109,8 @@ def _before_step(runner: ControlledRunner, strand: Strand, task: Task) -> None:
     if run.timers.tied:
         run.timers.fire_before(strand, runner.deadlines.around(task))
     if run.instrumented:
+        for hook in ("before_io_wait", "after_io_wait"):  # Any step may begin a batch.
+            runner.tell_instruments(hook, 0)
         GLOBAL_RUN_CONTEXT.task = task
         runner.tell_instruments("before_task_step", task)
 

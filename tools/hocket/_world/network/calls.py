@@ -14,7 +14,7 @@ from hocket._world.network.addresses import failure
 from hocket._world.network.descriptors import Carried
 from hocket._world.network.endpoint import Endpoint, Packet, joined
 from hocket._world.network.simulation import Simulation
-from hocket._world.threads import switch, wait_until
+from hocket._world.threads import check_timeout, switch, wait_until
 
 T = TypeVar("T")
 
@@ -37,41 +37,56 @@ class Handle:
         self.descriptor, self._endpoint = descriptor, endpoint
         self.family, self.type, self.proto = endpoint.family, endpoint.kind, proto
         self.timeout = socket.getdefaulttimeout()
+        endpoint.nonblocking |= self.timeout is not None
         self.inheritable = self.detached = False
         self.reference: object = None
 
     @property
     def endpoint(self) -> Endpoint:
-        endpoint = self._endpoint
-        if endpoint.observed or self.detached or self.descriptor not in self.simulation.files:
+        endpoint, files = self._endpoint, self.simulation.files
+        is_current = files.get(self.descriptor) is endpoint
+        if endpoint.observed or self.detached or not is_current:
             return descriptors.endpoint_of(self.simulation, self.fileno())
         return endpoint
 
+    @property
+    def _patience(self) -> float | None:
+        """Whether a call blocks is up to the kernel's flag, which all duplicates share."""
+        return self.timeout or (0.0 if self._endpoint.nonblocking else None)
+
     def _switch(self) -> None:
         """Trio's own calls come between checkpoints, where threads can step anyway."""
-        if self.timeout != 0 or active.thread is not None:
+        if self._patience != 0 or active.thread is not None:
             switch()
 
     def _until_done(
-        self, attempt: Callable[[Endpoint], T | None], writing: bool, flags: int = 0
+        self,
+        attempt: Callable[[Endpoint], T | None],
+        writing: bool,
+        flags: int = 0,
+        began: float | None = None,
     ) -> T:
+        """The timeout is for the whole call, or else runs from `began`."""
         self._switch()
         endpoint = self.endpoint
         if (result := attempt(endpoint)) is not None:
             return result
-        if self.timeout == 0 or flags & _DONTWAIT:
+        if self._patience == 0 or flags & _DONTWAIT:
             raise failure(EAGAIN)
+        began = endpoint.run.timers.for_threads if began is None else began
         with descriptors.in_use(endpoint):
             while result is None:
-                self._wait(endpoint, writing)
+                self._wait(endpoint, writing, endpoint.run.timers.for_threads - began)
                 result = attempt(endpoint)
         return result
 
-    def _wait(self, endpoint: Endpoint, writing: bool) -> None:
+    def _wait(self, endpoint: Endpoint, writing: bool, spent: float = 0.0) -> None:
         if endpoint.is_ready(writing):
             endpoint.refuse("a blocking call on a datagram socket that is full or shut down")
         ready = partial(endpoint.is_ready, writing)
-        if not wait_until(ready, self.timeout, endpoint.awaited(writing)):
+        if not wait_until(
+            ready, self._patience and self._patience - spent, endpoint.awaited(writing)
+        ):
             raise TimeoutError("timed out")
 
     # The object itself.
@@ -94,8 +109,11 @@ class Handle:
     def settimeout(self, timeout: float | None) -> None:
         if timeout is not None and timeout < 0:
             raise ValueError("Timeout value out of range")
-        self.endpoint.tell("look at socket")
+        check_timeout(timeout)
+        endpoint = self.endpoint
+        endpoint.tell("touch socket" if endpoint.references > 1 else "look at socket")
         self.timeout = None if timeout is None else float(timeout)
+        endpoint.nonblocking = timeout is not None
 
     def gettimeout(self) -> float | None:
         return self.timeout
@@ -158,7 +176,7 @@ class Handle:
         def attempt(endpoint: Endpoint) -> Endpoint | None:
             endpoint.touch()
             found = endpoint.accept()
-            if found is None and endpoint.read_shut and self.timeout is None:
+            if found is None and endpoint.read_shut and self._patience is None:
                 raise failure(EINVAL)
             return found
 
@@ -167,14 +185,14 @@ class Handle:
     def connect(self, address: object) -> None:
         self._switch()
         endpoint = self.endpoint
-        if self.timeout == 0:
+        if self._patience == 0:
             endpoint.connect(address)
             return
         try:
             endpoint.connect(address)
             return
         except BlockingIOError as error:
-            if error.errno == EAGAIN and self.timeout is None:
+            if error.errno == EAGAIN and self._patience is None:
                 endpoint.refuse("a blocking connect to a Unix socket whose backlog is full")
             if error.errno != EINPROGRESS:
                 raise
@@ -200,15 +218,22 @@ class Handle:
 
     # Sending.
 
-    def _send(self, data: Any, flags: int, address: object, rights: list[Carried]) -> int:
+    def _send(
+        self,
+        data: Any,
+        flags: int,
+        address: object,
+        rights: list[Carried],
+        began: float | None = None,
+    ) -> int:
         with memoryview(data) as view, view.cast("B") if view.nbytes else memoryview(b"") as flat:
             if flags & ~_SEND_FLAGS:
                 self.endpoint.refuse(f"the flags {flags:#x} to send")
             if flags & _MORE and self.endpoint.cork(flat):
                 return len(flat)
-            sent = self._until_done(lambda end: end.send(flat, address, rights), True, flags)
+            sent = self._until_done(lambda end: end.send(flat, address, rights), True, flags, began)
             # The kernel itself waits until it has taken all.
-            while self.timeout is None and sent < len(flat) and not flags & _DONTWAIT:
+            while self._patience is None and sent < len(flat) and not flags & _DONTWAIT:
                 sent += self._until_done(methodcaller("send", flat[sent:], None, []), True)
             return sent
 
@@ -216,8 +241,8 @@ class Handle:
         return self._send(data, flags, None, [])
 
     def sendall(self, data: Any, flags: int = 0) -> None:
-        rest = memoryview(bytes(memoryview(data)))
-        while rest := rest[self.send(rest, flags) :]:
+        rest, began = memoryview(bytes(memoryview(data))), self.simulation.run.timers.for_threads
+        while rest := rest[self._send(rest, flags, None, [], began) :]:
             pass
 
     def sendto(self, data: Any, *arguments: Any) -> int:
@@ -257,11 +282,11 @@ class Handle:
             endpoint.catch_up()
             packets = endpoint.take(size, bool(flags & _PEEK))
             return (
-                [] if packets is None and endpoint.read_shut and self.timeout is None else packets
+                [] if packets is None and endpoint.read_shut and self._patience is None else packets
             )
 
         packets = self._until_done(attempt, False, flags)
-        if flags & _WAITALL and endpoint.joins and self.timeout is None and not flags & _DONTWAIT:
+        if flags & _WAITALL and endpoint.joins and self._patience is None and not flags & _DONTWAIT:
             if flags & _PEEK:
                 endpoint.refuse("MSG_WAITALL with MSG_PEEK")
             more = packets

@@ -26,8 +26,13 @@ def number_of(file: Any) -> Any:
 def open_descriptor(endpoint: Endpoint, name: str = "") -> int:
     simulation = endpoint.simulation
     offset = spread(name or simulation.new_name())
-    while (descriptor := FIRST + offset % _COUNT) in simulation.files:
+    while (descriptor := FIRST + offset % _COUNT) in simulation.used:
         offset += 1
+    # Linux gives the lowest that is free. One that another task freed would order the two tasks.
+    if freed := simulation.freed.get(simulation.run.strands.current.path):
+        descriptor = freed.pop()
+        simulation.run.tell("write name", descriptor)
+    simulation.used.add(descriptor)
     simulation.files[descriptor] = endpoint
     endpoint.machine.descriptors[descriptor] = None
     endpoint.references += 1
@@ -54,6 +59,7 @@ def close_descriptor(simulation: Simulation | None, descriptor: int) -> None:
     endpoint = endpoint_of(simulation, descriptor)
     endpoint.run.tell("write name", descriptor)
     del endpoint.simulation.files[descriptor], endpoint.machine.descriptors[descriptor]
+    endpoint.simulation.freed[endpoint.run.strands.current.path].append(descriptor)
     _release(endpoint)
 
 

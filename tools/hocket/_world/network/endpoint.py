@@ -50,7 +50,7 @@ class Endpoint:
     defaults: ClassVar[dict[str, Any]] = options.DEFAULTS
     joins = False  # Whether one receive may take several writes.
     instant = True  # Whether what it receives can arrive within the sender's own step.
-    listening = closed = read_shut = write_shut = False
+    listening = closed = read_shut = write_shut = nonblocking = False
     ended = False  # Whether the peer has said that it will send no more.
     error = 0
     backlog = 0

@@ -251,8 +251,9 @@ async def open_network(
         allowed.most = run.control.budgets.get(FAULT, allowed.spent + budget)
     if splits is not None:
         split.most = split.provable = split.spent + splits
-    if set(kinds) & set(_CRASHES) and not run.after_each_step:
-        run.after_each_step, run.slow_path = (partial(_offer_a_crash, simulation),), True
+    if set(kinds) & set(_CRASHES) and set(before[0]).isdisjoint(_CRASHES):
+        run.after_each_step += (partial(_offer_a_crash, simulation),)
+        run.slow_path = True
     try:
         async with run.loop.library.open_nursery() as nursery:
             yield Network(simulation, nursery)

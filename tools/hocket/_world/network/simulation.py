@@ -67,6 +67,10 @@ class Simulation:
         self._count = 0
         self.home = self.add_machine("main")
         self.files: dict[int, Any] = {}  # The socket behind each descriptor.
+        self.used: set[int] = set()
+        self.freed: defaultdict[str, list[int]] = defaultdict(
+            list
+        )  # By the strand that closed each.
         self.roots: dict[str, Machine] = {}  # By the path of a host's first task.
         self.partitioned = Blocks()
         self.held = Blocks()

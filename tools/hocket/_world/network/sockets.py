@@ -129,7 +129,7 @@ def _opening(original: Function) -> Function:
         if proto == -1:
             handle.proto = 0 if isinstance(endpoint, Unix) else _INTERNET[endpoint.kind][1]
         if type != -1 and type & _NONBLOCK:
-            handle.timeout = 0.0
+            handle.settimeout(0.0)
         handle.reference = weakref.ref(sock, partial(_collected, id(sock)))
         private.mark_as_open(sock)
 

@@ -37,6 +37,7 @@ _SIMULATED: dict[str, Function] = {
 
 def install(patches: Patches) -> None:
     patches.redirect(select.poll, _polling)
+    patches.redirect(select.select, _selecting)
     if hasattr(select, "epoll"):
         patches.replace(selectors.EpollSelector, "_selector_cls", staticmethod(_open_epoll))
 
@@ -46,7 +47,6 @@ def install_for_descriptors(patches: Patches) -> None:
     functions = [getattr(os, name) for name in (*_SIMULATED, *_REFUSED) if hasattr(os, name)]
     for function in (*functions, _socket.close, _socket.dup, fcntl.fcntl, fcntl.ioctl):
         patches.redirect(function, _on_a_descriptor)
-    patches.redirect(select.select, _selecting)
     if hasattr(select, "epoll"):
         patches.wrap(select.epoll, "register", _refusing_epoll)
 
@@ -116,7 +116,8 @@ def _selecting(original: Function) -> Function:
         lists = [list(reading), list(writing), list(failing)]
         numbers = {id(file): number_of(file) for files in lists for file in files}
         sockets = {key: endpoint_of(existing(), n) for key, n in numbers.items() if is_simulated(n)}
-        if not sockets:
+        is_a_sleep = not numbers and active.run is not None and (timeout is None or timeout > 0)
+        if not (sockets or is_a_sleep):
             return original(*lists, timeout)
         real = [[file for file in files if id(file) not in sockets] for files in lists]
         return _once_any(partial(ready, lists, real, sockets), timeout, sockets.values())
@@ -189,7 +190,7 @@ class _Epoll:
         self.unregister = self._poll.unregister
 
     def poll(self, seconds: float, most: int) -> Any:
-        if not self._poll.masks:
+        if not self._poll.masks and (seconds == 0 or active.run is None):
             return self._real.poll(seconds, most)
         files = simulation.files if (simulation := existing()) else {}
         for closed in self._poll.masks.keys() - files.keys():  # epoll forgets these by itself.

@@ -5,6 +5,7 @@ receive, so a large transfer costs a step for each receive, as it does in Trio, 
 """
 
 import errno
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from math import inf
@@ -25,6 +26,8 @@ _MOST_BACKLOG = 4096
 _SMALLEST_ROOM = 2_000  # No connection's buffers are full with less.
 _TUNED_SEND_BUFFER = 4 * 2**20  # What Linux lets it grow to, unless the program sets it.
 _CONNECT_SECONDS, _RETRANSMIT_SECONDS, _TIME_WAIT_SECONDS = 127, 924, 60
+_SECONDS_AS_AN_ORPHAN = 60  # tcp_fin_timeout
+_FIRST_WINDOW = 65_536  # What is sure to reach a peer that does not read.
 
 State = Literal["closed", "listening", "connecting", "open"]
 
@@ -42,7 +45,7 @@ class Tcp(Internet):
     _reported: Literal["", "connecting", "connected", "given up"] = ""
     attempts = 0
     _has_port = False
-    _port_held_until = -inf
+    _port_held_until, _forgotten_at = -inf, inf
     _alarm: Alarm | None = None
     unread = written = 0  # Of its own writes.
     gave_up = False  # Then what it had in flight is never sent again.
@@ -59,7 +62,8 @@ class Tcp(Internet):
         self._has_port = True
 
     def holds(self, port: int) -> bool:
-        held = self._has_port or self.run.timers.now < self._port_held_until
+        now = self.run.timers.now
+        held = (self._has_port and now < self._forgotten_at) or now < self._port_held_until
         return held and self.local is not None and self.local.port == port
 
     def bind(self, address: object) -> None:
@@ -216,6 +220,8 @@ class Tcp(Internet):
         size = min(len(data), self._room(len(data))[0])
         if size <= 0:
             return None if data else 0
+        if size > _FIRST_WINDOW and self._is_cut_short(size):
+            size = _FIRST_WINDOW
         peer, packet = self.peer, Packet(bytes(data if size == len(data) else data[:size]))
         assert peer is not None and self.remote is not None
         self.unread += size
@@ -229,6 +235,15 @@ class Tcp(Internet):
             what = partial(on_its_way, packet, self.remote, self._target)
             self._transmit(partial(peer.data_arrives, self, packet), what)
         return size
+
+    def _is_cut_short(self, size: int) -> bool:
+        """How much more a buffer takes depends on how far Linux has let it grow."""
+        splits = self.simulation.splits
+        if self.run.control.model.version < 3 or not splits.most:
+            return False
+        if is_short := bool(splits.draw(self.run, (("short send", 1),), 2)):
+            self.run.tell("split", f"TCP takes only {_FIRST_WINDOW:,} of {size:,} bytes")
+        return is_short
 
     def _transmit(self, arrive: Callable[[], None], what: Callable[[], str]) -> None:
         fault = self._wire.trouble(_FAULTS, what)
@@ -275,7 +290,8 @@ class Tcp(Internet):
             self.ended = True
             if self.write_shut:
                 self._finish()
-                self._port_held_until = self.run.timers.now + _TIME_WAIT_SECONDS
+                if (now := self.run.timers.now) < self._forgotten_at:
+                    self._port_held_until = now + _TIME_WAIT_SECONDS
             self.stir()
 
     def reset_arrives(self, sender: "Tcp") -> None:
@@ -373,10 +389,22 @@ class Tcp(Internet):
         self.tell("touch socket" if aborts or self.write_shut else "close socket")
         super().close()
         if self.state == "open" and not aborts:
+            self._forgotten_at = self.run.timers.now + _SECONDS_AS_AN_ORPHAN
             self._send_end()
             return
+        self._drop_what_is_unsent()
         self._disconnect()
         self._finish()
+
+    def _drop_what_is_unsent(self) -> None:
+        """Before a reset. The explorer picks whether the peer's window had grown to take it all."""
+        peer = self.peer
+        if peer is None or self.written <= _FIRST_WINDOW or self.run.control.model.version < 3:
+            return
+        peer.tell("touch socket")
+        if self.unread > _FIRST_WINDOW and self.run.choose(("sent", "lost"), "what a reset finds"):
+            peer.inbox = deque(peer.take_bytes(_FIRST_WINDOW, peek=False))
+            self.gave_up = True
 
     def _fail(self, error: int) -> None:
         self.touch()
