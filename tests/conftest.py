@@ -19,3 +19,14 @@ def pytest_collection_modifyitems(items):
 def browser():
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture
+def plain_runs():
+    """Asks for them. Most tests are of the model alone, and would only wait for them."""
+
+
+@pytest.fixture(autouse=True)
+def _no_plain_runs(request, monkeypatch):
+    if "plain_runs" not in request.fixturenames:
+        monkeypatch.setattr("hocket._search.plain_check._SECONDS_FOR_A_PROOF", 0)

@@ -27,7 +27,7 @@ from hocket._search.proof.coverage import Coverage
 from hocket._search.proof.dpor import Dpor
 from hocket._search.proof.exhaustive import Exhaustive
 from hocket._search.proof.merging import Merging
-from tests.hocket.oracle.programs import generate, interpret, uses
+from tests.hocket.oracle.programs import UNDECLARED, generate, interpret, uses
 
 SEEDS = 16
 
@@ -58,6 +58,11 @@ def failure(error):
     return {repr(leaf) for leaf in leaves(error) if not isinstance(leaf, trio.Cancelled)}
 
 
+def is_timed(program):
+    """Whether its steps must take real time, for a short timeout to strike."""
+    return hasattr(program, "tasks") and uses(program, "nap", "rush")
+
+
 def under_trio(program, threads, interpret=interpret, seeds=SEEDS):
     """Each ending is a set of texts, of which Hocket must show one."""
     endings = set()
@@ -65,7 +70,7 @@ def under_trio(program, threads, interpret=interpret, seeds=SEEDS):
         trio._core._run._r.seed(seed)
         calls.Unexplored.choices.seed(seed)
         rescuer = Rescuer()
-        clock = trio.testing.MockClock(autojump_threshold=0)
+        clock = trio.testing.MockClock(rate=is_timed(program), autojump_threshold=0)
         options = {} if threads else {"clock": clock, "instruments": [rescuer]}
         sys.setswitchinterval(1e-6 if seed % 2 else 0.005)
         try:
@@ -111,7 +116,7 @@ def search(harness, algorithms, endings, most_runs):
     return "too large"
 
 
-def compare(program, threads=False, most_runs=1_500, model=None):
+def compare(program, threads=False, most_runs=1_500, model=None, slack=0.1):
     """Returns how each kind of search fared."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
@@ -124,16 +129,14 @@ def compare(program, threads=False, most_runs=1_500, model=None):
         endings = under_trio(program, threads)
         target = Target("generated", partial(interpret, program))
         harness = stack.enter_context(
-            open_harness(target, Settings(seed=1, out=None, model=model or Model()))
+            open_harness(target, Settings(seed=1, out=None, slack=slack, model=model or Model()))
         )
         bounded = [Exhaustive(bound) for bound in (1, 2, 3, inf)]
         results = [search(harness, bounded, endings, most_runs)]
         if not threads:
             results.append("merging: " + search(harness, [Merging()], endings, most_runs))
         # In a program with threads, tasks share `peek` and `poke` without declaring it.
-        if not uses(
-            program, "append", "count", "peek", "poke", "call_back", "poke_soon", "start_task"
-        ):
+        if not uses(program, *UNDECLARED, "peek", "poke", "call_back", "poke_soon", "start_task"):
             results.append("isolated: " + search(harness, [Dpor()], endings, most_runs))
             if not threads:
                 both = [Merging(Contention())]

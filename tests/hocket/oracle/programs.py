@@ -1,13 +1,17 @@
 """Generated programs that run alike under `trio.run` and under Hocket, with or without threads."""
 
 import concurrent.futures
+import os
 import queue
 import threading
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from functools import partial
+from tempfile import TemporaryDirectory
 
+import numpy
 import trio
+from sortedcontainers import SortedDict, SortedList
 
 import hocket
 from tests.hocket.proof import generation, interpreter
@@ -30,6 +34,17 @@ FAMILIES = _ALIKE | {
     "shutdown": [("system_task", BODY), ("checkpoint",), ("read", (0,)), ("soon", BODY)],
     "generators": [("iterate", BOOLEAN, BODY), ("checkpoint",), ("write", (0,)), ("cancel_all",)],
     "undeclared": [("append",), ("count",), ("checkpoint",), ("branch", BODY, BODY)],
+    "files": [("save",), ("load",), ("unlink",), ("checkpoint",), ("branch", BODY, BODY)],
+    "containers": [("insert", (0, 1, 2)), ("show", (0, 1, 2)), ("checkpoint",)],
+}
+UNDECLARED = ("append", "count", "save", "load", "unlink", "insert", "show")
+# A step takes some tens of microseconds, so on a real clock these strike in mid-work.
+_SHORT = (2e-5, 6e-5, 2e-4)
+SHORT_FAMILIES = {
+    name: FAMILIES[name]
+    for name in ("messages", "nowait", "cells", "lock", "events", "cancel", "nurseries", "files")
+} | {
+    "short time": [("nap", _SHORT), ("rush", _SHORT, BODY), ("rush", _SHORT, BODY), ("checkpoint",)]
 }
 FAVOURED = ["moving deadlines", "shutdown", "shields", "spawning", "deadlines", "clock"]
 
@@ -57,6 +72,10 @@ def generate(rng, threads):
         ):
             pass
         return program
+    if rng.random() < 0.2:
+        return generation.generate(
+            rng, rng.choice([3, 4, 4, 5]), SHORT_FAMILIES, ["short time"] * 8
+        )
     return generation.generate(rng, rng.choice([3, 4, 4, 5, 5, 6]), FAMILIES, FAVOURED)
 
 
@@ -82,6 +101,8 @@ class World(interpreter.World):
             threading.Event(),
         )
         self.future = concurrent.futures.Future()
+        if uses(program, "insert", "show"):
+            self.containers = SortedList(), SortedDict(), numpy.zeros(2, [("Open", "i8")])
 
     def __repr__(self):
         return repr((sorted(self.logs.items()), self.cells, self.shared))
@@ -89,9 +110,12 @@ class World(interpreter.World):
 
 async def interpret(program):
     world = World(program)
-    async with trio.open_nursery() as world.nursery:
-        for index, operations in enumerate(program.tasks):
-            world.nursery.start_soon(Task(world, str(index)).run, operations)
+    has_files = uses(program, "save", "load", "unlink")
+    with TemporaryDirectory() if has_files else nullcontext("") as folder:
+        world.file = os.path.join(folder, "file")
+        async with trio.open_nursery() as world.nursery:
+            for index, operations in enumerate(program.tasks):
+                world.nursery.start_soon(Task(world, str(index)).run, operations)
     for done in world.running:  # This grows, as one thread may start another.
         await done.wait()
     hocket.writes(0)
@@ -135,6 +159,38 @@ class Task(interpreter.Task):
 
     def count(self):
         return len(self.world.shared)
+
+    def nap(self, seconds):
+        return trio.sleep(seconds)
+
+    async def rush(self, seconds, body):
+        with trio.move_on_after(seconds) as scope:
+            await self.run(body)
+        return scope.cancelled_caught
+
+    def save(self):
+        with open(self.world.file, "a") as file:
+            file.write(self.value())
+
+    def load(self):
+        with suppress(FileNotFoundError), open(self.world.file) as file:
+            return file.read()
+
+    def unlink(self):
+        with suppress(FileNotFoundError):
+            return os.unlink(self.world.file) or True
+
+    def insert(self, kind):
+        container = self.world.containers[kind]
+        if kind == 0:
+            container.add((len(container), self.name))
+        elif kind == 1:
+            container[len(container) % 2] = self.name
+        else:
+            container["Open"] = [container["Open"][1], int(self.name[0]) + 1]
+
+    def show(self, kind):
+        return repr(self.world.containers[kind])
 
     # With threads. `time.sleep(0)` stands for a switch between two plain lines.
 

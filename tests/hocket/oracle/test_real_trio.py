@@ -46,3 +46,9 @@ def test_the_comparison_notices_idleness_that_waits_for_threads(monkeypatch):
     assert compare(IDLE_BESIDE_A_JOB, threads=True) == ["found"]
     monkeypatch.setattr("hocket._loops.trio.LOOP._offer_idleness", lambda _: None)
     assert "missed" in compare(IDLE_BESIDE_A_JOB, threads=True)[0]
+
+
+def test_the_comparison_notices_steps_that_take_no_time():
+    rushed = program([("rush", 2e-5, [("checkpoint",)] * 4)], [("checkpoint",)], ending="join")
+    assert not any("missed" in result for result in compare(rushed))
+    assert all("missed" in result for result in compare(rushed, slack=0))

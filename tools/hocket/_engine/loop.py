@@ -142,7 +142,8 @@ class Loop(Protocol):
 
     # For a test.
 
-    def outside(self, function: Callable[[], T]) -> T:
+    @staticmethod
+    def outside(function: Callable[[], T]) -> T:
         """Calls what would come before or after the loop, such as a plain fixture."""
 
     def fixture_built(self, fixture: object) -> None: ...

@@ -62,8 +62,8 @@ def run_plainly(
     seconds: float,
     is_last: Callable[[PlainEnding], bool],
 ) -> PlainRuns:
-    if outlook.obstacle:
-        return PlainRuns([], outlook.obstacle)
+    if outlook.obstacle or not seconds:
+        return PlainRuns([], outlook.obstacle or "there was no time")
     deadline = real_seconds() + seconds
 
     def in_the_child() -> PlainRuns:

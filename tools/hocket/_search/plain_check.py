@@ -19,7 +19,8 @@ from hocket._search.result import Result
 from hocket._search.tally import Tally
 from hocket._world.threads import OLDER_POOL
 
-_SECONDS_FOR_A_PROOF, _SECONDS_FOR_A_FAILURE, _LONGEST_RUN = 0.4, 0.35, 0.3
+_SECONDS_FOR_A_PROOF, _SECONDS_FOR_A_FAILURE, LONGEST_RUN = 0.4, 0.35, 0.3
+_SECONDS_THAT_EARN_AS_MUCH = 8  # So a long proof spends a twentieth.
 _SHORTEST_IDLE_TIME_TO_SKIP, _PATIENCE = 0.005, 0.1
 _FEWEST_RUNS, _MOST_RUNS, _RUNS_FOR_A_SIMULATED_ONE = 5, 200, 5
 _RUNS_TO_REACH_A_FAILURE, _RUNS_THAT_ALWAYS_FAIL = 100, 8
@@ -47,7 +48,7 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
         "it uses a real database or mapped file": control.databases_read
         or control.boundary.has_copies,
         "it uses a pool of threads that is older than the run": OLDER_POOL in control.assumes,
-        f"a run takes {duration(float(f'{seconds:.1g}'))}": seconds > _LONGEST_RUN,
+        f"a run takes {duration(float(f'{seconds:.1g}'))}": seconds > LONGEST_RUN,
     }
     return Outlook(
         next((text for text, holds in obstacles.items() if text and holds), ""),
@@ -139,7 +140,7 @@ def _checked_proof(
 
     # Where time, threads or sockets play a part, runs differ by more than their schedules.
     runs = _MOST_RUNS if result.assumes else _FEWEST_RUNS + _RUNS_FOR_A_SIMULATED_ONE * result.runs
-    seconds = max(_SECONDS_FOR_A_PROOF, result.seconds / 20)
+    seconds = _SECONDS_FOR_A_PROOF * max(1, result.seconds / _SECONDS_THAT_EARN_AS_MUCH)
     plain = run_plainly(
         target, evidence.outlook, settings.seed, min(runs, _MOST_RUNS), seconds, is_unseen
     )

@@ -116,7 +116,7 @@ class Builder:
         if not (was_outside or self.is_in_the_test):
             function = partial(self.context.run, function)
         try:
-            return function() if self._loop is None else self._loop.outside(function)
+            return event_loop().outside(function)
         finally:
             self._is_outside = was_outside
 

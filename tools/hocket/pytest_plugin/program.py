@@ -136,12 +136,13 @@ class TestProgram:
         for variable, value in builder.context.items():
             variable.set(value)
         # Until version 3 of traces, all fixtures were built in the test's own task.
-        if supply.under_pytest_trio and supply.in_trio and version > 2:
+        is_concurrent = supply.under_pytest_trio and version > 2
+        if is_concurrent and supply.in_trio:
             fixtures = ConcurrentFixtures(event_loop().library, builder, supply.in_trio)
             await fixtures.around(partial(self._call, builder))
             return
         async with AsyncExitStack() as stack:
-            for fixture in later:
+            for fixture in () if is_concurrent else later:
                 if not (isinstance(fixture, Recipe) and fixture.needs_trio):
                     self._set_up_plain(builder, fixture)
                 elif not fixture.is_nursery:

@@ -48,6 +48,12 @@ class Supply:
         self.under_pytest_trio = not self.under_anyio and item.config.pluginmanager.has_plugin(
             "trio"
         )
+        if self.under_pytest_trio and item.get_closest_marker("trio"):
+            # It runs no async fixture that the test does not lead to, such as an autouse one.
+            used: list[object] = [self.named.get(name) for name in item._fixtureinfo.argnames]
+            for recipe in used:
+                used += recipe.arguments.values() if isinstance(recipe, Recipe) else ()
+            self.in_trio = [it for it in self.in_trio if any(it is other for other in used)]
         self._own = own
         self._looked_up: dict[tuple[pytest.FixtureRequest, str], outcome.Maybe[object]] = {}
 

@@ -49,6 +49,7 @@ class Tcp(Internet):
     _alarm: Alarm | None = None
     unread = written = 0  # Of its own writes.
     gave_up = False  # Then what it had in flight is never sent again.
+    _end_is_unsent = False  # As it waits behind data for which the peer has no room.
     _peeked = 0
     _last_take: list[Packet] | None = None
 
@@ -277,6 +278,8 @@ class Tcp(Internet):
             return
         connected = self.state == "open" and self.peer is sender
         if not connected or self.closed or (self.read_shut and self.write_shut):
+            if connected:
+                self._drop_what_is_unsent()
             self._wire.send(partial(sender.reset_arrives, self))
             if connected:
                 self._fail(errno.ECONNRESET)
@@ -288,7 +291,7 @@ class Tcp(Internet):
         self.tell("end arrives")
         if self.state == "open" and self.peer is sender and not sender.gave_up:
             self.ended = True
-            if self.write_shut:
+            if self.write_shut and not self._end_is_unsent:
                 self._finish()
                 if (now := self.run.timers.now) < self._forgotten_at:
                     self._port_held_until = now + _TIME_WAIT_SECONDS
@@ -329,7 +332,13 @@ class Tcp(Internet):
         if (peer := self.peer) is not None:
             peer.unread -= size
             if peer.written > _SMALLEST_ROOM:
-                peer.stir()
+                peer.room_arrives()
+
+    def room_arrives(self) -> None:
+        if self._end_is_unsent and self.unread <= _FIRST_WINDOW and self.state == "open":
+            self.touch()
+            self._transmit_the_end()
+        self.stir()
 
     def split(self, packets: list[Packet]) -> list[Packet]:
         if packets is not self._last_take or self.closed:
@@ -373,7 +382,19 @@ class Tcp(Internet):
     def _send_end(self) -> None:
         if self.write_shut:
             return
-        self.write_shut, peer = True, self.peer
+        self.write_shut = True
+        self._end_is_unsent = self._may_have_unsent_data()
+        if not self._end_is_unsent:
+            self._transmit_the_end()
+
+    def _may_have_unsent_data(self) -> bool:
+        if self.peer is None or self.written <= _FIRST_WINDOW or self.run.control.model.version < 3:
+            return False
+        self.peer.touch()
+        return self.unread > _FIRST_WINDOW
+
+    def _transmit_the_end(self) -> None:
+        self._end_is_unsent, peer = False, self.peer
         assert peer is not None
         if self.ended:
             self._finish()
@@ -398,17 +419,15 @@ class Tcp(Internet):
 
     def _drop_what_is_unsent(self) -> None:
         """Before a reset. The explorer picks whether the peer's window had grown to take it all."""
-        peer = self.peer
-        if peer is None or self.written <= _FIRST_WINDOW or self.run.control.model.version < 3:
-            return
-        peer.tell("touch socket")
-        if self.unread > _FIRST_WINDOW and self.run.choose(("sent", "lost"), "what a reset finds"):
+        if self._may_have_unsent_data() and self.run.choose(("sent", "lost"), "what a reset finds"):
+            peer = self.peer
+            assert peer is not None
             peer.inbox = deque(peer.take_bytes(_FIRST_WINDOW, peek=False))
             self.gave_up = True
 
     def _fail(self, error: int) -> None:
         self.touch()
-        self.gave_up = error == errno.ETIMEDOUT
+        self.gave_up |= error == errno.ETIMEDOUT
         self.error, self.read_shut, self.write_shut = error, True, True
         self._finish()
         self.stir()
@@ -432,7 +451,7 @@ class Tcp(Internet):
         self._finish()
         self.inbox.clear()
         self._reported, self.peer, self.remote = "", None, None
-        self.ended = self.read_shut = self.write_shut = False
+        self.ended = self.read_shut = self.write_shut = self._end_is_unsent = False
         self.unread = 0
         if self.local is not None:
             self.local = Address(self.bound.ip or ANY[self.family], self.local.port)
