@@ -8,7 +8,7 @@ import typer
 from hocket._data.errors import Refused
 from hocket._data.text import printable
 from hocket._execute.confining import confined
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, Settings
+from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_OUT, DEFAULT_SLACK, Settings
 from hocket._execute.targets import resolve
 from hocket._search.result import EXIT_CODES
 from hocket.cli import options
@@ -24,6 +24,7 @@ def play(
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
     faults: options.Faults = None,
+    slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
     allow: options.Allow = None,
     out: options.Out = Path(DEFAULT_OUT),
@@ -33,6 +34,7 @@ def play(
         settings = Settings(
             seed=seed,
             faults=faults or (),
+            slack=slack,
             max_steps=max_steps,
             allow=allow or (),
             forks="a game cannot start again",
