@@ -133,7 +133,9 @@ def test_a_stored_livelock_gains_the_start_of_its_loop():
     assert hocket.replay(path).failure.kind == "livelock"
 
 
-@pytest.mark.parametrize(("version", "said"), [("v2", "the network takes 2 ms"), ("v3", "delay of 2 ms")])
+@pytest.mark.parametrize(
+    ("version", "said"), [("v2", "the network takes 2 ms"), ("v3", "delay of 2 ms")]
+)
 def test_a_stored_trace_is_late_in_the_way_of_its_version(version, said):
     result = hocket.replay(FIXTURES.parent / "trace-late" / f"{version}.json")
     assert result.verdict == "failed" and said in result.report()

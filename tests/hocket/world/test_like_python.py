@@ -159,6 +159,7 @@ async def one_set_keeps_its_order():
 
     async def look():
         orders.append(list(names))
+        assert orders[-1] == list(set("abcdef"))
 
     assert list(names) == list(same)
     await together(look, look)
@@ -183,14 +184,14 @@ def test_it_is_as_in_python(program, monkeypatch):
 
 
 async def two_sets_differ_in_order():
-    locks = {name: trio.Lock() for name in "ab"}
+    locks = {name: trio.Lock() for name in "abcdef"}
 
     async def transfer(accounts):
         async with AsyncExitStack() as stack:
             for name in accounts:
                 await stack.enter_async_context(locks[name])
 
-    await together(partial(transfer, {"a", "b"}), partial(transfer, {"b", "a"}))
+    await together(partial(transfer, {"a", "b"}), partial(transfer, set("abc")))
 
 
 async def a_cycle_is_collected():

@@ -70,7 +70,9 @@ class Loop(Protocol):
         """From a signal's handler. Returns whether the handler may raise as well."""
 
     @staticmethod
-    def run_plainly(program: Program, arguments: Sequence[object], setting: PlainSetting) -> object:
+    def run_plainly(
+        program: Program, arguments: Sequence[object], setting: PlainSetting, name: str = ""
+    ) -> object:
         """On the real loop, which takes up any clock or instrument among a test's `arguments`."""
 
     @staticmethod

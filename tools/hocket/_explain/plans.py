@@ -12,7 +12,7 @@ import attrs
 
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import CLOCK, Recording, Schedule, is_fault
-from hocket._engine import Opportunity, Scheduler, Strand, Strands
+from hocket._engine import Opportunity, Run, Scheduler, Strand, Strands
 from hocket._execute.harness import Harness
 
 MOST_ALTERNATIVES = 8
@@ -181,7 +181,7 @@ class Trials:
 
     def __init__(self, harness: Harness, original: Recording, steps: int, seconds: float) -> None:
         self._harness = harness
-        self._random_seed = original.random_seed
+        self.random_seed = original.random_seed
         self._most_steps = 3 * len(original.schedule) + 500
         self._steps_left = steps
         self._deadline = real_seconds() + seconds
@@ -192,6 +192,10 @@ class Trials:
 
     def run(self, plan: Plan, notes_others: bool = False) -> tuple[Guide, Recording]:
         guide = Guide(plan, notes_others)
-        run = self._harness.run(guide, self._random_seed, self._most_steps)
-        self._steps_left, guide.delay = self._steps_left - run.steps - 20, run.delay
+        run = self._harness.run(guide, self.random_seed, self._most_steps)
+        self.charge(run)
+        guide.delay = run.delay
         return guide, run.recording
+
+    def charge(self, run: Run) -> None:
+        self._steps_left -= run.steps + 20

@@ -10,7 +10,6 @@ from itertools import groupby, product
 
 import attrs
 
-from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
 from hocket._engine import TICK
 from hocket._execute.harness import Harness
@@ -18,39 +17,35 @@ from hocket._execute.sampler import Sampler
 from hocket._explain.plans import Move, Plan, Trials, path_of
 
 _STEPS, _SECONDS = 200_000, 5.0
-_RUNS_FOR_LESS_DELAY, _STEPS_FOR_LESS_DELAY = 300, 50_000
+_RUNS_FOR_LESS_DELAY = 300
 _SHIFTS, _MOST_MERGED = (1, 2, 3, -1), 32
 
 
 def shrink(harness: Harness, failing: Recording) -> Recording:
     if failing.kind == "livelock":  # Cutting its fair stretch would fake the failure.
         return failing
-    shrinker = _Shrinker(Trials(harness, failing, _STEPS, _SECONDS), failing)
-    if not shrinker.attempt(Plan.of(failing.schedule)):
-        return failing
-    shrinker.run()
-    return (
-        _with_less_delay(harness, shrinker.best, shrinker.delay)
-        if shrinker.delay
-        else shrinker.best
-    )
-
-
-def _with_less_delay(harness: Harness, failing: Recording, delay: float) -> Recording:
-    """Other timers may have to fire early instead, which no edit of the plan would bring about."""
-    sampler, steps, deadline = (
-        Sampler(harness, "auto"),
-        _STEPS_FOR_LESS_DELAY,
-        real_seconds() + _SECONDS,
-    )
-    sampler.slack = delay - TICK
-    for number in range(_RUNS_FOR_LESS_DELAY):
-        run = sampler.run(number)
-        if run.delay < delay and run.recording.signature == failing.signature:
-            return shrink(harness, run.recording)
-        if (steps := steps - run.steps) < 0 or real_seconds() > deadline:
-            break
+    trials = Trials(harness, failing, _STEPS, _SECONDS)
+    while (shrinker := _Shrinker(trials, failing)).attempt(Plan.of(failing.schedule)):
+        shrinker.run()
+        if not shrinker.delay or (sooner := _with_less_delay(harness, trials, shrinker)) is None:
+            return shrinker.best
+        failing = sooner
+        trials.random_seed = failing.random_seed
     return failing
+
+
+def _with_less_delay(harness: Harness, trials: Trials, shrunk: "_Shrinker") -> Recording | None:
+    """Other timers may have to fire early instead, which no edit of the plan would bring about."""
+    sampler = Sampler(harness, "auto")
+    for number in range(_RUNS_FOR_LESS_DELAY):
+        if trials.exhausted:
+            break
+        # Half of the runs try for far less, so that a long chain of timers takes few rounds.
+        sampler.slack = (shrunk.delay - TICK) / (1 if number >= _RUNS_FOR_LESS_DELAY // 2 else 2)
+        trials.charge(run := sampler.run(number))
+        if run.delay < shrunk.delay and run.recording.signature == shrunk.best.signature:
+            return run.recording
+    return None
 
 
 class _Shrinker:

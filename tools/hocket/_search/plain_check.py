@@ -19,7 +19,7 @@ from hocket._search.result import Result
 from hocket._search.tally import Tally
 from hocket._world.threads import OLDER_POOL
 
-_SECONDS_FOR_A_PROOF, _SECONDS_FOR_A_FAILURE, LONGEST_RUN = 0.4, 0.35, 0.3
+_SECONDS_FOR_A_PROOF, _SECONDS_FOR_A_FAILURE, _LONGEST_RUN = 0.4, 0.35, 0.3
 _SECONDS_THAT_EARN_AS_MUCH = 8  # So a long proof spends a twentieth.
 _SHORTEST_IDLE_TIME_TO_SKIP, _PATIENCE = 0.005, 0.1
 _FEWEST_RUNS, _MOST_RUNS, _RUNS_FOR_A_SIMULATED_ONE = 5, 200, 5
@@ -33,7 +33,9 @@ class Evidence(NamedTuple):
     outlook: Outlook
     outcomes: Collection[str] | None = None  # All that it saw, unless they cannot be compared.
     varying: str = ""  # A pattern for what differs in an outcome from one real run to the next.
+    in_any_order: bool = False  # Whether an outcome may follow the order of a set.
     always_fails: bool = False
+    outlasted: str = ""  # The place of a timeout that a run's real work would outlast.
 
 
 def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outlook:
@@ -48,7 +50,7 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
         "it uses a real database or mapped file": control.databases_read
         or control.boundary.has_copies,
         "it uses a pool of threads that is older than the run": OLDER_POOL in control.assumes,
-        f"a run takes {duration(float(f'{seconds:.1g}'))}": seconds > LONGEST_RUN,
+        f"a run takes {duration(float(f'{seconds:.1g}'))}": seconds > _LONGEST_RUN,
     }
     return Outlook(
         next((text for text, holds in obstacles.items() if text and holds), ""),
@@ -59,10 +61,16 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
 
 
 def what_varies(assumed: Collection[str]) -> str:
-    """Times, or else ports, descriptors and the numbers of threads."""
-    if "clock" in assumed:
-        return r"-?\d[\d.e+-]*"
-    return r"\d{4,}" if "threads" in assumed or "network" in assumed else ""
+    """The temporary folder, times, deadlines, descriptors, and ids and ports, which are large."""
+    patterns = [r"/hocket-\w+/tmp"]
+    patterns += [r"-?\d[\d.e+-]*"] if "clock" in assumed or "network" in assumed else []
+    patterns += [r"\d+\.\d+"] if "timers" in assumed else []
+    return "|".join([*patterns, r"\d{4,}"])
+
+
+def outlasted_timeout(tally: Tally, cpu_seconds_per_run: float) -> str:
+    near = (place for place, it in tally.timeouts.items() if 0 < it.slack < cpu_seconds_per_run)
+    return next(near, "")
 
 
 def always_fails(harness: Harness, tally: Tally, failures: list[Failure]) -> bool:
@@ -127,8 +135,9 @@ def _checked_proof(
     def shape(outcome: str) -> str:
         """Without what may differ although the model is right, such as the order of a set."""
         text = outcome[:OUTCOME_LIMIT]
-        text = re.sub(evidence.varying, "0", text) if evidence.varying else text
-        return "".join(sorted(text)) if re.search(r"\{[^{}:]*,[^{}:]*\}|\{\(", text) else text
+        text = re.sub(evidence.varying, "0", text)
+        has_a_set = evidence.in_any_order or re.search(r"\{[^{}:]*,[^{}:]*\}|\{\(", text)
+        return "".join(sorted(text)) if has_a_set else text
 
     seen = None if evidence.outcomes is None else set(map(shape, evidence.outcomes))
 
@@ -147,6 +156,12 @@ def _checked_proof(
     call = f"plain {target.loop.plain_call}"
     result = attrs.evolve(result, plain_runs=len(plain.endings))
     if (unseen := next(filter(is_unseen, plain.endings), None)) is None:
+        if evidence.outlasted and plain.obstacle:
+            message = (
+                f"This is no proof, as a run works for longer than the timeout at "
+                f"{evidence.outlasted} allows. Raise --slack to cover that."
+            )
+            return attrs.evolve(result, verdict="incomplete", message=message)
         note = f"Runs under {call} agreed."
         if plain.obstacle:
             note = f"No run was made under {call}, as {printable(plain.obstacle)}."

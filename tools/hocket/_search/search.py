@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from hocket._boundary import CAN_FORK, Crashed, Service, ask
-from hocket._data.clock import real_seconds
+from hocket._data.clock import cpu_seconds_with_children, real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption
 from hocket._data.text import count, duration
@@ -83,6 +83,7 @@ class Search:
         self.last_notes: list[str] = []
         self.sampled_outcomes: set[str] = set()  # Of the runs that only cross-check.
         self.started = self._next_progress = real_seconds()
+        self._cpu_before = cpu_seconds_with_children()
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
         self._on_progress = on_progress
@@ -209,6 +210,7 @@ class Search:
 
     def evidence(self, result: Result) -> Evidence:
         harness, tally, outlook = self.harness, self.tally, self._outlook()
+        cpu = cpu_seconds_with_children() - self._cpu_before
         # A program can ask which faults are on, and so return what it never would without.
         is_comparable = len(tally.outcomes) < MOST_OUTCOMES and not self.settings.faults
         may_differ = result.failures and not (outlook.obstacle or result.interrupted)
@@ -218,7 +220,9 @@ class Search:
             if is_comparable and not result.failures
             else None,
             plain_check.what_varies(harness.control.assumes),
+            "sets" in harness.control.assumes,
             bool(may_differ) and plain_check.always_fails(harness, tally, result.failures),
+            plain_check.outlasted_timeout(tally, cpu / max(harness.executions, 1)),
         )
 
     def _outlook(self) -> Outlook:

@@ -42,7 +42,8 @@ class FileTimes(Part):
             return
         with uncontrolled(), boundary.permitted():
             fresh = [it for it in boundary.paths_of_the_run() if self._is_fresh(it)]
-        now = round(present(run) * 1e6) * 1_000 if fresh else 0
+        # Never ahead of the clock, however it is rounded.
+        now = (int(present(run) * 1e6) - 1) * 1_000 if fresh else 0
         with uncontrolled(), boundary.permitted():
             for path in fresh:
                 os.utime(path, ns=(now, now), follow_symlinks=False)

@@ -7,6 +7,7 @@ after a few steps, which their seeds pick.
 import gc
 from collections.abc import Set
 
+from hocket._data.model import Assumption
 from hocket._engine import Part, Patches, RunState
 from hocket._world.chance import PrivateRandom
 
@@ -29,9 +30,8 @@ class Garbage(Part):
     def start(self, run: RunState) -> None:
         if not self._shows or run.control.model.version < 3:
             return
-        run.assume(
-            "garbage", "no cycle is freed in mid-run, and collections are sampled", "sampled"
-        )
+        text = "garbage: no cycle is freed in mid-run, and collections between steps are sampled"
+        run.control.assumes.setdefault("garbage", Assumption(text, "sampled"))
         if run.random_seed % _SHARE_OF_RUNS != _SHARE_OF_RUNS - 1:
             return
         rng, due = PrivateRandom(run.random_seed), 0.0

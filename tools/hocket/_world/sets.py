@@ -2,9 +2,8 @@
 
 Neither can be chosen from inside a process, so the iteration itself is taken over. Values are put
 in order by their text, and objects by their age, which the collector's list of young objects gives.
-The run's seed then shuffles that order, unless it is zero. In half of such runs, two sets have
-orders of their own if they differ in size, or in the task that first iterates them. No look shows
-whether two sets were filled alike, so those are all that Hocket goes by.
+The run's seed then shuffles that order, unless it is zero. In half of such runs, two sets that
+differ in size have orders of their own. No look shows whether two equal sets were filled alike.
 """
 
 import builtins
@@ -79,7 +78,7 @@ class _Order:
         if run.random_seed >> 8 & 1 and run.control.model.version > 2:
             if (key := id(source)) not in self._own_salts:
                 gone = weakref.ref(source, partial(self._own_salts.pop, key))
-                self._own_salts[key] = f"{len(names)} {run.strands.current.path}", gone
+                self._own_salts[key] = str(len(names)), gone
             own = self._own_salts[key][0]
         texts = ((own + ascii(name)).encode() for name in names)
         return [blake2b(text, digest_size=8, salt=self._salt).hexdigest() for text in texts]

@@ -33,6 +33,7 @@ class Builder:
         self.built: dict[Recipe, object] = {}
         # One list for each fixture: a factory's finalizers run with it, however late they came.
         self.finalizers: list[Finalizers] = []
+        self.given: list[object] | None = None  # Only a clock among these is taken up, if set.
         self.context = copy_context()
         self.is_in_the_test = False  # There `getfixturevalue` uses the test's own context.
         self._instance, self._look_up, self._loop = instance, look_up, loop
@@ -51,7 +52,9 @@ class Builder:
                     "Name it among the arguments."
                 )
             self.built[given] = self._outside(partial(self._build_plain, given))
-            if self._loop is not None:
+            if self._loop is not None and (
+                self.given is None or any(it is given for it in self.given)
+            ):
                 self._loop.fixture_built(self.built[given])
         return self.built[given]
 

@@ -62,6 +62,8 @@ class TestProgram:
         run.defer(self._supply.leftovers.hand_over)
         try:
             builder = self._new_builder(run.loop)
+            if self._supply.under_pytest_trio and run.control.model.version > 2:
+                builder.given = list(self._arguments.values())
             run.afterwards = partial(self._tear_down, builder)
             later = self._set_up(builder)
             run.loop.begin_test(self._task_name, self._given(builder))
@@ -78,7 +80,7 @@ class TestProgram:
         try:
             later = self._set_up(builder)
             program = partial(self._in_trio, builder, later, version)
-            event_loop().run_plainly(program, self._given(builder), setting)
+            event_loop().run_plainly(program, self._given(builder), setting, self._task_name)
         finally:
             self._tear_down(builder)
 

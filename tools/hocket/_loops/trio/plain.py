@@ -1,9 +1,9 @@
 """Runs a program on Trio's own loop, and only watches. Call these in a fork that is thrown away."""
 
-import select
 import threading
 from collections.abc import Callable, Sequence
 from math import inf
+from select import select  # A test may replace the module's.
 from typing import Any
 
 import trio
@@ -13,7 +13,9 @@ from trio._core._mock_clock import MockClock
 from hocket._engine import PlainSetting, Program, wants_a_core
 
 
-def run_plainly(program: Program, arguments: Sequence[object], setting: PlainSetting) -> object:
+def run_plainly(
+    program: Program, arguments: Sequence[object], setting: PlainSetting, name: str = ""
+) -> object:
     clock = next((it for it in arguments if isinstance(it, trio.abc.Clock)), None)
     if clock is None and setting.skips_idle_time:
         clock = MockClock(rate=1, autojump_threshold=0)
@@ -26,10 +28,14 @@ def run_plainly(program: Program, arguments: Sequence[object], setting: PlainSet
             setting.on_deadlock()
         return usual(io, timeout)
 
+    async def named() -> object:
+        trio.lowlevel.current_task().name = name
+        return await program()
+
     _run._r.seed(setting.seed)
     manager.get_events = get_events
     try:
-        return trio.run(program, clock=clock, instruments=instruments)
+        return trio.run(named if name else program, clock=clock, instruments=instruments)
     except trio.TrioInternalError as error:  # It wraps the crash of a system task.
         raise error.__cause__ or error from None
     finally:
@@ -42,7 +48,7 @@ def _is_blocked_for_good(io: Any, patience: float) -> bool:
         return False
     if runner.entry_queue.size() or threading.current_thread() is not threading.main_thread():
         return False
-    while not select.select([io._epoll], [], [], patience)[0]:
+    while not select([io._epoll], [], [], patience)[0]:
         if not wants_a_core():
             return True
     return False

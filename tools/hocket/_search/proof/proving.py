@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from math import ceil, inf
+from math import inf
 from pathlib import Path
 
 from hocket._boundary import ask
-from hocket._data.clock import cpu_seconds_with_children, real_seconds
+from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Standing
 from hocket._data.text import count, printable, shorten
@@ -21,7 +21,6 @@ from hocket._execute.settings import (
 )
 from hocket._execute.targets import Target, TargetLike
 from hocket._program.scenario import Parameter
-from hocket._search.plain_check import LONGEST_RUN
 from hocket._search.proof import checkpoints
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
@@ -90,7 +89,7 @@ class Proof(Search):
         )
         self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
         self._runs_before = 0  # Those of the proof that this one continues.
-        self._sampled, self._cpu_before = 0, cpu_seconds_with_children()
+        self._sampled = 0
         self._audit = Audit(harness)
         self._sampling_cut_short = False
         self._step_budget = inf
@@ -301,23 +300,7 @@ class Proof(Search):
             gaps.append(self.course.merging.gap)
         elif coverage.bounded:
             gaps.append("Stopped at the bound.")
-        return (
-            gaps
-            + self._outlasted_timeouts()
-            + [f"This is no proof, because of {text}." for text in self._assumed("gap")]
-        )
-
-    def _outlasted_timeouts(self) -> list[str]:
-        """A run that is too slow to be made plainly may also be too slow for its own timeouts."""
-        cpu = (cpu_seconds_with_children() - self._cpu_before) / self.harness.executions
-        if cpu < LONGEST_RUN:
-            return []
-        return [
-            f"This is no proof, as a run works for longer than the timeout at {place} allows: "
-            f"give it --slack {ceil(cpu)}."
-            for place, timeout in self.tally.timeouts.items()
-            if 0 < timeout.slack < cpu
-        ][:1]
+        return gaps + [f"This is no proof, because of {text}." for text in self._assumed("gap")]
 
     def _assumed(self, standing: Standing) -> list[str]:
         assumptions = self.harness.control.assumes.values()
