@@ -165,7 +165,7 @@ def test_the_kernel_stops_what_only_a_plain_run_would_do(harm, server, tmp_path)
                 kept.write_text("lost")
 
     plain = run_plainly(resolve(program), Outlook(), 0, 3, 10, bool)
-    assert not plain.endings and "real" in plain.obstacle
+    assert [it.kind for it in plain.endings] == ["denied"]
     assert kept.read_text() == "mine"
 
 

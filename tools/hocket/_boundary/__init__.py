@@ -10,4 +10,5 @@ from hocket._boundary.child import CAN_FORK, Crashed, Service, ask, end_with, wh
 from hocket._boundary.copies import Portable, Shown
 from hocket._boundary.ctrl_c import cleaning_up_when_ended, deferring_ctrl_c, hearing
 from hocket._boundary.inherited import drop_unwritten, path_of
+from hocket._boundary.output import discard_output
 from hocket._boundary.rules import Forbidden

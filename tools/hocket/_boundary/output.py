@@ -1,6 +1,7 @@
 """Output and warnings that the caller keeps in memory, as a notebook or a test does."""
 
 import io
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -15,6 +16,7 @@ _MOST_WARNINGS = 1_000
 
 class _Forwarded(io.TextIOBase):
     encoding = "utf-8"
+    is_discarded = False
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -22,7 +24,8 @@ class _Forwarded(io.TextIOBase):
     def write(self, text: str) -> int:
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        ask(_write, self._name, str(text))
+        if not self.is_discarded:
+            ask(_write, self._name, str(text))
         return len(text)
 
 
@@ -39,6 +42,13 @@ def forward_streams() -> None:
     for handler in log_handlers() if forwarded else ():
         if id(stream := vars(handler).get("stream")) in forwarded:
             vars(handler)["stream"] = forwarded[id(stream)]
+
+
+def discard_output() -> None:
+    _Forwarded.is_discarded = True
+    with open(os.devnull, "w") as nowhere:
+        for descriptor in (1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
 
 
 def _is_a_file(stream: Any) -> bool:

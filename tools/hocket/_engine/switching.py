@@ -58,7 +58,7 @@ def block_until(
     threads, timers = run.with_threads(), run.timers
     seconds = inf if timeout is None else max(timeout, ulp(timers.for_threads))
     deadline = timers.for_threads + seconds
-    is_timed = deadline < inf and not timers.frozen
+    is_timed = deadline < inf and not timers.is_frozen()
     alarm = timers.set_alarm(seconds, bool, condition is not bool) if is_timed else None
     try:
         while not condition():

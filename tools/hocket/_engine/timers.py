@@ -76,7 +76,7 @@ class Timers:
     is_a_mock = False  # Whether a test's own clock reads and moves it.
     next_of_threads: Callable[[], float] | None = None  # Set once the run has threads.
     exact = False  # As a MockClock is: time lands on each deadline, and moves only then.
-    frozen = False  # As a MockClock that does not jump: threads' waits then leave it alone.
+    is_frozen: Callable[[], bool] = bool  # As a MockClock that neither runs nor jumps.
     waited = 0.0  # The time that threads' waits took, if it is frozen.
     before_a_move: Callable[[], object] = bool
     delay = 0.0
@@ -108,11 +108,11 @@ class Timers:
         """A test's own clock moves without any time passing."""
         return self.waited if self.is_a_mock else self.elapsed
 
-    def mock(self, now: float, frozen: bool) -> None:
+    def mock(self, now: float, is_frozen: Callable[[], bool]) -> None:
         """Call it before any timer is set."""
         self.is_a_mock = self.exact = True
         self.now = self.origin = now
-        self.frozen = frozen
+        self.is_frozen = is_frozen
 
     def reading(self) -> list[object]:
         """All of a state that says what time it is."""
@@ -155,12 +155,14 @@ class Timers:
 
     def _only_threads_wait(self) -> bool:
         return self.run.strands.pinned is not None or bool(
-            self.frozen and self.next_of_threads and self._next_alarm() < inf
+            self.is_frozen() and self.next_of_threads and self._next_alarm() < inf
         )
 
     def can_move(self) -> bool:
         if self._only_threads_wait():
             return self._next_alarm() < inf
+        if self.is_frozen() and not self.alarms and self.run.control.model.version > 2:
+            return False
         return self.next_deadline() < inf
 
     def _next_alarm(self) -> float:
@@ -170,7 +172,7 @@ class Timers:
 
     def block_until(self, deadline: float) -> None:
         """Time passes while the loop's thread is blocked, so its timers can only become overdue."""
-        if self.frozen:
+        if self.is_frozen():
             self.waited = max(self.waited, nextafter(deadline - self.now, inf))
         else:
             self.move_to(deadline)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, NamedTuple, NoReturn
 
-from hocket._boundary import Boundary, Crashed, cleaning_up_when_ended
+from hocket._boundary import Boundary, Crashed, cleaning_up_when_ended, discard_output
 from hocket._data.clock import real_seconds
 from hocket._engine import (
     Ending,
@@ -70,6 +70,8 @@ def run_plainly(
         if boundary.unconfined:
             return PlainRuns([], boundary.unconfined)
         use_temporary_folder(Patches(), boundary.temporary)
+        if target.streams is None:
+            discard_output()
         endings: list[PlainEnding] = []
         with open(os.path.join(boundary.folder, "endings"), "a+b", buffering=0) as file:
             while len(endings) < runs and real_seconds() < deadline:
@@ -77,10 +79,7 @@ def run_plainly(
                 batch = _Batch(target, outlook, boundary, file, is_last)
                 with suppress(Crashed):
                     boundary.in_fork(partial(batch.make, seed, numbers, deadline))
-                new = _take(file)
-                if denied := [it for it in new if it.kind == "denied"]:
-                    return PlainRuns([], denied[0].message)
-                endings += new
+                endings += (new := _take(file))
                 if not new or (new[-1].kind != "stalled" and is_last(new[-1])):
                     break
         endings = [it for it in endings if it.kind != "stalled"]
@@ -159,7 +158,7 @@ class _Batch(Unexplored):
         """Returns whether no run should follow."""
         told = PlainEnding(ending.kind, ending.signature, ending.message, ending.where)
         if forbidden := self._boundary.flags.take_denial():
-            told = PlainEnding("denied", "", forbidden.args[0])
+            told = PlainEnding("denied", "denied", forbidden.args[0])
         elif seconds_without_a_core() - self._stalled_from > _LONGEST_STALL:
             told = told._replace(kind="stalled")
         self._file.write(pickle.dumps(told))

@@ -22,7 +22,7 @@ from hocket._world.threads import OLDER_POOL
 _SECONDS_FOR_A_PROOF, _SECONDS_FOR_A_FAILURE, _LONGEST_RUN = 0.4, 0.35, 0.3
 _SECONDS_THAT_EARN_AS_MUCH = 8  # So a long proof spends a twentieth.
 _SHORTEST_IDLE_TIME_TO_SKIP, _PATIENCE = 0.005, 0.1
-_FEWEST_RUNS, _MOST_RUNS, _RUNS_FOR_A_SIMULATED_ONE = 5, 200, 5
+_FEWEST_RUNS, _MOST_RUNS, _RUNS_FOR_A_SIMULATED_ONE = 5, 1_000, 5
 _RUNS_TO_REACH_A_FAILURE, _RUNS_THAT_ALWAYS_FAIL = 100, 8
 _DIFFERS = "So Hocket's model differs from the real thing here"
 
@@ -167,9 +167,11 @@ def _checked_proof(
             note = f"No run was made under {call}, as {printable(plain.obstacle)}."
         return attrs.evolve(result, message=f"{result.message}\n{note}")
     text = printable(shorten(unseen.message, 200))
-    what = {"returned": f"returned {text}", "deadlock": "ended in a deadlock"}.get(
-        unseen.kind, f"failed with {text}" + (unseen.where and f" at {unseen.where}")
-    )
+    what = {
+        "returned": f"returned {text}",
+        "deadlock": "ended in a deadlock",
+        "denied": f"was stopped as {text}",
+    }.get(unseen.kind, f"failed with {text}" + (unseen.where and f" at {unseen.where}"))
     message = (
         f"This is no proof: a run under {call} {what}, and no schedule does. {_DIFFERS}, "
         "or something that the verdict assumes is not so."

@@ -86,7 +86,9 @@ class Clock(trio.abc.Clock):
         if not isinstance(clock, MockClock):
             run.refuse(f"its clock is {describe(clock, 80)}, and only a MockClock can be driven")
         self.adopted = clock
-        self._timers.mock(clock.current_time(), clock.autojump_threshold == inf and not clock.rate)
+        self._timers.mock(
+            clock.current_time(), lambda: clock.autojump_threshold == inf and not clock.rate
+        )
         for method in (self.current_time, self.jump):
             setattr(clock, method.__name__, method)
             run.defer(partial(vars(clock).pop, method.__name__, None))
