@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from hocket._search import plain_check
 from tests.pages import chromium
 
 
@@ -26,7 +27,5 @@ def plain_runs():
     """Asks for them. Most tests are of the model alone, and would only wait for them."""
 
 
-@pytest.fixture(autouse=True)
-def _no_plain_runs(request, monkeypatch):
-    if "plain_runs" not in request.fixturenames:
-        monkeypatch.setattr("hocket._search.plain_check._SECONDS_FOR_A_PROOF", 0)
+def pytest_runtest_setup(item, seconds=plain_check._SECONDS_FOR_A_PROOF):
+    plain_check._SECONDS_FOR_A_PROOF = seconds if "plain_runs" in item.fixturenames else 0

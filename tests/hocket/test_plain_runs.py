@@ -1,7 +1,9 @@
 """A verdict is held against the program under plain `trio.run`."""
 
+import os
 import socket
 import sys
+import tempfile
 import time
 from datetime import datetime
 from functools import partial
@@ -194,3 +196,37 @@ def test_a_run_that_really_outlasts_its_timeout_is_no_proof():
 
     result = prove(program)
     assert result.verdict == "incomplete" and "longer than the timeout" in result.message
+
+
+def test_a_plain_run_that_the_kernel_stops_is_no_proof(tmp_path):
+    async def program():
+        if is_real():
+            (tmp_path / "real").touch()
+
+    result = prove(program)
+    assert result.verdict == "incomplete" and "was stopped as" in result.message
+    assert not list(tmp_path.iterdir())
+
+
+def own_address(family):
+    if family == "a file":
+        return socket.AF_UNIX, os.path.join(tempfile.mkdtemp(), "socket")
+    if family == "abstract":
+        return socket.AF_UNIX, f"\0hocket-test-{os.getpid()}"
+    return socket.AF_INET, ("127.0.0.1", 0)
+
+
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+@pytest.mark.parametrize("family", ["a file", "abstract", "loopback"])
+def test_a_program_that_talks_to_itself_keeps_its_proof(family, kind):
+    async def program():
+        domain, address = own_address(family)
+        with trio.socket.socket(domain, kind) as server, trio.socket.socket(domain, kind) as client:
+            await server.bind(address)
+            if kind == socket.SOCK_STREAM:
+                server.listen()
+            await client.connect(server.getsockname())
+            return await client.send(b"x")
+
+    result = prove(program)
+    assert result.verdict == "proved", result.report()

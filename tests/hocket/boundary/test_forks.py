@@ -1,6 +1,7 @@
 """A fork for each run changes nothing but the time that a search takes."""
 
 import os
+import re
 from functools import partial
 
 import attrs
@@ -51,7 +52,7 @@ SEARCHES = {
 
 def essence(result):
     traces = [(it.count, it.details, type(it.error)) for it in result.failures]
-    message = result.message.partition("Each run took a new process")[0].strip()
+    message = re.sub("Each run took a new process.*", "", result.message).split()
     return attrs.evolve(result, seconds=0, failures=traces, message=message, forked=0, would_last=0)
 
 

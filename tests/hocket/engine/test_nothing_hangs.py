@@ -1,7 +1,6 @@
 """A step that never ends, a budget in seconds and a signal all end the search."""
 
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -24,12 +23,12 @@ async def spins():
 
 
 async def blocks():
-    select.select([], [], [])
+    signal.pause()
 
 
 async def swallows_the_interruption():
     with suppress(BaseException):
-        select.select([], [], [])
+        signal.pause()
     await spins()
 
 

@@ -29,7 +29,7 @@ def test_sleepers_with_one_deadline_wake_in_every_order():
 @pytest.mark.parametrize(
     ("delay", "outcomes"), [(0.9, {"'reply'"}), (1, {"'reply'", "None"}), (1.1, {"None"})]
 )
-def test_a_reply_races_a_timeout_only_at_the_same_instant(delay, outcomes):
+def test_without_slack_a_reply_races_a_timeout_only_at_the_same_instant(delay, outcomes):
     async def program():
         send, receive = trio.open_memory_channel(1)
 
@@ -42,7 +42,7 @@ def test_a_reply_races_a_timeout_only_at_the_same_instant(delay, outcomes):
             with trio.move_on_after(1):
                 return await receive.receive()
 
-    assert set(explore(program).outcomes) == outcomes
+    assert set(explore(program, slack=0).outcomes) == outcomes
 
 
 async def polls_for_a_timer(naps, work):

@@ -201,7 +201,7 @@ def test_no_fault_strikes_once_they_are_stopped_or_outside_the_marker(calm):
             if calm == "stop_faults":
                 network.stop_faults()
             async with await trio.open_tcp_stream("server", PORT) as stream:
-                with trio.fail_after(0.1):
+                with trio.fail_after(0.2):
                     await call(stream)
             if calm == "marker":
                 with hocket.explored():

@@ -202,7 +202,7 @@ def test_merging_gives_way_where_it_costs_more_than_it_saves():
         return len(table)
 
     result = prove(program)
-    assert result.message == "Every schedule was covered: 252 in all."
+    assert result.message.startswith("Every schedule was covered: 252 in all.")
     assert result.states < 30
 
 

@@ -31,7 +31,7 @@ FIXTURES = """
         yield server, []
 
     @pytest.fixture(autouse=True)
-    async def automatic():
+    def automatic():
         log("automatic")
 
     class TestIt:
@@ -160,3 +160,15 @@ def test_anyio_tests_are_explored_on_trio_and_run_once_on_asyncio(project):
             "*test_order[[]asyncio]: Not explored: it ran once, on asyncio.",
         ]
     )
+
+
+def test_a_sleep_under_a_clock_that_never_moves_is_a_deadlock(project):
+    project.write("""
+        @pytest.mark.trio
+        @pytest.mark.hocket
+        async def test_it(mock_clock):
+            await trio.sleep(1)
+    """)
+    result = project.run()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*deadlock*"])

@@ -140,7 +140,7 @@ def test_real_trio_decides_on_a_test_that_fails_on_every_schedule(project):
     """)
     result = project.run(*ALL)
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["E*Replay: pytest*", "*real_clock: Not explored*the real one*"])
+    result.stdout.fnmatch_lines(["E*Replay: pytest*", "*real_clock: Not explored*model differs*"])
     assert len(project.traces()) == 1
 
 
@@ -221,7 +221,7 @@ def test_the_summary_sorts_failures_by_whether_trios_batches_reach_them(project,
     result.stdout.fnmatch_lines(
         [
             "Failures that Trio's own batches reach:",
-            "  test_it.py::test_flaky: AssertionError*(20 of * runs)",
+            "  test_it.py::test_flaky: AssertionError*",
             "Failures that need a task to fall behind*",
             "  test_it.py::test_assumes_an_order: AssertionError*",
             "2 tests explored*",

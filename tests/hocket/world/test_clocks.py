@@ -151,7 +151,7 @@ def test_timers_within_a_millisecond_wake_their_tasks_in_either_order(later, ord
             nursery.start_soon(sleeper, 1 + later)
         return log
 
-    assert len(prove(program).outcomes) == orders
+    assert len(prove(program, slack=0).outcomes) == orders
 
 
 def test_a_frozen_clock_does_not_stop_the_budget(monkeypatch):

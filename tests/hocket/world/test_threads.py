@@ -86,7 +86,7 @@ async def a_limiter_holds():
         with LOCK:
             inside.append(1)
             most[0] = max(most[0], len(inside))
-        time.sleep(0.01)
+        time.sleep(0.2)
         inside.pop()
 
     await together(*[partial(run_sync, job, limiter=limiter)] * 3)

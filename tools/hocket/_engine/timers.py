@@ -39,9 +39,8 @@ class Timeout(NamedTuple):
 class Timer:
     """Something to do at a deadline. An event loop has a subclass for its own."""
 
-    __slots__ = ("deadline", "timeout")
+    __slots__ = ("deadline",)
     deadline: float  # Infinite once it has been removed.
-    timeout: tuple[str, float, int] | None  # Where it was set, for how long, and in which step.
 
     def fire(self) -> None:
         """It must remove the timer."""
@@ -89,6 +88,8 @@ class Timers:
     def __init__(self, run: RunState) -> None:
         self.run = run
         self.timeouts: dict[str, Timeout] = {}  # By the line that set each.
+        # Where each was set, for how long, and in which step. That is no part of a state.
+        self._origins: dict[Timer, tuple[str, float, int]] = {}
         run.strands.may_hurry = (
             self.can_move_early if "timers" in run.control.faults else self._may_hurry
         )
@@ -209,11 +210,9 @@ class Timers:
         run = self.run
         owner = run.strands.current
         owner.timers += 1
-        line = user_line(current_frames()) if is_a_timeout and not self.exact else None
-        timer.deadline, timer.timeout = (
-            deadline,
-            line and (line.short, deadline - self.now, run.steps),
-        )
+        if is_a_timeout and not self.exact and (line := user_line(current_frames())):
+            self._origins[timer] = line.short, deadline - self.now, run.steps
+        timer.deadline = deadline
         heappush(self._heap, (deadline, owner.path, owner.timers, timer))
         if deadline <= self.now:
             self.overdue = run.slow_path = True
@@ -237,9 +236,9 @@ class Timers:
         return alarm
 
     def remove(self, timer: Timer) -> None:
-        if timer.timeout is not None:
-            self._note_how_near(timer.deadline - self.now, *timer.timeout)
-        timer.deadline, timer.timeout = inf, None
+        if origin := self._origins.pop(timer, None):
+            self._note_how_near(timer.deadline - self.now, *origin)
+        timer.deadline = inf
         if self.tied and timer in self.tied:
             self.tied.pop(timer).ready = False
             self._overtakers.pop(timer, None)

@@ -47,8 +47,7 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
         control.boundary.unconfined: True,
         control.unreal: True,
         "it may change real paths (--allow)": harness.settings.allow,
-        "it uses a real database or mapped file": control.databases_read
-        or control.boundary.has_copies,
+        "it uses a real database": control.databases_read,
         "it uses a pool of threads that is older than the run": OLDER_POOL in control.assumes,
         f"a run takes {duration(float(f'{seconds:.1g}'))}": seconds > _LONGEST_RUN,
     }

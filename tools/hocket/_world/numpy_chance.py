@@ -21,10 +21,13 @@ _LEAST_ENTROPY = 2**96  # The system gives 128 bits, and people choose less.
 class NumPy(Part):
     def install(self, patches: Patches) -> None:
         self.unseeded: list[Any] = []
+        self.watched: list[Any] = []
 
     def start(self, run: RunState) -> None:
-        if self.unseeded:
+        if self.watched:
             _seed(self.unseeded, run)
+            run.hidden = "the program may draw NumPy's random numbers"
+            run.defer(partial(_notice_draws, self.watched, _states_of(self.watched), run.control))
 
 
 PART = NumPy()
@@ -36,9 +39,13 @@ def seed_for_each_run(objects: Iterable[Any], names: Collection[str]) -> bool:
         return False
     held = [it for it in objects if it is sys.modules["numpy"] or _is_a_generator(it)]
     generators = list(filter(_is_a_generator, held))
+    shared = []
     if len(generators) < len(held) and "random" in names:  # It is loaded only on first use.
-        generators.append(vars(import_module("numpy.random.mtrand"))["_rand"])
-    PART.unseeded = [it for it in {id(it): it for it in generators}.values() if _is_unseeded(it)]
+        shared.append(vars(import_module("numpy.random.mtrand"))["_rand"])
+    generators = list(dict.fromkeys(generators + shared))
+    PART.unseeded = list(filter(_is_unseeded, generators))
+    # Anyone may have seeded the shared one, as Hypothesis does.
+    PART.watched = list(dict.fromkeys(PART.unseeded + shared))
     return not all(map(_is_unseeded, generators))
 
 
@@ -62,10 +69,9 @@ def _seed(generators: list[Any], run: RunState) -> None:
             generator.set_state(state)
         else:
             source.state = state
-    run.hidden = "the program may draw NumPy's random numbers"
-    run.defer(partial(_notice_draws, generators, _states_of(generators), run.control))
 
 
+@uncontrolled()
 def _states_of(generators: list[Any]) -> bytes:
     return pickle.dumps([private.bit_generator_of(it).state for it in generators])
 

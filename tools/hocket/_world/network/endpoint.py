@@ -78,6 +78,11 @@ class Endpoint:
         if self.observed:
             self.run.tell(kind, self, *arguments)
 
+    def leave_loopback(self) -> None:
+        """A real socket that did so could meet a real server, or a real client."""
+        control = self.run.control
+        control.unreal = control.unreal or "it uses an address that is no free port on loopback"
+
     def touch(self) -> None:
         """This step may depend on, or change, anything about the socket."""
         if self.observed:

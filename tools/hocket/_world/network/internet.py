@@ -55,11 +55,6 @@ class Internet(Endpoint):
         if ":" in wanted.ip and wanted.ip != "::":
             self.options["IPV6_V6ONLY"] = 1
 
-    def leave_loopback(self) -> None:
-        """A real socket that did so could meet a real server, or a real client."""
-        control = self.run.control
-        control.unreal = control.unreal or "it uses an address that is no free port on loopback"
-
     def take_port(self, wanted: Address) -> None:
         self.local = wanted if wanted.port else Address(wanted.ip, self._free_port(wanted.ip))
         self.run.tell("write name", self.port_key(self.machine, self.local.port))

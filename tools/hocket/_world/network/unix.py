@@ -60,6 +60,7 @@ class Unix(Endpoint):
         key: object = name
         if name.startswith(b"\0"):
             self.run.tell("write name", name)
+            self.leave_loopback()
             if self.address:
                 raise failure(errno.EINVAL)
             if (other := self.machine.unix_names.get(name)) is not None and not other.closed:
@@ -94,11 +95,14 @@ class Unix(Endpoint):
             try:
                 status = os.stat(name)
             except OSError as error:
+                self.leave_loopback()
                 raise failure(error.errno or errno.EINVAL) from None
             key = _identity(status) if stat.S_ISSOCK(status.st_mode) else None
         other: Unix | None = self.machine.unix_names.get(key)
         if other is not None:
             other.tell("look at socket")
+        else:
+            self.leave_loopback()
         if other is None or other.closed or (abstract and other.kind != self.kind):
             raise failure(errno.ECONNREFUSED)
         if other.kind != self.kind:
