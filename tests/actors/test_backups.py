@@ -1,8 +1,10 @@
 """Files of a folder are put back from older copies, by hand or by `hocket store restore`."""
 
+import contextlib
 import json
 import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 import trio
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 from hocket_actors import open_runtime
 from hocket_actors.store_command import app
 from hocket_actors.stores import wal
+from hocket_actors.stores.sqlite import SqliteEdges
 
 
 async def shout(turn):
@@ -111,6 +114,66 @@ def test_so_does_one_that_was_copied_earlier_in_the_run_that_crashed(tmp_path, s
     assert work(crashed) == notes(0, 5)
 
 
+def copy_by(steps, source, to):
+    for number, step in enumerate(steps):
+        copy = to.with_name(f"step-{number}")
+        with contextlib.closing(sqlite3.connect(source)) as database:
+            if step == "backup":
+                with contextlib.closing(sqlite3.connect(copy)) as written:
+                    database.backup(written)
+            elif step == "VACUUM INTO":
+                database.execute("VACUUM INTO ?", [str(copy)])
+            else:
+                database.executescript(step)
+                continue
+        source = copy
+    source.rename(to)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["VACUUM INTO"],
+        ["VACUUM INTO", "PRAGMA journal_mode = WAL"],
+        ["VACUUM INTO", "backup"],
+        ["VACUUM INTO", "backup", "PRAGMA journal_mode = WAL"],
+        ["backup", "VACUUM"],
+        ["backup", "VACUUM INTO"],
+    ],
+    ids=", ".join,
+)
+def test_so_does_a_copy_that_has_its_rows_on_other_pages(tmp_path, steps):
+    folder, crashed, backup = tmp_path / "agents", tmp_path / "crashed", tmp_path / "backup"
+
+    async def copy_and_go_on(root):
+        copy_by(steps, folder / "mail.sqlite", backup)
+        for note in notes(41, 44):
+            await root.send("a", note)
+
+    work(folder, notes(0, 40))
+    with contextlib.closing(sqlite3.connect(folder / "mail.sqlite")) as database, database:
+        gaps = [(note[:20],) for note in notes(0, 20)]
+        database.executemany("DELETE FROM mail WHERE instr(body, '\"' || ?)", gaps)
+    work(folder, notes(40, 41), then=copy_and_go_on, crash_copy=crashed)
+    log = (crashed / "mail.sqlite-wal").read_bytes()
+    shutil.copy(backup, crashed / "mail.sqlite")
+    store("check", crashed)
+    assert work(crashed) == notes(20, 41)
+    assert [path.read_bytes() for path in crashed.glob("*.foreign")] == [log]
+
+
+def test_a_copy_that_the_log_does_continue_loses_nothing(tmp_path):
+    folder, crashed, backup = tmp_path / "agents", tmp_path / "crashed", tmp_path / "backup"
+
+    async def copy_and_go_on(root):
+        copy_by(["backup"], folder / "mail.sqlite", backup)
+        await root.send("a", "later")
+
+    work(folder, notes(0, 9), then=copy_and_go_on, crash_copy=crashed)
+    shutil.copy(backup, crashed / "mail.sqlite")
+    assert work(crashed) == [*notes(0, 9), "later"]
+
+
 def test_a_log_is_replayed_over_its_own_database_at_every_step_of_a_checkpoint(
     tmp_path, short_logs
 ):
@@ -144,6 +207,21 @@ def test_a_log_with_no_token_is_replayed(tmp_path):
     shutil.copytree(folder, crashed)
     database.close()
     assert work(crashed) == ["in the log"]
+
+
+@pytest.mark.parametrize("grows", [False, True], ids=["no first page", "first page"])
+def test_the_sample_folder_keeps_what_release_0_1_left_in_its_log(tmp_path, grows):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/runtime-v1", tmp_path / "old")
+    count, rows = 300 if grows else 1, "SELECT * FROM edges ORDER BY child"
+    with contextlib.closing(sqlite3.connect(folder / "graph.sqlite")) as database:
+        with database:
+            edges = [("t0-0", f"t9-{number}", "closed") for number in range(count)]
+            database.executemany("INSERT INTO edges VALUES (?, ?, ?)", edges)
+        expected = database.execute(rows).fetchall()
+        crashed = shutil.copytree(folder, tmp_path / "crashed")
+    assert (crashed / "graph.sqlite-wal").stat().st_size
+    with contextlib.closing(SqliteEdges(crashed / "graph.sqlite")) as graph:
+        assert graph.connection.execute(rows).fetchall() == expected
 
 
 def test_a_backup_of_a_crashed_folder_has_what_its_log_held(tmp_path):
