@@ -13,6 +13,7 @@ from hocket_actors.errors import AgentError
 EXIT_CODES = {"passed": 0, "repaired": 0, "copied": 0, "failed": 1, "refused": 2, "incomplete": 3}
 
 Folder = Annotated[Path, typer.Argument(help="The folder that was given to open_runtime.")]
+Readable = Annotated[Path, typer.Argument(help="A runtime's folder, or a Codex home.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 
 app = typer.Typer(
@@ -24,46 +25,45 @@ app = typer.Typer(
 
 
 @app.command()
-def show(folder: Folder, as_json: AsJson = False) -> None:
+def show(folder: Readable, as_json: AsJson = False) -> None:
     """Print the tree of agents. Writes nothing."""
     import attrs
 
-    from hocket_actors.inspection import listing
-    from hocket_actors.inspection.survey import take_survey
+    from hocket_actors.inspection import listing, reading
 
     with _refusing(as_json):
-        survey = take_survey(folder)
-    rows = list(listing.rows(survey))
+        found = reading.read(folder)
+    rows = list(found.rows())
     for line in (json.dumps(attrs.asdict(row)) for row in rows) if as_json else listing.table(rows):
         _say(line)
-    for reason in survey.unavailable.values():
+    for reason in filter(None, (*found.unavailable, found.left_out)):
         _say(f"warning: {reason}", err=True)
-    if survey.changed:
+    if found.changed:
         _say("warning: the folder changed while it was read", err=True)
 
 
 @app.command()
-def check(folder: Folder, as_json: AsJson = False) -> None:
+def check(folder: Readable, as_json: AsJson = False) -> None:
     """Check the stores against each other. Writes nothing."""
     import attrs
 
-    from hocket_actors.inspection import checks
-    from hocket_actors.inspection.survey import take_survey
+    from hocket_actors.inspection import reading
 
     with _refusing(as_json):
-        survey = take_survey(folder)
-    if survey.changed:
+        found = reading.read(folder)
+    if found.changed:
         message = "the folder changed while it was read; check it when its runtime is idle"
         _conclude("incomplete", message, as_json, findings=[])
-    findings = checks.check(survey)
+    findings = found.check()
     if not as_json:
         for one in findings:
             subject = f"{one.kind} {one.thread}" if one.thread else one.kind
             _say(f"{'problem' if one.problem else 'note'}: {subject}: {one.message}")
     problems = sum(finding.problem for finding in findings)
+    counts = f"rollouts: {found.rollouts:,}, problems: {problems:,}"
     _conclude(
-        "failed" if problems else "passed",
-        f"rollouts: {len(survey.rollouts) + len(survey.unreadable):,}, problems: {problems:,}",
+        "failed" if problems else "incomplete" if found.left_out else "passed",
+        f"{counts}; {found.left_out}" if found.left_out else counts,
         as_json,
         findings=[attrs.asdict(finding) for finding in findings],
     )

@@ -301,3 +301,16 @@ async def test_opening_gives_up_on_a_stuck_disk(folder, monkeypatch):
         async with open_runtime(folder, shout, Config(patience=0.2)):
             pass
     assert await reopen(folder) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows syncs no folder")
+@pytest.mark.parametrize("made_before_a_crash", [False, True])
+async def test_each_new_folder_is_synced_into_its_parent(
+    tmp_path, monkeypatch, made_before_a_crash
+):
+    folder, synced, fsync = tmp_path / "a" / "b" / "agents", set(), os.fsync
+    if made_before_a_crash:
+        folder.mkdir(parents=True)
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.add(os.fstat(fd).st_ino) or fsync(fd))
+    async with open_runtime(folder, shout):
+        assert {path.stat().st_ino for path in (folder, *folder.parents[:3])} <= synced

@@ -2,6 +2,8 @@
 
 import codecs
 import contextlib
+import os
+import shutil
 import sqlite3
 
 import pytest
@@ -110,3 +112,65 @@ async def test_a_rollout_past_the_limit_is_refused(tmp_path, rollout, monkeypatc
         monkeypatch.setattr(disk, "MAX_ROLLOUT_BYTES", 100)
         with pytest.raises(StoreError, match="past the limit"):
             await root.load("a")
+
+
+def fill(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).mkdir() if name.endswith("/") else (folder / name).write_text("mine")
+
+
+@pytest.mark.parametrize("name", ["notes.txt", ".git/", "rollouts/run-1.npz", "mail.sqlite"])
+async def test_a_folder_that_holds_other_things_is_refused_and_left_alone(tmp_path, name):
+    fill(tmp_path, [name])
+    before = sorted(tmp_path.rglob("*")), tmp_path.stat().st_mtime_ns
+    with pytest.raises(StoreError, match=f"neither empty nor .* '{name.split('/')[0]}'"):
+        async with open_runtime(tmp_path, shout):
+            pass
+    assert (sorted(tmp_path.rglob("*")), tmp_path.stat().st_mtime_ns) == before
+
+
+async def test_another_programs_database_is_not_taken_over(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "mail.sqlite")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE mail (subject)")
+    with pytest.raises(StoreError, match=r"it has 'mail\.sqlite'"):
+        async with open_runtime(tmp_path, shout):
+            pass
+    assert os.listdir(tmp_path) == ["mail.sqlite"]
+
+
+async def test_litter_is_no_obstacle_nor_are_files_that_come_later(tmp_path):
+    fill(tmp_path, ["lost+found/", ".DS_Store", "._x", ".gitkeep"])
+    async with open_runtime(tmp_path, shout) as root:
+        await root.wait(await root.spawn("a", "hello"))
+    fill(tmp_path, ["notes.txt", "rollouts/notes.txt"])
+    async with open_runtime(tmp_path, shout) as root:
+        assert (await root.status("a")).text == "HELLO"
+
+
+@pytest.mark.parametrize("keeps_lock", [True, False])
+async def test_a_folder_opens_wherever_a_crash_stopped_its_making(
+    tmp_path, monkeypatch, keeps_lock
+):
+    folder, copies, connect, fsync = tmp_path / "agents", [], sqlite3.connect, os.fsync
+
+    def crash(_):
+        copies.append(shutil.copytree(folder, tmp_path / str(len(copies))))
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(crash)
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", traced)
+        patch.setattr(os, "fsync", lambda fd: crash(fsync(fd)))
+        async with disk.open_disk_storage(folder):
+            pass
+    assert any((copy / "hocket.draft").exists() for copy in copies)
+    for copy in copies:
+        if not keeps_lock:
+            (copy / "hocket.lock").unlink(missing_ok=True)
+        async with open_runtime(copy, shout) as root:
+            await root.wait(await root.spawn("a", "hello"))
+            assert (await root.status("a")).text == "HELLO"

@@ -16,8 +16,8 @@ import attrs
 
 from hocket_actors.errors import CorruptRollout, InvalidRequest, NewerFormat, StoreError
 from hocket_actors.identity import ThreadId
-from hocket_actors.inspection.survey import read_copy, require_runtime_folder
-from hocket_actors.stores.disk import DiskStorage, sync_folder, write_whole
+from hocket_actors.inspection.survey import read_copy, refuse_codex_home, require_runtime_folder
+from hocket_actors.stores.disk import DiskStorage, make_folder, sync_folder, write_whole
 from hocket_actors.stores.rollout import History, decode
 from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteMail
 
@@ -32,10 +32,11 @@ class Restored:
 def back_up(folder: Path, backup: Path) -> int:
     """All or nothing. Returns the number of rollouts."""
     require_runtime_folder(folder)
+    refuse_codex_home(backup)
     _require_apart(folder, backup)
     if backup.exists() and not (backup.is_dir() and not any(backup.iterdir())):
         raise InvalidRequest(f"{backup} exists already; a backup never overwrites anything")
-    backup.absolute().parent.mkdir(parents=True, exist_ok=True)
+    make_folder(backup.absolute().parent)
     with (
         _locked(folder) as source,
         tempfile.TemporaryDirectory(".draft", dir=backup.absolute().parent) as scratch,
@@ -56,21 +57,20 @@ def back_up(folder: Path, backup: Path) -> int:
 
 def restore(folder: Path, backup: Path) -> Restored:
     """Each file is put back whole or not at all, so one that is cut short can be run again."""
+    refuse_codex_home(folder)
     require_runtime_folder(backup)
     _require_apart(folder, backup)
     source = DiskStorage(backup)
     for database in source.edges, source.mail:
         if damage := _damage(database):
             raise StoreError(f"the backup is damaged: {damage}")
-    if folder.exists() and any(folder.iterdir()) and not _has_runtime_files(DiskStorage(folder)):
-        raise InvalidRequest(f"{folder} is neither empty nor a runtime's folder")
-    folder.mkdir(parents=True, exist_ok=True)
+    DiskStorage(folder).claim()
     with _locked(folder) as target:
         lost = [thread for thread in source.rollouts.threads() if _needs(target, source, thread)]
         broken = [database for database in (target.edges, target.mail) if _damage(database)]
         marked = _has_marker(target)
         aside = next(path for path in _names_for_set_aside(folder) if not path.exists())
-        target.rollouts.folder.mkdir(exist_ok=True)
+        make_folder(target.rollouts.folder)
         for thread in lost:
             _set_aside(target.rollouts.path(thread), aside)
             write_whole(target.rollouts.path(thread), source.rollouts.read(thread))
@@ -145,7 +145,7 @@ def _replace_database(storage: DiskStorage, broken: Database, saved: Path, aside
 
 def _set_aside(file: Path, aside: Path) -> None:
     if file.exists():
-        aside.mkdir(exist_ok=True)
+        make_folder(aside)
         shutil.move(file, aside)
         sync_folder(aside)
         sync_folder(file.parent)
@@ -162,10 +162,6 @@ def _has_marker(storage: DiskStorage) -> bool:
         raise
     except StoreError:
         return False
-
-
-def _has_runtime_files(storage: DiskStorage) -> bool:
-    return storage.marker.exists() or storage.rollouts.folder.is_dir() or storage.lock_file.exists()
 
 
 def _require_apart(folder: Path, backup: Path) -> None:

@@ -8,6 +8,7 @@ from hocket_actors.identity import ThreadId
 from hocket_actors.inspection.survey import Survey
 
 MAX_INDENT = 20
+MAX_NAME = 64
 MAX_TEXT = 50
 
 
@@ -20,7 +21,7 @@ class Row:
     parent: ThreadId | None
     depth: int
     rollout: str
-    """`exists`, `unreadable` or `missing`."""
+    """`exists`, `unreadable` or `missing`. In a Codex home, also `archived` or `compressed`."""
     edge: str | None
     resumes: bool
     version: str | None
@@ -29,6 +30,8 @@ class Row:
     status: str | None
     text: str | None
     unread: int | None
+    nickname: str | None = None
+    """Codex gives one to each child, and no path to those of V1."""
 
 
 def rows(survey: Survey) -> Iterator[Row]:
@@ -62,18 +65,18 @@ def table(found: Sequence[Row]) -> list[str]:
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    path = row.path or "?"
-    name = path.rpartition("/")[2] if row.depth else _shorten(path)
+    path = row.path or row.nickname or "?"
+    name = shorten(path.rpartition("/")[2], MAX_NAME) if row.depth else shorten(path)
     status = row.status or "?"
     return (
         "  " * min(row.depth, MAX_INDENT) + name,
-        row.thread,
+        shorten(row.thread),
         row.rollout,
         row.edge or ("-" if row.resumes else "none"),
         "?" if row.unread is None else str(row.unread),
-        status if row.text is None else f"{status} {_shorten(row.text)!r}",
+        status if row.text is None else f"{status} {shorten(row.text)!r}",
     )
 
 
-def _shorten(text: str) -> str:
-    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."
+def shorten(text: str, width: int = MAX_TEXT) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."

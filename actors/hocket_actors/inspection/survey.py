@@ -4,8 +4,8 @@ import contextlib
 import shutil
 import sqlite3
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,11 +13,13 @@ import attrs
 
 from hocket_actors.errors import NewerFormat, StoreError
 from hocket_actors.identity import ROOT_THREAD, ThreadId
+from hocket_actors.inspection.codex.layout import is_codex_home
+from hocket_actors.inspection.walk import Node, walk
 from hocket_actors.mail import Mail
 from hocket_actors.stores.disk import DiskStorage
 from hocket_actors.stores.rollout import Summary, decode
 from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteIndex, SqliteMail
-from hocket_actors.stores.storage import Edge, EdgeStatus
+from hocket_actors.stores.storage import Edge
 
 D = TypeVar("D", bound=Database)
 T = TypeVar("T")
@@ -32,15 +34,6 @@ class Digest:
     torn: bool
     in_sequence: bool
     mail_ids: Counter[str]
-
-
-@attrs.frozen
-class Node:
-    thread: ThreadId
-    depth: int
-    """Below the top of its own part of the graph."""
-    resumes: bool
-    """Whether Open edges lead to it from the root."""
 
 
 @attrs.define
@@ -61,28 +54,23 @@ class Survey:
 
     def nodes(self) -> Iterator[Node]:
         """Each thread that any store names, depth-first: the root's tree, and then the rest."""
-        children: dict[ThreadId, list[Edge]] = defaultdict(list)
-        for edge in self.edges.values():
-            children[edge.parent].append(edge)
-        threads = {ROOT_THREAD, *self.rollouts, *self.unreadable, *self.edges, *children}
-        threads.update(self.unread)
-        seen = set()
-        for top in sorted(threads, key=lambda t: (t != ROOT_THREAD, t in self.edges, t)):
-            stack = [Node(top, 0, top == ROOT_THREAD)]
-            while stack:
-                node = stack.pop()
-                if node.thread not in seen:
-                    seen.add(node.thread)
-                    yield node
-                    stack += (
-                        Node(e.child, node.depth + 1, node.resumes and e.status is EdgeStatus.OPEN)
-                        for e in reversed(children[node.thread])
-                    )
+        return walk({*self.rollouts, *self.unreadable, *self.unread}, self.edges, {ROOT_THREAD})
+
+
+def holds_only_codex(folder: Path) -> bool:
+    """A runtime's folder stays one, whatever else is in it."""
+    return not DiskStorage(folder).marker.exists() and is_codex_home(folder)
+
+
+def refuse_codex_home(folder: Path) -> None:
+    if holds_only_codex(folder):
+        raise StoreError(f"{folder} is a Codex home, which only `show` and `check` can read")
 
 
 def require_runtime_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise StoreError(f"there is no folder {folder}")
+    refuse_codex_home(folder)
     if DiskStorage(folder).stored_epoch() == 0:
         raise StoreError(f"{folder} is not a runtime's folder: it has no hocket.json")
 
@@ -118,13 +106,20 @@ def _digest(storage: DiskStorage, thread: ThreadId) -> Digest:
 
 
 @contextlib.contextmanager
-def read_copy(database: D) -> Iterator[D]:
-    """A verified copy: even a read-only SQLite connection writes files beside its database."""
+def private_copy(database: Path) -> Iterator[Path]:
+    """With its log. Even a read-only SQLite connection writes files beside its database."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy = type(database)(Path(scratch, database.path.name))
-        for file in database.files[:2]:
+        for name in database.name, f"{database.name}-wal", f"{database.name}-journal":
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                shutil.copyfile(file, Path(scratch, file.name))
+                shutil.copyfile(database.with_name(name), Path(scratch, name))
+        yield Path(scratch, database.name)
+
+
+@contextlib.contextmanager
+def read_copy(database: D) -> Iterator[D]:
+    """A verified private copy."""
+    with private_copy(database.path) as path:
+        copy = type(database)(path)
         try:
             copy.verify()
             yield copy
@@ -148,8 +143,12 @@ def _read(survey: Survey, database: D, rows: Callable[[D], T]) -> T | None:
 
 
 def _fingerprint(folder: Path) -> dict[Path, tuple[int, int]]:
+    return stamps((*folder.glob("*.sqlite"), *folder.glob("*-wal"), *folder.glob("rollouts/*")))
+
+
+def stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     found = {}
-    for path in (*folder.glob("*.sqlite"), *folder.glob("*-wal"), *folder.glob("rollouts/*")):
+    for path in paths:
         with contextlib.suppress(FileNotFoundError):
             stat = path.stat()
             found[path] = stat.st_size, stat.st_mtime_ns

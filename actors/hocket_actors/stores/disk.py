@@ -7,6 +7,7 @@ index.sqlite  graph.sqlite  mail.sqlite
 """
 
 import contextlib
+import fnmatch
 import json
 import logging
 import os
@@ -26,6 +27,7 @@ from hocket_actors.errors import (
     StoreError,
 )
 from hocket_actors.identity import ThreadId, epoch_of, is_thread_id, parse_thread_id
+from hocket_actors.inspection.codex.layout import is_codex_home
 from hocket_actors.stores.blocking import BlockingCalls
 from hocket_actors.stores.rollout import UNREADABLE, converter
 from hocket_actors.stores.sqlite import Database, SqliteEdges, SqliteIndex, SqliteMail
@@ -36,6 +38,14 @@ Args = TypeVarTuple("Args")
 
 FORMAT = 1
 MAX_ROLLOUT_BYTES = 1 << 30
+
+# What file systems, desktops and version control leave in a folder that nobody has used.
+_LITTER = (
+    *("lost+found", ".snapshot", ".snapshots", ".zfs", ".nfs*", ".Trash*", ".directory"),
+    *(".DS_Store", "._*", ".fseventsd", ".Spotlight-V100", ".TemporaryItems", ".localized"),
+    *("Thumbs.db", "desktop.ini", "System Volume Information", "$RECYCLE.BIN"),
+    *(".gitkeep", ".keep", ".gitignore", ".gitattributes"),
+)
 
 logger = logging.getLogger("hocket_actors")
 
@@ -144,9 +154,36 @@ class DiskStorage:
         except filelock.Timeout:
             raise FolderInUse(f"another runtime has {self.folder} open") from None
 
+    def claim(self) -> None:
+        """Make the folder if it is not a runtime's yet, unless it holds other things."""
+        if self.marker.exists() or self.rollouts.threads():
+            return
+        if is_codex_home(self.folder):
+            raise StoreError(f"{self.folder} is a Codex home: give the runtime a folder of its own")
+        if others := self._other_things():
+            names = ", ".join(map(repr, others[:3])) + (" and more" if others[3:] else "")
+            raise StoreError(
+                f"{self.folder} is neither empty nor a runtime's folder: it has {names}"
+            )
+        make_folder(self.folder)
+
+    def _other_things(self) -> list[str]:
+        """All but litter, and what a first opening or a restore leaves if it is cut short."""
+        ours = [*_LITTER, self.lock_file.name, "hocket.draft", "damaged-[0-9]*"]
+        # The lock is made first. Without it, a name alone does not make a file ours.
+        begun = self.lock_file.exists()
+        if begun or not any(self.rollouts.folder.glob("*")):
+            ours.append(self.rollouts.folder.name)
+        for database in self.databases:
+            if begun or database.is_missing or not database.has_other_tables:
+                name, stem = database.path.name, database.path.stem
+                ours += name, f"{name}-*", f"{stem}.draft*"
+        names = sorted(path.name for path in self.folder.glob("*"))
+        return [name for name in names if not any(fnmatch.fnmatch(name, one) for one in ours)]
+
     def _open(self) -> None:
         """Take the lock and begin a new epoch."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.claim()
         self.lock()
         stored = self.stored_epoch()
         for database in self.databases:
@@ -231,6 +268,17 @@ def write_whole(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
     draft.replace(path)
     sync_folder(path.parent)
+
+
+def make_folder(path: Path) -> None:
+    """Syncs every folder above it: an earlier call may have made some of them, and crashed."""
+    path.mkdir(parents=True, exist_ok=True)
+    device = path.stat().st_dev
+    for parent in path.resolve().parents:
+        if parent.stat().st_dev != device:
+            break
+        with contextlib.suppress(PermissionError):  # It may be entered, but not opened.
+            sync_folder(parent)
 
 
 def sync_folder(path: Path) -> None:

@@ -41,6 +41,17 @@ class Database:
     def is_missing(self) -> bool:
         return not self.path.exists() or self.path.stat().st_size == 0
 
+    @property
+    def has_other_tables(self) -> bool:
+        """Whether the file is another program's. Asking creates nothing beside it."""
+        uri = f"{self.path.absolute().as_uri()}?immutable=1"
+        try:
+            with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+                rows = connection.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
+                return any(sql not in self.schema for (sql,) in rows)
+        except sqlite3.Error:
+            return True
+
     def connect(self, *, create: bool) -> sqlite3.Connection:
         if self.is_missing and not create:
             raise StoreError(f"{self.path.name} is missing: {_REMEDIES}")
