@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness bench mutants examples pictures site serve lowest newest-trio installs
+.PHONY: run test soundness conformance bench mutants examples pictures site serve lowest newest-trio installs
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -21,6 +21,10 @@ test: .venv/installed-dev
 # Longer seeded checks, of the verdicts above all.
 soundness: .venv/installed-dev playground/node_modules/installed
 	$(BIN)/pytest -n auto --dist worksteal -ra -m soundness
+
+# Installs Codex, and holds our designs of it to the real thing. See docs/codex.md.
+conformance: .venv/installed-dev
+	$(BIN)/python -m conformance $(ARGS)
 
 # The tests again, each in an environment of its own. pip cannot pick lowest versions, and uv can.
 lowest newest-trio: .venv/installed-uv

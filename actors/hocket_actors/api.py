@@ -1,6 +1,7 @@
 """The public names, which are imported from `hocket_actors`."""
 
-from hocket_actors.config import Config, Policy, Role, Settings
+from hocket_actors.codex import DESIGNS
+from hocket_actors.config import Config, Policy, Residents, Role, Settings
 from hocket_actors.design import DESIGN, Design
 from hocket_actors.errors import (
     AgentError,
@@ -37,6 +38,7 @@ from hocket_actors.turn import Behaviour, Step, Turn
 
 __all__ = [
     "DESIGN",
+    "DESIGNS",
     "Agent",
     "AgentError",
     "AgentPath",
@@ -63,6 +65,7 @@ __all__ = [
     "OutcomeUnknown",
     "Policy",
     "RegisteredLimit",
+    "Residents",
     "Resumed",
     "Role",
     "RunningLimit",

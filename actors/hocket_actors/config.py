@@ -52,8 +52,17 @@ class Settings:
         return Setup(self.roles.get(role, Role()), self.policy)
 
 
-VictimOrder = Callable[[list[Agent]], Iterable[Agent]]
-"""Given the residents, least recently used first, the order in which to try evicting them."""
+class Residents(list[Agent]):
+    """The agents that hold a slot and are not on their way out, least recently used first."""
+
+    def __init__(self, agents: Iterable[Agent], heir: Agent) -> None:
+        super().__init__(agents)
+        self.heir = heir
+        """Who wants the slot."""
+
+
+VictimOrder = Callable[[Residents], Iterable[Agent]]
+"""The order in which to try evicting the residents."""
 
 
 def least_recently_used(residents: list[Agent]) -> Iterable[Agent]:

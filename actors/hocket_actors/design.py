@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 import attrs
 
-from hocket_actors.config import Setup
+from hocket_actors.config import Config, Setup, VictimOrder
 from hocket_actors.events import Cause
 from hocket_actors.identity import Agent, AgentPath, ThreadId
 from hocket_actors.mail import Mail, MailKind
@@ -51,6 +51,11 @@ class Perform(Protocol):
 @attrs.frozen(kw_only=True, repr=False)
 class Design:
     """The actors' classes and the protocols' steps. Replace some with `attrs.evolve`."""
+
+    release: str | None = None
+    """The release of Codex that it behaves as, if any."""
+    victim_order: VictimOrder | None = None
+    """Overrules that of the `Config`."""
 
     registry: type[Registry] = Registry
     residency: type[Residency] = Residency
@@ -108,6 +113,9 @@ class Design:
     )
     walk_v1: Callable[[Tree, Agent, list[Skip]], Awaitable[list[Agent]]] = resuming.walk_v1
     restore_v2: Callable[[Tree, Agent, list[Skip]], Awaitable[list[Agent]]] = resuming.restore_v2
+
+    def configured(self, config: Config) -> Config:
+        return attrs.evolve(config, victim_order=self.victim_order) if self.victim_order else config
 
 
 DESIGN = Design()

@@ -103,7 +103,7 @@ class Handle:
                 await self._take_results(TakeResults(ids))
         return {target: final[name] for target, name in names.items() if name in final}
 
-    async def wait_for_mail(self, *, timeout: float = 30.0) -> bool:
+    async def wait_for_mail(self, timeout: float = 30.0) -> bool:
         """V2's wait: whether this agent has unread mail within the time. It reads none."""
         with trio.move_on_after(self._begin_wait(timeout)):
             await self._open().mailbox.watch(AwaitMail(self.agent))

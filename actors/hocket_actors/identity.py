@@ -18,7 +18,7 @@ ROOT_PATH = AgentPath("/root")
 
 # No name has a hyphen, so no reference is both an id and a path.
 _THREAD_ID = re.compile(r"t[0-9]{1,18}-[0-9]{1,18}")
-_NAME = re.compile(r"[a-z0-9_]{1,64}")
+_NAME = re.compile(r"[a-z0-9_]+")
 
 
 class Version(enum.StrEnum):
@@ -91,5 +91,5 @@ def _check_name(name: str) -> None:
         raise InvalidRequest(f"an agent's name is a string, not a {type(name).__name__}")
     if name == "root" or not _NAME.fullmatch(name):
         raise InvalidRequest(
-            f"{name[:80]!r} is not an agent name: use 1 to 64 of a-z, 0-9 and _, and not 'root'"
+            f"{name[:80]!r} is not an agent name: use a-z, 0-9 and _, and not 'root'"
         )

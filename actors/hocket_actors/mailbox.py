@@ -160,12 +160,7 @@ class Mailbox(Actor):
         return self.unread_of(thread)
 
     def on_discard(self, message: Discard) -> None:
-        for mail in message.mail:
-            unread = self.unread.get(mail.recipient, {})
-            if unread.pop(mail.id, None):
-                self.publish(events.MailRemoved(mail))
-                if not unread:
-                    del self.unread[mail.recipient]
+        self.forget(message.mail)
         self.writer.tell(Erase(message.mail))
 
     def on_await_mail(self, message: AwaitMail) -> Later | None:
@@ -188,6 +183,14 @@ class Mailbox(Actor):
     def keep(self, mail: Mail) -> None:
         self.unread.setdefault(mail.recipient, {})[mail.id] = mail
         self.publish(events.MailStored(mail))
+
+    def forget(self, gone: Iterable[Mail]) -> None:
+        for mail in gone:
+            unread = self.unread.get(mail.recipient, {})
+            if unread.pop(mail.id, None):
+                self.publish(events.MailRemoved(mail))
+                if not unread:
+                    del self.unread[mail.recipient]
 
 
 class MailWriter(Actor):

@@ -34,7 +34,7 @@ class Entry:
     committed: bool = False
     loaded: bool = False
     last_status: Status = PENDING_INIT
-    """As of when the agent was last unloaded."""
+    """As of when the agent was resumed or last unloaded."""
     unchecked: bool = False
     """Of a spawn's reservation: an Open agent that is not registered may have this path."""
 
@@ -73,6 +73,7 @@ class ReserveStored(Message["Registry", Entry]):
     agent: Agent
     under: Agent | None = attrs.field(repr=False)
     """The ancestor that it comes back with, which must not have been closed meanwhile."""
+    status: Status = attrs.field(default=PENDING_INIT, repr=False)
 
 
 @attrs.frozen
@@ -203,9 +204,15 @@ class Registry(Actor):
                 if not earlier.committed:
                     raise OutcomeUnknown(f"{message.path} is still being spawned")
                 return earlier
+        agent = self.new_child(message)
+        self.check_count(agent)
+        return self.add(Entry(agent, unchecked=self.incomplete or self.resumes > 0))
+
+    def new_child(self, message: ReserveChild) -> Agent:
+        parent = message.parent
         self.settings.setup(message.role)
         self.threads_created += 1
-        agent = Agent(
+        return Agent(
             ThreadId(f"t{self.epoch}-{self.threads_created}"),
             message.path,
             parent.thread,
@@ -214,8 +221,6 @@ class Registry(Actor):
             parent.version,
             message.request_id,
         )
-        self.check_count(agent)
-        return self.add(Entry(agent, unchecked=self.incomplete or self.resumes > 0))
 
     def on_reserve_stored(self, message: ReserveStored) -> Entry:
         agent = message.agent
@@ -230,7 +235,7 @@ class Registry(Actor):
             raise DepthLimit(f"{agent} is too deep: max_depth is {self.config.max_depth}")
         self.check_count(agent)
         self.check_not_closing(agent)
-        return self.add(Entry(agent))
+        return self.add(Entry(agent, last_status=message.status))
 
     def on_restore(self, message: Restore) -> None:
         self.require_parent(message.under)

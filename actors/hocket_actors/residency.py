@@ -13,7 +13,7 @@ import attrs
 
 from hocket_actors import events
 from hocket_actors.actor import Actor, Address, Later, Message
-from hocket_actors.config import Config
+from hocket_actors.config import Config, Residents
 from hocket_actors.errors import NoSlot
 from hocket_actors.identity import Agent, ThreadId
 from hocket_actors.session import Session
@@ -163,6 +163,9 @@ class Residency(Actor):
             self.pin(resident)
             return Pin(resident.agent, resident.session)
         self.gates[agent.thread] = "load"
+        return self.issue_ticket(agent)
+
+    def issue_ticket(self, agent: Agent) -> Ticket:
         self.tickets_issued += 1
         self.publish(events.LoadBegan(agent, self.tickets_issued))
         return Ticket(agent, self.tickets_issued)
@@ -181,9 +184,12 @@ class Residency(Actor):
             return None
         if victim := self.pick_victim(message.spared):
             return self.claim_victim(victim, ticket)
-        refusal = NoSlot(ticket.agent.path, self.obstacles(message.spared))
+        raise self.refuse(ticket, message.spared)
+
+    def refuse(self, ticket: Ticket, spared: Mapping[ThreadId, str]) -> NoSlot:
+        refusal = NoSlot(ticket.agent.path, self.obstacles(spared))
         self.publish(events.SlotRefused(ticket.agent, str(refusal)))
-        raise refusal
+        return refusal
 
     def on_commit(self, message: Commit) -> None:
         agent = message.pin.agent
@@ -241,8 +247,7 @@ class Residency(Actor):
 
     def on_vacate(self, message: Vacate) -> None:
         agent = message.claim.agent
-        if self.residents.pop(agent.thread, None) or self.slotless.pop(agent.thread, None):
-            self.publish(events.ResidentRemoved(agent))
+        self.remove(agent)
         if heir := self.heirs.pop(agent.thread, None):
             self.grant_slot(heir)
         if not message.keep_gate:
@@ -267,8 +272,11 @@ class Residency(Actor):
         return len(self.residents) + len(self.pending) < self.config.capacity
 
     def pick_victim(self, spared: Mapping[ThreadId, str]) -> Resident | None:
-        residents = [resident.agent for resident in self.residents.values()]
-        for agent in self.config.victim_order(residents):
+        """For the `Reserve` that is being handled."""
+        request = self.current.message
+        assert isinstance(request, Reserve)
+        staying = (one.agent for thread, one in self.residents.items() if thread not in self.gates)
+        for agent in self.config.victim_order(Residents(staying, request.ticket.agent)):
             resident = self.residents[agent.thread]
             if agent.thread not in spared and self.protection(resident) is None:
                 return resident
@@ -305,6 +313,10 @@ class Residency(Actor):
 
     def find(self, agent: Agent) -> Resident | None:
         return self.residents.get(agent.thread) or self.slotless.get(agent.thread)
+
+    def remove(self, agent: Agent) -> None:
+        if self.residents.pop(agent.thread, None) or self.slotless.pop(agent.thread, None):
+            self.publish(events.ResidentRemoved(agent))
 
     def touch(self, agent: Agent) -> None:
         if agent.thread in self.residents:

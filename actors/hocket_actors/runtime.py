@@ -157,6 +157,7 @@ async def start_runtime(
     observer: Observer,
 ) -> Runtime:
     """Start the actors and resume the tree. They run until the nursery is cancelled."""
+    config = design.configured(config)
     unread = await storage.run(Operation.MAIL_LIST, None, storage.mail.unread)
     registry = design.registry(config, observer, storage.epoch)
     residency = design.residency(config, observer)

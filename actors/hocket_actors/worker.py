@@ -83,7 +83,7 @@ class Worker(Actor):
         try:
             # Inside `try`, so that the scope takes its `Cancelled` out of a group of errors first.
             with scope:
-                answer = await self.tree.behaviour(turn)
+                answer = await self.answer(turn)
                 if answer is not None:
                     check_text(answer)
                 return Status(State.COMPLETED, answer)
@@ -91,6 +91,9 @@ class Worker(Actor):
             logger.debug("turn %d of %s failed", turn.number, self.agent, exc_info=True)
             return _errored(error)
         return INTERRUPTED
+
+    def answer(self, turn: Turn) -> Awaitable[str | None]:
+        return self.tree.behaviour(turn)
 
     async def hand_over(
         self, first: Sequence[Record] = (), *, wanted: Callable[[Mail], bool] = lambda mail: True

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Mapping
+from operator import attrgetter
 
 import attrs
 
@@ -60,7 +61,7 @@ async def take_snapshot(root: Runtime, disk: MemoryDisk, damaged: Collection[Thr
         histories,
         unreadable,
         damaged,
-        sorted(task.name for task in tree.nursery.child_tasks),
+        [task.name for task in sorted(tree.nursery.child_tasks, key=attrgetter("name"))],
     )
 
 

@@ -85,6 +85,11 @@ def _next_timer() -> float | None:
     return max(seconds, 0.0) if seconds < own - 1e-3 else None
 
 
+def _matches(value: object, wanted: object) -> bool:
+    """An agent goes by its path and its ThreadId too."""
+    return value == wanted or (isinstance(value, Agent) and wanted in (value.path, value.thread))
+
+
 class CrashedWhileBooting(Exception):
     """A crash struck a `World.boot` that had been given faults."""
 
@@ -111,7 +116,11 @@ class World:
         """Whether the latest boot ended in a crash."""
         classes = tuple(invariants)
         self._routes = Routes(classes)  # It refuses what is no invariant.
-        self._invariants: list[Invariant] = [invariant(config) for invariant in classes]
+        self._invariants = {
+            position: invariant(self.design.configured(config))
+            for position, invariant in enumerate(classes)
+            if invariant.binds_codex or self.design.release is None
+        }
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._before_commit: list[Mail] | None = None
@@ -189,8 +198,8 @@ class World:
 
     def _open_disk(self) -> MemoryStorage:
         storage = self._storage = self.disk.open(self._inject, self._touch, self._leave)
-        for invariant in self._invariants:
-            invariant.config, invariant.disk = self.config, self.disk
+        for invariant in self._invariants.values():
+            invariant.config, invariant.disk = self.design.configured(self.config), self.disk
         self.publish(Booted(storage.epoch))
         return storage
 
@@ -275,7 +284,7 @@ class World:
         """Come to rest, ask every actor and store for its state, and compare."""
         await self.rest()
         snapshot = await take_snapshot(self._root, self.disk, self.damaged)
-        for invariant in self._invariants:
+        for invariant in self._invariants.values():
             invariant.at_rest(snapshot)
         return snapshot
 
@@ -286,7 +295,7 @@ class World:
         hocket.writes(_WORLD)
         self._live = False
 
-    def crash(self) -> None:
+    def crash(self, *, power_may_fail: bool = True) -> None:
         """Kill the runtime in this step. The explorer picks how much unsynced data survives."""
         hocket.writes(_WORLD)
         if self._live:
@@ -294,7 +303,8 @@ class World:
             self._live, self.crashed = False, True
             self._kill()
             # If only the process dies, its unsynced data is still there for a later crash to lose.
-            if self.disk.has_unsynced_data and hocket.choose((True, False), "the power fails"):
+            at_stake = power_may_fail and self.disk.has_unsynced_data
+            if at_stake and hocket.choose((True, False), "the power fails"):
                 self.disk.lose_power(
                     lambda size: hocket.choose((size, 0, size // 2), "unsynced bytes that survive"),
                     lambda kept: kept and hocket.choose((0, kept // 2), "of which read as zeros"),
@@ -363,7 +373,8 @@ class World:
             raise Refused(f"{kind.__name__} goes only to invariants, and cannot be counted.")
         hocket.writes(_WORLD)
         return sum(
-            all(getattr(event, k) == v for k, v in fields.items()) for event in self.events.of(kind)
+            all(_matches(getattr(event, name), wanted) for name, wanted in fields.items())
+            for event in self.events.of(kind)
         )
 
     def publish(self, event: Event) -> None:
@@ -378,7 +389,8 @@ class World:
         hocket.reads(_WORLD)
         if self._live or even_if_down:
             for position, method, _ in self._routes.of(type(event)):
-                invariant = self._invariants[position]
+                if (invariant := self._invariants.get(position)) is None:
+                    continue
                 try:
                     getattr(invariant, method)(event)
                 except Violation:

@@ -1,6 +1,7 @@
 """`hocket store` on a home of Codex."""
 
 import contextlib
+import importlib
 import json
 import shutil
 import sqlite3
@@ -255,7 +256,7 @@ def test_a_running_codex_is_read_but_gets_no_verdict_if_it_writes(home, root, mo
 
 
 def test_a_compressed_rollout_is_read(home, root):
-    zstd, child = pytest.importorskip(ZSTD), converse(root)
+    zstd, child = importlib.import_module(ZSTD), converse(root)
     packed = child.file.with_suffix(".jsonl.zst")
     packed.write_bytes(zstd.compress(child.file.read_bytes()))
     assert findings(home.save()) == []
@@ -263,14 +264,6 @@ def test_a_compressed_rollout_is_read(home, root):
     assert (findings(home.folder), rows(home.folder)[1]["text"]) == ([], "done")
     packed.write_bytes(packed.read_bytes()[:-9])
     assert findings(home.folder, 1) == [("unreadable-rollout", child.id)]
-
-
-def test_what_cannot_be_decompressed_is_not_passed(home, root, monkeypatch):
-    monkeypatch.setitem(sys.modules, ZSTD, None)
-    child = converse(root)
-    child.file.rename(f"{child.file}.zst")
-    assert findings(home.save(), 3) == []
-    assert "install backports.zstd" in store("show", home.folder)
 
 
 def test_text_stays_text(home, root):

@@ -21,7 +21,7 @@ class Row:
     parent: ThreadId | None
     depth: int
     rollout: str
-    """`exists`, `unreadable` or `missing`. In a Codex home, also `archived` or `compressed`."""
+    """`exists`, `unreadable` or `missing`. In a Codex home, also `archived`."""
     edge: str | None
     resumes: bool
     version: str | None

@@ -21,7 +21,7 @@ class Reading:
     rollouts: int
     unavailable: list[str]
     changed: bool
-    left_out: str | None
+    left_out: str | None = None
     """What was not read, though nothing is wrong with it."""
 
 
@@ -44,12 +44,10 @@ def _read_runtime(folder: Path) -> Reading:
 
 def _read_codex(folder: Path) -> Reading:
     home = read_home(folder)
-    packed = f"compressed threads: {len(home.compressed):,}; install backports.zstd to read them"
     return Reading(
         partial(codex_listing.rows, home),
         partial(codex_checks.check, home),
         len(home.files),
         list(home.unavailable.values()),
         home.changed,
-        packed if home.compressed else None,
     )

@@ -16,6 +16,7 @@ from hocket_actors.protocols.results import Received
 from hocket_actors.registry import (
     Confirm,
     CountResumes,
+    ListEntries,
     Lookup,
     MarkIncomplete,
     Release,
@@ -24,7 +25,7 @@ from hocket_actors.registry import (
 )
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket, Unpin
 from hocket_actors.session import Proceed
-from hocket_actors.status import NOT_FOUND, Status
+from hocket_actors.status import INTERRUPTED, NOT_FOUND, PENDING_INIT, Status
 from hocket_actors.stores.rollout import Summary
 from hocket_actors.stores.storage import EdgeStatus
 from hocket_actors.thread_manager import GetSession
@@ -52,6 +53,8 @@ class Resumed:
     skipped: tuple[Skip, ...] = ()
     waiting: tuple[Agent, ...] = ()
     """The cold ones with trigger mail, which runs when they are next loaded (M2)."""
+    interrupted: tuple[Agent, ...] = ()
+    """Those whose last turn was cut short, by a kill, a shutdown or an interrupt."""
 
 
 async def resume(tree: Tree, caller: Agent, thread: ThreadId) -> Resumed:
@@ -87,7 +90,7 @@ async def _bring_back(tree: Tree, thread: ThreadId) -> Resumed:
         tree.residency.tell(Unpin(pin))
     skipped = []
     if trouble is not None:
-        skipped.append(_skip(tree, thread, f"it is loaded, but its edge is unchanged: {trouble}"))
+        skipped.append(skip(tree, thread, f"it is loaded, but its edge is unchanged: {trouble}"))
     return await _resume_below(tree, pin.agent, skipped)
 
 
@@ -116,7 +119,7 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None, received: R
     """Register and load one stored agent. `parent` is from its edge, and overrules its rollout."""
     agent = (await tree.store.summary(thread)).agent
     if parent is not None:
-        agent = _below(parent, agent)
+        agent = child_of(parent, agent)
     ticket = await tree.residency.ask(Acquire(agent))
     if isinstance(ticket, Pin):
         return ticket
@@ -127,7 +130,7 @@ async def revive(tree: Tree, thread: ThreadId, parent: Agent | None, received: R
         if parent is not None:
             await _require_open(tree, agent)
         await tree.design.resend_result(tree, agent, history, received)
-        entry = await tree.registry.ask(ReserveStored(agent, parent))
+        entry = await tree.registry.ask(ReserveStored(agent, parent, history.status))
         ticket, reserved = attrs.evolve(ticket, agent=entry.agent), not entry.committed
         if parent is None:  # Until the path was reserved, a namesake could come and be left out.
             with contextlib.suppress(StoreError):
@@ -153,14 +156,14 @@ async def walk_v1(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]:
         try:
             edges = await tree.graph.children(parent.thread, EdgeStatus.OPEN)
         except StoreError as error:
-            skipped.append(_skip(tree, parent.thread, f"cannot list its children: {error}"))
+            skipped.append(skip(tree, parent.thread, f"cannot list its children: {error}"))
             continue
         for edge in edges:
             try:
                 tree.design.check_depth(tree, parent)
                 pin = await tree.design.revive(tree, edge.child, parent, received)
             except AgentError as error:
-                skipped.append(_skip(tree, edge.child, str(error)))
+                skipped.append(skip(tree, edge.child, str(error)))
                 continue
             tree.residency.tell(Unpin(pin))
             resumed.append(pin.agent)
@@ -173,7 +176,7 @@ async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]
     try:
         edges = await tree.graph.descendants(top.thread, EdgeStatus.OPEN)
     except StoreError as error:
-        skipped.append(_skip(tree, top.thread, f"cannot list its descendants: {error}"))
+        skipped.append(skip(tree, top.thread, f"cannot list its descendants: {error}"))
         return []
     restored = {top.thread: top}
     received: Received = {}
@@ -183,7 +186,7 @@ async def restore_v2(tree: Tree, top: Agent, skipped: list[Skip]) -> list[Agent]
         try:
             restored[edge.child] = await _restore(tree, edge.child, parent, received)
         except AgentError as error:
-            skipped.append(_skip(tree, edge.child, str(error)))
+            skipped.append(skip(tree, edge.child, str(error)))
     return list(restored.values())[1:]
 
 
@@ -192,31 +195,34 @@ async def _restore(tree: Tree, thread: ThreadId, parent: Agent, received: Receiv
     held = await tree.residency.ask(Acquire(unnamed(thread)))
     try:
         if isinstance(held, Pin):
-            return _below(parent, held.agent)
-        summary = await _recover_cold(tree, held.agent)
-        agent = _below(parent, summary.agent)
+            return child_of(parent, held.agent)
+        summary, has_task = await _recover_cold(tree, held.agent)
+        agent = child_of(parent, summary.agent)
         held = attrs.evolve(held, agent=agent)
         await _require_open(tree, agent)
         await tree.design.resend_result(tree, agent, summary, received)
         status = with_result_id(agent, summary.turns, summary.status)
+        if has_task and status.is_final:
+            status = PENDING_INIT  # Or a `wait` would take the last answer for that task's.
         await tree.registry.ask(Restore(agent, status, parent))
         return agent
     finally:
         _let_go(tree, held)
 
 
-async def _recover_cold(tree: Tree, agent: Agent) -> Summary:
-    """M2: end any hand-over that a crash cut short, or mail that was read would count as unread."""
-    if not (stored := {mail.id for mail in await tree.mailbox.ask(Peek(agent))}):
-        return await tree.store.summary(agent.thread)
+async def _recover_cold(tree: Tree, agent: Agent) -> tuple[Summary, bool]:
+    """M2: end any hand-over that a crash cut short, and say whether a task is still unread."""
+    if not (stored := await tree.mailbox.ask(Peek(agent))):
+        return await tree.store.summary(agent.thread), False
     history = await tree.store.read(agent.thread)
-    if any(mail.id in stored for mail in history.mail):
+    read = {mail.id for mail in history.mail}
+    if any(mail.id in read for mail in stored):
         rollout = tree.design.writer(tree.store, history)
         await tree.design.recover_mail(tree, history.agent, history, rollout)
-    return history.summary
+    return history.summary, any(mail.triggers and mail.id not in read for mail in stored)
 
 
-def _below(parent: Agent, agent: Agent) -> Agent:
+def child_of(parent: Agent, agent: Agent) -> Agent:
     return attrs.evolve(agent, parent=parent.thread, depth=parent.depth + 1)
 
 
@@ -235,6 +241,7 @@ async def _resume_below(tree: Tree, top: Agent, skipped: list[Skip]) -> Resumed:
         below = await tree.design.walk_v1(tree, top, skipped)
     else:
         below = await tree.design.restore_v2(tree, top, skipped)
+    interrupted = await _interrupted(tree, (top, *below))
     unread = await tree.mailbox.ask(ListUnread())
     waiting = []
     for agent in (top, *below):
@@ -244,10 +251,23 @@ async def _resume_below(tree: Tree, top: Agent, skipped: list[Skip]) -> Resumed:
             else:
                 waiting.append(agent)
     status = await tree.design.status(tree, top.thread)
-    return Resumed(status, (top, *below), tuple(skipped), tuple(waiting))
+    return Resumed(status, (top, *below), tuple(skipped), tuple(waiting), interrupted)
 
 
-def _skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:
+async def _interrupted(tree: Tree, agents: tuple[Agent, ...]) -> tuple[Agent, ...]:
+    found = set()
+    for entry in await tree.registry.ask(ListEntries(agents[0].path)):
+        thread = entry.agent.thread
+        # One that was loaded before this resume may have had a turn since.
+        if (
+            entry.last_status == INTERRUPTED
+            and await tree.design.status(tree, thread) == INTERRUPTED
+        ):
+            found.add(thread)
+    return tuple(agent for agent in agents if agent.thread in found)
+
+
+def skip(tree: Tree, thread: ThreadId, reason: str) -> Skip:
     logger.warning("resuming %s: %s", thread, reason)
     tree.registry.tell(MarkIncomplete())
     tree.publish(events.ResumeSkipped(thread, reason))

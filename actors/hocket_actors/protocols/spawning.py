@@ -1,7 +1,7 @@
 """Spawning a child (M5, M6, F1)."""
 
 from hocket_actors import events
-from hocket_actors.errors import AgentError, DepthLimit
+from hocket_actors.errors import AgentError, DepthLimit, InvalidRequest
 from hocket_actors.identity import Agent, AgentPath, Version
 from hocket_actors.mail import Mail, MailKind
 from hocket_actors.mailbox import Discard, Post
@@ -12,10 +12,16 @@ from hocket_actors.residency import Abandon, Acquire, Ticket, Unpin
 from hocket_actors.status import PENDING_INIT
 from hocket_actors.tree import Tree
 
+MAX_NAME_LENGTH = 64
+
 
 async def spawn(
     tree: Tree, parent: Agent, path: AgentPath, task: str, role: str, request_id: str | None
 ) -> Agent:
+    if len(name := path.rpartition("/")[2]) > MAX_NAME_LENGTH:
+        raise InvalidRequest(
+            f"{name[:80]!r} is not an agent name: use at most {MAX_NAME_LENGTH} characters"
+        )
     tree.design.check_depth(tree, parent)
     entry = await tree.registry.ask(ReserveChild(path, parent, role, request_id))
     child = entry.agent

@@ -9,7 +9,7 @@ from hocket_scenarios.flaws.reports import issues
 
 class EveryCallerLoads(Residency):
     def must_wait(self, agent: Agent) -> bool:
-        return self.gates.get(agent.thread) in ("eviction", "close")
+        return super().must_wait(agent) and self.gates[agent.thread] != "load"
 
 
 DOUBLE_LOAD = flaw(
@@ -22,7 +22,7 @@ DOUBLE_LOAD = flaw(
 
 class EvictionHoldsNothing(Residency):
     def must_wait(self, agent: Agent) -> bool:
-        return self.gates.get(agent.thread) in ("load", "close")
+        return super().must_wait(agent) and self.gates[agent.thread] != "eviction"
 
 
 UNPINNED_EVICTION = flaw(
@@ -34,7 +34,7 @@ UNPINNED_EVICTION = flaw(
 
 class CloseHoldsNothing(Residency):
     def must_wait(self, agent: Agent) -> bool:
-        return self.gates.get(agent.thread) in ("load", "eviction")
+        return super().must_wait(agent) and self.gates[agent.thread] != "close"
 
 
 DYING_SESSION = flaw(

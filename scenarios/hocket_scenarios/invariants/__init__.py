@@ -22,6 +22,7 @@ INVARIANTS: tuple[type[Invariant], ...] = (
     slots.SafeEviction,
     agreement.SoundRollouts,
     mail.NoLostMail,
+    mail.NoLostResult,
     mail.NoDoubledMail,
     durability.Durable,
     durability.FreshIds,

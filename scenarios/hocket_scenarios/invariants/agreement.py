@@ -15,6 +15,7 @@ class ActorsAgree(Invariant):
     """The owners agree on who is loaded, and the Registry and Mailbox with their stores."""
 
     name = "actors-agree"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -59,14 +60,21 @@ class ActorsAgree(Invariant):
 
 
 class StatusKept(Invariant):
-    """An idle agent's status, loaded or cold, is how its last turn ended."""
+    """An idle agent's status, loaded or cold, is how its last turn ended.
+
+    But one that is cold with a task unread may be `pending_init`.
+    """
 
     name = "status-kept"
+    binds_codex = False
 
     def at_rest(self, snapshot: Snapshot) -> None:
         for thread, entry in snapshot.entries.items():
             status, history = snapshot.statuses[thread], snapshot.histories.get(thread)
             if history is None or not history.turns or thread in snapshot.damaged:
+                continue
+            has_task = any(mail.triggers for mail in snapshot.unread.get(thread, ()))
+            if has_task and not entry.loaded and status.state is State.PENDING_INIT:
                 continue
             answers = entry.loaded or entry.agent.version is Version.V2
             if answers and status.state is not State.RUNNING and status != history.status:
@@ -94,6 +102,7 @@ class EventsAgree(Invariant):
     """What the actors have published adds up to the state that they are in."""
 
     name = "events-agree"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -146,6 +155,7 @@ class MatchesModel(Invariant):
     """Where the order of calls is known, they give the model's results and leave its state."""
 
     name = "matches-model"
+    binds_codex = False
 
     @on(Compared)
     def compared(self, event: Compared) -> None:

@@ -45,6 +45,8 @@ class Invariant:
     """
 
     name: ClassVar[str]
+    binds_codex: ClassVar[bool] = True
+    """False for a promise that Codex does not make, which its designs are then not held to."""
     disk: MemoryDisk
     """The World's, from its first boot on."""
 

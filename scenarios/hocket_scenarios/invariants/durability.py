@@ -27,6 +27,7 @@ class Durable(Invariant):
     """
 
     name = "durable"
+    binds_codex = False
 
     @on(Crashed)
     def crashed(self, event: Crashed) -> None:
@@ -110,6 +111,7 @@ class IndexKeptUp(Invariant):
     """
 
     name = "index-kept-up"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -145,6 +147,7 @@ class FreshIds(Invariant):
     """
 
     name = "fresh-ids"
+    binds_codex = False
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

@@ -12,6 +12,7 @@ class WithinDepth(Invariant):
     """No V1 agent is deeper than `max_depth`, and none at that depth resumes another."""
 
     name = "depth-limit"
+    binds_codex = False
 
     @on(events.Registered)
     def registered(self, event: events.Registered) -> None:
@@ -52,6 +53,7 @@ class WithinRunning(Invariant):
     """No more than `max_running` V2 agents are in a turn at once, root aside."""
 
     name = "running-limit"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

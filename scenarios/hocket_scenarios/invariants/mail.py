@@ -1,7 +1,7 @@
 """Invariants about mail (M1, M2)."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import hocket
 from hocket_actors import Agent, Config, History, Mail, State, ThreadId, events
@@ -15,10 +15,7 @@ __tracebackhide__ = True  # A report points at the step that broke the rule, not
 
 
 class NoLostMail(Invariant):
-    """Acknowledged mail, and each turn's result, is in its recipient's history or the Mailbox.
-
-    A result is owed to the parent, and to every other agent whose follow-up the turn read.
-    """
+    """Acknowledged mail is in its recipient's history or the Mailbox."""
 
     name = "no-lost-mail"
 
@@ -26,15 +23,26 @@ class NoLostMail(Invariant):
         super().__init__(config)
         self.acknowledged = hocket.Log[Mail]()
 
+    @on(events.MailAcknowledged)
+    def acknowledge(self, event: events.MailAcknowledged) -> None:
+        self.acknowledged.append(event.mail)
+
+    def at_rest(self, snapshot: Snapshot) -> None:
+        for mail in _missing(self.acknowledged.of(Mail), snapshot):
+            self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
+
+
+class NoLostResult(Invariant):
+    """So is each turn's result: the parent's, and that of each whose follow-up the turn read."""
+
+    name = NoLostMail.name
+    binds_codex = False
+
     @on(Booted)
     def forget(self, event: Booted) -> None:
         # After a crash, a result is owed again only once its agent is registered again.
         self.results: list[Mail] = []
         self.askers: dict[ThreadId, list[ThreadId]] = {}
-
-    @on(events.MailAcknowledged)
-    def acknowledge(self, event: events.MailAcknowledged) -> None:
-        self.acknowledged.append(event.mail)
 
     @on(events.MailRead)
     def ask(self, event: events.MailRead) -> None:
@@ -48,17 +56,25 @@ class NoLostMail(Invariant):
             self.results += with_copies(result, askers)
 
     def at_rest(self, snapshot: Snapshot) -> None:
-        read = [mail for history in snapshot.histories.values() for mail in history.mail]
-        kept = {(mail.recipient, mail.id) for mail in read + snapshot.stored_mail}
         recorded = [
             mail
             for thread, history in snapshot.histories.items()
             if thread in snapshot.entries
             for mail in _results_in(history, snapshot.entries[thread].agent)
         ]
-        for mail in [*self.acknowledged.of(Mail), *self.results, *recorded]:
-            if (mail.recipient, mail.id) not in kept and mail.recipient not in snapshot.damaged:
-                self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
+        for mail in _missing([*self.results, *recorded], snapshot):
+            self.fail(f"{mail} from {mail.sender} is in neither a history nor the Mailbox")
+
+
+def _missing(owed: Iterable[Mail], snapshot: Snapshot) -> list[Mail]:
+    read = (history.mail for history in snapshot.histories.values())
+    places = (*read, *snapshot.unread.values(), snapshot.stored_mail)
+    kept = {(mail.recipient, mail.id) for place in places for mail in place}
+    return [
+        mail
+        for mail in owed
+        if (mail.recipient, mail.id) not in kept and mail.recipient not in snapshot.damaged
+    ]
 
 
 def _results_in(history: History, agent: Agent) -> Iterator[Mail]:

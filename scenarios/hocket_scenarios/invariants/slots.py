@@ -161,6 +161,7 @@ class SafeEviction(Invariant):
     """
 
     name = "safe-eviction"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -241,6 +242,7 @@ class NoNeedlessSparing(Invariant):
     """
 
     name = "no-needless-sparing"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:
@@ -302,6 +304,7 @@ class NoLeak(Invariant):
     """
 
     name = "no-leak"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

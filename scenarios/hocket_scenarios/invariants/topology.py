@@ -40,6 +40,7 @@ class FollowsEdges(Invariant):
     """Unless it was resumed by id, a registered agent has an edge from a registered parent."""
 
     name = "follows-edges"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

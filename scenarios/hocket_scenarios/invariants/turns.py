@@ -52,6 +52,7 @@ class NoEmptyTurn(Invariant):
     """A turn starts only for trigger mail, which it reads as it starts."""
 
     name = "no-empty-turn"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

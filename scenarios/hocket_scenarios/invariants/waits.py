@@ -48,6 +48,7 @@ class NoMissedWakeUp(Invariant):
     """
 
     name = "no-missed-wake-up"
+    binds_codex = False
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

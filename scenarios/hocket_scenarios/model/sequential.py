@@ -166,7 +166,10 @@ class Model:
     def _status(self, number: int | None) -> Status:
         if number is None or number not in self.registry.values():
             return NOT_FOUND
-        return RUNNING if number in self.queued else self.threads[number].status
+        thread = self.threads[number]
+        if thread.tasks and thread.status.is_final and not self.is_loaded(number):
+            return PENDING_INIT
+        return RUNNING if number in self.queued else thread.status
 
     def _setup(self, role: str) -> Setup:
         if role not in ("default", *self.settings.roles):

@@ -4,6 +4,7 @@ from functools import partial
 
 import hocket
 from hocket_actors import Config, Design, events
+from hocket_scenarios.combining import build_design
 from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
 from hocket_scenarios.invariants import INVARIANTS, Invariant, on
@@ -62,4 +63,5 @@ SCENARIO = hocket.Scenario(
     flaws=[DOUBLE_LOAD],
     sometimes=[OVERLAPPED, FOUND_LOADED, SHARED_TURN],
     isolated=True,
+    build=build_design,
 )

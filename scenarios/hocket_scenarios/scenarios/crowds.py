@@ -15,7 +15,7 @@ from hocket_scenarios.faults import Faults
 from hocket_scenarios.flaws import delivery, eviction, residency, topology
 from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
-from hocket_scenarios.scenarios.generated import Workload, check_no_more, maybe
+from hocket_scenarios.scenarios.generated import Workload, maybe
 from hocket_scenarios.snapshot import held_by
 
 # The agent is thread 1, and its child is thread 2.
@@ -56,7 +56,7 @@ async def _crowd(
                 await workload.follow(operation)
             held.append(held_by(workload.operator.root))
         if not workload.operator.blocked:
-            check_no_more(held[1], held[0])
+            workload.check_no_more(held[1], held[0])
 
 
 @scenario(

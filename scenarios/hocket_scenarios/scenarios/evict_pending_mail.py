@@ -4,9 +4,11 @@ from functools import partial
 
 import hocket
 from hocket_actors import Config, Design, events
+from hocket_scenarios.combining import build_design
 from hocket_scenarios.defining import require
 from hocket_scenarios.flaws.residency import UNPINNED_EVICTION
 from hocket_scenarios.invariants import INVARIANTS, Invariant, on
+from hocket_scenarios.invariants.mail import NoLostMail
 from hocket_scenarios.world import Call, World
 
 DURING_EVICTION = "mail arrived during an eviction"
@@ -29,7 +31,9 @@ async def evict_pending_mail(
 ) -> object:
     """Every slot is taken and `a` is the oldest resident, when a rival wakes the cold `b`."""
     require(1, senders=senders, capacity=capacity)
-    world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
+    # Codex breaks several rules here, and whichever broke first would hide whether mail is lost.
+    rules = (NoLostMail,) if design and design.release else INVARIANTS
+    world = World(design, Config(capacity=capacity), invariants=(*rules, Arrivals))
     async with world.boot() as root:
         cold = await world.spawn_idle("b", cold=True)
         victim = await world.spawn_idle("a")
@@ -53,4 +57,5 @@ SCENARIO = hocket.Scenario(
     flaws=[UNPINNED_EVICTION],
     sometimes=[DURING_EVICTION, HELD_OFF, EVICTED],
     isolated=True,
+    build=build_design,
 )

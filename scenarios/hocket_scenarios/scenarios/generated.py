@@ -64,6 +64,8 @@ class Workload:
         self.model = Model(config or workloads.any_config(hocket.choose))
         self.world = World(design, self.model.config, self.behave)
         self.operator = Operator(self.world.disk)
+        # The model is of Hocket's design. For Codex's it only suggests calls.
+        self.trusts_model = self.world.design.release is None
         self.pick: Callable[[], op.Operation]
         self.steps_last = False
         # Turns may start turns, so something must run out.
@@ -113,7 +115,7 @@ class Workload:
         if isinstance(result, type):
             world.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
-            check_no_more(held_by(self.operator.root), held)
+            self.check_no_more(held_by(self.operator.root), held)
         seconds, expected = round(trio.current_time() - began, 3), 0.0
         if isinstance(operation, WAITS) and not result:
             expected = workloads.TIMEOUTS[operation.timeout]
@@ -165,6 +167,8 @@ class Workload:
 
     async def catch_up(self) -> None:
         snapshot = await self.world.check()
+        if not self.trusts_model:
+            return
         if await undo_failed_reads(self.operator, snapshot):
             snapshot = await self.world.check()
         await catch_up(self.model, self.operator, snapshot)
@@ -194,10 +198,9 @@ class Workload:
         finally:
             self.nested_calls_left, self.steps_last = 0, False
 
-
-def check_no_more(held: Mapping[str, int], needed: Mapping[str, int]) -> None:
-    for name, size in held.items():
-        hocket.always(NoLeak.name, size <= needed.get(name, 0), f"{name} has entries left over")
+    def check_no_more(self, held: Mapping[str, int], needed: Mapping[str, int]) -> None:
+        for name, size in held.items() if self.trusts_model else ():
+            hocket.always(NoLeak.name, size <= needed.get(name, 0), f"{name} has entries left over")
 
 
 async def _cancel(scope: trio.CancelScope) -> None:
@@ -313,7 +316,7 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
         "a caller waited for a close", world.count(events.CallerWaited, behind="close")
     )
     async with workload.boot():
-        check_no_more(held, await workload.weigh_idle())
+        workload.check_no_more(held, await workload.weigh_idle())
     return None
 
 
@@ -331,6 +334,8 @@ async def _grow(workload: Workload) -> None:
 async def generated_race(design: Design | None, *, callers: int = 3, calls: int = 2) -> object:
     require(2, 4, callers=callers)
     require(1, 3, calls=calls)
+    if design and design.release:
+        raise hocket.Refused("It checks only against the model, which is not one of Codex.")
     race = workloads.any_race(hocket.choose, callers, calls)
     made = [call for caller in race.callers for call in caller]
     hocket.sometimes("a close raced a resume", {op.Close, op.Resume} <= {*map(type, made)})

@@ -155,7 +155,8 @@ async def recovered_turns(design: Design | None, *, agents: int = 2) -> object:
             await root.follow_up(name, hocket.choose(("work", "block"), "the task that is left"))
     world.config = Config(capacity=agents, max_running=1)
     async with world.boot() as root:
-        first, *others = root.resumed.waiting
+        first, *others = root.resumed.agents[1:]
+        world.expect("who is waiting", root.resumed.waiting, (first, *others))
         meddles: dict[str, Callable[[Agent], Awaitable[object]]] = {
             "follow up": partial(root.follow_up, text="more"),
             "interrupt": root.interrupt,

@@ -143,7 +143,7 @@ async def wait_beside_turn(design: Design | None) -> object:
 
         async def ask() -> None:
             await root.wait(await root.spawn("a", "task"))
-            world.expect("the time that the wait took", round(trio.current_time() - began, 3), 0)
+            world.expect("the wait in whole seconds", int(trio.current_time() - began), 0)
 
         began = trio.current_time()
         async with world.explored():

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from functools import partial
 
 import attrs
@@ -16,6 +16,8 @@ from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
 TargetLike = str | Scenario | Callable[..., Awaitable[object]]
+FlawLike = str | Sequence[str] | None
+"""Several are a list, or one name with `+` between them."""
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -53,25 +55,58 @@ def scenarios() -> dict[str, Scenario]:
 
 
 def resolve(
-    target: TargetLike, flaw: str | None = None, parameters: Mapping[str, Parameter] | None = None
+    target: TargetLike, flaw: FlawLike = None, parameters: Mapping[str, Parameter] | None = None
 ) -> Target:
     found = find(target) if isinstance(target, str) else target
     reference = target if isinstance(target, str) else _reference_to(found)
-    name = name_of(target)
+    name, flaw = name_of(target), name_of_flaw(flaw)
     if isinstance(found, Scenario):
-        flaws = {known.name: known.change for known in found.flaws}
-        if flaw is not None and flaw not in flaws:
-            raise Refused(f"{name}: {unknown('flaw', flaw, flaws)}")
-        program = partial(found.program, None if flaw is None else flaws[flaw])
-        values = _checked_parameters(name, program, parameters or {})
-        bound = partial(program, **values)
-        return Target(name, bound, reference, flaw, values, found.sometimes, found.isolated)
+        _check_arguments(name, partial(found.program, None))
+        values = _checked_parameters(name, found.parameters, parameters or {})
+        program = program_of(name, found, flaw, values)
+        return Target(name, program, reference, flaw, values, found.sometimes, found.isolated)
     if not callable(found):
         raise Refused(f"{name} is not an async function: it is {describe(found, 80)}.")
     if flaw is not None:
         raise Refused(f"{name} is not a scenario, so it has no flaw {flaw!r}.")
-    values = _checked_parameters(name, found, parameters or {})
-    return Target(name, partial(found, **values) if values else found, reference, None, values)
+    _check_arguments(name, found)
+    values = _checked_parameters(name, defaults(found), parameters or {})
+    return Target(name, program_of(name, found, None, values), reference, None, values)
+
+
+def program_of(
+    name: str, found: Scenario | Program, flaw: str | None, values: Mapping[str, Parameter]
+) -> Program:
+    if not isinstance(found, Scenario):
+        return partial(found, **values) if values else found
+    known = {one.name: one.change for one in found.flaws}
+    changes = []
+    for part in _flaws_in(flaw, known):
+        if part not in known:
+            raise Refused(f"{name}: {unknown('flaw', part, known)}")
+        changes.append(known[part])
+    own = defaults(found.program)
+    if found.build is not None:
+        changes = [found.build(*changes, **{k: v for k, v in values.items() if k not in own})]
+    if len(changes) > 1:
+        raise Refused(f"{name} takes one flaw at a time, as it has no `build` to combine them.")
+    change = changes[0] if changes else None
+    return partial(found.program, change, **{k: v for k, v in values.items() if k in own})
+
+
+def name_of_flaw(flaw: FlawLike) -> str | None:
+    return flaw if flaw is None or isinstance(flaw, str) else "+".join(flaw) or None
+
+
+def has_flaw(scenario: Scenario, flaw: str | None) -> bool:
+    known = [one.name for one in scenario.flaws]
+    return all(part in known for part in _flaws_in(flaw, known))
+
+
+def _flaws_in(flaw: str | None, known: Container[str]) -> list[str]:
+    if flaw is None:
+        return []
+    return [flaw] if flaw in known else list(dict.fromkeys(flaw.split("+")))
 
 
 def name_of(target: TargetLike) -> str:
@@ -118,16 +153,18 @@ def _reference_to(found: object) -> str | None:
     return name and f"{os.path.relpath(file)}:{name}"
 
 
-def _checked_parameters(
-    name: str, program: Callable[..., object], given: Mapping[str, Parameter]
-) -> dict[str, Parameter]:
+def _check_arguments(name: str, program: Callable[..., object]) -> None:
     try:
         signature(program).bind()
     except TypeError as error:
         raise Refused(f"{name} must need no arguments, but it is {error}.") from None
     except ValueError:
         raise Refused(f"{name} is not an async function.") from None
-    known = defaults(program)
+
+
+def _checked_parameters(
+    name: str, known: Mapping[str, Parameter], given: Mapping[str, Parameter]
+) -> dict[str, Parameter]:
     for key in given:
         if key not in known:
             raise Refused(f"{name}: {unknown('parameter', key, known)}")

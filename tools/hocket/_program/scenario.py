@@ -26,6 +26,9 @@ class Scenario:
     `change` is that of the chosen flaw, or None. The parameters are the program's keyword-only
     arguments with their defaults. `isolated` promises that tasks affect each other only through
     Trio's primitives and what they declare with `reads` and `writes`.
+
+    With `build`, the program gets `build(*changes)` instead, so that several flaws can be applied
+    at once. Its keyword arguments are parameters too.
     """
 
     name: str
@@ -34,11 +37,12 @@ class Scenario:
     flaws: Sequence[Flaw] = ()
     sometimes: Sequence[str] = ()
     isolated: bool = False
+    build: Callable[..., object] | None = None
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         """What `--set` can change, with its defaults."""
-        return defaults(self.program)
+        return defaults(self.program) | (defaults(self.build) if self.build else {})
 
 
 def defaults(program: Callable[..., object]) -> dict[str, Parameter]:

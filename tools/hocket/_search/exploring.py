@@ -20,7 +20,7 @@ from hocket._execute.settings import (
     DEFAULT_STEP_SECONDS,
     Allowed,
 )
-from hocket._execute.targets import Target, TargetLike
+from hocket._execute.targets import FlawLike, Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.result import Result, Verdict
 from hocket._search.sampling import sample, spread
@@ -42,7 +42,7 @@ def explore(
     seconds: float | None = None,
     seed: int | None = None,
     strategy: str | type[Strategy] = "auto",
-    flaw: str | None = None,
+    flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
     slack: float = DEFAULT_SLACK,

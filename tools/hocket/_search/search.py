@@ -32,7 +32,7 @@ from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness
 from hocket._execute.plain import Outlook
 from hocket._execute.settings import Settings
-from hocket._execute.targets import Target, TargetLike, name_of, resolve
+from hocket._execute.targets import FlawLike, Target, TargetLike, name_of, name_of_flaw, resolve
 from hocket._explain.diagnosis import diagnose, save, trace_of, trace_of_stuck
 from hocket._explain.failure import Failure
 from hocket._explain.plans import Plan, Trials
@@ -335,13 +335,13 @@ def _confirm(target: Target, settings: Settings, result: Result) -> None:
 def run_search(
     kind: _Kind,
     target: TargetLike | Target,
-    flaw: str | None = None,
+    flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
     on_progress: OnProgress | None = None,
     **options: Any,
 ) -> Result:
     name = target.name if isinstance(target, Target) else name_of(target)
-    refused = Result(target=name, verdict="refused", flaw=flaw)
+    refused = Result(target=name, verdict="refused", flaw=name_of_flaw(flaw))
     try:
         settings = Settings(**options)
         refused = attrs.evolve(refused, seed=settings.seed)

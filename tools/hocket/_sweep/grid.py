@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import islice, product
 from typing import Any, TypeVar
 
@@ -15,7 +14,16 @@ from hocket._engine import RoundRobin
 from hocket._execute.confining import confined
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
-from hocket._execute.targets import Target, TargetLike, converted, find, portfolio, resolve
+from hocket._execute.targets import (
+    Target,
+    TargetLike,
+    converted,
+    find,
+    has_flaw,
+    portfolio,
+    program_of,
+    resolve,
+)
 from hocket._program.scenario import Parameter, Scenario, defaults
 from hocket._sweep.provenance import fingerprint
 from hocket.strategies import Strategy
@@ -91,7 +99,7 @@ def cells_of(
     classes = {strategy: portfolio(strategy) for strategy in _distinct(strategies)}
     _check_names("strategies", map(name_of_strategy, classes))
     variants = _variants(_distinct(targets), flaws)
-    axes = [_parameter_axes(variant, parameters) for variant, _ in variants]
+    axes = [_parameter_axes(variant, found, parameters) for variant, found in variants]
     known = [name for each in axes for name in each]
     for name in parameters:
         if name not in known:
@@ -99,7 +107,8 @@ def cells_of(
     settings = sum(math.prod(map(len, each.values())) for each in axes)
     _check_size(settings * len(classes) * len(seeds), budget)
     cells = []
-    for (variant, source), each in zip(variants, axes, strict=True):
+    for (variant, found), each in zip(variants, axes, strict=True):
+        source = found.program if isinstance(found, Scenario) else found
         codes = {
             strategy: fingerprint(source, variant.flaw and variant.program, *kinds)
             for strategy, kinds in classes.items()
@@ -107,7 +116,7 @@ def cells_of(
         for values in product(*each.values()):
             chosen = dict(zip(each, values, strict=True))
             changed = {name: value for name, value in chosen.items() if name in parameters}
-            program = partial(variant.program, **changed) if changed else variant.program
+            program = program_of(variant.name, found, variant.flaw, changed)
             target = attrs.evolve(variant, program=program, parameters=chosen)
             cells += [Cell(target, s, seed, budget, codes[s]) for s in classes for seed in seeds]
     return cells
@@ -158,7 +167,7 @@ def _checked_seed(seed: object) -> int:
     return int(seed.__index__())
 
 
-def _variants(targets: list[TargetLike], flaws: list[str | None]) -> list[tuple[Target, object]]:
+def _variants(targets: list[TargetLike], flaws: list[str | None]) -> list[tuple[Target, Any]]:
     """Each target with each of its flaws that was asked for, and the object that it names."""
     variants = []
     known: dict[str, None] = {}
@@ -167,20 +176,19 @@ def _variants(targets: list[TargetLike], flaws: list[str | None]) -> list[tuple[
         found = find(target) if isinstance(target, str) else target
         own = [flaw.name for flaw in found.flaws] if isinstance(found, Scenario) else []
         known |= dict.fromkeys(own)
-        if not (applying := dict.fromkeys(_applying(flaws, own))):
+        if not (applying := dict.fromkeys(_applying(flaws, found, own))):
             name = resolve(target).name
             raise Refused(f"{name}: {unknown('flaw', str(flaws[0]), own)}")
-        source = found.program if isinstance(found, Scenario) else found
-        variants += [(resolve(target, flaw), source) for flaw in applying]
+        variants += [(resolve(target, flaw), found) for flaw in applying]
     for flaw in flaws:
-        if flaw not in (None, NO_FLAW, EVERY_FLAW, *known):
+        if flaw not in (None, NO_FLAW, EVERY_FLAW, *(variant.flaw for variant, _ in variants)):
             raise Refused(unknown("flaw", str(flaw), known))
     return variants
 
 
-def _applying(flaws: list[str | None], own: list[str]) -> Iterator[str | None]:
+def _applying(flaws: list[str | None], found: object, own: list[str]) -> Iterator[str | None]:
     for flaw in flaws:
-        if flaw in own:
+        if isinstance(found, Scenario) and has_flaw(found, flaw):
             yield flaw
         elif flaw == EVERY_FLAW:
             yield from own
@@ -189,15 +197,18 @@ def _applying(flaws: list[str | None], own: list[str]) -> Iterator[str | None]:
 
 
 def _parameter_axes(
-    target: Target, given: Mapping[str, list[Parameter]]
+    target: Target, found: object, given: Mapping[str, list[Parameter]]
 ) -> dict[str, list[Parameter]]:
+    """Those of a scenario's `build` are columns only if they are asked for."""
+    own = defaults(target.program)
     axes = {}
-    for name, default in defaults(target.program).items():
+    for name, default in (found.parameters if isinstance(found, Scenario) else own).items():
         values = [converted(name, value, type(default)) for value in given.get(name, ())]
         for value in values:
             if isinstance(value, float) and math.isnan(value):
                 raise Refused(f"{name} must be a number, not nan.")
-        axes[name] = list(dict.fromkeys(values)) or [default]
+        if values or name in own:
+            axes[name] = list(dict.fromkeys(values)) or [default]
     return axes
 
 

@@ -17,7 +17,7 @@ from enum import Enum
 from functools import partial
 from hashlib import blake2b
 from itertools import repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from types import FrameType
 from typing import Any, ClassVar
 
@@ -249,10 +249,20 @@ def _in_order(source: Any) -> Any:
 def _sorting(original: Function) -> Function:
     def sort(source: Any, /, **options: Any) -> Any:
         if _is_plain_set(source):  # Only ties under a key can show the order.
-            source = _in_order(source) if options.get("key") else _elements(source)
+            source = (
+                _in_order(source) if _may_tie(source, options.get("key")) else _elements(source)
+            )
         return original(source, **options)
 
     return sort
+
+
+def _may_tie(source: Any, key: Any) -> bool:
+    """A key that only reads a field can be tried first. Any other might notice."""
+    if type(key) is not attrgetter:
+        return key is not None
+    keys = {value for value in map(key, _elements(source)) if type(value) in (str, int)}
+    return len(keys) < len(source)
 
 
 def _from_keys(original: Function, kind: type, source: Any, value: object = None, /) -> Any:

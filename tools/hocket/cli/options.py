@@ -13,7 +13,10 @@ TARGET_HELP = "A scenario's name, path/file.py:name or package.module:name."
 
 Seed = Annotated[int | None, typer.Option(help="Default: a fresh one, which is printed.")]
 Seconds = Annotated[float | None, typer.Option(help="Stop searching after this long.")]
-Flaw = Annotated[str | None, typer.Option(help="Apply one of the scenario's flawed designs.")]
+Flaw = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Apply one of the scenario's flawed designs, or several."),
+]
 Parameters = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a parameter.")
 ]

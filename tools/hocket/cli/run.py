@@ -12,7 +12,7 @@ from hocket._execute.settings import (
     DEFAULT_SLACK,
     DEFAULT_STEP_SECONDS,
 )
-from hocket._execute.targets import scenarios
+from hocket._execute.targets import has_flaw, name_of_flaw, scenarios
 from hocket._search.exploring import explore
 from hocket.cli import options
 from hocket.cli.output import refuse, search_targets
@@ -61,14 +61,17 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Sample schedules, and explain the first one that fails."""
-    targets = targets or _scenarios_with(flaw, as_json)
+    targets = targets or _scenarios_with(name_of_flaw(flaw), parameters, as_json)
     search_targets(explore, **locals())
 
 
-def _scenarios_with(flaw: str | None, as_json: bool) -> list[str]:
+def _scenarios_with(flaw: str | None, parameters: list[str] | None, as_json: bool) -> list[str]:
+    """Those that have the flaws, and of them those that have the parameters, if any has."""
     known = scenarios()
-    having = [name for name, s in known.items() if any(f.name == flaw for f in s.flaws)]
+    having = [name for name, scenario in known.items() if has_flaw(scenario, flaw)]
     if flaw is not None and not having:
-        flaws = sorted({f.name for scenario in known.values() for f in scenario.flaws})
-        refuse("every scenario", unknown("flaw", flaw, flaws), as_json)
-    return having or list(known)
+        flaws = sorted({one.name for scenario in known.values() for one in scenario.flaws})
+        strange = [unknown("flaw", part, flaws) for part in flaw.split("+") if part not in flaws]
+        refuse("every scenario", [*strange, f"No scenario has all of {flaw}."][0], as_json)
+    keys = {text.partition("=")[0] for text in parameters or ()}
+    return [name for name in having if keys <= known[name].parameters.keys()] or having

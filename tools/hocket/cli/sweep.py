@@ -13,7 +13,7 @@ from rich.table import Table
 from hocket._data.errors import Refused
 from hocket._data.text import count, describe, printable
 from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_SLACK, DEFAULT_STEP_SECONDS
-from hocket._execute.targets import scenarios
+from hocket._execute.targets import has_flaw, scenarios
 from hocket._search.result import EXIT_CODES
 from hocket._sweep.pooling import estimate, grouped, varying
 from hocket._sweep.rows import PARAMETER, Row
@@ -133,7 +133,10 @@ def _scenarios_with(flaws: list[str]) -> list[str]:
     having = [
         name
         for name, scenario in known.items()
-        if "none" in flaws or any(it.name in flaws or "all" in flaws for it in scenario.flaws)
+        if any(
+            it == "none" or (it == "all" and scenario.flaws) or has_flaw(scenario, it)
+            for it in flaws
+        )
     ]
     return having or list(known)
 

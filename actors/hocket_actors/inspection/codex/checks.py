@@ -35,7 +35,7 @@ def _missing(home: Home) -> Iterator[Finding]:
     present = {*map(rollout_id, home.files), None}
     for node in home.nodes():
         thread = node.thread
-        if thread in home.rollouts or home.is_unread(thread):
+        if thread in home.rollouts or thread in home.unreadable:
             if rollout_id(Path(name := home.index.get(thread, ""))) not in present:
                 yield Finding("missing-rollout", thread, f"its row names {name}, which is gone")
         elif thread in known:

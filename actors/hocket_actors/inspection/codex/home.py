@@ -12,7 +12,7 @@ import attrs
 from hocket_actors.errors import StoreError
 from hocket_actors.identity import ThreadId
 from hocket_actors.inspection.codex.layout import rollout_files, state_database
-from hocket_actors.inspection.codex.rollout import NoDecompressor, Rollout, read_rollout
+from hocket_actors.inspection.codex.rollout import Rollout, read_rollout
 from hocket_actors.inspection.survey import private_copy, stamps
 from hocket_actors.inspection.walk import Node, walk
 from hocket_actors.stores.storage import Edge, EdgeStatus
@@ -30,8 +30,6 @@ class Home:
     doubles: list[tuple[Rollout, Rollout]] = attrs.Factory(list)
     """The one that is read, and another that is not."""
     unreadable: dict[ThreadId, str] = attrs.Factory(dict)
-    compressed: set[ThreadId] = attrs.Factory(set)
-    """Those that this Python cannot read."""
     edges: dict[ThreadId, Edge] = attrs.Factory(dict)
     """By child."""
     index: dict[ThreadId, str] = attrs.Factory(dict)
@@ -42,17 +40,14 @@ class Home:
 
     def is_read(self, thread: ThreadId) -> bool:
         """Whether all of its history is known."""
-        return thread in self.rollouts and not self.is_unread(thread)
-
-    def is_unread(self, thread: ThreadId) -> bool:
-        return thread in self.unreadable or thread in self.compressed
+        return thread in self.rollouts and thread not in self.unreadable
 
     def all_rollouts(self) -> Iterator[Rollout]:
         return (rollout for parts in self.rollouts.values() for rollout in parts)
 
     def nodes(self) -> Iterator[Node]:
         tops = {thread for thread, parts in self.rollouts.items() if parts[0].parent is None}
-        threads = {*self.rollouts, *self.unreadable, *self.compressed, *self.index}
+        threads = {*self.rollouts, *self.unreadable, *self.index}
         return walk(threads, self.edges, tops - self.edges.keys())
 
     def name(self, file: Path) -> str:
@@ -108,8 +103,6 @@ def _read_rollouts(home: Home) -> None:
         named = ThreadId(ids[1] if ids else file.name)
         try:
             rollout = read_rollout(file)
-        except NoDecompressor:
-            home.compressed.add(named)
         except (StoreError, OSError) as error:
             home.unreadable[named] = f"{home.name(file)}: {error}"
         else:

@@ -17,8 +17,6 @@ def rows(home: Home) -> Iterator[Row]:
         last = next((part for part in reversed(parts) if part.turns), parts[-1] if parts else None)
         if thread in home.unreadable:
             rollout = "unreadable"
-        elif thread in home.compressed:
-            rollout = "compressed"
         elif last:
             rollout = "archived" if home.name(last.file).startswith(ARCHIVE) else "exists"
         else:

@@ -5,7 +5,6 @@ A line that is JSON but of an unknown shape is passed over, since each release a
 
 import contextlib
 import hashlib
-import importlib
 import json
 import re
 import sys
@@ -20,6 +19,11 @@ from hocket_actors.identity import ThreadId
 from hocket_actors.inspection.listing import shorten
 from hocket_actors.status import State, Status
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 Kind = Literal["task", "mail", "result", "input", "notice"]
 """V2 has tasks, which start a turn, mail and results. V1 has input, and notices of an end."""
 
@@ -28,10 +32,6 @@ _ENVELOPE = re.compile(r"Message Type: (\w+)\n.*?Payload:\n", re.DOTALL)
 _KINDS: dict[str, Kind] = {"NEW_TASK": "task", "FINAL_ANSWER": "result"}
 _NOTICE = re.compile(r"<subagent_notification>(.*)</subagent_notification>", re.DOTALL)
 _ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
-
-
-class NoDecompressor(Exception):
-    """This Python cannot read Zstandard."""
 
 
 @attrs.frozen
@@ -111,11 +111,6 @@ def _lines(file: Path) -> Generator[bytes, None, None]:
         with file.open("rb") as plain:
             yield from plain
         return
-    try:
-        name = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        zstd = importlib.import_module(name)
-    except ImportError:
-        raise NoDecompressor from None
     try:
         with zstd.open(file) as packed:
             yield from packed

@@ -19,7 +19,7 @@ from hocket._execute.settings import (
     DEFAULT_STEP_SECONDS,
     Allowed,
 )
-from hocket._execute.targets import Target, TargetLike
+from hocket._execute.targets import FlawLike, Target, TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.proof import checkpoints
 from hocket._search.proof.checkpoints import Checkpoint
@@ -51,7 +51,7 @@ def prove(
     seconds: float | None = None,
     bound: int | None = None,
     seed: int | None = None,
-    flaw: str | None = None,
+    flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
     faults: str | Iterable[str] = (),
     slack: float = DEFAULT_SLACK,
