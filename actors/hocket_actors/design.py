@@ -83,6 +83,7 @@ class Design:
     ] = loading.start_session
 
     evict: Callable[[Tree, Claim], Awaitable[str | None]] = eviction.evict
+    unload: Callable[[Tree, str], Awaitable[str | None]] = eviction.unload
     find_obstacle: Callable[[Tree, Claim], Awaitable[str | None]] = eviction.find_obstacle
     shut_down: Callable[[Tree, Claim, Cause], Awaitable[None]] = eviction.shut_down
 

@@ -13,7 +13,7 @@ from hocket_actors.errors import InvalidRequest, OutcomeUnknown, Stopped
 from hocket_actors.events import Event, Observer, Registered, ResumeSkipped
 from hocket_actors.handle import Handle, Target
 from hocket_actors.mail import MailKind
-from hocket_actors.protocols import closing, eviction, resuming
+from hocket_actors.protocols import closing, resuming
 from hocket_actors.registry import Configure, Confirm, Lookup
 from hocket_actors.residency import Unpin
 from hocket_actors.session import Refresh
@@ -51,8 +51,8 @@ class Runtime(Handle):
 
     async def unload(self, target: Target) -> str | None:
         """Evict an agent now. Returns None once it is cold, or else why it had to stay."""
-        name = self._resolve(target)
-        return await self._perform(f"unload {target}", lambda: eviction.unload(self._tree, name))
+        tree, name = self._tree, self._resolve(target)
+        return await self._perform(f"unload {target}", lambda: tree.design.unload(tree, name))
 
     async def configure(self, settings: Settings) -> None:
         """Change the roles and policy for later spawns and reloads (R5)."""

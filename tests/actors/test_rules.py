@@ -643,3 +643,18 @@ async def test_trigger_mail_holds_its_agent_even_when_mail_parks(bench):
         child = await bench.spawn("a")
         await root.tree.mailbox.ask(Post(Mail("task", "user", child.thread, MailKind.TASK, "go")))
         assert await root.unload(child) == "has unread mail"
+
+
+@pytest.mark.rule(id="R2")
+async def test_a_policy_is_told_who_wants_the_slot_and_is_offered_no_victim(bench):
+    offers = []
+
+    def policy(residents):
+        offers.append((residents.heir.path, [agent.path for agent in residents]))
+        return residents
+
+    async with bench.open(capacity=2, victim_order=policy) as root:
+        await bench.spawn("a"), await bench.spawn("b")
+        bench.fail(Operation.ROLLOUT_SYNC, Fault.STALL)
+        await root.spawn("c", "hello")
+    assert offers == [("/root/c", ["/root/a", "/root/b"]), ("/root/c", ["/root/b"])]

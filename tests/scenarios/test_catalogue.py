@@ -90,15 +90,16 @@ def test_a_flaw_trips_the_invariant(invariant):
 @pytest.mark.parametrize("value", [-1, 10**9])
 def test_a_parameter_out_of_range_is_refused(value):
     for scenario in SCENARIOS:
-        for name in scenario.parameters:
+        for name in scenario.parameters.keys() - {"runtime"}:
             with pytest.raises(Refused, match=f"^{name} must be from"):
                 trio.run(partial(scenario.program, None, **{name: value}))
 
 
 def test_the_page_lists_everything():
-    assert list(CATCHES) == [*(invariant.name for invariant in INVARIANTS), "linearizable"]
+    names = dict.fromkeys(invariant.name for invariant in INVARIANTS)
+    assert list(CATCHES) == [*names, "linearizable"]
     assert {name for names in CATCHES.values() for name in names} == set(FLAWS)
-    counts = f"{len(SCENARIOS)} scenarios, {len(FLAWS)} flaws and {len(INVARIANTS)} invariants"
+    counts = f"{len(SCENARIOS)} scenarios, {len(FLAWS)} flaws and {len(names)} invariants"
     assert counts in PAGE
     for scenario in SCENARIOS:
         flaws = ", ".join(f"`{flaw.name}`" for flaw in scenario.flaws)

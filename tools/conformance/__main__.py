@@ -9,7 +9,7 @@ from functools import partial
 from conformance import installing, isolation, page, records
 from conformance.comparing import compare
 from conformance.generating import generate
-from conformance.predicting import try_race
+from conformance.predicting import random_gaps, try_race
 from conformance.races import RACES
 
 
@@ -18,6 +18,7 @@ def main() -> int:
     parser.add_argument("--generated", type=int, default=500, help="how many random scripts")
     parser.add_argument("--trials", type=int, default=200, help="of each race on each release")
     parser.add_argument("--race", action="append", choices=RACES, help="only this, and no scripts")
+    parser.add_argument("--gaps", type=float, nargs=2, help="least and most ms between two calls")
     parser.add_argument("--record", action="store_true", help="keep what Codex did, and the page")
     options = parser.parse_args()
     if not isolation.is_isolated():
@@ -28,8 +29,8 @@ def main() -> int:
     isolation.bring_loopback_up()
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         faults = 0 if options.race else _play_scripts(pool, options.generated, options.record)
-        if options.trials:
-            faults += _try_races(pool, options.race or list(RACES), options.trials, options.record)
+        if gaps := random_gaps(options.trials, options.gaps):
+            faults += _try_races(pool, options.race or list(RACES), gaps, options.record)
     return bool(faults)
 
 
@@ -53,18 +54,17 @@ def _play_scripts(pool: Executor, generated: int, record: bool) -> int:
     return differing
 
 
-def _try_races(pool: Executor, names: list[str], trials: int, record: bool) -> int:
+def _try_races(pool: Executor, names: list[str], gaps: list[float], record: bool) -> int:
     tried = []
-    for both in pool.map(partial(try_race, trials=trials), names):
+    for both in pool.map(partial(try_race, gaps=gaps), names):
         tried += both
         for one in both:
-            print(
-                f"{one.race} on {one.runtime}: {len(one.predicted)} outcomes predicted, "
-                f"{len(one.seen)} seen in {trials} trials. Hocket's design: {one.default_design}.",
-                *(f"  NOT PREDICTED, {one.seen[it]} times: {it}" for it in one.unpredicted),
-                sep="\n",
-                flush=True,
-            )
+            print(f"\n{one.race} on {one.runtime} (Hocket's design: {one.default_design})")
+            for outcome in dict.fromkeys((*one.seen, *one.predicted)):
+                surprise = "  NOT PREDICTED" if outcome in one.unpredicted else ""
+                print(f"{one.seen.get(outcome, 0):6}  {outcome}{surprise}", flush=True)
+    surprises = sum(len(one.unpredicted) for one in tried)
+    print(f"\n{surprises} outcomes were not predicted, in {len(gaps) * len(tried):,} trials.")
     if record:
         kept = records.load_trials() if len(names) < len(RACES) else []
         latest = {(one.race, one.runtime): one for one in (*kept, *tried)}

@@ -13,12 +13,14 @@ import trio
 
 from conformance import scripts
 from conformance.app_server import AppServer, open_app_server, until
+from conformance.isolation import require_isolation
 from conformance.model_server import Item
 from conformance.scripts import IDLE, NOTHING, OK, USER, Call, Refusal, Script, Step, words
 from hocket_actors import Version
 
 QUIET_SECONDS, LONG_QUIET_SECONDS = 0.004, 0.1
 
+_WAIT_SECONDS, _HANG_SECONDS = 10, 5
 _NO_THREAD = "00000000-0000-7000-8000-000000000000"
 
 _REFUSALS: dict[Refusal, str] = {
@@ -67,13 +69,13 @@ class Player:
         for position, call in enumerate(reversed(step) if gap < 0 else step):
             time.sleep(abs(gap) * position)  # Trio's timers count whole milliseconds.
             await self.model.answer(self.threads[call.actor], items[call])
-        # A call may sleep on a timer, which looks like rest. So wait for each that must return.
         stopped = {call.arguments[0] for call in step if call.verb in ("close", "interrupt")}
         for call in step:
-            if len(step) > 1 and call.actor in stopped:
-                await trio.sleep(LONG_QUIET_SECONDS)
-            elif call.verb != "finish":
-                await until(partial(self._is_running, call.actor))
+            if call.verb != "finish":
+                # A call may sleep on a timer, which looks like rest.
+                seconds = LONG_QUIET_SECONDS if call.actor in stopped else _HANG_SECONDS
+                with trio.move_on_after(seconds + (_WAIT_SECONDS if call.verb == "wait" else 0)):
+                    await until(partial(self._is_running, call.actor))
         await self.server.rest()
         results = [self._result(call, items[call]) for call in step]
         self._learn_names(step)
@@ -147,7 +149,7 @@ class Player:
                 interrupt = verb == "redirect"
                 return "send_input", {"target": target, "message": text, "interrupt": interrupt}
             case "wait", _:
-                return "wait_agent", {"targets": [target], "timeout_ms": 10_000}
+                return "wait_agent", {"targets": [target], "timeout_ms": 1000 * _WAIT_SECONDS}
             case "close", _:
                 return "close_agent", {"target": target}
             case "resume", _:
@@ -220,6 +222,7 @@ def play_on_codex(
     binary: Path, script: Script, gaps: Sequence[float] = (0.0,), quiet: float = QUIET_SECONDS
 ) -> list[list[str]]:
     """Plays it once for each gap, in one process."""
+    require_isolation()
 
     async def play() -> list[list[str]]:
         config = script.config

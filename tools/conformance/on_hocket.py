@@ -42,6 +42,7 @@ class Player:
     ) -> None:
         self.world = World(design, config, self._puppet, invariants)
         self.running: dict[str, trio.MemorySendChannel[_Order]] = {}
+        """Those that wait for their model."""
         self.seen: dict[str, list[str]] = {}
         self.root: Runtime
         self._boot = contextlib.AsyncExitStack()
@@ -73,7 +74,7 @@ class Player:
         # Only calls that are released together have schedules that differ.
         async with self.world.explored() if len(step) > 1 else contextlib.nullcontext():
             for order in orders:
-                self.running[order.call.actor].send_nowait(order)
+                self.running.pop(order.call.actor).send_nowait(order)
             await self.world.rest()
         for order in orders:
             if order.call.verb in ("finish", "step"):
@@ -85,13 +86,15 @@ class Player:
 
     async def _puppet(self, turn: Turn) -> str:
         name = scripts.name_of(turn.agent.path)
-        self.running[name], orders = trio.open_memory_channel[_Order](1)
+        address, orders = trio.open_memory_channel[_Order](1)
         self._note_request(turn)
         try:
             while True:
+                self.running[name] = address
                 order = await orders.receive()
                 if order.call.verb == "finish":
                     order.result = OK
+                    await trio.lowlevel.checkpoint()  # The answer is on its way.
                     return order.call.arguments[0]
                 try:
                     order.result = await self._call(turn, order.call, order.target)
@@ -99,7 +102,7 @@ class Player:
                     kinds = (why for kind, why in _REFUSALS.items() if isinstance(error, kind))
                     order.result = next(map(scripts.refused, kinds), repr(error))
         finally:
-            del self.running[name]
+            self.running.pop(name, None)
 
     def _note_request(self, turn: Turn) -> None:
         """Codex would now send the history to the model."""

@@ -16,7 +16,7 @@ from hocket_actors import Config
 USER = "."
 
 OK, NOTHING, IDLE = "ok", "-", "idle"
-"""The results of a call that worked, of an empty answer, and of a step by an agent with no turn."""
+"""A call worked; its answer was empty or never came; the agent had no turn to make it in."""
 
 Refusal = Literal["limit", "unknown", "taken", "invalid", "died", "busy"]
 

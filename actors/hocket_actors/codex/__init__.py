@@ -19,6 +19,7 @@ from hocket_actors.codex import (
     resuming,
     session,
     spawning,
+    watching,
     writers,
 )
 from hocket_actors.design import DESIGN
@@ -31,7 +32,10 @@ _BOTH = attrs.evolve(
     perform=calling.perform,
     load=loading.load,
     reserve_slot=eviction.reserve_slot,
-    cold_status=loading.cold_status,
+    unload=eviction.unload,
+    status=watching.status,
+    cold_status=watching.cold_status,
+    interrupt=watching.interrupt,
     send=delivery.send,
     spawn=spawning.spawn,
     link=spawning.link,

@@ -1,5 +1,7 @@
 """Sending mail. It is acknowledged once the Session has it, and request ids are ignored."""
 
+from typing import Any
+
 import attrs
 
 from hocket_actors import events
@@ -38,7 +40,7 @@ async def send(
 async def load_then_submit(tree: Tree, agent: Agent, mail: Mail) -> Mail:
     """0.146: nothing holds the agent in between."""
     await tree.design.load(tree, agent)
-    await submit(tree, agent, await find_session(tree, agent), mail)
+    await submit(tree, agent, await find_session(tree, agent), Submit(mail))
     return mail
 
 
@@ -49,7 +51,7 @@ async def park_or_submit(tree: Tree, agent: Agent, mail: Mail) -> Mail:
         return mail
     pin = await tree.design.load(tree, agent)
     try:
-        await submit(tree, agent, pin.session, mail)
+        await submit(tree, agent, pin.session, Submit(mail))
     finally:
         tree.residency.tell(Unpin(pin))
     return mail
@@ -66,9 +68,11 @@ async def find_session(tree: Tree, agent: Agent) -> Address[Session]:
     raise UnknownAgent(f"{agent} was not found", target=agent.thread)
 
 
-async def submit(tree: Tree, agent: Agent, session: Address[Session], mail: Mail) -> None:
+async def submit(
+    tree: Tree, agent: Agent, session: Address[Session], message: Message[Session, Any]
+) -> None:
     try:
-        await session.ask(Submit(mail))
+        await session.ask(message)
     except Stopped:
         # It is taken for dead, even if it was only being evicted. Its edge stays Open.
         tree.threads.tell(Remove(agent, session))

@@ -8,6 +8,7 @@ from hocket_actors.errors import Stopped
 from hocket_actors.events import Cause
 from hocket_actors.identity import ThreadId
 from hocket_actors.mailbox import Peek
+from hocket_actors.protocols import eviction
 from hocket_actors.residency import Claim, Reserve, Spare, Ticket, Vacate
 from hocket_actors.session import GetStatus
 from hocket_actors.status import RUNNING
@@ -42,6 +43,11 @@ async def evict(tree: Tree, victim: Claim) -> str | None:
 async def evict_to_the_end(tree: Tree, victim: Claim) -> str | None:
     """0.177: cancelling the load does not leave it half done."""
     return await shielded(evict(tree, victim))
+
+
+async def unload(tree: Tree, target: str) -> str | None:
+    """Codex has no such call, so cancelling it must not add a fault to the design."""
+    return await shielded(eviction.unload(tree, target))
 
 
 async def any_mail_blocks(tree: Tree, victim: Claim) -> str | None:

@@ -7,9 +7,9 @@ from hocket_actors.codex.residency import Hold
 from hocket_actors.codex.writers import CloseWriter, OpenWriter
 from hocket_actors.errors import UnknownAgent
 from hocket_actors.identity import Agent
-from hocket_actors.registry import Confirm, Entry
+from hocket_actors.registry import Confirm
 from hocket_actors.residency import Abandon, Acquire, Pin, Ticket
-from hocket_actors.status import INTERRUPTED, NOT_FOUND, PENDING_INIT, Status
+from hocket_actors.status import INTERRUPTED, PENDING_INIT, Status
 from hocket_actors.stores.rollout import History, TurnEnd
 from hocket_actors.thread_manager import GetSession
 from hocket_actors.tree import Tree
@@ -43,10 +43,6 @@ async def begin_load(tree: Tree, agent: Agent, undo: contextlib.ExitStack) -> Ti
     if agent.takes_slot:
         await tree.design.reserve_slot(tree, ticket)
     return ticket
-
-
-def cold_status(entry: Entry) -> Status:
-    return NOT_FOUND
 
 
 def forget_status(history: History) -> Status:

@@ -68,6 +68,7 @@ class CodexResidency(Residency):
 
     def on_forget(self, message: Forget) -> None:
         self.remove(message.agent)
+        self.wake(message.agent.thread)  # Whoever waited for its pins to go.
 
 
 class PoppingResidency(CodexResidency):

@@ -41,7 +41,7 @@ async def spawn(
 
 async def link(tree: Tree, child: Agent, task: Mail) -> None:
     await open_edge(tree, child)
-    await submit(tree, child, await find_session(tree, child), task)
+    await submit(tree, child, await find_session(tree, child), Submit(task))
 
 
 async def open_edge(tree: Tree, child: Agent) -> None:

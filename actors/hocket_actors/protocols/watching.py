@@ -39,9 +39,13 @@ def cold_status(entry: Entry) -> Status:
 
 async def interrupt(tree: Tree, caller: Agent, target: str) -> Status:
     entry = await tree.registry.ask(Lookup(target))
-    if entry.agent.parent is None or entry.agent.thread == caller.thread:
-        raise InvalidRequest(f"{caller} cannot interrupt /root or itself")
+    check_interrupt(caller, entry.agent)
     return await _ask_session(tree, entry, Interrupt())
+
+
+def check_interrupt(caller: Agent, target: Agent) -> None:
+    if target.parent is None or target.thread == caller.thread:
+        raise InvalidRequest(f"{caller} cannot interrupt /root or itself")
 
 
 async def final_status(tree: Tree, target: str) -> Status:

@@ -14,6 +14,7 @@ class OneIdentity(Invariant):
     """No path or ThreadId is registered twice at once, and no two Open siblings share a path."""
 
     name = "one-identity"
+    binds_codex = False  # Its V1 agents have no paths.
 
     @on(Booted)
     def forget(self, event: Booted) -> None:

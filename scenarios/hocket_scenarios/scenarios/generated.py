@@ -309,7 +309,8 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
         await workload.catch_up()
         await workload.follow_model(2, LIFECYCLE)
         for agent in workload.operator.agents[1:]:
-            await workload.operator.root.close(agent)
+            closed = await world.call("closer", partial(workload.operator.root.close, agent))
+            world.expect(f"the close of {agent}", closed, "ok")
         held = await workload.weigh_idle()
     hocket.sometimes("a resume skipped an agent", world.count(events.ResumeSkipped))
     hocket.sometimes(

@@ -8,7 +8,8 @@ import sys
 import weakref
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from operator import attrgetter
+from pathlib import Path, PurePath
 
 import pytest
 import trio
@@ -157,6 +158,14 @@ def test_numbers_keep_pythons_order_and_sorting_assumes_nothing():
 
     result = prove(program)
     assert (list(result.outcomes), result.assumes) == ([repr(trio.run(program))], [])
+
+
+@pytest.mark.parametrize("field, assumes", [("name", False), ("suffix", True)])
+def test_sorting_by_a_field_assumes_nothing_unless_two_tie(field, assumes):
+    async def program():
+        return sorted({PurePath("b.txt"), PurePath("a.txt")}, key=attrgetter(field))
+
+    assert any(text.startswith("sets: ") for text in prove(program).assumes) == assumes
 
 
 def test_a_set_that_changes_while_it_is_iterated_still_raises():
