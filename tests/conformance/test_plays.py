@@ -76,4 +76,10 @@ def test_the_table_of_differences_is_what_the_runs_show():
 def test_the_written_scripts_name_real_rules():
     rows = (line.split(" | ") for line in (records.FOLDER / "written.txt").read_text().splitlines())
     named = {rule for row in rows if len(row) == 3 for rule in row[1].split()}
-    assert named and named <= set(re.findall(r"^\| ([A-Z]\d) \|", RULES, re.MULTILINE))
+    assert named and named <= set(re.findall(r"^\| ([A-Z]\d) ", RULES, re.MULTILINE))
+
+
+def test_the_marked_rules_are_those_that_depart_from_the_seeds():
+    table = RULES.split("## Departures from the seeds")[1].split("\n## ")[0]
+    listed = {rule for row in table.splitlines() for rule in re.findall(r"[A-Z]\d", row[:10])}
+    assert set(re.findall(r"(\w+) † \|", RULES)) == listed

@@ -31,7 +31,7 @@ def documented_catches():
     """From the page's table of invariants: the flaws that each one catches."""
     section = PAGE.split("## Invariants")[1].split("\n## ")[0]
     rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
-    return {row[1].strip(" `"): [name.strip(" `") for name in row[3].split(",")] for row in rows}
+    return {row[1].strip(" `*"): [name.strip(" `") for name in row[3].split(",")] for row in rows}
 
 
 CATCHES = documented_catches()
@@ -101,6 +101,8 @@ def test_the_page_lists_everything():
     assert {name for names in CATCHES.values() for name in names} == set(FLAWS)
     counts = f"{len(SCENARIOS)} scenarios, {len(FLAWS)} flaws and {len(names)} invariants"
     assert counts in PAGE
+    binding = {invariant.name for invariant in INVARIANTS if invariant.binds_codex}
+    assert [name for name in CATCHES if (f"| `{name}` * |" in PAGE) == (name in binding)] == []
     for scenario in SCENARIOS:
         flaws = ", ".join(f"`{flaw.name}`" for flaw in scenario.flaws)
         assert f"| `{scenario.name}` | {scenario.summary} | {flaws} |" in PAGE

@@ -20,6 +20,7 @@ PACKAGE = Path(__file__).parents[3] / "actors" / "hocket_actors"
 # A scenario runs on the disk in memory, which is its harness, and never runs `hocket store`.
 OUT_OF_REACH = (
     "__init__.py",
+    "codex/",  # These designs are held to Codex, and not to the invariants.
     "inspection/",
     "store_command.py",
     "stores/blocking.py",
