@@ -89,13 +89,16 @@ async def open_runtime(
     as safe as a crash: nothing that was acknowledged is lost. If the resume makes no progress
     for `config.patience` seconds, this raises `OutcomeUnknown`.
     """
+    if not isinstance(design, Design):
+        raise InvalidRequest(f"design must be a Design, such as DESIGNS['hocket'], not {design!r}")
     config = config or Config()
     failure: Exception | None = OutcomeUnknown(
         f"the resume made no progress for {config.patience:g} s: a store is stuck"
     )
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(where, str | os.PathLike):
-            where = await stack.enter_async_context(open_disk_storage(where, config.patience))
+            opening = open_disk_storage(where, config.patience, codex=design.release is not None)
+            where = await stack.enter_async_context(opening)
         elif isinstance(where, MemoryDisk):
             where = where.open()
         async with trio.open_nursery() as nursery:

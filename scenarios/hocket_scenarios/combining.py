@@ -24,7 +24,7 @@ def build_design(*flawed: Design, runtime: str = "hocket") -> Design | None:
         for part in parts:
             # Otherwise the flaw would undo a part of Codex, or change a method that it never calls.
             if released is not default and not _extends(part, released):
-                raise Refused(f"{runtime} has its own `{name}`, so a flaw cannot replace it.")
+                raise Refused(f"{runtime} does not use Hocket's `{name}`, which the flaw replaces.")
         if parts:
             changes[name] = _merged(name, parts)
     return attrs.evolve(base, **changes)

@@ -121,6 +121,10 @@ class World:
             for position, invariant in enumerate(classes)
             if invariant.binds_codex or self.design.release is None
         }
+        if self.design.release is not None:
+            held = {invariant.name for invariant in self._invariants.values()}
+            spared = {it.name: None for it in (*INVARIANTS, *classes) if it.name not in held}
+            hocket.assume("codex", f"{self.design.release} is not held to {', '.join(spared)}")
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._before_commit: list[Mail] | None = None

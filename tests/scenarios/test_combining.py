@@ -44,7 +44,8 @@ def test_flaws_in_one_method_both_apply_if_they_pass_the_call_on():
     [
         ((eviction.MAILBOX_UNCHECKED, eviction.INTERRUPTED_STAYS), "hocket", "`find_obstacle`"),
         ((residency.VICTIM_UNCOUNTED, residency.LRU_GHOST), "hocket", "`residency.has_free_slot`"),
-        ((residency.DOUBLE_LOAD,), "codex-0.146", "its own `residency`"),
+        ((residency.DOUBLE_LOAD,), "codex-0.146", "not use Hocket's `residency`"),
+        ((flaw("idle", "", try_victim=print),), "codex-0.177", "not use Hocket's `try_victim`"),
     ],
 )
 def test_flaws_that_would_hide_each_other_are_refused(flaws, runtime, named):

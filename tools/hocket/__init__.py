@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from hocket._explain.failure import Failure
     from hocket._program.calls import (
         always,
+        assume,
         cancellable,
         choose,
         enabled_faults,
@@ -42,6 +43,7 @@ __all__ = [
     "Scenario",
     "Violation",
     "always",
+    "assume",
     "cancellable",
     "choose",
     "current_host",
@@ -64,8 +66,8 @@ __all__ = [
 _MODULES = {
     "_data.errors": "Refused Violation",
     "_explain.failure": "Failure",
-    "_program.calls": "always cancellable choose enabled_faults eventually explored note reads "
-    "show sometimes writes",
+    "_program.calls": "always assume cancellable choose enabled_faults eventually explored note "
+    "reads show sometimes writes",
     "_program.faults": "Faults",
     "_program.linearizability": "History",
     "_program.log": "Log",

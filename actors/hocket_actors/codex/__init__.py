@@ -4,6 +4,7 @@ What both releases do is in `_BOTH`. Each design then names only the parts in wh
 """
 
 from types import MappingProxyType
+from typing import NoReturn
 
 import attrs
 
@@ -23,6 +24,12 @@ from hocket_actors.codex import (
     writers,
 )
 from hocket_actors.design import DESIGN
+
+
+def _unused(*arguments: object) -> NoReturn:
+    """For a step that Codex does without, so that a flaw in it is refused and not ignored."""
+    raise AssertionError("Codex's designs do not take this step")
+
 
 _BOTH = attrs.evolve(
     DESIGN,
@@ -45,6 +52,9 @@ _BOTH = attrs.evolve(
     revive=resuming.revive,
     walk_v1=resuming.walk_v1,
     restore_v2=resuming.restore_v2,
+    try_victim=_unused,
+    settled_status=_unused,
+    resend_result=_unused,
 )
 
 CODEX_0_146 = attrs.evolve(

@@ -6,7 +6,7 @@ import attrs
 import trio
 
 from hocket_actors import events
-from hocket_actors.actor import Actor, Message
+from hocket_actors.actor import Actor, Later, Message
 from hocket_actors.identity import Agent
 from hocket_actors.mail import Mail
 from hocket_actors.mailbox import Discard, Mailbox, Post
@@ -29,7 +29,6 @@ class Drop(Message[Mailbox, None]):
 
 class MemoryMailbox(Mailbox):
     def __init__(self, storage: Storage, publish: events.Observer, unread: Iterable[Mail]) -> None:
-        # What another design left in the mail table stays there for it.
         super().__init__(storage, publish, ())
 
     def start(self, nursery: trio.Nursery) -> None:
@@ -43,6 +42,10 @@ class MemoryMailbox(Mailbox):
         self.keep(mail)
         self.wake(mail.recipient)
         return mail
+
+    def on_submit(self, message: object) -> Later:
+        """A stopping Session left it unanswered, so its sender waits until the runtime ends."""
+        return self.park("unanswered")
 
     def on_discard(self, message: Discard) -> None:
         self.forget(message.mail)

@@ -40,7 +40,7 @@ class Record(Message[Worker, None]):
 class CodexSession(Session):
     def on_submit(self, message: Submit) -> Later | None:
         if self.stopping is not None:  # What is queued behind a shutdown never runs.
-            return Later.LATER if self.confirms(message.mail) else None
+            return self.forward(self.tree.mailbox) if self.confirms(message.mail) else None
         self.tree.mailbox.tell(Post(message.mail))
         if message.mail.triggers and not self.leaves_input_to_the_turn():
             self.expect([message.mail], None)

@@ -49,7 +49,7 @@ def back_up(folder: Path, backup: Path) -> int:
         threads = source.rollouts.threads()
         for thread in threads:
             write_whole(draft.rollouts.path(thread), source.rollouts.path(thread).read_bytes())
-        draft.write_marker(source.stored_epoch())
+        draft.write_marker(source.read_marker())
         draft.folder.replace(backup.absolute())
         sync_folder(backup.absolute().parent)
     return len(threads)
@@ -79,7 +79,7 @@ def restore(folder: Path, backup: Path) -> Restored:
         if not marked:
             _set_aside(target.marker, aside)
             # Opening raises it above the epochs in the stored ids.
-            target.write_marker(source.stored_epoch())
+            target.write_marker(source.read_marker())
     files = [*map(target.rollouts.path, lost), *(database.path for database in broken)]
     files += [] if marked else [target.marker]
     names = [file.relative_to(folder).as_posix() for file in files]
@@ -157,7 +157,7 @@ def _names_for_set_aside(folder: Path) -> Iterator[Path]:
 
 def _has_marker(storage: DiskStorage) -> bool:
     try:
-        return storage.stored_epoch() > 0
+        return storage.read_marker().epoch > 0
     except NewerFormat:
         raise
     except StoreError:

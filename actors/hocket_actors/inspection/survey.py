@@ -71,7 +71,7 @@ def require_runtime_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise StoreError(f"there is no folder {folder}")
     refuse_codex_home(folder)
-    if DiskStorage(folder).stored_epoch() == 0:
+    if DiskStorage(folder).read_marker().epoch == 0:
         raise StoreError(f"{folder} is not a runtime's folder: it has no hocket.json")
 
 

@@ -16,6 +16,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+import attrs
 import filelock
 import trio
 
@@ -101,6 +102,14 @@ class DiskRollouts:
             raise StoreError(f"rollout {thread} is past the limit of {MAX_ROLLOUT_BYTES:,} bytes")
 
 
+@attrs.frozen
+class Marker:
+    """What `hocket.json` holds."""
+
+    epoch: int
+    codex: bool = False
+
+
 class DiskStorage:
     """Constructing one touches nothing. A writer must hold the lock: see `open_disk_storage`."""
 
@@ -141,9 +150,9 @@ class DiskStorage:
     def abandon(self) -> None:
         self._calls.abandon()
 
-    async def open(self) -> None:
+    async def open(self, codex: bool | None) -> None:
         try:
-            await self._calls.begin(self._open)
+            await self._calls.begin(self._open, codex)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot open {self.folder}: {error}") from error
 
@@ -181,24 +190,27 @@ class DiskStorage:
         names = sorted(path.name for path in self.folder.glob("*"))
         return [name for name in names if not any(fnmatch.fnmatch(name, one) for one in ours)]
 
-    def _open(self) -> None:
+    def _open(self, codex: bool | None) -> None:
         """Take the lock and begin a new epoch."""
         self.claim()
         self.lock()
-        stored = self.stored_epoch()
+        stored = self.read_marker()
+        if stored.epoch and codex not in (None, stored.codex):  # They keep different promises.
+            whose = "a design of Codex" if stored.codex else "Hocket's design"
+            raise StoreError(f"{self.folder} was written by {whose}, and no other may open it")
         for database in self.databases:
-            if stored == 0:
+            if stored.epoch == 0:
                 database.connect(create=True)
             else:
                 _refuse_if_newer(database)
         self.rollouts.folder.mkdir(exist_ok=True)
-        self.epoch = max(stored, self._latest_epoch_in_ids()) + 1
+        self.epoch = max(stored.epoch, self._latest_epoch_in_ids()) + 1
         # Written last: once it exists, a missing database is one that has been lost.
-        self.write_marker(self.epoch)
+        self.write_marker(Marker(self.epoch, codex or stored.codex))
 
-    def write_marker(self, epoch: int) -> None:
-        marker = json.dumps({"format": FORMAT, "epoch": epoch})
-        write_whole(self.marker, f"{marker}\n".encode())
+    def write_marker(self, marker: Marker) -> None:
+        fields = attrs.asdict(marker, filter=lambda field, value: bool(value))
+        write_whole(self.marker, f"{json.dumps({'format': FORMAT, **fields})}\n".encode())
 
     def _latest_epoch_in_ids(self) -> int:
         """A marker from a backup lags, and mail under an id used before would pass for a retry."""
@@ -207,12 +219,12 @@ class DiskStorage:
             latest = max(latest, self.mail.latest_epoch())
         return latest
 
-    def stored_epoch(self) -> int:
+    def read_marker(self) -> Marker:
         path = self.marker
         if not path.exists():
             if self.rollouts.threads():
                 raise StoreError(f"{self.folder} has rollouts but no hocket.json")
-            return 0
+            return Marker(0)
         try:
             marker = json.loads(path.read_bytes())
             if marker["format"] > FORMAT:
@@ -221,7 +233,7 @@ class DiskStorage:
                 raise ValueError("the epoch is out of range")
         except UNREADABLE as error:
             raise StoreError(f"{path} is damaged: {error!r}") from error
-        return epoch
+        return Marker(epoch, marker.get("codex") is True)
 
     def close(self) -> None:
         """M7: nobody else may open the folder until every write has ended, abandoned or not."""
@@ -233,13 +245,16 @@ class DiskStorage:
 
 @contextlib.asynccontextmanager
 async def open_disk_storage(
-    folder: str | os.PathLike[str], patience: float = 30.0
+    folder: str | os.PathLike[str], patience: float = 30.0, *, codex: bool | None = None
 ) -> AsyncIterator[DiskStorage]:
-    """Opening and closing each wait at most `patience` seconds for the disk."""
+    """Opening and closing each wait at most `patience` seconds for the disk.
+
+    `codex` says whether a design of Codex will write to it. None is for a repair.
+    """
     storage = DiskStorage(Path(folder).absolute())
     try:
         with trio.move_on_after(patience) as opening:
-            await storage.open()
+            await storage.open(codex)
         if opening.cancelled_caught:
             raise OutcomeUnknown(f"{storage.folder} has not opened after {patience:g} s")
         yield storage

@@ -155,7 +155,6 @@ class MatchesModel(Invariant):
     """Where the order of calls is known, they give the model's results and leave its state."""
 
     name = "matches-model"
-    binds_codex = False
 
     @on(Compared)
     def compared(self, event: Compared) -> None:

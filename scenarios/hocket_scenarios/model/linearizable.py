@@ -64,6 +64,10 @@ class _Attempt:
 
 async def check_race(race: Race, design: Design = DESIGN) -> None:
     """Fails the run unless some order of the calls gives their results and the final tree."""
+    (await run_race(race, design)).check()
+
+
+async def run_race(race: Race, design: Design) -> hocket.History[Model]:
     model = Model(race.config)
     async with open_driver(race.config, design) as driver:
         for operation in race.before:
@@ -83,7 +87,7 @@ async def check_race(race: Race, design: Design = DESIGN) -> None:
                     nursery.start_soon(caller, operations, name=f"caller {number}")
             await trio.testing.wait_all_tasks_blocked()
         await history.record(_LOOK, _look, driver)
-    history.check()
+    return history
 
 
 async def _call(driver: Driver, attempt: _Attempt) -> object:

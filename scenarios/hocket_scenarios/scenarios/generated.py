@@ -32,7 +32,7 @@ from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
 from hocket_scenarios.model.catching_up import catch_up, undo_failed_reads
 from hocket_scenarios.model.driver import Operator
-from hocket_scenarios.model.linearizable import check_race
+from hocket_scenarios.model.linearizable import check_race, run_race
 from hocket_scenarios.model.publishing import events_of
 from hocket_scenarios.model.sequential import ROOT, Model
 from hocket_scenarios.snapshot import held_by
@@ -59,13 +59,19 @@ def few_kinds() -> list[type]:
     return [hocket.choose(workloads.KINDS, "use") for _ in range(4)]
 
 
+def _has_a_model(design: Design | None) -> bool:
+    if design is None or design.release is None:
+        return True
+    hocket.assume("model", "results are not compared with it, as it is of Hocket's own design")
+    return False
+
+
 class Workload:
     def __init__(self, design: Design | None, config: Config | None = None) -> None:
         self.model = Model(config or workloads.any_config(hocket.choose))
         self.world = World(design, self.model.config, self.behave)
         self.operator = Operator(self.world.disk)
-        # The model is of Hocket's design. For Codex's it only suggests calls.
-        self.trusts_model = self.world.design.release is None
+        self.trusts_model = _has_a_model(design)
         self.pick: Callable[[], op.Operation]
         self.steps_last = False
         # Turns may start turns, so something must run out.
@@ -113,13 +119,13 @@ class Workload:
         threads = world.disk.rollouts.threads()
         result = await self.operator.apply(operation)
         if isinstance(result, type):
-            world.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
+            self.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
             self.check_no_more(held_by(self.operator.root), held)
         seconds, expected = round(trio.current_time() - began, 3), 0.0
         if isinstance(operation, WAITS) and not result:
             expected = workloads.TIMEOUTS[operation.timeout]
-        world.expect(f"the time that {operation} took", seconds, expected)
+        self.expect(f"the time that {operation} took", seconds, expected)
         counts = events_of(operation, result)
         if isinstance(operation, op.Close) and not self.model.queued:
             counts[events.TurnAborted] = in_turns - len(blocked)
@@ -130,7 +136,7 @@ class Workload:
             await self.catch_up()
         else:
             for kind, count in counts.items():
-                world.expect(f"the count of {kind.__name__}", published.count(kind), count)
+                self.expect(f"the count of {kind.__name__}", published.count(kind), count)
 
     @contextlib.asynccontextmanager
     async def life(self, restart: op.Restart | None) -> AsyncIterator[None]:
@@ -163,7 +169,11 @@ class Workload:
 
     async def compare(self, operation: op.Operation, result: object) -> None:
         for compared in await self.operator.compare(self.model, operation, result):
-            self.world.expect(*compared)
+            self.expect(*compared)
+
+    def expect(self, subject: object, actual: object, expected: object) -> None:
+        if self.trusts_model:
+            self.world.expect(subject, actual, expected)
 
     async def catch_up(self) -> None:
         snapshot = await self.world.check()
@@ -244,7 +254,7 @@ async def generated(
         await workload.catch_up()
         expected = model.resume_below(ROOT).agents
         back = workload.operator.report(workload.operator.root.resumed).agents
-        world.expect("what the restart brought back", back, expected)
+        workload.expect("what the restart brought back", back, expected)
         await workload.follow_model(3)
     hocket.sometimes("the restart crashed too", world.count(Crashed) > 1)
     return None
@@ -310,7 +320,7 @@ async def generated_tree(design: Design | None, *, callers: int = 3, calls: int 
         await workload.follow_model(2, LIFECYCLE)
         for agent in workload.operator.agents[1:]:
             closed = await world.call("closer", partial(workload.operator.root.close, agent))
-            world.expect(f"the close of {agent}", closed, "ok")
+            workload.expect(f"the close of {agent}", closed, "ok")
         held = await workload.weigh_idle()
     hocket.sometimes("a resume skipped an agent", world.count(events.ResumeSkipped))
     hocket.sometimes(
@@ -335,12 +345,10 @@ async def _grow(workload: Workload) -> None:
 async def generated_race(design: Design | None, *, callers: int = 3, calls: int = 2) -> object:
     require(2, 4, callers=callers)
     require(1, 3, calls=calls)
-    if design and design.release:
-        raise hocket.Refused("It checks only against the model, which is not one of Codex.")
     race = workloads.any_race(hocket.choose, callers, calls)
     made = [call for caller in race.callers for call in caller]
     hocket.sometimes("a close raced a resume", {op.Close, op.Resume} <= {*map(type, made)})
     # The model has no timeouts.
     if not timers_fire_early():
-        await check_race(race, design or DESIGN)
+        await (check_race if _has_a_model(design) else run_race)(race, design or DESIGN)
     return None

@@ -87,7 +87,10 @@ def program_of(
         changes.append(known[part])
     own = defaults(found.program)
     if found.build is not None:
-        changes = [found.build(*changes, **{k: v for k, v in values.items() if k not in own})]
+        try:
+            changes = [found.build(*changes, **{k: v for k, v in values.items() if k not in own})]
+        except Refused as refusal:
+            raise Refused(f"{name} --flaw {flaw}: {refusal}" if flaw else str(refusal)) from None
     if len(changes) > 1:
         raise Refused(f"{name} takes one flaw at a time, as it has no `build` to combine them.")
     change = changes[0] if changes else None
@@ -95,7 +98,7 @@ def program_of(
 
 
 def name_of_flaw(flaw: FlawLike) -> str | None:
-    return flaw if flaw is None or isinstance(flaw, str) else "+".join(flaw) or None
+    return flaw if isinstance(flaw, str) else "+".join(flaw) if flaw else None
 
 
 def has_flaw(scenario: Scenario, flaw: str | None) -> bool:

@@ -7,6 +7,7 @@ from types import CoroutineType
 from typing import Any, NoReturn, TypeVar
 
 from hocket._data.errors import Refused, Violation
+from hocket._data.model import Assumption
 from hocket._data.text import describe
 from hocket._engine import Ending, Watch, active, current_frames, user_line
 from hocket._loops import event_loop
@@ -126,6 +127,12 @@ def _misused(what: str) -> NoReturn:
     if active.run is None:
         raise TypeError(what)
     active.run.refuse(what)
+
+
+def assume(kind: str, text: str) -> None:
+    """Adds `kind: text` to what a verdict assumes, for a check that the program leaves out."""
+    if active.run is not None:
+        active.run.control.assumes.setdefault(kind, Assumption(f"{kind}: {text}", "assumed"))
 
 
 def note(event: object) -> None:

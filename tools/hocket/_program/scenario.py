@@ -42,7 +42,8 @@ class Scenario:
     @property
     def parameters(self) -> dict[str, Parameter]:
         """What `--set` can change, with its defaults."""
-        return defaults(self.program) | (defaults(self.build) if self.build else {})
+        own = defaults(self.program)
+        return own | (defaults(self.build) if self.build else {}) | own
 
 
 def defaults(program: Callable[..., object]) -> dict[str, Parameter]:

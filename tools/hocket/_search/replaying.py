@@ -107,6 +107,7 @@ def _replay(
         verdict="failed" if end.failed else "incomplete" if end.kind == "abandoned" else "passed",
         seed=saved.seed,
         flaw=saved.flaw,
+        parameters=saved.parameters,
         runs=1,
         steps=story.length,
         seconds=real_seconds() - started,

@@ -1,5 +1,6 @@
 """What a search found."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from hocket._data.story import Story
 from hocket._data.text import count, printable, shorten
 from hocket._explain.failure import Failure
 from hocket._explain.report import WIDTH, every_step_lines, failure_lines
+from hocket._program.scenario import Parameter
 
 Verdict = Literal["passed", "proved", "failed", "refused", "incomplete"]
 
@@ -29,6 +31,7 @@ class Result:
     verdict: Verdict
     seed: int | None = None
     flaw: str | None = None
+    parameters: Mapping[str, Parameter] = attrs.Factory(dict)  # Those that were set.
     runs: int = 0
     repeats: int = 0  # Of those, the runs in which `prove` only repeated itself.
     states: int = 0  # Those that `prove` told apart, if it merged equal ones.
@@ -95,6 +98,7 @@ def _report(result: Result, every_step: bool) -> str:
 
 def _headline(result: Result) -> str:
     name = result.target + (f" --flaw {result.flaw}" if result.flaw else "")
+    name += "".join(f" --set {key}={value}" for key, value in result.parameters.items())
     if result.verdict == "refused":
         return f"refused  {name}"
     effort = f"{count(result.runs, 'run')} in {result.seconds:.2f} s"

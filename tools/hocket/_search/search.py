@@ -188,6 +188,7 @@ class Search:
             verdict="failed" if failures else verdict,
             seed=self.settings.seed,
             flaw=harness.target.flaw,
+            parameters=harness.target.parameters,
             runs=tally.runs,
             repeats=tally.repeats,
             states=self.states,
