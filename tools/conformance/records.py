@@ -48,6 +48,7 @@ def load_plays() -> list[Play]:
 
 
 def save_plays(plays: Iterable[Play]) -> None:
+    PLAYS.parent.mkdir(exist_ok=True)
     PLAYS.write_text("".join(json.dumps(attrs.asdict(play)) + "\n" for play in plays))
 
 
@@ -56,4 +57,5 @@ def load_trials() -> list[Trials]:
 
 
 def save_trials(trials: list[Trials]) -> None:
+    RACES.parent.mkdir(exist_ok=True)
     RACES.write_text(json.dumps(cattrs.unstructure(trials), indent=1) + "\n")
