@@ -1,4 +1,4 @@
-"""Finds, shrinks, replays and explains races in Trio programs."""
+"""Finds, shrinks, replays and explains races in asyncio and Trio programs."""
 
 TYPE_CHECKING = False  # Importing `typing` would slow the command, which starts twice.
 

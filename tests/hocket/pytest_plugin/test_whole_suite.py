@@ -220,9 +220,9 @@ def test_the_summary_sorts_failures_by_whether_trios_batches_reach_them(project,
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
-            "Failures that Trio's own batches reach:",
+            "Failures that the loop's own order reaches:",
             "  test_it.py::test_flaky: AssertionError*",
-            "Failures that need a task to fall behind*",
+            "Failures that need a task or I/O to fall behind*",
             "  test_it.py::test_assumes_an_order: AssertionError*",
             "2 tests explored*",
         ],

@@ -7,3 +7,7 @@ class Refused(Exception):
 
 class Violation(AssertionError):
     """A property of the program does not hold."""
+
+
+class WrongLoop(Refused):
+    """The program is for the other event loop."""

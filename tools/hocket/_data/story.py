@@ -14,7 +14,8 @@ _CONTEXT_BEFORE, _CONTEXT_AFTER = 4, 3
 
 # Two things that a task can wait for. Their holders are the children, and the task that was asked.
 CHILDREN, REPLY = "its child tasks", "a reply"
-A_THREAD, TRIOS_THREAD = "a thread", "Trio's thread"
+A_THREAD = "a thread"
+CALLBACKS = "callbacks"  # The function of a lane that runs all of asyncio's.
 
 MISHAPS = ("fault", "split", "latency")
 # Made from accesses when a story is shown: a read and a write of what is shared, and other writes.
@@ -23,7 +24,7 @@ OF_VARIABLES = ("load", "change", "assign")
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
     "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split", "latency",
-    "load", "change", "assign",
+    "load", "change", "assign", "call",
 ]  # fmt: skip
 _basename = lru_cache(maxsize=1_000)(os.path.basename)
 
@@ -67,7 +68,7 @@ class Lane:
     """A strand. `name` is unique within the story."""
 
     name: str
-    kind: str  # "task", "thread", "timer", "clock", "wire", or a kind of fault.
+    kind: str  # "task", "thread", "timer", "clock", "wire", "io", or a kind of fault.
     function: str
     host: str = ""
 

@@ -42,6 +42,7 @@ class Trace:
     target: str
     # What `hocket replay` loads. A file's path is relative to the trace's own folder.
     reference: str | None = None
+    loop: str = "trio"
     flaw: str | None = None
     parameters: dict[str, bool | int | float | str] = attrs.Factory(dict)
     # For a pytest test: its node id, and its inputs.
@@ -51,7 +52,7 @@ class Trace:
     seed: int
     random_seed: int
     model: Model = attrs.Factory(Model)
-    # Of so many runs in Trio's own batches, how many failed in the same way.
+    # Of so many runs in the loop's own order, how many failed in the same way.
     trio_runs: int = 0
     trio_failures: int = 0
     story: Story

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection
 
 from hocket._boundary import Boundary, Forbidden
-from hocket._data.errors import Refused
+from hocket._data.errors import Refused, WrongLoop
 from hocket._data.model import Assumption, Model
 from hocket._data.story import Line
 from hocket._engine.places import frames_of_thread, in_the_step, raising_line, user_line
@@ -54,6 +54,13 @@ class Control:
         self.refusal = self.refusal or Refused(f"Hocket cannot control this program: {what}.")
         self.refused.set()
         return self.refusal
+
+    def refuse_the_loop(self, running: str, needed: str) -> Refused:
+        self.refusal = self.refusal or WrongLoop(
+            f"The program uses {needed}, and this search runs on {running}. "
+            f"Name its loop, as in --loop {needed.lower()}. It cannot use both on one thread."
+        )
+        return self.refuse("")
 
     def forbid(self, forbidden: Forbidden, line: Line | None) -> Refused:
         if (run := self.watchdog.run) is not None:

@@ -58,11 +58,11 @@ class Ending:
         return cls("exception", error_text(cause), type(cause).__name__, where, error)
 
     @classmethod
-    def deadlock(cls, stacks: Iterable[Frames], pinned: bool) -> "Ending":
+    def deadlock(cls, stacks: Iterable[Frames], pinned: bool, loop: str) -> "Ending":
         where = " ".join(sorted({line.short for line in map(user_line, stacks) if line}))
-        who = (
-            "a task blocks Trio's thread, no other can go on" if pinned else "every task is blocked"
-        )
+        who = "every task is blocked"
+        if pinned:
+            who = f"a task blocks {loop}'s thread, no other can go on"
         return cls("deadlock", f"{who}, and no timer is set", where=where)
 
     @classmethod

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from hocket._engine.ending import Ending
 from hocket._engine.observer import Handler, Observer, Operation
 from hocket._engine.patches import Patches
 from hocket._engine.places import Frames
@@ -21,7 +22,7 @@ class PlainSetting(NamedTuple):
     seed: str  # For the order in which the loop itself picks.
     skips_idle_time: bool  # Whether its clock jumps when every task is blocked.
     patience: float  # For how long threads or sockets may yet wake a task.
-    on_deadlock: Callable[[], object]
+    end: Callable[[Ending], object]  # For a failure that the loop does not raise.
 
 
 class Probes(Protocol):
@@ -46,10 +47,12 @@ class Loop(Protocol):
     version: ClassVar[str]
     plain_call: ClassVar[str]  # What its users call to run a program.
     own_order: ClassVar[str]  # The strategy that schedules as it does.
+    keeps_order: ClassVar[bool]  # Whether a task that is woken must then wait for its turn.
     # Has `CancelScope`, `Event`, `open_nursery`, `sleep` and `lowlevel.checkpoint_if_cancelled`.
     library: ClassVar[Any]
     operations: ClassVar[Sequence[Operation]]
     # What each kind of operation touches: by the run's history for DPOR, by its state for merging.
+    # With none, no proof is reduced, and `site_of` and `own_state` are not needed.
     rules: ClassVar[Mapping[str, Handler]]
     state_rules: ClassVar[Mapping[str, Handler]]
 
@@ -68,6 +71,7 @@ class Loop(Protocol):
     @staticmethod
     def cancel_plain_run() -> bool:
         """From a signal's handler. Returns whether the handler may raise as well."""
+        return True
 
     @staticmethod
     def run_plainly(
@@ -124,6 +128,9 @@ class Loop(Protocol):
 
     def name_of(self, task: Task) -> str: ...
 
+    def path_of(self, it: object) -> str | None:
+        """None for all but a task of this run."""
+
     def frames_of(self, task: Task) -> Frames: ...
 
     def is_stepping(self, task: Task) -> bool: ...
@@ -133,9 +140,11 @@ class Loop(Protocol):
 
     def site_of(self, task: Task) -> list[object]:
         """Where it is in the program's own code, and what sort of message it has been given."""
+        return []
 
     def own_state(self, task: Task) -> Sequence[object]:
         """What it holds for the program."""
+        return ()
 
     def holdings(self, tasks: list[Task]) -> list[object]:
         """All else that the loop holds between two steps, and that steers later ones."""

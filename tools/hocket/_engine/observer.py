@@ -41,6 +41,9 @@ class Observer:
 
     def step_ends(self, strand: Strand) -> None: ...
 
+    def queued(self, strand: Strand) -> None:
+        """This step woke or started a task, on a loop that `keeps_order`."""
+
     def raised(self, error: BaseException) -> None:
         """The task of this step ended with `error`."""
 

@@ -65,7 +65,8 @@ class Strands:
     def busy(self) -> bool:
         if self.pinned is not None:
             return self.pinned.ready or any(map(self.can_step, self._others))
-        return any(strand.ready for strand in chain(self.tasks.values(), self._others))
+        strands = chain(self.woken, self.tasks.values(), self._others)  # The likeliest first.
+        return any(strand.ready for strand in strands)
 
     def faults(self) -> list[Strand]:
         """The faults that could strike now."""

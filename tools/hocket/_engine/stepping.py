@@ -132,7 +132,7 @@ def _move_clock(run: Run) -> None:
         run.timers.advance()
     else:
         run.paused = True
-        run.end(Ending.deadlock(_blocked_at(run), pinned=run.strands.pinned is not None))
+        run.end(Ending.deadlock(_blocked_at(run), run.strands.pinned is not None, run.loop.name))
 
 
 def _blocked_at(run: Run) -> Iterator[Frames]:

@@ -47,8 +47,11 @@ class Timer:
         raise NotImplementedError
 
     def only_sleeps(self) -> bool:
-        """Nothing can race the timer of a plain sleep, so it needs no step of its own."""
         raise NotImplementedError
+
+    def takes_a_step(self) -> bool:
+        """In a tie. Nothing can race the timer of a plain sleep."""
+        return not self.only_sleeps()
 
 
 class Alarm(Timer):
@@ -341,7 +344,7 @@ class Timers:
 
     def _fire_or_tie(self, due: dict[Timer, str], racing: bool) -> None:
         for timer, path in due.items():
-            if not racing or timer.only_sleeps():
+            if not (racing and timer.takes_a_step()):
                 timer.fire()
             elif timer.deadline != inf:
                 self.tied[timer] = self.run.strands.enqueue(

@@ -12,7 +12,13 @@ import attrs
 
 from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
 from hocket._data.text import printable
-from hocket._engine import check_that_a_search_can_begin, globals_of, one_search_at_a_time, whose
+from hocket._engine import (
+    Loop,
+    check_that_a_search_can_begin,
+    globals_of,
+    one_search_at_a_time,
+    whose,
+)
 from hocket._execute.determinism import DIFFERED, NotDeterministic, rehearse
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import Settings
@@ -57,7 +63,7 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
 
 
 def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
-    _catch_up()
+    _catch_up(target.loop)
     outsiders, caller, known = Outsiders.now(), os.getpid(), len(sys.modules)
 
     def in_the_child() -> tuple[T, list[str]]:
@@ -81,13 +87,13 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
     return answer
 
 
-def _catch_up() -> None:
+def _catch_up(loop: type[Loop]) -> None:
     """What a child imports or caches is lost with it, so before a second search it is done here."""
     while _wanted:
         with suppress(ImportError):
             import_module(_wanted.popitem()[0])
     if next(_searches) == 1:
-        with open_harness(Target("warm-up", _warm_up), Settings(out=None)) as harness:
+        with open_harness(Target("warm-up", _warm_up, loop=loop), Settings(out=None)) as harness:
             for _ in range(_WARM_UP_RUNS):
                 rehearse(harness)
 

@@ -126,8 +126,8 @@ class _Batch(Unexplored):
             self.choices.seed(name := f"{seed} {number}")
             self._watches: list[Watch] = []
             self._stalled_from = seconds_without_a_core()
-            outlook, deadlock = self._outlook, partial(self.end, Ending("deadlock"))
-            setting = PlainSetting(name, outlook.skips_idle_time, outlook.patience, deadlock)
+            outlook = self._outlook
+            setting = PlainSetting(name, outlook.skips_idle_time, outlook.patience, self.end)
             try:
                 value = self._target.run_plainly(setting)
             except BaseException as error:

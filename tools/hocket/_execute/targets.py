@@ -11,7 +11,8 @@ from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
 from hocket._engine import Loop, PlainSetting, Program
 from hocket._execute.loading import load
-from hocket._loops import event_loop
+from hocket._loops import LOOPS, event_loop
+from hocket._loops.choosing import loop_of
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
@@ -38,7 +39,12 @@ class Target:
     scratch: str | None = None  # An empty folder for each run. The last one's files stay.
     streams: Sequence[int] | None = None  # The descriptors of a caller that captures output.
     loop: type[Loop] = attrs.Factory(event_loop)
+    loop_is_a_guess: bool = False
     plainly: Callable[[PlainSetting], object] | None = None  # For one with work outside the loop.
+
+    def on_the_other_loop(self) -> "Target":
+        (other,) = {*LOOPS} - {self.loop.name.lower()}
+        return attrs.evolve(self, loop=event_loop(other), loop_is_a_guess=False)
 
     def run_plainly(self, setting: PlainSetting) -> object:
         if self.plainly is not None:
@@ -55,23 +61,28 @@ def scenarios() -> dict[str, Scenario]:
 
 
 def resolve(
-    target: TargetLike, flaw: FlawLike = None, parameters: Mapping[str, Parameter] | None = None
+    target: TargetLike,
+    flaw: FlawLike = None,
+    parameters: Mapping[str, Parameter] | None = None,
+    loop: str | None = None,
 ) -> Target:
     found = find(target) if isinstance(target, str) else target
+    guess = loop_of([found.program if isinstance(found, Scenario) else found])
+    make = partial(Target, loop=event_loop(loop or guess), loop_is_a_guess=not loop)
     reference = target if isinstance(target, str) else _reference_to(found)
     name, flaw = name_of(target), name_of_flaw(flaw)
     if isinstance(found, Scenario):
         _check_arguments(name, partial(found.program, None))
         values = _checked_parameters(name, found.parameters, parameters or {})
         program = program_of(name, found, flaw, values)
-        return Target(name, program, reference, flaw, values, found.sometimes, found.isolated)
+        return make(name, program, reference, flaw, values, found.sometimes, found.isolated)
     if not callable(found):
         raise Refused(f"{name} is not an async function: it is {describe(found, 80)}.")
     if flaw is not None:
         raise Refused(f"{name} is not a scenario, so it has no flaw {flaw!r}.")
     _check_arguments(name, found)
     values = _checked_parameters(name, defaults(found), parameters or {})
-    return Target(name, program_of(name, found, None, values), reference, None, values)
+    return make(name, program_of(name, found, None, values), reference, None, values)
 
 
 def program_of(

@@ -25,8 +25,8 @@ from hocket._explain.report import replay_line
 from hocket._explain.shrinking import shrink
 from hocket._observe.narrator import Narrator
 
-_TRIO_RUNS, _TRIO_STEPS, _TRIO_SECONDS = 200, 100_000, 3.0
-_TRIO_FAILURES = 20  # Enough to tell how common it is.
+_OWN_RUNS, _OWN_STEPS, _OWN_SECONDS = 200, 100_000, 3.0
+_OWN_FAILURES = 20  # Enough to tell how common it is.
 
 
 def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool) -> Failure:
@@ -39,7 +39,7 @@ def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool)
     run, story = checked_story(harness, recording, thorough or harness.settings.out is not None)
     trace = trace_of(harness, recording, story)
     if thorough:
-        runs, failures = _try_trio_batches(harness, recording)
+        runs, failures = _try_the_own_order(harness, recording)
         nearest = find_nearest(harness, recording, story)
         trace = attrs.evolve(trace, trio_runs=runs, trio_failures=failures, nearest=nearest)
     end, error = story.end, run.error
@@ -55,6 +55,7 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
     return Trace(
         target=target.name,
         reference=target.reference,
+        loop=target.loop.name.lower(),
         flaw=target.flaw,
         parameters=dict(target.parameters),
         test=dict(target.test),
@@ -104,14 +105,14 @@ def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest 
     return Nearest(step, checked_story(harness, passing)[1])
 
 
-def _try_trio_batches(harness: Harness, failing: Recording) -> tuple[int, int]:
+def _try_the_own_order(harness: Harness, failing: Recording) -> tuple[int, int]:
     sampler = Sampler(harness, harness.loop.own_order)
-    deadline = real_seconds() + _TRIO_SECONDS
+    deadline = real_seconds() + _OWN_SECONDS
     runs = failures = steps = 0
-    while runs < _TRIO_RUNS and steps < _TRIO_STEPS and real_seconds() < deadline:
+    while runs < _OWN_RUNS and steps < _OWN_STEPS and real_seconds() < deadline:
         run = sampler.run(runs)
         runs, steps = runs + 1, steps + run.steps
         failures += run.recording.signature == failing.signature
-        if failures == _TRIO_FAILURES:
+        if failures == _OWN_FAILURES:
             break
     return runs, failures

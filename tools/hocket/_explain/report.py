@@ -25,11 +25,15 @@ _MOST_WAITS = 8
 _MOST_MISHAPS = 4
 _MOST_SOURCE_LINES = 4
 _ROOM_FOR_A_PLACE = 20
-_UNTOLD_BESIDE_A_KEY = ("load", "change", "close", "release")
+_UNTOLD_BESIDE_A_KEY = ("load", "change", "close", "release", "call")
 _MINOR = ("assign", "acquire", "send", "spawn", "set")
 _SCREEN, _LEAST_STEP_LINES = 24, 8
 _OTHER_LINES = 9  # The headline, the table's size, three source lines and the gaps.
 _UNPLACED = ("assign", "close")  # Not worth a line of their own.
+_OWN_ORDER = {
+    "trio": ("Trio's own batches reach", "Simulated batches", "Trio's own batches were"),
+    "asyncio": ("asyncio's usual order reaches", "Prompt arrivals", "asyncio's usual order was"),
+}
 WIDTH = 100
 
 
@@ -55,7 +59,7 @@ def failure_lines(
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
     closing = (
         _wrapped(closing, width)
-        + _trio_line(failure)
+        + _own_order_line(failure)
         + replay_line(trace, failure.trace, failure.allowed)
     )
     if height is not None:
@@ -280,16 +284,16 @@ def _waits(teller: Teller, with_code: bool) -> list[str]:
     return lines
 
 
-def _trio_line(failure: Failure) -> list[str]:
+def _own_order_line(failure: Failure) -> list[str]:
     trace = failure.details
+    reached, simulated, unseen = _OWN_ORDER[trace.loop]
+    call, runs = f"plain {trace.loop}.run", count(trace.trio_runs, "run")
     if failure.reached_plainly:
-        return ["Trio's own batches reach this too: plain trio.run failed in the same way."]
-    runs = count(trace.trio_runs, "run")
+        return [f"{reached} this too: {call} failed in the same way."]
     if trace.trio_failures:
         plain = "was not tried" if failure.reached_plainly is None else "did not"
-        share = f"{trace.trio_failures} of {runs}"
-        return [f"Simulated batches reach this in {share}, but plain trio.run {plain}."]
-    return [f"Trio's own batches were not seen to reach this, in {runs}."] * bool(trace.trio_runs)
+        return [f"{simulated} reach this in {trace.trio_failures} of {runs}, but {call} {plain}."]
+    return [f"{unseen} not seen to reach this, in {runs}."] * bool(trace.trio_runs)
 
 
 def replay_line(trace: Trace, file: Path | None, allowed: Sequence[str]) -> list[str]:

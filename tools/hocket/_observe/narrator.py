@@ -8,7 +8,6 @@ from hocket._data.schedule import EARLY_CLOCK, MAIN, parent_path
 from hocket._data.story import (
     A_THREAD,
     CHILDREN,
-    TRIOS_THREAD,
     End,
     Event,
     EventKind,
@@ -61,6 +60,7 @@ class Narrator(Traffic):
         self._last_place: dict[str, int | None] = {}
         self._previous_task: Strand | None = None
         self._timers: list[Strand] = []
+        self._queued: list[Strand] = []
         self._show: Callable[[], Mapping[str, object]] | None = None
         self._state: dict[str, list[str]] = {}
         self._raised_in: dict[tuple[int, str], int] = {}
@@ -123,7 +123,8 @@ class Narrator(Traffic):
             return what, [holder.path] if holder and holder.path in self._lanes else []
         if strand.ready or strand.task is None:
             blocking = [other for other in threads.parked if other.task] if threads else []
-            return (TRIOS_THREAD, [blocking[0].path]) if blocking and strand.task else ("", [])
+            thread = f"{self.run.loop.name}'s thread"
+            return (thread, [blocking[0].path]) if blocking and strand.task else ("", [])
         what, tasks = self._probes.wait_of(strand.task)
         if what == A_THREAD and threads is not None:
             jobs = [job.path for job in threads.live if parent_path(job.path) == strand.path]
@@ -135,19 +136,29 @@ class Narrator(Traffic):
         if event := self.primitives.use_of(kind, primitive):
             self.report(event)
 
+    def queued(self, strand: Strand) -> None:
+        self._queued += [strand] if self.run.steps else []
+
+    def name_of(self, strand: Strand) -> str:
+        self._introduce(strand)
+        return self._lanes[strand.path].name
+
     def _note_woken(self, stepped: Strand) -> None:
         step = self._step
         step.withdrew += [t.path for t in self._timers if not t.ready and t is not stepped]
         self._timers = [timer for timer in self._timers if timer.ready]
-        for strand in self.run.strands.woken:
-            if strand is stepped or not strand.ready:
+        woken = [it for it in self.run.strands.woken if it.ready]
+        if self.run.loop.keeps_order:  # A task's turn comes by no doing of this step's.
+            woken, self._queued = [*self._queued, *(it for it in woken if not it.task)], []
+        for strand in woken:
+            if strand is stepped:
                 continue
             step.woke.append(strand.path)
             if strand.path not in self._lanes:
                 self._introduce(strand)
                 if strand.kind == "timer":
                     self._timers.append(strand)
-                elif strand.kind != "wire":
+                elif strand.kind not in ("wire", "io"):
                     step.events.append(Event("spawn", self._lanes[strand.path].name))
 
     def _note_state(self) -> None:

@@ -13,6 +13,7 @@ from hocket._world.locks import BUILT_ON_LOCKS
 
 _HELD = ("lock `", "semaphore `", "limiter `", "condition `")
 _SETTING = {("acquire", method) for method in ("set", "set_result", "set_exception")}
+_POOLS = (*BUILT_ON_LOCKS, "concurrent.futures.thread")
 _MOST_SCANNED = 200
 
 
@@ -51,6 +52,10 @@ class Primitives:
         """What the program did, given that a thread's lock was taken or released for it."""
         frames = list(current_frames())
         primitive, method = _as_used(frames, lock)
+        callers = (it for it, _ in frames if it.f_globals.get("__name__") not in _POOLS)
+        caller = next((it for it in callers if whose(it.f_globals).owner != "hocket"), None)
+        if caller and caller.f_globals.get("__package__") == "asyncio":
+            return None  # A part of how it hands a job to a thread.
         if primitive is lock:
             self._taken_at[id(lock)] = user_line(frames)
             return Event(kind, self._named(frames, lock))

@@ -1,4 +1,4 @@
-"""What a program can say to the explorer. All of it also works under plain `trio.run`."""
+"""What a program can say to the explorer. All of it also works in a plain run, with no search."""
 
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from hocket._data.errors import Refused, Violation
 from hocket._data.model import Assumption
 from hocket._data.text import describe
 from hocket._engine import Ending, Watch, active, current_frames, user_line
-from hocket._loops import event_loop
+from hocket._loops import running_loop
 from hocket._world.faults import CANCEL
 
 T = TypeVar("T")
@@ -153,7 +153,7 @@ def show(state: Callable[[], Mapping[str, object]]) -> None:
 def cancellable() -> Iterator[Any]:
     """A cancel scope that `--faults cancel` may cancel at any checkpoint inside it."""
     run = active.run
-    with (run.loop if run else event_loop()).library.CancelScope() as scope:
+    with (run.loop if run else running_loop()).library.CancelScope() as scope:
         if run is None or CANCEL not in run.control.faults:
             yield scope
         elif run.choose((False, True), "cancel before the first checkpoint"):

@@ -44,6 +44,7 @@ def explore(
     strategy: str | type[Strategy] = "auto",
     flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
+    loop: str | None = None,
     faults: str | Iterable[str] = (),
     slack: float = DEFAULT_SLACK,
     max_steps: int = DEFAULT_MAX_STEPS,
@@ -63,6 +64,7 @@ def explore(
     It stops sooner if it has seen every schedule.
     A failure is shrunk, explained and saved as a trace in `out`; `shrink=False` saves it as found,
     and `out=None` saves nothing. Bad input gives the verdict "refused", not an exception.
+    `loop` is "trio" or "asyncio", where the program does not make that plain.
     Steps may take `slack` seconds in all, so a timer can fire while tasks are still at work.
     `allow` names real folders that runs may change, and commands that they may start.
     `workers` (a number, or "auto") and `cluster` (a Dask scheduler's address) only add speed.
@@ -104,7 +106,7 @@ class Exploration(Search):
             self._sample(sampler, self._runs)
             verdict = "passed"
         if self._seen is not None and self._has_seen_everything:
-            self.every_schedule = True
+            self.every_schedule, self.has_one_schedule = True, self._seen.schedules == 1
             self.notes.append(f"Every schedule was seen: {self._seen.schedules:,} in all.")
         if self.tally.cut_off:
             self.notes.append(

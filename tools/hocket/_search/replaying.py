@@ -54,7 +54,8 @@ def replay_then(
         saved = trace if isinstance(trace, Trace) else traces.read(trace)
         refused = attrs.evolve(refused, target=saved.target, seed=saved.seed, flaw=saved.flaw)
         if not isinstance(target, Target):
-            target = resolve(target or _reference(saved, path), saved.flaw, saved.parameters)
+            found = target or _reference(saved, path)
+            target = resolve(found, saved.flaw, saved.parameters, saved.loop)
         settings = Settings(
             seed=saved.seed,
             faults=saved.faults,

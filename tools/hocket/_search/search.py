@@ -13,7 +13,7 @@ import attrs
 
 from hocket._boundary import CAN_FORK, Crashed, Service, ask
 from hocket._data.clock import cpu_seconds_with_children, real_seconds
-from hocket._data.errors import Refused
+from hocket._data.errors import Refused, WrongLoop
 from hocket._data.model import Assumption
 from hocket._data.text import count, duration
 from hocket._engine import OutOfTime, Stuck
@@ -42,6 +42,7 @@ from hocket._search.plain_check import Evidence
 from hocket._search.result import Result, Verdict
 from hocket._search.tally import MOST_OUTCOMES, Found, Tally
 from hocket._state.leftovers import SMALL_FOR_A_PROOF
+from hocket._world.lag import LAG
 from hocket._world.threads import OLDER_POOL
 
 _SECONDS_TO_FINISH_A_RUN = 1.0
@@ -73,7 +74,7 @@ class Search:
     small_state = SMALL_FOR_A_PROOF
     seconds_lost = 0.0
     states = audited_runs = 0
-    every_schedule = False
+    every_schedule = has_one_schedule = False
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
         self.harness = harness
@@ -178,6 +179,9 @@ class Search:
         assumes = [assumption.text for _, assumption in sorted(harness.control.assumes.items())]
         if verdict in ("passed", "proved") and not failures:
             self.notes += _unstruck_timeout(tally, self.settings)
+            could_lag = harness.loop.keeps_order and LAG not in self.settings.faults
+            if self.has_one_schedule and could_lag:
+                self.notes.append("If sleep(0) stands for I/O here, try --faults lag.")
         if harness.forks and not failures:
             self.notes.append(f"Each run took a new process, which is slow, as {harness.forks}.")
         if harness.focused:
@@ -339,6 +343,7 @@ def run_search(
     flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
     on_progress: OnProgress | None = None,
+    loop: str | None = None,
     **options: Any,
 ) -> Result:
     name = target.name if isinstance(target, Target) else name_of(target)
@@ -347,7 +352,7 @@ def run_search(
         settings = Settings(**options)
         refused = attrs.evolve(refused, seed=settings.seed)
         if not isinstance(target, Target):
-            target = resolve(target, flaw, parameters)
+            target = resolve(target, flaw, parameters, loop)
         progress = on_progress and Service(on_progress)
         while True:
             began = real_seconds()
@@ -361,6 +366,10 @@ def run_search(
                     if result.interrupted
                     else plain_check.checked(target, settings, result, evidence)
                 )
+            except WrongLoop:
+                if not target.loop_is_a_guess:
+                    raise
+                target = target.on_the_other_loop()
             except _StartAgain as again:
                 if again.unless and plain_check.is_reached(target, settings, *again.unless):
                     again.changes = {"equal_readings": True}

@@ -93,12 +93,13 @@ def cells_of(
     seeds: list[int],
     parameters: Mapping[str, list[Parameter]],
     budget: CellOptions,
+    loop: str | None = None,
 ) -> list[Cell]:
     """A flaw or a parameter applies to the targets that have it. Seeds vary fastest."""
     seeds = list(dict.fromkeys(map(_checked_seed, seeds)))
     classes = {strategy: portfolio(strategy) for strategy in _distinct(strategies)}
     _check_names("strategies", map(name_of_strategy, classes))
-    variants = _variants(_distinct(targets), flaws)
+    variants = _variants(_distinct(targets), flaws, loop)
     axes = [_parameter_axes(variant, found, parameters) for variant, found in variants]
     known = [name for each in axes for name in each]
     for name in parameters:
@@ -167,7 +168,9 @@ def _checked_seed(seed: object) -> int:
     return int(seed.__index__())
 
 
-def _variants(targets: list[TargetLike], flaws: list[str | None]) -> list[tuple[Target, Any]]:
+def _variants(
+    targets: list[TargetLike], flaws: list[str | None], loop: str | None
+) -> list[tuple[Target, Any]]:
     """Each target with each of its flaws that was asked for, and the object that it names."""
     variants = []
     known: dict[str, None] = {}
@@ -179,7 +182,7 @@ def _variants(targets: list[TargetLike], flaws: list[str | None]) -> list[tuple[
         if not (applying := dict.fromkeys(_applying(flaws, found, own))):
             name = resolve(target).name
             raise Refused(f"{name}: {unknown('flaw', str(flaws[0]), own)}")
-        variants += [(resolve(target, flaw), found) for flaw in applying]
+        variants += [(resolve(target, flaw, loop=loop), found) for flaw in applying]
     for flaw in flaws:
         if flaw not in (None, NO_FLAW, EVERY_FLAW, *(variant.flaw for variant, _ in variants)):
             raise Refused(unknown("flaw", str(flaw), known))

@@ -51,7 +51,12 @@ def identity(cell: Cell) -> tuple[str, str]:
     target = cell.target
     place = target.name, target.flaw, sorted(target.parameters.items()), cell.strategy_name
     slack = {cell.budget.slack} - {DEFAULT_SLACK}  # It has no column, and is in the command.
-    return digest(*place, cell.seed), digest(settings_of(cell), *slack)
+    return digest(*place, cell.seed), digest(settings_of(cell), *slack, *{_loop_of(cell)} - {None})
+
+
+def _loop_of(cell: Cell) -> str | None:
+    """If the user named one."""
+    return None if cell.target.loop_is_a_guess else cell.target.loop.name.lower()
 
 
 def settings_of(cell: Cell) -> Row:
@@ -138,6 +143,7 @@ def _command(cell: Cell) -> str:
         "flaw": target.flaw,
         "strategy": cell.strategy,
         "seed": cell.seed,
+        "loop": _loop_of(cell),
         "runs": budget.runs,
         "seconds": budget.seconds,
         "faults": ",".join(budget.faults) or None,

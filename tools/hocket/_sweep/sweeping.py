@@ -38,6 +38,7 @@ def sweep(
     strategies: StrategyLike | Iterable[StrategyLike] = "auto",
     seeds: int | Iterable[int] = 0,
     parameters: Mapping[str, Parameter | Iterable[Parameter]] | None = None,
+    loop: str | None = None,
     runs: int | None = None,
     seconds: float | None = None,
     faults: str | Iterable[str] = (),
@@ -76,6 +77,7 @@ class Sweep:
         plot: FileLike | None,
         x: str | None,
         y: str | None,
+        loop: str | None = None,
         **options: Any,
     ) -> None:
         if options["runs"] is None and options["seconds"] is None:
@@ -90,6 +92,7 @@ class Sweep:
             axis("seeds", seeds),
             values,
             CellOptions.of(self._settings),
+            loop,
         )
         if plot is None and (x or y):
             raise Refused("x and y are the axes of a plot, so name a file for the plot too.")

@@ -40,6 +40,12 @@ _LONG_DRAIN = 64  # A larger set is not sorted again for each `pop`.
 _ITERATORS: dict[type, Function] = {set: set.__iter__, frozenset: frozenset.__iter__}
 
 
+class UnorderedSet(set[Any]):
+    """It keeps Python's order, for a user to whom the order cannot matter."""
+
+    __iter__ = set.__iter__
+
+
 class _Order:
     """One run's order of everything that it has found in a set."""
 
@@ -93,8 +99,8 @@ class _Order:
             return str([self._name(part, unnamed) for part in element])
         if kind is frozenset:
             return str(sorted(self._name(part, unnamed) for part in element))
-        if kind is type(self._run.loop.main_task) and element in self._run.strands.tasks:
-            return str(self._run.strands.tasks[element].path)
+        if path := self._run.loop.path_of(element):
+            return path
         if id(element) not in self._names:
             unnamed[id(element)] = element
             return ""
@@ -187,6 +193,16 @@ def _order_for(source: Any, depth: int) -> _Order | None:
         return None
     if telling:  # Only some runs are told, so that must leave no mark on this one's order.
         return _Telling(run)
+    return _order_of(run)
+
+
+def in_any_order(source: set[Any]) -> list[Any]:
+    """For a loop that does what the real one does to each member of a set."""
+    assert active.run is not None
+    return _order_of(active.run).sorted(source) if len(source) > 1 else list(source)
+
+
+def _order_of(run: Run) -> _Order:
     run.assume("sets", "each run iterates them in one order, and others are sampled", "sampled")
     PART.order = PART.order or _Order(run)
     return PART.order

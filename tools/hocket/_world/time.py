@@ -56,6 +56,11 @@ def _is_logging() -> bool:
     return frame is not None and frame.f_globals.get("__name__") == "logging"
 
 
+def monotonic_at(run: Run, now: float) -> float:
+    """What `time.monotonic` gives at this virtual time."""
+    return run.control.model.monotonic + _since_the_start(run.timers, now)
+
+
 def _monotonic(run: Run) -> float:
     return run.control.model.monotonic + _elapsed(run)
 

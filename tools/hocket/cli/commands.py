@@ -96,4 +96,4 @@ def hocket(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Find, shrink, replay and explain races in Trio programs."""
+    """Find, shrink, replay and explain races in asyncio and Trio programs."""

@@ -27,6 +27,10 @@ Faults = Annotated[
         help=f"Inject faults: {', '.join(FAULT_KINDS)}. network=N allows N in a run.",
     ),
 ]
+Loop = Annotated[
+    str | None,
+    typer.Option(metavar="trio|asyncio", help="Default: the one that the program uses."),
+]
 Slack = Annotated[
     float, typer.Option(help="The seconds that a run's steps may take, so that timers fire early.")
 ]
@@ -44,7 +48,7 @@ KeepGoing = Annotated[
     bool, typer.Option("--keep-going", help="Count each distinct failure instead of stopping.")
 ]
 Shrink = Annotated[bool, typer.Option(help="Shrink and explain each failure.")]
-Plain = Annotated[bool, typer.Option(help="Check the verdict with a few runs under trio.run.")]
+Plain = Annotated[bool, typer.Option(help="Check the verdict with a few runs on the real loop.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where traces are saved.")]
 Workers = Annotated[
     str, typer.Option(metavar="N|auto", help="Processes to search with; auto is one per core.")

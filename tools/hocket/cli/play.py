@@ -23,6 +23,7 @@ def play(
     seed: Annotated[int, typer.Option(help="For hints, and the program's `random`.")] = 0,
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
+    loop: options.Loop = None,
     faults: options.Faults = None,
     slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
@@ -40,7 +41,7 @@ def play(
             forks="a game cannot start again",
             out=out,
         )
-        program = resolve(target, flaw, options.parse_parameters(parameters))
+        program = resolve(target, flaw, options.parse_parameters(parameters), loop)
         won = confined(program, settings, console.play)
     except Refused as refusal:
         reasons = "".join(f"\n  {printable(line)}" for line in str(refusal).splitlines())

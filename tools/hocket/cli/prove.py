@@ -36,6 +36,7 @@ def prove(
     seed: options.Seed = None,
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
+    loop: options.Loop = None,
     faults: options.Faults = None,
     slack: options.Slack = DEFAULT_SLACK,
     max_steps: Annotated[

@@ -39,6 +39,7 @@ def run(
     ] = "auto",
     flaw: options.Flaw = None,
     parameters: options.Parameters = None,
+    loop: options.Loop = None,
     faults: options.Faults = None,
     slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,

@@ -53,6 +53,7 @@ def sweep(
         int | None, typer.Option(help="For each cell. Default: 1000, or no limit with --seconds.")
     ] = None,
     seconds: Annotated[float | None, typer.Option(help="Stop each cell after this long.")] = None,
+    loop: options.Loop = None,
     faults: options.Faults = None,
     slack: options.Slack = DEFAULT_SLACK,
     max_steps: options.MaxSteps = DEFAULT_MAX_STEPS,
@@ -95,6 +96,7 @@ def sweep(
             plot,
             x,
             y,
+            loop=loop,
             runs=runs,
             seconds=seconds,
             faults=faults or (),

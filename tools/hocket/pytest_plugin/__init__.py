@@ -11,6 +11,7 @@ import pytest
 
 from hocket.pytest_plugin import configuration, summary
 from hocket.pytest_plugin.budget import SessionBudget
+from hocket.pytest_plugin.unittests import is_a_test_case, with_its_set_up
 
 if TYPE_CHECKING:
     from hocket.pytest_plugin.case import Case
@@ -36,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "hocket(runs, seconds, seed, strategy, faults, slack, max_steps, step_seconds, keep_going, "
-        "shrink, plain, allow, prove, isolated, bound, off): run this async test under many "
+        "shrink, plain, allow, prove, isolated, bound, loop, off): run this async test under many "
         "schedules",
     )
     configuration.check(config)
@@ -72,7 +73,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
                 for fixture in overrides
             }
     if budget := config.pluginmanager.get_plugin("hocket-budget"):
-        budget.expect([item for item in session.items if _may_be_searched(item)])
+        budget.expect([item for item in session.items if _FUNCTION in item.stash])
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -113,13 +114,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             _note_runner(item, item.stash[_RUNNER])
         return (yield)
     assert isinstance(item, pytest.Function)
-    from hocket.pytest_plugin.recipes import backend_of
-
-    if (backend := backend_of(item.funcargs.get("anyio_backend"))) != "trio":
-        _note_runner(item, backend)
-        del item.stash[_FUNCTION]
-        return (yield)
     with pytest.MonkeyPatch.context() as patch:
+        if is_a_test_case(item):  # pytest calls no hook for its function.
+            patch.setattr(item, "runtest", _new_case(item, with_its_set_up(item)).run)
         if _is_given(item):
             from hocket.pytest_plugin.given import adjust_settings
 
@@ -145,19 +142,24 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
     if _FUNCTION not in pyfuncitem.stash:
         return (yield)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pyfuncitem, "obj", _new_case(pyfuncitem, pyfuncitem.stash[_FUNCTION]).run)
+        return (yield)
+
+
+def _new_case(item: pytest.Function, function: Callable[..., Any]) -> "Case":
     from hocket.pytest_plugin.case import Case
     from hocket.pytest_plugin.supply import Supply
 
     kind = Case
-    if _is_given(pyfuncitem):
+    if _is_given(item):
         from hocket.pytest_plugin.given import GivenCase  # Hypothesis may not be installed.
 
         kind = GivenCase
-    case = kind(Supply(pyfuncitem, pyfuncitem.stash[_SET_UP]), pyfuncitem.stash[_FUNCTION])
-    pyfuncitem.stash[_CASE] = case
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pyfuncitem, "obj", case.run)
-        return (yield)
+    in_use, originals = item._request._fixture_defs.values(), item.stash[_FIXTURES]
+    wider = [originals.get(it, (it.func,))[0] for it in in_use if it.scope != "function"]
+    case = item.stash[_CASE] = kind(Supply(item, item.stash[_SET_UP], wider), function)
+    return case
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
@@ -171,11 +173,6 @@ def _note_runner(item: pytest.Item, runner: str) -> None:
         summary.note(item, f"Not explored: it ran once, on {runner}.")
 
 
-def _may_be_searched(item: pytest.Item) -> bool:
-    backend = getattr(getattr(item, "callspec", None), "params", {}).get("anyio_backend", "trio")
-    return _FUNCTION in item.stash and "asyncio" not in str(backend)
-
-
 def _is_explored(item: pytest.Function, every: bool) -> bool:
     marker = item.get_closest_marker("hocket")
     return every if marker is None else not marker.kwargs.get("off")
@@ -187,14 +184,11 @@ def _has_own_marker(item: pytest.Item) -> bool:
 
 def _other_runner(item: pytest.Function) -> str:
     kind = type(item)
-    if kind is pytest.Function:
+    if kind is pytest.Function or kind.__module__.startswith("pytest_asyncio."):
         return ""
-    if not kind.__module__.startswith("pytest_asyncio."):
-        return "unittest" if kind.__module__ == "_pytest.unittest" else kind.__name__
-    # Its auto mode marks and takes every async test, so only a marker that the user wrote counts.
-    written = [*getattr(item.obj, "pytestmark", ()), *(item.parent or item).iter_markers()]
-    is_for_asyncio = any(mark.name == "asyncio" for mark in written)
-    return "asyncio" if is_for_asyncio and not _has_own_marker(item) else ""
+    if kind.__module__ == "_pytest.unittest":
+        return "" if is_a_test_case(item) else "unittest"
+    return kind.__name__
 
 
 def _is_given(item: pytest.Function) -> bool:

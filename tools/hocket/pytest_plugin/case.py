@@ -23,7 +23,6 @@ from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import DEFAULT_OUT, Settings, writable_folder
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
-from hocket._loops import event_loop
 from hocket._search.replaying import replay
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
@@ -138,11 +137,10 @@ class Case:
         return self.options.share is not None and self.options.share.round > 0
 
     def _run_with_its_fixtures(self) -> None:
-        if event_loop().is_running():
-            self._refuse(
-                "An async fixture of wider scope keeps Trio running, and cannot be rebuilt "
-                "for each run. Give it function scope."
-            )
+        try:
+            self.supply.pick_the_loop(self.function)
+        except Refused as refusal:
+            self._refuse(str(refusal))
         while True:
             try:
                 with holding_strays(), self.supply.lent():
@@ -169,7 +167,7 @@ class Case:
         self.conclude(self.finished(program, target, result))
 
     def _always_fails(self, target: Target, result: Result) -> bool:
-        """One schedule that passes makes it a race, which no lucky run on real Trio excuses."""
+        """One schedule that passes makes it a race, which no lucky run on the real loop excuses."""
         if len(result.failures) != 1 or result.outcomes or result.interrupted:
             return False
         trace = result.failures[0].details
@@ -202,6 +200,7 @@ class Case:
             test=test | more,
             roots=program.roots(),
             scratch=self.supply.tmp_path,
+            loop=self.supply.loop,
             plainly=program.plainly,
             streams=self.supply.leftovers.streams,
         )
@@ -288,7 +287,7 @@ class Case:
         """An ordinary run takes over from a search with no verdict, and checks a suspect one.
 
         A test that fails whatever the schedule is either broken, or relies on something that the
-        simulated world lacks. Real Trio tells which.
+        simulated world lacks. The real loop tells which.
         """
         step_seconds, failure = self.options.settings.step_seconds, result.failure
         if failure is None:

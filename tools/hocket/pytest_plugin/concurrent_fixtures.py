@@ -88,7 +88,7 @@ class ConcurrentFixtures:
 
 def _used_by(arguments: Mapping[str, object]) -> list[Recipe]:
     recipes = (it for it in arguments.values() if isinstance(it, Recipe))
-    return [it for it in recipes if it.needs_trio and not it.is_nursery]
+    return [it for it in recipes if it.needs_loop and not it.is_nursery]
 
 
 async def _all_of(events: Iterable[Any]) -> None:

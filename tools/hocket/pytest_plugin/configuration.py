@@ -17,6 +17,7 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "runs": ("int", "Sample at most this many schedules of each test."),
     "seconds": ("float", "Sample each test for at most this long."),
     "strategy": ("string", "Sample with this strategy."),
+    "loop": ("string", "trio or asyncio, for a test that does not make it plain."),
     "out": ("string", "Keep traces here (default: .hocket in the rootdir)."),
     "faults": ("string", "Inject these faults, given with commas."),
     "slack": ("float", "Seconds that the steps of a run may take (default: 0.1)."),
@@ -24,7 +25,7 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "step_seconds": ("float", "Count a step as stuck after this long."),
     "allow": ("linelist", "Real paths that runs may change, and commands that they may start."),
     "keep_going": ("bool", "Count each distinct failure of a test."),
-    "plain": ("bool", "Check verdicts with a few runs on plain Trio (default: true)."),
+    "plain": ("bool", "Check verdicts with a few runs on the real loop (default: true)."),
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
 }
 _TYPED = {
@@ -33,6 +34,7 @@ _TYPED = {
     "runs": "N",
     "seconds": "S",
     "strategy": "NAME",
+    "loop": "NAME",
     "out": "DIR",
     "slack": "S",
 }
@@ -42,7 +44,7 @@ _HAS_NUMBERS = pytest.version_tuple >= (8, 4)
 
 
 def declare(parser: pytest.Parser) -> None:
-    add = parser.getgroup("hocket", "exploring the schedules of Trio tests").addoption
+    add = parser.getgroup("hocket", "exploring the schedules of async tests").addoption
     add("--hocket-replay", metavar="TRACE", help="Run only the trace's test, on its schedule.")
     add("--hocket-all", action="store_true", help=_SETTINGS["all"][1])
     for name, (kind, text) in _SETTINGS.items():

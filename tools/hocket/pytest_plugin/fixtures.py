@@ -1,6 +1,6 @@
 """Builds one run's fixtures from their recipes, and tears them down in reverse.
 
-Plain fixtures see no Trio, and have a context of their own, as they do under pytest.
+Plain fixtures see no event loop, and have a context of their own, as they do under pytest.
 """
 
 import inspect
@@ -14,7 +14,6 @@ import pytest
 
 from hocket._data.errors import Refused
 from hocket._engine import Cancellation, Loop, leaves
-from hocket._loops import event_loop
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -28,7 +27,9 @@ LookUp = Callable[[pytest.FixtureRequest, str], object]
 class Builder:
     """`finish` tears down the plain fixtures. The others end with the `stack` that they get."""
 
-    def __init__(self, instance: object, look_up: LookUp, loop: Loop | None) -> None:
+    def __init__(
+        self, instance: object, look_up: LookUp, kind: type[Loop], loop: Loop | None
+    ) -> None:
         """With no `loop`, it serves a plain run."""
         self.built: dict[Recipe, object] = {}
         # One list for each fixture: a factory's finalizers run with it, however late they came.
@@ -37,7 +38,7 @@ class Builder:
         self.context = copy_context()
         self.is_in_the_test = False  # There `getfixturevalue` uses the test's own context.
         self._instance, self._look_up, self._loop = instance, look_up, loop
-        self._is_outside = False
+        self._kind, self._is_outside = kind, False
 
     def plain(self, given: object, finalizers: Finalizers | None = None) -> object:
         """This run's value for what pytest gave."""
@@ -46,9 +47,9 @@ class Builder:
         if not isinstance(given, Recipe):
             return given
         if given not in self.built:
-            if given.needs_trio:
+            if given.needs_loop:
                 raise Refused(
-                    f"getfixturevalue cannot build {given.name}, which needs Trio. "
+                    f"getfixturevalue cannot build {given.name}, which needs {self._kind.name}. "
                     "Name it among the arguments."
                 )
             self.built[given] = self._outside(partial(self._build_plain, given))
@@ -66,7 +67,7 @@ class Builder:
     ) -> dict[str, object]:
         values, nurseries = {}, []
         for name, value in given.items():
-            if not (isinstance(value, Recipe) and value.needs_trio):
+            if not (isinstance(value, Recipe) and value.needs_loop):
                 values[name] = self.plain(value, finalizers)
             elif value.is_nursery:
                 nurseries.append(name)
@@ -75,7 +76,7 @@ class Builder:
         # The nursery comes last, so that its tasks are cancelled before any fixture they use ends.
         for name in nurseries:
             values[name] = nursery = await stack.enter_async_context(
-                event_loop().library.open_nursery()
+                self._kind.library.open_nursery()
             )
             stack.callback(nursery.cancel_scope.cancel)
         return values
@@ -119,7 +120,7 @@ class Builder:
         if not (was_outside or self.is_in_the_test):
             function = partial(self.context.run, function)
         try:
-            return event_loop().outside(function)
+            return self._kind.outside(function)
         finally:
             self._is_outside = was_outside
 

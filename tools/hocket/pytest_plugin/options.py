@@ -16,6 +16,7 @@ from hocket._data.errors import Refused
 from hocket._data.text import unknown
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, portfolio
+from hocket._loops import LOOPS
 from hocket._search.exploring import explore
 from hocket._search.proof.proving import prove
 from hocket._search.result import Result
@@ -38,7 +39,7 @@ _SHARED = (
     "allow",
 )
 _SAMPLING, _PROVING = ("strategy",), ("isolated", "bound")
-_NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "off")
+_NAMES = (*_SHARED, *_SAMPLING, *_PROVING, "prove", "loop", "off")
 
 
 @attrs.frozen
@@ -60,7 +61,7 @@ class Options:
     def rules(self) -> str:
         """The options that decide which runs count. A failure under others may not be one now."""
         strategy = getattr(self.settings.strategy, "__name__", self.settings.strategy)
-        batches = ", strategy=trio" if strategy == "trio" else ""
+        batches = f", strategy={strategy}" if strategy in LOOPS else ""
         faults = ",".join(self.settings.faults) or "none"
         return f"faults={faults}, max_steps={self.given.get('max_steps', 'default')}{batches}"
 
@@ -75,6 +76,7 @@ def options_of(item: pytest.Item) -> Options:
         if name not in _NAMES:
             raise Refused(f"The hocket marker: {unknown('option', name, _NAMES)}")
     given.pop("off", None)
+    given.pop("loop", None)
     proving = bool(given.pop("prove", False))
     for name in _SAMPLING if proving else _PROVING:
         if name in given:

@@ -14,7 +14,6 @@ import pytest
 from hocket._boundary import Service
 from hocket._data.model import Model
 from hocket._engine import Cancellation, Loop, PlainSetting, active, leaves, uncontrolled
-from hocket._loops import event_loop
 from hocket.pytest_plugin.concurrent_fixtures import ConcurrentFixtures
 from hocket.pytest_plugin.fixtures import Builder
 from hocket.pytest_plugin.recipes import Recipe
@@ -67,7 +66,7 @@ class TestProgram:
             run.afterwards = partial(self._tear_down, builder)
             later = self._set_up(builder)
             run.loop.begin_test(self._task_name, self._given(builder))
-            await self._in_trio(builder, later, run.control.model.version)
+            await self._in_the_loop(builder, later, run.control.model.version)
         except BaseException as error:
             self._escape_if_due(error)
             raise
@@ -79,8 +78,8 @@ class TestProgram:
         builder, version = self._new_builder(None), Model().version
         try:
             later = self._set_up(builder)
-            program = partial(self._in_trio, builder, later, version)
-            event_loop().run_plainly(program, self._given(builder), setting, self._task_name)
+            program = partial(self._in_the_loop, builder, later, version)
+            self._supply.loop.run_plainly(program, self._given(builder), setting, self._task_name)
         finally:
             self._tear_down(builder)
 
@@ -103,23 +102,23 @@ class TestProgram:
         function: Any = self._function
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
         item.obj = function.__get__(instance) if self._is_method else function
-        builder = Builder(instance, self._look_up, loop)
+        builder = Builder(instance, self._look_up, supply.loop, loop)
         item.addfinalizer = builder.add_finalizer
         return builder
 
     def _set_up(self, builder: Builder) -> list[object]:
-        """All that comes before Trio starts. Returns what pytest would set up after that."""
+        """All that comes before the loop starts. Returns what pytest would set up after that."""
         supply, later = self._supply, list[object]()
         supply.leftovers.begin_phase("setup")
         for fixture in supply.in_order:
-            if (isinstance(fixture, Recipe) and fixture.needs_trio) or (
-                later and supply.under_anyio
+            if (isinstance(fixture, Recipe) and fixture.needs_loop) or (
+                later and supply.in_pytests_order
             ):
                 later.append(fixture)
             else:
                 self._set_up_plain(builder, fixture)
         self._publish(builder)
-        if not supply.under_anyio:
+        if not supply.in_pytests_order:
             supply.leftovers.begin_phase("call")
         return later
 
@@ -133,30 +132,30 @@ class TestProgram:
         values = self._arguments.values()
         return [builder.built.get(it, it) if type(it) is Recipe else it for it in values]
 
-    async def _in_trio(self, builder: Builder, later: list[object], version: int) -> None:
+    async def _in_the_loop(self, builder: Builder, later: list[object], version: int) -> None:
         supply = self._supply
         for variable, value in builder.context.items():
             variable.set(value)
         # Until version 3 of traces, all fixtures were built in the test's own task.
         is_concurrent = supply.under_pytest_trio and version > 2
-        if is_concurrent and supply.in_trio:
-            fixtures = ConcurrentFixtures(event_loop().library, builder, supply.in_trio)
+        if is_concurrent and supply.in_loop:
+            fixtures = ConcurrentFixtures(self._supply.loop.library, builder, supply.in_loop)
             await fixtures.around(partial(self._call, builder))
             return
         async with AsyncExitStack() as stack:
             for fixture in () if is_concurrent else later:
-                if not (isinstance(fixture, Recipe) and fixture.needs_trio):
+                if not (isinstance(fixture, Recipe) and fixture.needs_loop):
                     self._set_up_plain(builder, fixture)
                 elif not fixture.is_nursery:
                     await builder.build(fixture, stack)
-                    if supply.under_anyio:  # The plain fixtures that follow it end before it.
+                    if supply.in_pytests_order:  # The plain fixtures that follow it end before it.
                         stack.callback(builder.finish, len(builder.finalizers))
             await self._call(builder, stack)
 
     async def _call(self, builder: Builder, stack: AsyncExitStack) -> None:
         supply, arguments = self._supply, await builder.arguments(self._arguments, stack)
         self._publish(builder)
-        if supply.under_anyio:
+        if supply.in_pytests_order:
             supply.leftovers.begin_phase("call")
             stack.callback(supply.leftovers.begin_phase, "teardown")
         builder.is_in_the_test = True
@@ -167,7 +166,7 @@ class TestProgram:
 
     def _tear_down(self, builder: Builder) -> None:
         try:
-            if not self._supply.under_anyio:
+            if not self._supply.in_pytests_order:
                 self._supply.leftovers.begin_phase("teardown")
             builder.finish()
         except BaseException as error:

@@ -18,7 +18,7 @@ class Recipe:
     name: str
     function: Callable[..., Any] = attrs.field(repr=False)
     arguments: Mapping[str, object] = attrs.field(repr=False)
-    needs_trio: bool = attrs.field(repr=False)
+    needs_loop: bool = attrs.field(repr=False)
     is_method: bool = attrs.field(repr=False)  # Of the test's class, so each run binds it anew.
     yields: bool = attrs.field(init=False, repr=False)
 
@@ -36,38 +36,30 @@ class Recipe:
         printer.text(f"<fixture {self.name}>")
 
 
-def backend_of(anyio_backend: Any) -> str:
-    return str(anyio_backend[0] if isinstance(anyio_backend, tuple) else anyio_backend or "trio")
-
-
 def recipe_for(
     fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
 ) -> Recipe | None:
     """None for a fixture that pytest is to set up as usual."""
     function = fixturedef.func
-    if is_left_to_pytest(function) or not _on_trio(request):
+    if is_left_to_pytest(function) or _picks_the_loop(request):
         return None
     arguments = {
         name: request if name == "request" else request.getfixturevalue(name)
         for name in fixturedef.argnames
     }
-    needs_trio = (
+    needs_loop = (
         inspect.iscoroutinefunction(function)
         or inspect.isasyncgenfunction(function)
         or getattr(function, "_force_trio_fixture", False)  # Set by pytest_trio.trio_fixture.
     )
     if "anyio_backend" not in request.fixturenames:  # AnyIO's plugin leaves such a one to pytest.
-        needs_trio |= any(isinstance(it, Recipe) and it.needs_trio for it in arguments.values())
+        needs_loop |= any(isinstance(it, Recipe) and it.needs_loop for it in arguments.values())
     is_method = False
     if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
         function, is_method = function.__func__, True
-    return Recipe(fixturedef.argname, stand_in(function), arguments, needs_trio, is_method)
+    return Recipe(fixturedef.argname, stand_in(function), arguments, needs_loop, is_method)
 
 
-def _on_trio(request: Any) -> bool:
-    """False also for `anyio_backend` and what it uses, as they decide who runs the test."""
-    if "anyio_backend" not in request.fixturenames:
-        return True
-    if any(asker.fixturename == "anyio_backend" for asker in request._iter_chain()):
-        return False
-    return backend_of(request.getfixturevalue("anyio_backend")) == "trio"
+def _picks_the_loop(request: Any) -> bool:
+    """`anyio_backend` and what it uses."""
+    return any(asker.fixturename == "anyio_backend" for asker in request._iter_chain())

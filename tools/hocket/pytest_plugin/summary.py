@@ -25,14 +25,14 @@ Reach = Literal[
 ]
 _FAILURES: dict[Reach, str] = {
     "hocket_always": "Failures on every schedule tried, and without Hocket too, so not races:",
-    "hocket_in_batches": "Failures that Trio's own batches reach:",
+    "hocket_in_batches": "Failures that the loop's own order reaches:",
     "hocket_delayed": "Failures that need a delay, as on a busy machine. --hocket-slack limits it:",
-    "hocket_simulated": "Failures that simulated batches reach, but plain Trio was not seen to:",
+    "hocket_simulated": "Failures that the loop's own order reaches in simulation only:",
     "hocket_behind": (
-        "Failures that need a task to fall behind. Trio allows that, but was not seen to do it, "
-        "so the test may only assume an order:"
+        "Failures that need a task or I/O to fall behind. The loop allows that, but was not seen "
+        "to do it, so the test may only assume an order:"
     ),
-    "hocket_untried": "Failures that were not tried in Trio's own batches:",
+    "hocket_untried": "Failures that were not tried in the loop's own order:",
 }
 
 

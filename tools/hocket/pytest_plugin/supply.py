@@ -12,6 +12,7 @@ from hocket._cpython.bytecode import mentions_in
 from hocket._engine import Patches
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import LateEffects
+from hocket.pytest_plugin.loops import check_wider_fixtures, loop_for
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -33,29 +34,39 @@ class Wanted(BaseException):
 class Supply:
     leftovers: LateEffects
 
-    def __init__(self, item: pytest.Function, own: list[tuple[Any, object]]) -> None:
-        """`own` has each function-scoped fixture's definition and value, and pytest adds to it."""
-        self.item = item
+    def __init__(
+        self, item: pytest.Function, own: list[tuple[Any, object]], wider: list[Any]
+    ) -> None:
+        """`own` has each function-scoped fixture's definition and value, and pytest adds to it.
+
+        `wider` has the functions of the other fixtures.
+        """
+        self.item, self._wider = item, wider
         self.instance = item.instance
         self.named = {name: it for name, it in item.funcargs.items() if isinstance(it, Recipe)}
         self.in_order = [value for _, value in own]  # As pytest would set them up.
-        self.in_trio = [
+        self.in_loop = [
             it
             for it in self.in_order
-            if isinstance(it, Recipe) and it.needs_trio and not it.is_nursery
+            if isinstance(it, Recipe) and it.needs_loop and not it.is_nursery
         ]
-        self.under_anyio = "anyio_backend" in item.fixturenames
-        self.under_pytest_trio = not self.under_anyio and item.config.pluginmanager.has_plugin(
-            "trio"
-        )
+        self._own = own
+        self._looked_up: dict[tuple[pytest.FixtureRequest, str], outcome.Maybe[object]] = {}
+
+    def pick_the_loop(self, function: object) -> None:
+        item, recipes = self.item, [it for it in self.in_order if isinstance(it, Recipe)]
+        self.loop = loop_for(item, [function, *(it.function for it in recipes)])
+        check_wider_fixtures(self.loop, self._wider)
+        # All plugins but pytest-trio set up async fixtures in pytest's order, among the plain ones.
+        self.in_pytests_order = "anyio_backend" in item.fixturenames or self.loop.keeps_order
+        has_pytest_trio = item.config.pluginmanager.has_plugin("trio")
+        self.under_pytest_trio = has_pytest_trio and not self.in_pytests_order
         if self.under_pytest_trio and item.get_closest_marker("trio"):
             # It runs no async fixture that the test does not lead to, such as an autouse one.
             used: list[object] = [self.named.get(name) for name in item._fixtureinfo.argnames]
             for recipe in used:
                 used += recipe.arguments.values() if isinstance(recipe, Recipe) else ()
-            self.in_trio = [it for it in self.in_trio if any(it is other for other in used)]
-        self._own = own
-        self._looked_up: dict[tuple[pytest.FixtureRequest, str], outcome.Maybe[object]] = {}
+            self.in_loop = [it for it in self.in_loop if any(it is other for other in used)]
 
     @contextmanager
     def lent(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from hocket.strategies.hold import Hold
 from hocket.strategies.pct import PCT, Priorities
 from hocket.strategies.pos import POS
 from hocket.strategies.profile import Profile
+from hocket.strategies.promptly import Promptly
 from hocket.strategies.surw import SURW
 from hocket.strategies.uniform import Uniform
 
@@ -21,6 +22,7 @@ STRATEGIES: dict[str, Sequence[type[Strategy]]] = {
     "surw": (SURW,),
     "hold": (Hold,),
     "trio": (Batches,),
+    "asyncio": (Promptly,),
 }
 
 __all__ = ["STRATEGIES", "Profile", "Strand", "Strategy"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from traceback import walk_tb
 from types import CoroutineType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import sniffio
 import trio._core._run
@@ -30,11 +30,11 @@ from hocket._engine import (
     leaves,
     whose,
 )
+from hocket._loops import outside
 from hocket._loops.trio import (
     clock,
     jobs,
     ordering,
-    outside,
     plain,
     sockets,
     stand_ins,
@@ -44,7 +44,6 @@ from hocket._loops.trio import (
 from hocket._loops.trio.callbacks import CallOrder
 from hocket._loops.trio.dropping import drop_tasks
 from hocket._loops.trio.operations import OPERATIONS
-from hocket._loops.trio.outside import outside_trio
 from hocket._loops.trio.probes import TrioProbes
 from hocket._loops.trio.rules import RULES, STATE_RULES
 from hocket._loops.trio.runner import ControlledRunner
@@ -52,6 +51,7 @@ from hocket._loops.trio.shapes import message_for
 from hocket._loops.trio.waiting import awaiting
 from hocket._observe.narrator import Narrator
 
+T = TypeVar("T")
 _LONGEST_WAIT = 24.0 * 60 * 60
 
 
@@ -60,6 +60,7 @@ class TrioLoop(Loop):
     version = trio.__version__
     plain_call = "trio.run"
     own_order = "trio"
+    keeps_order = False
     library: ClassVar[Any] = trio
     operations = OPERATIONS
     rules = RULES
@@ -68,7 +69,6 @@ class TrioLoop(Loop):
     run_plainly = staticmethod(plain.run_plainly)
     after_each_plain_step = staticmethod(plain.after_each_plain_step)
     frames_of = staticmethod(awaiting)
-    outside = staticmethod(outside_trio)
     _call_order: CallOrder | None = None
     _idleness: Strand | None = None
     _outer: tuple[str | None, Any] | None = None
@@ -161,7 +161,7 @@ class TrioLoop(Loop):
         run = self._run
         assert run.ending is not None
         if run.error is not None and any(map(_raised_by_asyncio, leaves(run.error))):
-            run.control.refuse(stepping.ASYNCIO)
+            run.control.refuse_the_loop(self.name, "asyncio")
         frames = (frame for task in run.strands.tasks for frame, _ in task.iter_await_frames())
         modules = (frame.f_globals.get("__name__") for frame in frames)
         if run.ending.kind == "deadlock" and "trio._signals" in modules:
@@ -181,6 +181,10 @@ class TrioLoop(Loop):
 
     def name_of(self, task: Task) -> str:
         return task.name
+
+    def path_of(self, it: object) -> str | None:
+        strand = self._runner.tasks.get(it) if type(it) is Task else None
+        return strand.path if strand else None
 
     def is_stepping(self, task: Any) -> bool:
         return bool(task.coro.cr_running)
@@ -218,6 +222,17 @@ class TrioLoop(Loop):
     def probes(self, narrator: Observer) -> TrioProbes:
         assert isinstance(narrator, Narrator)
         return TrioProbes(narrator)
+
+    @staticmethod
+    def outside(function: Callable[[], T]) -> T:
+        context = GLOBAL_RUN_CONTEXT.__dict__
+        inside, library, sniffio.thread_local.name = dict(context), sniffio.thread_local.name, None
+        context.clear()
+        try:
+            return outside.call(function)
+        finally:
+            sniffio.thread_local.name = library
+            context.update(inside)
 
     def begin_test(self, name: str, arguments: Sequence[object]) -> None:
         trio.lowlevel.current_task().name = name

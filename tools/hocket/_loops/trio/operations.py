@@ -8,7 +8,7 @@ from trio._util import ConflictDetector
 from trio.lowlevel import ParkingLot, RunVar, Task
 
 from hocket._engine import Operation
-from hocket._loops.trio.anyio_on_trio import RECEIVE_STREAM, SEND_STREAM
+from hocket._loops.anyio import RECEIVE_STREAM, SEND_STREAM
 
 NAMED_ON_CREATION = (MemoryChannelState, ParkingLot, CancelScope, Event, ConflictDetector)
 _LOCKS = (trio.Lock, trio.StrictFIFOLock)

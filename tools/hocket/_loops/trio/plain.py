@@ -10,7 +10,7 @@ import trio
 from trio._core import _run
 from trio._core._mock_clock import MockClock
 
-from hocket._engine import PlainSetting, Program, wants_a_core
+from hocket._engine import Ending, PlainSetting, Program, wants_a_core
 
 
 def run_plainly(
@@ -25,7 +25,7 @@ def run_plainly(
 
     def get_events(io: Any, timeout: float) -> object:
         if _is_blocked_for_good(io, setting.patience):
-            setting.on_deadlock()
+            setting.end(Ending("deadlock"))
         return usual(io, timeout)
 
     async def named() -> object:

@@ -13,6 +13,7 @@ from trio.lowlevel import Task
 from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
 from hocket._engine import Done, Frames, Handler, Strand, current_frames, whose
+from hocket._loops import anyio
 from hocket._loops.trio import anyio_on_trio
 from hocket._loops.trio.routes import ChannelUse, ChannelUses
 from hocket._loops.trio.waiting import Waiting
@@ -150,7 +151,7 @@ class TrioProbes:
 
     def _park(self, lot: object) -> Done | None:
         """With `fast_acquire`, AnyIO waits in the lot of Trio's lock, without asking the lock."""
-        if not anyio_on_trio.is_anyios(caller := _caller()):
+        if not anyio.is_anyios(caller := _caller()):
             return None
         return partial(self._acted, "acquire", anyio_on_trio.wrapped_in(caller))
 
@@ -170,9 +171,9 @@ class TrioProbes:
                 holders.remove(task if task in holders else holders[0])
         if kind == "set" and _caller().f_globals.get("__name__") == "trio._threads":
             return  # Trio's own count of its threads.
-        if "anyio" in sys.modules and (called := anyio_on_trio.method_called(current_frames())):
+        if "anyio" in sys.modules and (called := anyio.method_called(current_frames())):
             primitive, method = called
-            if not anyio_on_trio.noun_of(primitive) or (kind == "set" and method != "set"):
+            if not anyio.noun_of(primitive) or (kind == "set" and method != "set"):
                 return  # A part of how AnyIO works, such as the event that wakes a receiver.
         self.report(Event(kind, self.waiting.name(current_frames(), primitive)))
 
@@ -208,7 +209,7 @@ def _caller() -> FrameType:
 def _is_within(method: str) -> bool:
     """Whether the operation was called by this method of AnyIO's, which blocks if it must."""
     caller = _caller()
-    return anyio_on_trio.is_anyios(caller) and caller.f_code.co_name == method
+    return anyio.is_anyios(caller) and caller.f_code.co_name == method
 
 
 def _path(strand: Strand | None) -> str | None:

@@ -12,7 +12,7 @@ import attrs
 import trio
 
 from hocket._engine import Strand
-from hocket._loops.trio.anyio_on_trio import SEND_STREAM
+from hocket._loops.anyio import SEND_STREAM
 
 _MOST_DEPTH, _MOST_PARTS = 3, 30
 _CONTAINERS = (list, tuple, dict, deque, set, frozenset)

@@ -32,7 +32,6 @@ from hocket._loops.trio.runner import ControlledRunner
 from hocket._loops.trio.stand_ins import RESUME
 
 __steps_begin_here__ = True
-ASYNCIO = "it uses asyncio, and Hocket runs only Trio programs (AnyIO on Trio too)"
 
 
 def step_until(
@@ -122,7 +121,7 @@ def _rare_message(runner: ControlledRunner, strand: Strand, task: Task, message:
     elif type(message) is PermanentlyDetachCoroutineObject:
         _task_ended(runner, strand, task, message.final_outcome)
     else:
-        runner.reschedule(task, run.control.refuse(ASYNCIO))
+        runner.reschedule(task, run.control.refuse_the_loop("Trio", "asyncio"))
         task._next_send_fn = task.coro.throw
         run.strands.abandon()
 

@@ -8,6 +8,7 @@ from trio.lowlevel import Task
 
 from hocket._data.story import A_THREAD, CHILDREN, REPLY
 from hocket._engine import Frames, whose
+from hocket._loops import anyio
 from hocket._loops.trio import anyio_on_trio
 from hocket._loops.trio.routes import ChannelUses
 from hocket._loops.trio.sockets import wait_on
@@ -26,8 +27,8 @@ _NOUNS: dict[type, str] = {
 }
 _A_MESSAGE = "a message on "
 _PREFIXES = {
-    **dict.fromkeys(["MemorySendChannel", anyio_on_trio.SEND_STREAM], "room in "),
-    **dict.fromkeys(["MemoryReceiveChannel", anyio_on_trio.RECEIVE_STREAM], _A_MESSAGE),
+    **dict.fromkeys(["MemorySendChannel", anyio.SEND_STREAM], "room in "),
+    **dict.fromkeys(["MemoryReceiveChannel", anyio.RECEIVE_STREAM], _A_MESSAGE),
 }
 _FUNCTIONS = {
     "sleep_until": "its sleep to end",
@@ -45,13 +46,13 @@ class Waiting:
         self.semaphore_holders: dict[trio.Semaphore, list[Task]] = {}
 
     def name(self, frames: Iterable[tuple[FrameType, int]], primitive: object) -> str:
-        noun = anyio_on_trio.noun_of(primitive) or _NOUNS[type(primitive)]
+        noun = anyio.noun_of(primitive) or _NOUNS[type(primitive)]
         return self._primitives.name(frames, primitive, noun)
 
     def describe(self, task: Task) -> tuple[str, list[Task]]:
         frames = awaiting(task)
-        if (called := anyio_on_trio.method_called(frames)) and anyio_on_trio.noun_of(called[0]):
-            innermost = next(frame for frame, _ in frames if anyio_on_trio.is_anyios(frame))
+        if (called := anyio.method_called(frames)) and anyio.noun_of(called[0]):
+            innermost = next(frame for frame, _ in frames if anyio.is_anyios(frame))
             return self._describe(frames, called[0], anyio_on_trio.wrapped_in(innermost))
         for frame, _ in _trio_frames(frames):
             awaited = frame.f_locals.get("self") if frame.f_code.co_argcount else None
@@ -92,6 +93,6 @@ def awaiting(task: Task) -> Frames:
 
 def _trio_frames(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     for frame, line in frames:
-        if not (whose(frame.f_globals).runs_tasks or anyio_on_trio.is_anyios(frame)):
+        if not (whose(frame.f_globals).runs_tasks or anyio.is_anyios(frame)):
             return
         yield frame, line

@@ -53,6 +53,7 @@ def prove(
     seed: int | None = None,
     flaw: FlawLike = None,
     parameters: Mapping[str, Parameter] | None = None,
+    loop: str | None = None,
     faults: str | Iterable[str] = (),
     slack: float = DEFAULT_SLACK,
     max_steps: int = DEFAULT_CUT_OFF,
@@ -73,7 +74,7 @@ def prove(
     `isolated` promises that tasks affect each other only through Trio's primitives and what they
     declare with `reads` and `writes`; one run of each behaviour is then enough. A search that
     meets `runs`, `seconds`, `bound` or `max_steps` is "incomplete". So is one that a few runs
-    under plain `trio.run` contradict, unless `plain` is false.
+    under plain `trio.run` or `asyncio.run` contradict, unless `plain` is false.
     """
     return run_search(Proof, **locals())
 
@@ -86,7 +87,7 @@ class Proof(Search):
         # Reduction under a bound would lose schedules that lie inside the bound.
         self._may_reduce = (
             self._isolated and settings.bound is None and "timers" not in settings.faults
-        )
+        ) and bool(harness.loop.rules)
         self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
         self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
@@ -118,7 +119,9 @@ class Proof(Search):
             control.assumes |= assumes
             self.tally.add(self.coverage.tally)
             self.coverage.tally, self._runs_before = self.tally, self.tally.runs
-        if self._isolated and not self._may_reduce:
+        if self._isolated and not self.harness.loop.rules:
+            self.notes.append(f"No reduction was used, as {self.harness.loop.name} has none.")
+        elif self._isolated and not self._may_reduce:
             self.notes.append("No reduction was used, because of --bound or --faults timers.")
         try:
             with self._driver:
@@ -162,6 +165,7 @@ class Proof(Search):
         if course.reduced:
             self._check_for_sharing()
             self._check_that_all_outcomes_were_seen()
+        self.has_one_schedule = self.tally.runs - self.tally.repeats == 1
         self.notes += [self._claim(), *self._obstacle()]
         return "proved"
 
@@ -210,8 +214,9 @@ class Proof(Search):
             assumes["isolation"] = Assumption(text, "assumed")
         if self.course.merged:
             text = (
-                "merging: no setting that Python or Trio keeps for the whole process steers the "
-                "program, nor whether two equal strings, numbers or tuples are one object"
+                f"merging: no setting that Python or {self.harness.loop.name} keeps for the whole "
+                "process steers the program, nor whether two equal strings, numbers or tuples are "
+                "one object"
             )
             assumes["merging"] = Assumption(text, "assumed")
 

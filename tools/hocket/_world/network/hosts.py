@@ -235,7 +235,7 @@ async def open_network(
     """
     run = active.run
     if run is None:
-        raise RuntimeError("hocket.open_network works only under Hocket, not under plain trio.run")
+        raise RuntimeError("hocket.open_network works only under Hocket, not in a plain run")
     kinds = [faults] if isinstance(faults, str) else list(faults)
     for kind in kinds:
         if kind not in _KINDS:

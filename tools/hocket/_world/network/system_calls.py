@@ -68,7 +68,7 @@ def _on_a_descriptor(original: Function) -> Function:
 def _refusing_epoll(original: Function) -> Function:
     def register(epoll: object, fd: object, *args: Any, **kwargs: Any) -> Any:
         if active.run is not None and is_simulated(number_of(fd)):
-            active.run.refuse("it gives a simulated socket to epoll, as asyncio does")
+            active.run.refuse("it gives a simulated socket to epoll, as a loop in a thread does")
         return original(epoll, fd, *args, **kwargs)
 
     return register

@@ -1,0 +1,43 @@
+"""Exceptions that asyncio would only log: one that leaves a callback, or that nobody retrieves."""
+
+import asyncio
+import gc
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from hocket._engine import Ending, only_cancelled
+from hocket._state.contents import ADDRESS
+
+
+def failure_in(context: Mapping[str, Any]) -> Ending | None:
+    """Given what the loop's exception handler is."""
+    error = context.get("exception")
+    if not isinstance(error, BaseException) or only_cancelled(error):
+        return None
+    how = ADDRESS.sub("", str(context.get("message") or "unhandled")).partition("\n")[0]
+    if how.endswith("was never retrieved"):
+        how = "nobody retrieves it"
+    elif "handle" in context:
+        how = "in a callback"
+    ending = Ending.raised(error)
+    ending.message += f" ({how[:100]})"
+    return ending
+
+
+class Unretrieved(list["weakref.ref[asyncio.Future[Any]]"]):
+    """The futures that have failed. One is reported when it is freed, which a cycle puts off."""
+
+    def futures(self) -> list[Any]:
+        alive: list[Any] = [reference() for reference in self]
+        alive = [future for future in alive if future is not None and future._log_traceback]
+        self[:] = map(weakref.ref, alive)
+        return alive
+
+    def report(self) -> None:
+        """Once the loop is closed. A stream's finalizer may still retrieve some."""
+        if self.futures():
+            gc.collect(0)  # The collector is off during a run, so all of its objects are young.
+        for task in self.futures():
+            if isinstance(task, asyncio.Task):
+                task.__del__()

@@ -1,0 +1,55 @@
+"""A test of `unittest.IsolatedAsyncioTestCase` as one async function, with its set-up."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import wraps
+from types import MethodType
+from typing import Any
+
+import pytest
+
+__tracebackhide__ = True
+
+
+def is_a_test_case(item: pytest.Function) -> bool:
+    """One that is skipped, or expected to fail, is left to unittest."""
+    module = sys.modules.get("unittest.async_case")
+    if not (module and item.cls and issubclass(item.cls, module.IsolatedAsyncioTestCase)):
+        return False
+    flags = ("__unittest_skip__", "__unittest_expecting_failure__")
+    return not any(getattr(it, flag, False) for it in (item.cls, item.obj) for flag in flags)
+
+
+def with_its_set_up(item: pytest.Function) -> Callable[..., Any]:
+    from hocket._loops import event_loop
+
+    name, outside = item.originalname, event_loop("asyncio").outside
+
+    async def call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> None:
+        if inspect.iscoroutinefunction(function):
+            await function(*args, **kwargs)
+        else:
+            outside(lambda: function(*args, **kwargs))
+
+    async def clean_up(case: Any) -> None:
+        if cleanups := vars(case)["_cleanups"]:
+            function, args, kwargs = cleanups.pop()
+            try:
+                await call(function, *args, **kwargs)
+            finally:
+                await clean_up(case)
+
+    @wraps(getattr(item.cls, name))
+    async def test(case: Any) -> None:
+        vars(case)["_cleanups"] = []
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(clean_up, case)
+            await call(case.setUp)
+            await case.asyncSetUp()
+            stack.push_async_callback(call, case.tearDown)
+            stack.push_async_callback(case.asyncTearDown)
+            await getattr(case, name)()
+
+    return MethodType(test, item.instance)
