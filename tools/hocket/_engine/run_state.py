@@ -17,6 +17,7 @@ from hocket._engine.watches import Watch
 class RunState:
     hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
     instrumented = False  # Whether the event loop tells the program of each step.
+    pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
     switches_lines = False  # Whether threads are switched between plain lines.
     after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.
     after_step: tuple[Callable[[], object], ...] = ()

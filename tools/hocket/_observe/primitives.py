@@ -9,11 +9,11 @@ from types import FrameType, MemberDescriptorType
 from hocket._cpython.frames import variables_in
 from hocket._data.story import Event, EventKind, Line
 from hocket._engine import Frames, Parked, Strand, current_frames, user_frame, user_line, whose
-from hocket._world.locks import BUILT_ON_LOCKS
+from hocket._world.locks import BUILT_ON_LOCKS, is_within_a_pool
 
 _HELD = ("lock `", "semaphore `", "limiter `", "condition `")
-_SETTING = {("acquire", method) for method in ("set", "set_result", "set_exception")}
-_POOLS = (*BUILT_ON_LOCKS, "concurrent.futures.thread")
+_RESULTS = ("set_result", "set_exception")
+_SETTING = {("acquire", method) for method in ("set", *_RESULTS)}
 _MOST_SCANNED = 200
 
 
@@ -52,10 +52,8 @@ class Primitives:
         """What the program did, given that a thread's lock was taken or released for it."""
         frames = list(current_frames())
         primitive, method = _as_used(frames, lock)
-        callers = (it for it, _ in frames if it.f_globals.get("__name__") not in _POOLS)
-        caller = next((it for it in callers if whose(it.f_globals).owner != "hocket"), None)
-        if caller and caller.f_globals.get("__package__") == "asyncio":
-            return None  # A part of how it hands a job to a thread.
+        if frames and is_within_a_pool(frames[0][0]) and method not in _RESULTS:
+            return None
         if primitive is lock:
             self._taken_at[id(lock)] = user_line(frames)
             return Event(kind, self._named(frames, lock))

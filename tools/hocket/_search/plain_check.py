@@ -60,8 +60,8 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
 
 
 def what_varies(assumed: Collection[str]) -> str:
-    """The temporary folder, times, deadlines, descriptors, and ids and ports, which are large."""
-    patterns = [r"/hocket-\w+/tmp"]
+    """The temporary folder, tasks' numbers, times, deadlines, descriptors, and large numbers."""
+    patterns = [r"/hocket-\w+/tmp", r"\bTask-\d+"]
     patterns += [r"-?\d[\d.e+-]*"] if "clock" in assumed or "network" in assumed else []
     patterns += [r"\d+\.\d+"] if "timers" in assumed else []
     return "|".join([*patterns, r"\d{4,}"])

@@ -12,7 +12,17 @@ from typing import Any
 
 from hocket._cpython import private
 from hocket._cpython.frames import getframe
-from hocket._engine import Function, Part, Patches, Run, Strand, is_importing, offer_switch, whose
+from hocket._engine import (
+    Function,
+    Part,
+    Patches,
+    Run,
+    Strand,
+    frames_of_step,
+    is_importing,
+    offer_switch,
+    whose,
+)
 from hocket._world.outsiders import Outsiders
 from hocket._world.threads import controlled, refuse_outsider, wait_until
 
@@ -70,8 +80,24 @@ def _holders(run: Run) -> dict[object, Strand]:
 
 
 def _synchronise(run: Run, caller: FrameType) -> None:
-    if run.threads and caller.f_code not in _WITHIN_A_CONDITION and not _is_harmless(caller):
+    if not run.threads or caller.f_code in _WITHIN_A_CONDITION or _is_harmless(caller):
+        return
+    if not (run.pools_are_atomic and is_within_a_pool(caller)):
         offer_switch(run)
+
+
+def is_within_a_pool(caller: FrameType) -> bool:
+    """Whether it is how asyncio hands over a job, or a pool's thread deals with one."""
+    is_in_a_pool = False
+    for frame in frames_of_step(caller):
+        module = frame.f_globals.get("__name__", "")
+        is_in_a_pool |= module.startswith("concurrent.futures")
+        is_machinery = module in _PASSED_OVER or module.startswith("asyncio.")
+        if not (is_machinery or whose(frame.f_globals).owner == "hocket"):
+            return False
+        if is_in_a_pool and (module.startswith("asyncio.") or frame.f_code.co_name == "_worker"):
+            return True
+    return False
 
 
 def _tell(run: Run, kind: Any, primitive: object, caller: FrameType) -> None:

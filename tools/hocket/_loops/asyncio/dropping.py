@@ -14,15 +14,17 @@ def drop(run: Run, loop: SimulatedLoop, root: Any, tasks: list[Any], threads: li
     for thread in threads:
         assert run.threads is not None and isinstance(thread, ThreadStrand)
         run.threads.drop(thread)
-    doomed = [queue.tasks.pop(task) for task in tasks]
+    nursery, host = Nursery.of(root)
+    host.has_crashed = True
+    doomed = [
+        queue.tasks.pop(task) for task in dict.fromkeys((*tasks, host)) if task in queue.tasks
+    ]
     if run.observer is not None:
         for strand in (*threads, *doomed):
             run.observer.dropped(strand)
     for strand in doomed:
         queue.dropped[strand.task] = strand
         strand.ready, strand.task = False, None
-    nursery, host = Nursery.of(root)
-    host.has_crashed = True
     queue.remove({*doomed, host.strand})
     _silence(run, loop, host)
     for task in filter(asyncio.isfuture, tasks):

@@ -21,6 +21,7 @@ from hocket._loops.asyncio.clock import END_OF_A_SLEEP, Clock
 from hocket._loops.asyncio.ready import HOST, ReadyQueue
 from hocket._loops.asyncio.selector import Selector
 from hocket._loops.asyncio.strays import Unretrieved, failure_in
+from hocket._world.locks import is_within_a_pool
 from hocket._world.time import monotonic_at
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ STEP = _type_of_a_step()
 
 class SimulatedLoop(_Base):  # type: ignore[misc]
     _is_careful = False  # Whether a call must be checked, as the loop is closed or debugged.
+    _is_closing = False  # Whether the main task is done.
     _tasks_named = 0
     _was_read = False  # Whether the time has been, since a timer was last set.
 
@@ -114,15 +116,16 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
             raise run.control.refuse(
                 f"the thread {name}, which the run did not start, calls into asyncio"
             )
-        self._before_a_call(callback, "call_soon_threadsafe")
+        may_switch = not (run.pools_are_atomic and is_within_a_pool(getframe(1)))
+        self._before_a_call(callback, "call_soon_threadsafe", may_switch)
         self._queue.add(handle := Handle(callback, args, self, context))
         self._queue.wake()
-        if active.thread is not None:
+        if may_switch and active.thread is not None:
             offer_switch(run)
         return handle
 
-    def _before_a_call(self, callback: object, method: str) -> None:
-        if self._run.threads is not None and active.run is self._run:
+    def _before_a_call(self, callback: object, method: str, may_switch: bool = True) -> None:
+        if may_switch and self._run.threads is not None and active.run is self._run:
             offer_switch(self._run)  # A thread's call may come between any two.
         if self._is_careful:
             self._check_closed()
@@ -228,10 +231,10 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
 
     def default_exception_handler(self, context: dict[str, Any]) -> None:
         if self._run.ending is None and not self._run.closed:
-            if (failure := failure_in(context)) is None:
-                super().default_exception_handler(context)
-            else:
+            if (failure := failure_in(context, self._is_closing)) is not None:
                 self._run.end(failure)
+            elif "exception" not in context:
+                super().default_exception_handler(context)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         if not self._run.closed:

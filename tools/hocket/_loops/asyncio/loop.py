@@ -5,6 +5,7 @@ import platform
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future as Job
 from contextlib import contextmanager
 from math import ceil
 from traceback import walk_tb
@@ -34,6 +35,7 @@ from hocket._loops.asyncio.running import Runner
 from hocket._loops.asyncio.waiting import awaiting
 from hocket._observe.narrator import Narrator
 from hocket._world.sets import UnorderedSet
+from hocket._world.threads import switch, switching
 
 T = TypeVar("T")
 _TASKS: dict[str, Any] = vars(asyncio.tasks)
@@ -61,6 +63,8 @@ class AsyncioLoop(Loop):
         if (model := run.control.model).monotonic % 1:  # Libraries round deadlines up to a second.
             run.control.model = attrs.evolve(model, monotonic=float(ceil(model.monotonic)))
         self._run, self._loop = run, SimulatedLoop(run)
+        # A proof switches only where a job begins and ends, and samples the rest of a pool's work.
+        run.pools_are_atomic = not run.random_seed
 
     @property
     def main_task(self) -> Any:
@@ -77,6 +81,9 @@ class AsyncioLoop(Loop):
         registry = _TASKS.get("_scheduled_tasks") or _TASKS["_all_tasks"]
         patches.replace(registry, "data", UnorderedSet(registry.data))
         patches.wrap(asyncio.Future, "set_exception", _noting_the_failure)
+        patches.wrap(Job, "set_running_or_notify_cancel", _switching_after)
+        for method in ("add_done_callback", "set_result", "set_exception"):
+            patches.wrap(Job, method, switching)
         outside.install(patches)
 
     @staticmethod
@@ -200,6 +207,17 @@ def _noting_the_failure(original: Function) -> Function:
             loop._unretrieved.append(weakref.ref(future))
 
     return set_exception
+
+
+def _switching_after(original: Function) -> Function:
+    """A job that can no longer be cancelled may still be slow to begin."""
+
+    def set_running(job: object) -> Any:
+        if is_running := original(job):
+            switch()
+        return is_running
+
+    return set_running
 
 
 def _refuse_uvloop(*_: object) -> NoReturn:

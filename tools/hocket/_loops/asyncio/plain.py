@@ -34,6 +34,7 @@ class _Selector(selectors.DefaultSelector):
 
 
 class _Loop(asyncio.SelectorEventLoop):
+    is_closing = False
     after_each_step: Callable[[], object] | None = None
 
     def __init__(self, setting: PlainSetting) -> None:
@@ -44,7 +45,7 @@ class _Loop(asyncio.SelectorEventLoop):
         return time.monotonic() + self._waits.skipped
 
     def default_exception_handler(self, context: dict[str, Any]) -> None:
-        if (failure := failure_in(context)) is not None:
+        if (failure := failure_in(context, self.is_closing)) is not None:
             self._setting.end(failure)
         super().default_exception_handler(context)
 
@@ -55,8 +56,12 @@ def run_plainly(
     main: Any = program
     try:
         with asyncio.Runner(loop_factory=partial(_Loop, setting)) as runner:
-            asyncio.set_event_loop(runner.get_loop())
-            return runner.run(main())
+            loop: Any = runner.get_loop()
+            asyncio.set_event_loop(loop)
+            try:
+                return runner.run(main())
+            finally:
+                loop.is_closing = True
     finally:
         gc.collect(1)  # So that what nobody has retrieved is reported.
 

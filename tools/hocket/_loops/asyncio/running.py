@@ -41,7 +41,8 @@ class Runner:
             if error is not None:
                 self._loop._unretrieved.append(weakref.ref(task))
         elif error is not None:
-            run.end(Ending.raised(_error_of(task)))
+            run.end(Ending.raised(_cancellation_of(task) if task.cancelled() else error))
+            task._log_traceback = False
         elif len(queue.entries) == 1 and self._is_quiet():
             self._finish()
 
@@ -53,8 +54,8 @@ class Runner:
             or self._queue.has_news
             or loop._selector.keys
             or loop._asyncgens
-            or run.threads
-            or run.timers.pending()
+            or loop._has_jobs()
+            or run.timers.next_deadline() <= run.timers.now + run.control.slack
             or run.strands.busy()
             or _may_be_eager(loop)
         )
@@ -75,6 +76,7 @@ class Runner:
 
     def _closing(self) -> Iterator[Any]:
         loop = self._loop
+        loop._is_closing = True
         if tasks := asyncio.all_tasks(loop):
             self.cancelled = in_any_order(tasks)
             for task in self.cancelled:
@@ -148,12 +150,13 @@ def _may_be_eager(loop: SimulatedLoop) -> bool:
     return hasattr(asyncio, "eager_task_factory") and bool(asyncio.all_tasks(loop))
 
 
-def _error_of(task: Any) -> BaseException:
+def _cancellation_of(task: Any) -> BaseException:
+    __tracebackhide__ = True
     try:
         task.result()
     except BaseException as error:
         return error
-    raise AssertionError("The task has failed.")
+    raise AssertionError("The task was cancelled.")
 
 
 async def _nothing() -> None:

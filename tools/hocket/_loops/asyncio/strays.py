@@ -10,10 +10,14 @@ from hocket._engine import Ending, only_cancelled
 from hocket._state.contents import ADDRESS
 
 
-def failure_in(context: Mapping[str, Any]) -> Ending | None:
+def failure_in(context: Mapping[str, Any], is_closing: bool) -> Ending | None:
     """Given what the loop's exception handler is."""
-    error = context.get("exception")
-    if not isinstance(error, BaseException) or only_cancelled(error):
+    if not isinstance(error := context.get("exception"), BaseException):
+        return None
+    # A stream's own callback trips over its handler's cancellation, until Python 3.12.
+    module = str(getattr(getattr(context.get("handle"), "_callback", None), "__module__", ""))
+    is_the_programs = "handle" in context and not module.startswith("asyncio.")
+    if only_cancelled(error) and (is_closing or not is_the_programs):
         return None
     how = ADDRESS.sub("", str(context.get("message") or "unhandled")).partition("\n")[0]
     if how.endswith("was never retrieved"):

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+from hocket._data.schedule import stem
 from hocket._data.text import describe, unknown
 from hocket._engine import Run, active
 from hocket._world.faults import budget_problem
@@ -57,8 +58,9 @@ class Host:
     def _boot(self, simulation: Simulation, after: float = 0.0) -> None:
         run, spawn = simulation.run, self._nursery.start_soon
         self._context.copy().run(lambda: spawn(self._live, run, after, name=self.name))
-        self._root, strand = next(reversed(run.strands.tasks.items()))
-        simulation.roots[strand.path] = self._machine
+        parent = run.strands.current
+        path = f"{stem(parent.path)}.{parent.children}"
+        self._root, simulation.roots[path] = run.strands.named[path].task, self._machine
 
     async def _live(self, run: Run, after: float) -> None:
         with run.loop.library.CancelScope():  # A proof tells by it which steps a crash cuts off.
