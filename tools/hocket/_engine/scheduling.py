@@ -13,12 +13,13 @@ class Strands:
     """Who has stepped in a run, and who can step next."""
 
     __slots__ = (
-        "_others", "abandon", "clock", "current", "may_hurry", "named", "offered", "pinned",
-        "schedule", "shuffle", "steps", "tasks", "woken",
+        "_others", "abandon", "clock", "current", "has_timers", "may_hurry", "named", "offered",
+        "pinned", "schedule", "shuffle", "steps", "tasks", "woken",
     )  # fmt: skip
 
     def __init__(self, abandon: Callable[[], None]) -> None:
         self.abandon = abandon  # Ends the run with no verdict.
+        self.has_timers = False  # Whether any has been set.
         self.may_hurry: Callable[..., bool] = bool  # Whether the early clock is on offer.
         self.offered: list[Strand] = []  # The other faults.
         self.tasks: dict[Any, Strand] = {}  # Those that are alive. The event loop keeps this.

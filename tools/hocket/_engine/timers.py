@@ -215,7 +215,7 @@ class Timers:
         owner.timers += 1
         if is_a_timeout and not self.exact and (line := user_line(current_frames())):
             self._origins[timer] = line.short, deadline - self.now, run.steps
-        timer.deadline = deadline
+        timer.deadline, run.strands.has_timers = deadline, True
         heappush(self._heap, (deadline, owner.path, owner.timers, timer))
         if deadline <= self.now:
             self.overdue = run.slow_path = True

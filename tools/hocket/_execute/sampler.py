@@ -10,6 +10,7 @@ from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio
 from hocket._world.chance import PrivateRandom
+from hocket._world.lag import LAG
 from hocket.strategies import Strategy
 from hocket.strategies.faults import Planner, WithDelays, WithFaults
 from hocket.strategies.profile import Extents, Profile, extents_of
@@ -75,7 +76,7 @@ class Sampler:
         rng.seed((number << 64) + (seed if 0 <= seed < 2**64 else hash(seed) % 2**64))
         strategy = self._portfolio[number % len(self._portfolio)](rng, profile)
         scheduler: Scheduler = strategy
-        if harness.settings.faults:
+        if harness.settings.faults not in ((), (LAG,)):  # A task lags by not being picked.
             scheduler = WithFaults(scheduler, rng, profile.steps)
         elif number // len(self._portfolio) % 2:  # The other half are calm, and a little quicker.
             scheduler = WithDelays(scheduler, rng, profile.steps, self.slack)

@@ -114,7 +114,7 @@ class WithDelays(WithFaults):
         self._typical_steps, self._slack = typical_steps, slack
 
     def pick(self, woken: list[Strand]) -> Strand | None:
-        if self.strands.may_hurry(self._slack):
+        if (strands := self.strands).has_timers and strands.may_hurry(self._slack):
             self._rate = self._rate or _draw_a_rate(self._rng, self._typical_steps)
             if self._rng.random() < self._rate:
                 self._unseen += woken

@@ -26,6 +26,10 @@ class Hold(POS):
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         heap, points = self.heap, self._points
+        if not heap and len(woken) == 1 and self.picks_left > 1:  # It needs no rank.
+            self.picks_left -= 1
+            self.rng.random()
+            return woken[0]
         for strand in woken:
             rank = self.rng.random()
             if strand.function in points and points[strand.function] == strand.steps:

@@ -48,10 +48,10 @@ def _type_of_a_step() -> type:
 
 
 STEP = _type_of_a_step()
+_STEP_IN_C = None if STEP is MethodType else STEP  # Python may be built with no `_asyncio`.
 
 
 class SimulatedLoop(_Base):  # type: ignore[misc]
-    _is_careful = False  # Whether a call must be checked, as the loop is closed or debugged.
     _is_closing = False  # Whether the main task is done.
     _tasks_named = 0
     _was_read = False  # Whether the time has been, since a timer was last set.
@@ -66,17 +66,19 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
         self._nurseries: dict[object, Any] = {}  # By the first task of a host.
         queue.poll = self._poll
         super().__init__(Selector(queue))
+        self.create_future = partial(Future, loop=self)  # It is hot, and this is no Python call.
         self._thread_id: int | None = _thread.get_ident()
 
     def __repr__(self) -> str:
         return f"<SimulatedLoop running={self.is_running()} closed={self._closed}>"
 
     def set_debug(self, enabled: bool) -> None:
-        self._debug, self._is_careful = enabled, bool(enabled or self._closed)
+        self._debug, self._queue.is_checked = enabled, bool(enabled or self._closed)
+        self.get_debug = bool(enabled).__bool__  # Every future and handle asks.
 
     def close(self) -> None:
         super().close()
-        self._is_careful = True
+        self._queue.is_checked = True
         self._queue.entries.clear()
 
     # The queue.
@@ -84,24 +86,20 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:
         """A task keeps no handle of its step, so none is made."""
         queue, kind = self._queue, type(callback)
-        if is_slow := self._run.slow_path or self._is_careful:
+        if queue.run.slow_path or queue.is_checked:
             self._before_a_call(callback, "call_soon")
-        if (
-            (kind is STEP and kind is not MethodType)  # Python may be built with no `_asyncio`.
+        handle = None
+        if not (
+            kind is _STEP_IN_C
             or (kind is BuiltinMethodType and callback.__name__ == "task_wakeup")
             or (kind is MethodType and callback.__func__ in _STEPS_IN_PYTHON)
         ):
-            task, handle = callback.__self__, None
-            if (strand := queue.tasks.get(task)) is None:
-                if task in queue.dropped:
-                    return None
-                strand = queue.adopt(task)
-            may_lag = queue.lags and strand is queue.stepping and not args
-            queue.entries.append((strand, callback, args, context, may_lag))
-            if is_slow and self._run.observer is not None:
-                self._run.observer.queued(strand)
-        else:
             queue.add(handle := Handle(callback, args, self, context))
+        elif strand := queue.tasks.get(callback.__self__) or queue.adopt(callback.__self__):
+            may_lag = strand is queue.stepping and queue.lags and not args
+            queue.entries.append((strand, callback, args, context, may_lag))
+            if queue.run.observer is not None:
+                queue.run.observer.queued(strand)
         # As in asyncio, this call does not wake the loop if a thread makes it.
         if queue.stepping is None and active.thread is None:
             queue.offer()
@@ -127,7 +125,7 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
     def _before_a_call(self, callback: object, method: str, may_switch: bool = True) -> None:
         if may_switch and self._run.threads is not None and active.run is self._run:
             offer_switch(self._run)  # A thread's call may come between any two.
-        if self._is_careful:
+        if self._queue.is_checked:
             self._check_closed()
             self._check_callback(callback, method)
             if method != "call_soon_threadsafe":
@@ -153,12 +151,11 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
             self._tasks_named += 1
             options["name"] = f"Task-{self._tasks_named}"
         task, queue = super().create_task(coro, **options), self._queue
-        if task not in queue.tasks and isinstance(task, asyncio.Task | _PyTask):  # It was eager.
-            strand = queue.adopt(task)
-            if task.done():
-                del queue.tasks[task]
-                strand.task = None
-                self._unretrieved.append(weakref.ref(task))
+        is_eager = task not in queue.tasks and isinstance(task, asyncio.Task | _PyTask)
+        if is_eager and (strand := queue.adopt(task)) and task.done():
+            del queue.tasks[task]
+            strand.task = None
+            self._unretrieved.append(weakref.ref(task))
         return task
 
     # Time.
@@ -186,7 +183,7 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
         return self._set(TimerHandle(when, callback, args, self, context), delay, self._was_read)
 
     def _set(self, handle: Any, delay: float, is_ordered: bool) -> TimerHandle:
-        if self._is_careful:
+        if self._queue.is_checked:
             self._before_a_call(handle._callback, "call_at")
         handle._scheduled, self._was_read = True, False
         self._clock.add(handle, delay, is_ordered)

@@ -80,6 +80,7 @@ class AsyncioLoop(Loop):
         # `all_tasks` only copies this, and the tasks of earlier runs must not count.
         registry = _TASKS.get("_scheduled_tasks") or _TASKS["_all_tasks"]
         patches.replace(registry, "data", UnorderedSet(registry.data))
+        patches.wrap(asyncio.mixins._LoopBoundMixin, "_get_loop", _binding_quickly)
         patches.wrap(asyncio.Future, "set_exception", _noting_the_failure)
         patches.wrap(Job, "set_running_or_notify_cancel", _switching_after)
         for method in ("add_done_callback", "set_result", "set_exception"):
@@ -132,7 +133,7 @@ class AsyncioLoop(Loop):
         self._runner.tear_down()
 
     def leave(self) -> None:
-        self._loop._closed = self._loop._is_careful = True
+        self._loop._closed = self._loop._queue.is_checked = True
         if self._outer is not None:
             asyncio._set_running_loop(self._outer[0])
             sys.set_asyncgen_hooks(*self._outer[1])
@@ -198,6 +199,21 @@ def _no_running_loop() -> Iterator[None]:
         asyncio._set_running_loop(loop)
         if task:
             _TASKS["_enter_task"](loop, task)
+
+
+def _binding_quickly(original: Function) -> Function:
+    """Each wait on a lock or a queue asks, and asyncio takes a lock and a system call to answer."""
+
+    def get_loop(primitive: Any) -> Any:
+        run: Any = active.run
+        if run is not None and run.threads is None:
+            if primitive._loop is None:
+                primitive._loop = run.loop._loop
+            if primitive._loop is run.loop._loop:
+                return primitive._loop
+        return original(primitive)
+
+    return get_loop
 
 
 def _noting_the_failure(original: Function) -> Function:

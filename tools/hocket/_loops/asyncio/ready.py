@@ -36,15 +36,20 @@ HOST: ContextVar[Callbacks] = ContextVar("hocket.host")
 class ReadyQueue:
     """Only the first `offered` entries can step: the head, and any behind those that may lag."""
 
-    todo = 0  # The entries that are left of this iteration.
-    offered = 0
-    stepping: Strand | None = None
-    has_hosts = False
-    has_news = False  # Whether the next poll may find I/O or a timer.
+    __slots__ = (
+        "_lanes", "dropped", "entries", "has_hosts", "has_news", "home", "is_checked", "lags",
+        "late", "offered", "paths", "poll", "run", "stepping", "tasks", "todo",
+    )  # fmt: skip
     poll: Callable[[], None]
 
     def __init__(self, run: Run) -> None:
         self.run, self.lags = run, LAG in run.control.faults
+        self.todo = 0  # The entries that are left of this iteration.
+        self.offered = 0
+        self.stepping: Strand | None = None
+        self.has_hosts = False
+        self.is_checked = False  # Whether each call must be, as the loop is closed or debugged.
+        self.has_news = False  # Whether the next poll may find I/O or a timer.
         self.entries: deque[Entry] = deque()
         self.late: dict[Strand, Entry] = {}  # Those that others have overtaken.
         self.tasks: dict[Any, Strand] = run.strands.tasks
@@ -53,7 +58,10 @@ class ReadyQueue:
         self.home = Callbacks(run, MAIN)
         self._lanes = {self.home.strand: self.home}
 
-    def adopt(self, task: "asyncio.Task[Any]") -> Strand:
+    def adopt(self, task: "asyncio.Task[Any]") -> Strand | None:
+        """None for one whose host has crashed."""
+        if task in self.dropped:
+            return None
         strands, coroutine = self.run.strands, task.get_coro()
         path = strands.current.child_path() if strands.steps else MAIN
         function = getattr(coroutine, "__qualname__", None) or type(coroutine).__qualname__
@@ -67,14 +75,11 @@ class ReadyQueue:
         return host
 
     def host_of(self, handle: Any) -> Callbacks:
-        host: Callbacks = handle._context.get(HOST, self.home) if self.has_hosts else self.home
+        host: Callbacks = handle._context.get(HOST, self.home)
         return host
 
-    def hosts(self) -> list[Callbacks]:
-        return list(self._lanes.values())
-
     def add(self, handle: asyncio.Handle) -> None:
-        if not (host := self.host_of(handle)).has_crashed:
+        if not (host := self.host_of(handle) if self.has_hosts else self.home).has_crashed:
             self.entries.append((host.strand, None, handle, None, False))
 
     def wake(self) -> None:

@@ -41,15 +41,16 @@ def step_until(
         if run.slow_path and run.observer is not None:
             run.observer.step_begins(strand)
         strand.ready, queue.stepping = False, strand
-        if queue.todo and entries[0][0] is strand and entries[0][2] is not None and not queue.late:
+        todo = queue.todo or (not queue.has_news and len(entries))
+        if todo and entries[0][0] is strand and entries[0][2] is not None:
             _, step, argument, context, _ = entries.popleft()
-            queue.todo -= 1
+            queue.todo = todo - 1
             queue.offered -= 1
         else:
             _, step, argument, context, _ = queue.take(strand)
         try:
             if context is not None:
-                context.run(step, *argument)
+                context.run(step, argument[0]) if argument else context.run(step)
             elif argument is not None and not argument._cancelled:
                 if run.observer is not None:
                     run.tell("callback", argument)
@@ -71,7 +72,12 @@ def step_until(
                 runner.stopped()
         queue.stepping = None
         if not run.slow_path:
-            queue.offer()
+            if queue.offered or not entries or entries[0][4] or not entries[0][1]:
+                queue.offer()
+            else:
+                strand, queue.offered = entries[0][0], 1
+                strand.ready = True
+                woken.append(strand)
             continue
         run.after_this_step(queue.offer)  # News of this step's own I/O comes first.
         after_step(run, strand)
