@@ -31,7 +31,7 @@ async def test_refused(): await trio.run_process(["true"])
 def test_each_outcome_has_its_column(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(census.HERE))
     pytester.makepyfile(test_it=SUITE)
-    request = {"leave_out": ["left_out"], "only": None, "log": "log"}
+    request = {"leave_out": ["left_out"], "only": None, "log": "log", "loop": "trio"}
     (pytester.path / "request").write_text(json.dumps(request))
     options = ("-p", "census_recorder", "--census=request", "-p", "no:asyncio", "--hocket-all")
     pytester.runpytest_subprocess(*options, "-o", "trio_mode=true")
@@ -39,7 +39,7 @@ def test_each_outcome_has_its_column(pytester, monkeypatch):
     assert {name.partition("::")[2]: census.column_of(test) for name, test in tests.items()} == {
         "test_single": "Every schedule",
         "test_beyond_control": "Run as usual",
-        "test_race": "Fail in Trio's batches",
+        "test_race": "Fail in plain runs too",
         "test_refused": census.column_of(None),
     }
     assert seconds > 0

@@ -25,6 +25,7 @@ class Section(StrEnum):
     steps = auto()
     network = auto()
     programs = auto()
+    asyncio = auto()
     reports = auto()
     flaws = auto()
     crowds = auto()
@@ -58,18 +59,24 @@ def main(
     ] = Path(".hocket/benchmarks"),
 ) -> None:
     """Print each figure as a median with its quartiles, and save them all."""
-    strategies = list(dict.fromkeys(["auto", *(strategy or STRATEGIES)]))
+    strategies = list(
+        dict.fromkeys(["auto", *(strategy or [it for it in STRATEGIES if it != "asyncio"])])
+    )
 
-    def find(what: str, cases: Iterable[finding.Case], with_peers: bool) -> Iterator[Figure]:
+    def find(
+        what: str, cases: Iterable[finding.Case], tools: dict[str, finding.Tool]
+    ) -> Iterator[Figure]:
         from benchmarks.plot import plot  # Only the `bench` extra installs its library.
 
-        tools = finding.strategy_tools(strategies) | (finding.PEERS if with_peers else {})
         cases = list(cases)
         trials = finding.try_all(cases, tools, finding.Budget(seeds, runs, patience / len(cases)))
         plot(trials, out / f"{what}.svg")
         return finding.figures(trials, what)
 
     own = [finding.Case(name, name) for name in target or ()]
+    ours = finding.strategy_tools(strategies)
+    on_trio = ours | (finding.PEERS if peers and not own else {})
+    on_asyncio = {"auto": ours["auto"], "detangle": finding.detangle_trial}
     measure: dict[Section, Callable[[], Iterable[Figure]]] = {
         Section.rates: lambda: rates.rates(rounds),
         Section.commands: lambda: starting.commands(rounds),
@@ -77,9 +84,13 @@ def main(
         Section.share: lambda: rates.shares(rounds),
         Section.steps: lambda: rates.step_costs(rounds),
         Section.network: lambda: [*sockets.echo_rates(rounds), *sockets.host_costs(rounds)],
-        Section.programs: lambda: find("programs", own or finding.programs(), peers and not own),
-        Section.reports: lambda: finding.reports(list(finding.programs()), seeds, runs),
-        Section.flaws: lambda: find("flaws", finding.flaws(), False),
+        Section.programs: lambda: find("programs", own or finding.programs(), on_trio),
+        Section.asyncio: lambda: [
+            *rates.asyncio_rates(rounds),
+            *find("asyncio", finding.programs("asyncio"), on_asyncio),
+        ],
+        Section.reports: lambda: finding.reports(list(finding.programs("asyncio")), seeds, runs),
+        Section.flaws: lambda: find("flaws", finding.flaws(), ours),
         Section.crowds: lambda: scale.crowds(min(rounds, 5)),
         Section.memory: scale.memory,
         Section.workers: lambda: scale.workers(max(1, rounds // 5)),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import peers
 from benchmarks.figures import Figure
-from benchmarks.programs import races, sctbench, twins
+from benchmarks.programs import on_asyncio, races, sctbench
 from hocket import Refused, explore, sweep
 from hocket._data.clock import cpu_seconds_with_children
 from hocket._execute.targets import scenarios
@@ -28,8 +28,12 @@ class Case(NamedTuple):
     name: str
     target: Any
     flaw: str | None = None
-    twin: peers.Program | None = None  # The same program on asyncio.
+    faults: tuple[str, ...] = ()
     most_runs: int = sys.maxsize
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"faults": self.faults, "loop": "asyncio"} if self.faults else {}
 
 
 class Trial(NamedTuple):
@@ -48,12 +52,15 @@ Tool = Callable[[Case, int, int], Trial]
 Trials = dict[tuple[str, str], list[Trial]]  # By case and tool.
 
 
-def programs() -> Iterator[Case]:
+def programs(loop: str = "trio") -> Iterator[Case]:
+    """On asyncio their `sleep(0)` stands for I/O, so tasks may lag there."""
+    module, faults = (races, ()) if loop == "trio" else (on_asyncio, ("lag",))
+    library = sctbench.Trio if loop == "trio" else sctbench.Asyncio
     for name in ("lost_update", "starved", "reorder", "lock_order"):
-        yield Case(name, getattr(races, name), twin=getattr(twins, name))
+        yield Case(name, getattr(module, name), faults=faults)
     ports: Mapping[str, Any] = sctbench.PROGRAMS
     for name, program in ports.items():
-        case = Case(name, program, twin=partial(program, sctbench.Asyncio))
+        case = Case(name, partial(program, library), faults=faults)
         yield case._replace(most_runs=_LONG_RUNS) if name == "twostage_100" else case
 
 
@@ -62,14 +69,14 @@ def flaws() -> Iterator[Case]:
     cases: dict[str, Case] = {}
     for scenario in scenarios().values():
         for flaw in scenario.flaws:
-            cases.setdefault(flaw.name, Case(flaw.name, scenario, flaw.name, None, _LONG_RUNS))
+            cases.setdefault(flaw.name, Case(flaw.name, scenario, flaw.name, (), _LONG_RUNS))
     yield from cases.values()
 
 
 def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
     """A sweep of one cell, since the tools take turns."""
     options: dict[str, Any] = {"flaws": case.flaw, "strategies": strategy, "seeds": seed}
-    (row,) = sweep(case.target, runs=runs, keep_going=False, **options)
+    (row,) = sweep(case.target, runs=runs, keep_going=False, **options, **case.options)
     if row["verdict"] == "refused":
         raise Refused(row["message"])
     if row["first_failure"] is None:
@@ -80,8 +87,7 @@ def hocket_trial(strategy: str, case: Case, seed: int, runs: int) -> Trial:
 def detangle_trial(case: Case, seed: int, runs: int) -> Trial:
     import detangle
 
-    assert case.twin is not None
-    watch = peers.Stopwatch(case.twin)
+    watch = peers.Stopwatch(case.target)
     started = cpu_seconds_with_children()
     try:
         peers.with_detangle(watch.on_asyncio, runs, seed)
@@ -106,7 +112,6 @@ def trio_trial(
 
 
 PEERS: dict[str, Tool] = {
-    "detangle": detangle_trial,
     "hypothesis": partial(trio_trial, peers.with_hypothesis),
     "trio.run": partial(trio_trial, peers.with_trio),
 }
@@ -139,7 +144,7 @@ def _has_had_enough(tool: str, case: Case, taken: list[Trial]) -> bool:
     misses = taken.count(MISS)
     if tool not in _COMPARED:
         return misses > 0 or len(taken) >= _LEAST_SEEDS
-    return misses >= _LEAST_SEEDS or (case.twin is None and len(taken) >= _LEAST_SEEDS)
+    return misses >= _LEAST_SEEDS or (case.flaw is not None and len(taken) >= _LEAST_SEEDS)
 
 
 def figures(trials: Trials, what: str) -> Iterator[Figure]:
@@ -163,17 +168,17 @@ def _wins(
 
 
 def hocket_report(case: Case, seed: int, runs: int, folder: str | None) -> str | None:
-    result = explore(case.target, seed=seed, runs=runs, shrink=folder is not None, out=folder)
+    options = {"seed": seed, "runs": runs, "shrink": folder is not None, **case.options}
+    result = explore(case.target, out=folder, **options)
     return result.report() if result.failure else None
 
 
 def detangle_report(case: Case, seed: int, runs: int, folder: str | None) -> str | None:
     import detangle
 
-    assert case.twin is not None
     shrink = folder is not None
     try:
-        detangle.explore(case.twin, seed=seed, runs=runs, shrink=shrink, database=folder or False)
+        detangle.explore(case.target, seed=seed, runs=runs, shrink=shrink, database=folder or False)
     except detangle.BugFound as found:
         return str(found)
     return None

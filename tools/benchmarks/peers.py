@@ -1,5 +1,6 @@
 """The other ways to run a program under many schedules."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -35,6 +36,11 @@ def with_trio(program: Program, runs: int, seed: int = 0) -> None:
             trio.run(program)
 
 
+def with_asyncio(program: Program, runs: int) -> None:
+    for _ in range(runs):
+        asyncio.run(program())
+
+
 def with_hypothesis(program: Program, runs: int, seed: int = 0) -> None:
     """What pytest-trio does with a `@given` test, without pytest around it."""
 
@@ -59,12 +65,10 @@ def hypothesis_settings(runs: int) -> hypothesis.settings:
     )
 
 
-def with_detangle(program: Program, runs: int, seed: int = 0) -> int:
-    """Returns the steps taken."""
+def with_detangle(program: Program, runs: int, seed: int = 0) -> None:
     import detangle  # Only the `bench` extra installs it.
 
-    stats = detangle.explore(program, runs=runs, seed=seed, shrink=False, database=False)
-    return int(stats.total_steps)
+    detangle.explore(program, runs=runs, seed=seed, shrink=False, database=False)
 
 
 def with_simloop(program: Program, runs: int) -> None:

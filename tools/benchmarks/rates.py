@@ -1,9 +1,9 @@
-"""Schedules and steps per CPU second, and where the time of a step goes."""
+"""Schedules per CPU second, and where the time of a step goes."""
 
 import io
 import signal
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import pytest
 import hocket
 from benchmarks import peers
 from benchmarks.figures import Figure, cpu_seconds, interleaved, ratios
-from benchmarks.programs import speed, twins
+from benchmarks.programs import on_asyncio, speed
 from hocket._data.clock import cpu_seconds_with_children
 from hocket._execute.settings import DEFAULT_RUNS
 from hocket._search.exploring import Exploration
@@ -57,24 +57,36 @@ def explore(target: Any, runs: int, **options: Any) -> hocket.Result:
 
 def rates(rounds: int) -> Iterator[Figure]:
     for name, runs in _RUNS.items():
-        program, twin = getattr(speed, name), getattr(twins, name)
-        few = runs // 5  # The slower tools need fewer runs to be timed.
+        program, few = getattr(speed, name), runs // 5  # The slower tools need fewer to be timed.
         tools: dict[str, Callable[[], float]] = {
             "hocket": partial(rate, partial(explore, program), runs),
             "hocket in pytest": partial(_rate_in_pytest, "test_hocket", name, runs),
             "trio.run": partial(rate, partial(peers.with_trio, program), few),
             "hypothesis in pytest": partial(_rate_in_pytest, "test_hypothesis", name, few),
-            "detangle": partial(rate, partial(peers.with_detangle, twin), runs // 2),
         }
-        samples = interleaved(tools, rounds)
-        on_trio, on_asyncio = explore(program, 50).steps / 50, peers.with_detangle(twin, 50) / 50
-        for tool, taken in samples.items():
-            steps = on_asyncio if tool == "detangle" else on_trio
-            yield Figure.of("Schedules per CPU second", name, tool, taken)
-            yield Figure.of("Steps per CPU second", name, tool, (steps * each for each in taken))
-            if tool != "hocket":
-                times = ratios(samples["hocket"], taken)
-                yield Figure.of("Hocket's rate as a multiple of", name, tool, times)
+        yield from side_by_side(name, "Trio", tools, rounds)
+
+
+def asyncio_rates(rounds: int) -> Iterator[Figure]:
+    for name, runs in _RUNS.items():
+        program = getattr(on_asyncio, name)
+        tools: dict[str, Callable[[], float]] = {
+            "hocket": partial(rate, partial(explore, program, faults="lag"), runs),
+            "detangle": partial(rate, partial(peers.with_detangle, program), runs),
+            "asyncio.run": partial(rate, partial(peers.with_asyncio, program), runs // 2),
+        }
+        yield from side_by_side(name, "asyncio", tools, rounds)
+
+
+def side_by_side(
+    name: str, loop: str, tools: Mapping[str, Callable[[], float]], rounds: int
+) -> Iterator[Figure]:
+    samples = interleaved(tools, rounds)
+    for tool, taken in samples.items():
+        yield Figure.of(f"Schedules per CPU second on {loop}", name, tool, taken)
+        if tool != "hocket":
+            times = ratios(samples["hocket"], taken)
+            yield Figure.of(f"Hocket's rate on {loop} as a multiple of", name, tool, times)
 
 
 def threads(rounds: int) -> Iterator[Figure]:
@@ -82,10 +94,8 @@ def threads(rounds: int) -> Iterator[Figure]:
         "hocket": partial(explore, speed.jobs),
         "trio.run": partial(peers.with_trio, speed.jobs),
     }
-    samples = interleaved({tool: partial(rate, it, 1_000) for tool, it in repeats.items()}, rounds)
-    for tool, taken in samples.items():
-        yield Figure.of("Schedules per CPU second", "jobs", tool, taken)
-    yield Figure.of("Hocket's rate as a multiple of", "jobs", "trio.run", ratios(*samples.values()))
+    tools = {tool: partial(rate, it, 1_000) for tool, it in repeats.items()}
+    return side_by_side("jobs", "Trio", tools, rounds)
 
 
 def rate(repeat: Callable[[int], object], runs: int) -> float:

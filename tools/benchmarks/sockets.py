@@ -7,8 +7,8 @@ from importlib.util import find_spec
 
 from benchmarks import peers
 from benchmarks.figures import Figure, interleaved, ratios
-from benchmarks.programs import network, twins
-from benchmarks.rates import explore, microseconds_per_step, rate
+from benchmarks.programs import network, on_asyncio
+from benchmarks.rates import explore, microseconds_per_step, rate, side_by_side
 
 _RUNS = 500
 
@@ -18,15 +18,15 @@ def echo_rates(rounds: int) -> Iterator[Figure]:
         "hocket": partial(rate, partial(explore, network.echo), _RUNS),
         "trio.run on loopback": partial(rate, partial(peers.with_trio, network.echo), _RUNS // 2),
     }
+    yield from side_by_side("echo", "Trio", tools, rounds)
     if find_spec("simloop"):  # It needs Python 3.12.
-        tools["simloop"] = partial(rate, partial(peers.with_simloop, twins.echo), _RUNS // 10)
-        tools["simloop, small heap"] = partial(_with_a_frozen_heap, tools["simloop"])
-    samples = interleaved(tools, rounds)
-    for tool, taken in samples.items():
-        yield Figure.of("Schedules per CPU second, with sockets", "echo", tool, taken)
-        if tool != "hocket":
-            times = ratios(samples["hocket"], taken)
-            yield Figure.of("Hocket's rate with sockets, as a multiple of", "echo", tool, times)
+        simloop = partial(rate, partial(peers.with_simloop, on_asyncio.echo), _RUNS // 5)
+        tools = {
+            "hocket": partial(rate, partial(explore, on_asyncio.echo), _RUNS),
+            "simloop": simloop,
+            "simloop, small heap": partial(_with_a_frozen_heap, simloop),
+        }
+        yield from side_by_side("echo", "asyncio", tools, rounds)
 
 
 def _with_a_frozen_heap(measure: Callable[[], float]) -> float:

@@ -63,7 +63,7 @@ async def gathers_in_asyncio():
     ],
 )
 def test_refused_by_name(program, named):
-    result = hocket.explore(program, seed=1, out=None)
+    result = hocket.explore(program, loop="trio", seed=1, out=None)
     gc.collect(1)  # A file left open would warn here.
     assert result.verdict == "refused", result.report()
     assert named in result.message

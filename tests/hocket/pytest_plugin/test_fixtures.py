@@ -124,7 +124,7 @@ def test_failures_in_and_around_fixtures(project):
     )
 
 
-def test_anyio_tests_are_explored_on_trio_and_run_once_on_asyncio(project):
+def test_anyio_tests_are_explored_on_both_loops(project):
     project.write("""
         import anyio
         pytestmark = [pytest.mark.anyio, pytest.mark.hocket(runs=50)]
@@ -152,13 +152,9 @@ def test_anyio_tests_are_explored_on_trio_and_run_once_on_asyncio(project):
                 pass
     """)
     result = project.run()
-    result.assert_outcomes(passed=2, failed=2)
+    result.assert_outcomes(passed=1, failed=3)
     result.stdout.fnmatch_lines_random(
-        [
-            "*failed  test_order[[]trio]*",
-            "*Give it function scope.",
-            "*test_order[[]asyncio]: Not explored: it ran once, on asyncio.",
-        ]
+        ["*failed  test_order[[]trio]*", "*keeps Trio running*", "*keeps asyncio running*"]
     )
 
 

@@ -111,14 +111,8 @@ def test_pytest_asyncios_auto_mode_does_not_take_a_marked_test(project, monkeypa
                 pass
     """)
     result = project.pytester.runpytest_subprocess("--asyncio-mode=auto", "--hocket-seed=1")
-    result.assert_outcomes(passed=2, failed=3)
-    result.stdout.fnmatch_lines_random(
-        [
-            "*it uses asyncio*",
-            "*test_meant_for_asyncio: Not explored: it ran once, on asyncio.",
-            "*test_it: Not explored: it ran once, on unittest.",
-        ]
-    )
+    result.assert_outcomes(passed=3, failed=2)
+    assert "Not explored" not in result.stdout.str()
     assert len(project.traces()) == 2
 
 

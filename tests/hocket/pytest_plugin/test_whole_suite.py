@@ -105,7 +105,7 @@ def test_a_wide_async_fixture_leaves_its_tests_to_anyio(project):
     """)
     result = project.run("--hocket-all")
     result.assert_outcomes(passed=2)
-    result.stdout.fnmatch_lines(["*[[]trio]: Not explored*wider scope*", "*control, 1 on asyncio."])
+    result.stdout.fnmatch_lines(["*[[]trio]: Not explored*wider scope*", "*2 beyond Hocket's*"])
 
 
 def test_a_test_that_never_ends_fails_and_a_long_one_passes(project):

@@ -30,8 +30,10 @@ _COLUMNS = {
     "Every schedule": ("passed", "hocket_every_schedule"),
     "Barely sampled": ("passed", "hocket_barely"),
     "Sampled": ("passed", "hocket"),
-    "Fail in Trio's batches": ("failed", "hocket_in_batches"),
-    "Fail if a task falls behind": ("failed", "hocket_behind"),
+    "Fail in plain runs too": ("failed", "hocket_in_batches"),
+    "Fail after a delay": ("failed", "hocket_delayed"),
+    "Fail in the loop's order": ("failed", "hocket_simulated"),
+    "Fail if something falls behind": ("failed", "hocket_behind"),
     "Run as usual": ("passed", "hocket_unexplored"),
 }
 _OTHER = "Refused, hung or other"
@@ -59,10 +61,11 @@ class Census:
         stem.parent.mkdir(exist_ok=True)
         request, log, text, traces = (Path(f"{stem}.{end}") for end in ("json", "log", "txt", "d"))
         wanted = {"leave_out": suite.get("leave_out", []), "only": only, "log": str(log)}
-        request.write_text(json.dumps(wanted))
+        request.write_text(json.dumps(wanted | {"loop": suite.get("loop", "trio")}))
         log.write_text("")
         shutil.rmtree(traces, ignore_errors=True)
         command = [str(self.python), "-m", "pytest", "-p", "census_recorder", f"--census={request}"]
+        command += ["-p", "no:asyncio"] * ("-p asyncio" not in suite["arguments"])
         command += [*suite["arguments"].split(), "-q", "--tb=short", "-p", "no:cacheprovider"]
         command += [f"--timeout={_SECONDS_FOR_A_TEST}", f"--hocket-out={traces}", *more]
         variables = {"PYTHONPATH": str(HERE), "PYTHONPYCACHEPREFIX": str(self.folder / "pycache")}

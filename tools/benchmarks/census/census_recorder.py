@@ -1,4 +1,4 @@
-"""A pytest plugin for the suites of the census: keeps their Trio tests, and logs each outcome."""
+"""A pytest plugin for the suites of the census: keeps the tests of one loop, and logs each."""
 
 import inspect
 import json
@@ -43,6 +43,7 @@ class Recorder:
     def __init__(self, request: Path) -> None:
         wanted = json.loads(request.read_text())
         self._leave_out: list[str] = wanted["leave_out"]
+        self._loop: str = wanted["loop"]
         self._only = None if wanted["only"] is None else set(wanted["only"])
         self._log = os.open(wanted["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
         self._began = cpu_seconds_with_children()
@@ -65,13 +66,16 @@ class Recorder:
     def _is_wanted(self, item: Any) -> bool:
         function: Any = getattr(item, "obj", None)
         function = function.hypothesis.inner_test if hasattr(function, "hypothesis") else function
-        backend = getattr(getattr(item, "callspec", None), "params", {}).get(
-            "anyio_backend", "trio"
-        )
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        marked = [name for name in ("trio", "asyncio") if item.get_closest_marker(name)]
+        backend = parameters.get("anyio_backend", marked[-1] if marked else self._loop)
+        # AnyIO's own suite has each test again, on uvloop and with eager tasks.
+        backend, options = backend if isinstance(backend, tuple) else (backend, {})
         return (
             inspect.iscoroutinefunction(function)
-            and (backend[0] if isinstance(backend, tuple) else backend) == "trio"
-            and not (item.get_closest_marker("asyncio") or item.get_closest_marker("network"))
+            and backend == self._loop
+            and not (options.get("loop_factory") or options.get("use_uvloop"))
+            and not item.get_closest_marker("network")
             and not any(re.search(pattern, item.nodeid) for pattern in self._leave_out)
             and (self._only is None or item.nodeid in self._only)
         )

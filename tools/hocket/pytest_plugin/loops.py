@@ -11,6 +11,7 @@ from hocket._engine import Loop
 from hocket._loops import event_loop
 from hocket._loops.choosing import loop_of
 from hocket.pytest_plugin.configuration import setting
+from hocket.pytest_plugin.stock import AIOHTTP
 from hocket.pytest_plugin.unittests import is_a_test_case
 
 
@@ -24,7 +25,10 @@ def loop_for(item: pytest.Function, functions: Iterable[object]) -> type[Loop]:
     markers = item.iter_markers("hocket")
     if named := next((it.kwargs["loop"] for it in markers if "loop" in it.kwargs), None):
         return event_loop(named)
-    usual = "asyncio" if item.get_closest_marker("asyncio") or is_a_test_case(item) else ""
+    has_a_plugin = item.get_closest_marker("asyncio") or item.config.pluginmanager.has_plugin(
+        AIOHTTP
+    )
+    usual = "asyncio" if has_a_plugin or is_a_test_case(item) else ""
     # The auto modes mark every async test, so a marker that the user wrote says more.
     written = [*getattr(item.obj, "pytestmark", ()), *(item.parent or item).iter_markers()]
     asked = {mark.name for mark in written} & {"trio", "asyncio"}

@@ -47,6 +47,7 @@ def recipe_for(
         name: request if name == "request" else request.getfixturevalue(name)
         for name in fixturedef.argnames
     }
+    function = stand_in(function)
     needs_loop = (
         inspect.iscoroutinefunction(function)
         or inspect.isasyncgenfunction(function)
@@ -57,7 +58,7 @@ def recipe_for(
     is_method = False
     if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
         function, is_method = function.__func__, True
-    return Recipe(fixturedef.argname, stand_in(function), arguments, needs_loop, is_method)
+    return Recipe(fixturedef.argname, function, arguments, needs_loop, is_method)
 
 
 def _picks_the_loop(request: Any) -> bool:

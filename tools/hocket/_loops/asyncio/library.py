@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from hocket._loops.asyncio.ready import HOST, Callbacks
 
-Event, sleep = asyncio.Event, asyncio.sleep
+Event, sleep, get_running_loop = asyncio.Event, asyncio.sleep, asyncio.get_running_loop
 lowlevel = SimpleNamespace(checkpoint_if_cancelled=lambda: sleep(0))
 
 

@@ -179,7 +179,8 @@ class AsyncioLoop(Loop):
             return outside.call(function)
 
     def fixture_built(self, fixture: object) -> None:
-        """asyncio takes up none."""
+        if isinstance(fixture, asyncio.AbstractEventLoop) and fixture is not self._loop:
+            self._run.refuse("a fixture makes an event loop of its own for the test")
 
     def begin_test(self, name: str, arguments: Sequence[object]) -> None:
         """pytest-asyncio gives its tasks no name."""

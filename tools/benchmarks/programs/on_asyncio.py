@@ -1,4 +1,4 @@
-"""The programs of races.py and speed.py on asyncio, for the explorers that cannot run Trio."""
+"""The programs of races.py, speed.py and network.py, on asyncio. Hocket and its peers run these."""
 
 import asyncio
 
@@ -100,6 +100,7 @@ async def actors():
             reply = asyncio.Queue(1)
             await inboxes[(index + call) % len(inboxes)].put(reply)
             await reply.get()
+            await asyncio.sleep(0)
 
     inboxes = [asyncio.Queue() for _ in range(4)]
     servers = [asyncio.create_task(server(inbox)) for inbox in inboxes]
@@ -114,8 +115,8 @@ async def tiny():
 
 
 async def echo():
-    """As `network.echo`. simloop serves a named host, and no loopback address."""
-    net = asyncio.get_running_loop().net
+    """simloop serves a named host, and no loopback address."""
+    net = getattr(asyncio.get_running_loop(), "net", None)
 
     async def serve(reader, writer):
         while line := await reader.readline():
@@ -124,7 +125,7 @@ async def echo():
         writer.close()
 
     async def client():
-        reader, writer = await asyncio.open_connection("server", 8080)
+        reader, writer = await asyncio.open_connection("server" if net else "127.0.0.1", 8080)
         for call in range(5):
             writer.write(b"%d\n" % call)
             await writer.drain()
@@ -132,7 +133,8 @@ async def echo():
         writer.close()
         await writer.wait_closed()
 
-    server = await net.host("server").create_task(asyncio.start_server(serve, port=8080))
+    starting = asyncio.start_server(serve, None if net else "127.0.0.1", 8080)
+    server = await (net.host("server").create_task(starting) if net else starting)
     await asyncio.gather(*(client() for _ in range(3)))
     server.close()
     await asyncio.sleep(1)  # The handlers see their clients leave.
