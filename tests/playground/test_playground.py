@@ -187,6 +187,16 @@ def test_a_report_and_the_diagram_tell_the_students_variables(arrive):
     expect(student.page.locator("#diagram")).to_contain_text("count: 1 → 1")
 
 
+def test_asyncio_runs_too(arrive):
+    student = arrive()
+    student.writes(
+        "import asyncio\nasync def main():\n    async with asyncio.timeout(0.05):\n"
+        "        await asyncio.sleep(0.01)\n        await asyncio.sleep(0.01)\n"
+    )
+    student.clicks("Find a race")
+    student.reads("TimeoutError")
+
+
 def test_a_seed_gives_the_schedule_that_the_command_does(arrive, tmp_path):
     student = arrive()
     page = student.page

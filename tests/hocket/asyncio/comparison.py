@@ -15,6 +15,7 @@ from math import inf
 from random import Random
 
 from hocket._execute.harness import open_harness
+from hocket._execute.sampler import Sampler
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._loops import event_loop
@@ -75,7 +76,9 @@ class Endings(Coverage):
         self.seen = set()
 
     def run(self, *args, **options):
-        run = super().run(*args, **options)
+        return self.note(super().run(*args, **options))
+
+    def note(self, run):
         self.seen.add(run.ending.message if run.ending.kind == "returned" else run.ending.kind)
         return run
 
@@ -87,6 +90,10 @@ def search(harness, algorithms, real, are_all):
             algorithm.run_next(harness, endings)
             if not are_all and real <= endings.seen:
                 return "includes"
+    if not algorithm.finished:
+        sampler, numbers = Sampler(harness), iter(range(MOST_RUNS))
+        while real - endings.seen and (number := next(numbers, None)) is not None:
+            endings.note(sampler.run(number))
     if are_all and (invented := endings.seen - real - {"abandoned"}):
         return f"invented {min(invented)}"
     if missed := real - endings.seen:
