@@ -32,7 +32,11 @@ _OTHER_LINES = 9  # The headline, the table's size, three source lines and the g
 _UNPLACED = ("assign", "close")  # Not worth a line of their own.
 _OWN_ORDER = {
     "trio": ("Trio's own batches reach", "Simulated batches", "Trio's own batches were"),
-    "asyncio": ("asyncio's usual order reaches", "Prompt arrivals", "asyncio's usual order was"),
+    "asyncio": (
+        "asyncio's usual order reaches",
+        "Runs in the usual order",
+        "asyncio's usual order was",
+    ),
 }
 WIDTH = 100
 

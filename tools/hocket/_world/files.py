@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, reduce
 from operator import or_
+from os.path import abspath  # A test may replace the module's.
 from typing import Any, NamedTuple
 
 from hocket._boundary import Boundary, Forbidden, path_of
@@ -156,7 +157,7 @@ def _opening(run: Run, path: str, flags: int) -> AbstractContextManager[None]:
     if (effect := opening(flags)) is not None:
         check_change(run, path, effect)
     elif path and not is_importing():
-        run.control.files_read.add(os.path.abspath(path))
+        run.control.files_read.add(abspath(path))
         with checking(run):
             run.control.boundary.rules.check_read(path)
     return run.control.boundary.permitted(bool(effect and path))
