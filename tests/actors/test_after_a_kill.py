@@ -6,11 +6,11 @@ import pytest
 
 from hocket_actors import Mail, MailKind, State
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
-
 
 @pytest.mark.rule(id="M2")
-async def test_a_wait_does_not_take_the_last_answer_for_that_of_an_unread_task(bench):
+async def test_a_wait_does_not_take_the_last_answer_for_that_of_an_unread_task(
+    bench, autojump_clock
+):
     async with bench.open() as root:
         ada = await bench.spawn("ada", "first")
     bench.disk.mail.put_all([Mail("m1-9", "/root", ada.thread, MailKind.TASK, "second")])

@@ -42,7 +42,7 @@ def test_every_rule_names_tests_that_exist():
     here = Path(__file__).parent
     source = "".join(path.read_text() for path in here.glob("test_*.py"))
     page = (here.parents[1] / "docs" / "rules.md").read_text()
-    rules = re.findall(r"^\| [GRMVTF]\d \|.*", page, re.MULTILINE)
+    rules = re.findall(r"^\| [GRMVTF]\d (?:† )?\|.*", page, re.MULTILINE)
     assert len(rules) == 37
     for rule in rules:
         names = re.findall(r"`(test_\w+)`", rule)
@@ -646,7 +646,7 @@ async def test_trigger_mail_holds_its_agent_even_when_mail_parks(bench):
 
 
 @pytest.mark.rule(id="R2")
-async def test_a_policy_is_told_who_wants_the_slot_and_is_offered_no_victim(bench):
+async def test_a_policy_is_told_who_wants_the_slot_and_is_offered_no_victim(bench, autojump_clock):
     offers = []
 
     def policy(residents):

@@ -41,7 +41,7 @@ def test_the_exports_are_these():
     assert set(hocket.__all__) == {
         *("Failure", "Flaw", "History", "Refused", "Result", "Scenario", "Violation"),
         *("Faults", "Host", "Log", "Network", "current_host", "open_network"),
-        *("explore", "prove", "replay", "sweep", "always", "eventually", "sometimes"),
+        *("explore", "prove", "replay", "sweep", "always", "assume", "eventually", "sometimes"),
         *("cancellable", "choose", "enabled_faults", "explored", "note", "reads", "show", "writes"),
     }
     assert all(getattr(hocket, name).__name__ == name for name in hocket.__all__)

@@ -29,7 +29,7 @@ def traffic() -> dict[tuple[str, str], set[str]]:
     names = [
         found.name for found in pkgutil.walk_packages(hocket_actors.__path__, "hocket_actors.")
     ]
-    modules = [import_module(name) for name in names]
+    modules = [import_module(name) for name in names if ".codex" not in name]
     actors = [actor for actor in Actor.__subclasses__() if actor.__module__ in names]
     sent = defaultdict(set)
     for module in modules:

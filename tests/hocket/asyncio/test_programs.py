@@ -111,8 +111,9 @@ async def socket_calls():
         client.setblocking(False)
         await loop.sock_connect(client, listener.getsockname())
         with (await loop.sock_accept(listener))[0] as served:
-            await loop.sock_sendall(client, b"x")
-            assert await loop.sock_recv(served, 1) == b"x"
+            with open(__file__, "rb") as file:
+                await loop.sock_sendfile(client, file, 3, 1, fallback=False)
+            assert await loop.sock_recv(served, 1) == b"O"
 
 
 async def an_eager_task_starts_at_once():
@@ -297,6 +298,27 @@ async def a_timeout_strikes_in_mid_work():
     assert steps in (0, 4)
 
 
+async def shares_a_deadline():
+    deadline, seen = asyncio.get_running_loop().time() + 1, []
+
+    async def wait(number):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline + 0):
+                await asyncio.Future()
+        seen.append(number)
+
+    await asyncio.gather(*map(wait, range(4)))
+    assert seen == [0, 1, 2, 3]
+
+
+async def sets_two_near_timers():
+    loop, seen = asyncio.get_running_loop(), []
+    loop.call_later(1.000_001, seen.append, "older")
+    loop.call_later(1, seen.append, "sooner")
+    await asyncio.sleep(2)
+    assert seen == ["sooner", "older"]
+
+
 async def spins():
     while True:
         await asyncio.sleep(0)
@@ -316,6 +338,8 @@ async def spins():
         (a_thread_sets_an_event_unsafely, "every task is blocked"),
         (sleeps_that_add_up_alike_end_in_any_order, "AssertionError"),
         (a_timeout_strikes_in_mid_work, "AssertionError"),
+        (shares_a_deadline, "AssertionError"),
+        (sets_two_near_timers, "AssertionError"),
         (spins, "state"),
     ],
 )
@@ -433,15 +457,16 @@ async def names_its_loop():
     return type(anyio.Lock()).__module__.rpartition("_")[2]
 
 
-async def imports_it_late():
-    await __import__("asyncio").sleep(1)
+async def needs_asyncio_later():
+    await anyio.sleep(0)
+    await asyncio.sleep(1)
 
 
 def test_the_loop_is_guessed_or_named():
     assert list(explore(names_its_loop).outcomes) == ["'trio'"]
     assert list(explore(names_its_loop, loop="asyncio").outcomes) == ["'asyncio'"]
-    assert explore(imports_it_late).verdict == "passed"
-    assert "--loop asyncio" in explore(imports_it_late, loop="trio").message
+    assert explore(needs_asyncio_later).verdict == "passed"
+    assert "--loop asyncio" in explore(needs_asyncio_later, loop="trio").message
     assert "no loop 'curio'" in explore(deposits, loop="curio").message
 
 

@@ -59,7 +59,7 @@ def essence(result):
 @pytest.mark.parametrize("name", SEARCHES)
 def test_the_result_is_the_same(name, monkeypatch):
     monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 20)
-    monkeypatch.setattr("hocket._explain.diagnosis._TRIO_SECONDS", 600)  # Forks are slow.
+    monkeypatch.setattr("hocket._explain.diagnosis._OWN_SECONDS", 600)  # Forks are slow.
     kind, program, options = SEARCHES[name]
     search = partial(run_search, kind, program, seed=1, out=None, **options)
     shared, forked = search(), search(forks="this is a test")

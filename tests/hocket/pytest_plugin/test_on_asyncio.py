@@ -120,3 +120,96 @@ def test_a_wider_async_fixture_leaves_the_test_to_its_plugin(project, monkeypatc
     result = project.pytester.runpytest_subprocess("--hocket-all")
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["*Not explored*wider scope*"])
+
+
+TICKS = """
+    import asyncio, os, unittest
+    import pytest_asyncio
+
+    class Ticker:
+        def __init__(self):
+            self.ticks, self.seen, self.task = 0, [], asyncio.create_task(self.tick())
+
+        async def tick(self):
+            while True:
+                self.ticks += 1
+                await asyncio.sleep(0)
+
+        def look(self):
+            self.seen.append(self.ticks)
+
+        def tell(self, name):
+            self.task.cancel()
+            assert os.environ.setdefault(name, str(self.seen)) == str(self.seen)
+
+    def fixtures(decorate, name):
+        async def first():
+            yield (ticker := Ticker())
+            ticker.look()
+            ticker.tell(name)
+
+        async def second(ticker):
+            ticker.look()
+            yield ticker
+            ticker.look()
+
+        return decorate(first, name=f"{name}_1"), second
+
+    a_1, a = fixtures(pytest_asyncio.fixture, "a")
+    b_1, b = fixtures(pytest.fixture, "b")
+
+    @pytest_asyncio.fixture
+    async def a_2(a_1):
+        async for ticker in a(a_1):
+            yield ticker
+
+    @pytest.fixture
+    async def b_2(b_1):
+        async for ticker in b(b_1):
+            yield ticker
+
+    @pytest.fixture
+    def plain(a_2):
+        a_2.look()
+        yield
+        a_2.look()
+
+    both = pytest.mark.parametrize(
+        "how", ["really", pytest.param("explored", marks=pytest.mark.hocket)]
+    )
+
+    @both
+    @pytest.mark.asyncio
+    async def test_pytest_asyncio(a_2, plain, how):
+        a_2.look()
+
+    @both
+    @pytest.mark.anyio
+    @pytest.mark.parametrize("anyio_backend", ["asyncio"])
+    async def test_anyio(b_2, how):
+        b_2.look()
+
+    class TestOld(unittest.IsolatedAsyncioTestCase):
+        async def asyncSetUp(self):
+            self.ticker = Ticker()
+            self.addCleanup(self.ticker.tell, "c")
+
+        async def asyncTearDown(self):
+            self.ticker.look()
+
+        def tearDown(self):
+            self.ticker.look()
+
+        async def test_1_really(self):
+            self.ticker.look()
+
+        @pytest.mark.hocket
+        async def test_2_explored(self):
+            self.ticker.look()
+"""
+
+
+def test_as_many_iterations_pass_between_phases_as_under_the_real_plugin(project, monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS")
+    project.write(TICKS)
+    project.pytester.runpytest_subprocess().assert_outcomes(passed=6)

@@ -30,13 +30,10 @@ _MINOR = ("assign", "acquire", "send", "spawn", "set")
 _SCREEN, _LEAST_STEP_LINES = 24, 8
 _OTHER_LINES = 9  # The headline, the table's size, three source lines and the gaps.
 _UNPLACED = ("assign", "close")  # Not worth a line of their own.
+_USUAL = "asyncio's usual order"
 _OWN_ORDER = {
     "trio": ("Trio's own batches reach", "Simulated batches", "Trio's own batches were"),
-    "asyncio": (
-        "asyncio's usual order reaches",
-        "Runs in the usual order",
-        "asyncio's usual order was",
-    ),
+    "asyncio": (f"{_USUAL} reaches", f"Simulations of {_USUAL}", f"{_USUAL} was"),
 }
 WIDTH = 100
 

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, _base
 from functools import partial
+from logging import LogRecord
 from math import inf
 from queue import SimpleQueue
 from types import NoneType
@@ -20,6 +21,7 @@ from hocket._data.clock import real_seconds, real_time
 from hocket._data.text import describe
 from hocket._engine import (
     Function,
+    Interrupt,
     Part,
     Patches,
     Run,
@@ -91,8 +93,15 @@ class ThreadsPart(Part):
         for method in ("submit", "shutdown"):
             patches.wrap(ThreadPoolExecutor, method, _with_threads_of_the_run)
         patches.wrap(vars(_base)["_AcquireFutures"], "__init__", _not_by_address)
+        _base.LOGGER.addFilter(_is_the_programs)
+        patches.callback(_base.LOGGER.removeFilter, _is_the_programs)
         if sys.platform == "linux":
             patches.wrap(select.epoll, "poll", _polling)
+
+
+def _is_the_programs(record: LogRecord) -> bool:
+    """A pool's thread would log how Hocket unwinds it."""
+    return not (record.exc_info and record.exc_info[0] is Interrupt)
 
 
 def _starting(original: Function) -> Function:

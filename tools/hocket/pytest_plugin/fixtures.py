@@ -14,6 +14,7 @@ import pytest
 
 from hocket._data.errors import Refused
 from hocket._engine import Cancellation, Loop, leaves
+from hocket.pytest_plugin.phases import Phases
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
@@ -26,6 +27,8 @@ LookUp = Callable[[pytest.FixtureRequest, str], object]
 
 class Builder:
     """`finish` tears down the plain fixtures. The others end with the `stack` that they get."""
+
+    phases: Phases
 
     def __init__(
         self, instance: object, look_up: LookUp, kind: type[Loop], loop: Loop | None
@@ -86,11 +89,19 @@ class Builder:
             finalizers: Finalizers = []
             arguments = await self.arguments(recipe.arguments, stack, finalizers)
             self.finalizers.append(finalizers)
+            is_async = inspect.iscoroutinefunction, inspect.isasyncgenfunction
+            pause = (
+                self.phases.begin
+                if any(it(recipe.function) for it in is_async)
+                else self.phases.stop
+            )
+            await pause()
             made = self._call(recipe, arguments)
             if inspect.isgenerator(made):
                 made = _as_async(made)
             if inspect.isasyncgen(made):
                 made = await stack.enter_async_context(_yielding(recipe.name, made))
+                stack.push_async_callback(pause)
             elif inspect.iscoroutine(made):
                 made = await made
             self.built[recipe] = made

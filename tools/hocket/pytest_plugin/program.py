@@ -16,6 +16,7 @@ from hocket._data.model import Model
 from hocket._engine import Cancellation, Loop, PlainSetting, active, leaves, uncontrolled
 from hocket.pytest_plugin.concurrent_fixtures import ConcurrentFixtures
 from hocket.pytest_plugin.fixtures import Builder
+from hocket.pytest_plugin.phases import Phases
 from hocket.pytest_plugin.recipes import Recipe
 from hocket.pytest_plugin.supply import Supply, Wanted
 
@@ -103,6 +104,7 @@ class TestProgram:
         instance = item._instance = None if supply.instance is None else copy.copy(supply.instance)
         item.obj = function.__get__(instance) if self._is_method else function
         builder = Builder(instance, self._look_up, supply.loop, loop)
+        builder.phases = Phases(supply.loop, "anyio_backend" in item.fixturenames)
         item.addfinalizer = builder.add_finalizer
         return builder
 
@@ -145,7 +147,10 @@ class TestProgram:
         async with AsyncExitStack() as stack:
             for fixture in () if is_concurrent else later:
                 if not (isinstance(fixture, Recipe) and fixture.needs_loop):
+                    await builder.phases.stop()
                     self._set_up_plain(builder, fixture)
+                    if isinstance(fixture, Recipe):
+                        stack.push_async_callback(builder.phases.stop)
                 elif not fixture.is_nursery:
                     await builder.build(fixture, stack)
                     if supply.in_pytests_order:  # The plain fixtures that follow it end before it.
@@ -158,6 +163,7 @@ class TestProgram:
         if supply.in_pytests_order:
             supply.leftovers.begin_phase("call")
             stack.callback(supply.leftovers.begin_phase, "teardown")
+        await builder.phases.begin()
         builder.is_in_the_test = True
         try:
             await supply.item.obj(**arguments)

@@ -24,32 +24,35 @@ def is_a_test_case(item: pytest.Function) -> bool:
 
 def with_its_set_up(item: pytest.Function) -> Callable[..., Any]:
     from hocket._loops import event_loop
+    from hocket.pytest_plugin.phases import Phases
 
-    name, outside = item.originalname, event_loop("asyncio").outside
+    name, loop = item.originalname, event_loop("asyncio")
 
-    async def call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> None:
+    async def call(phases: Phases, function: Any, /, *args: object, **kwargs: object) -> None:
         if inspect.iscoroutinefunction(function):
+            await phases.begin()
             await function(*args, **kwargs)
         else:
-            outside(lambda: function(*args, **kwargs))
+            await phases.stop()
+            loop.outside(lambda: function(*args, **kwargs))
 
-    async def clean_up(case: Any) -> None:
+    async def clean_up(phases: Phases, case: Any) -> None:
         if cleanups := vars(case)["_cleanups"]:
             function, args, kwargs = cleanups.pop()
             try:
-                await call(function, *args, **kwargs)
+                await call(phases, function, *args, **kwargs)
             finally:
-                await clean_up(case)
+                await clean_up(phases, case)
 
     @wraps(getattr(item.cls, name))
     async def test(case: Any) -> None:
-        vars(case)["_cleanups"] = []
+        vars(case)["_cleanups"], phases = [], Phases(loop)
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(clean_up, case)
-            await call(case.setUp)
-            await case.asyncSetUp()
-            stack.push_async_callback(call, case.tearDown)
-            stack.push_async_callback(case.asyncTearDown)
-            await getattr(case, name)()
+            stack.push_async_callback(clean_up, phases, case)
+            await call(phases, case.setUp)
+            await call(phases, case.asyncSetUp)
+            stack.push_async_callback(call, phases, case.tearDown)
+            stack.push_async_callback(call, phases, case.asyncTearDown)
+            await call(phases, getattr(case, name))
 
     return MethodType(test, item.instance)

@@ -2,12 +2,13 @@
 
 They join the queue by their deadlines. A real clock never stands still, so of two timers that were
 set at one virtual instant, for equally long, the first is due first. The second may be due at the
-same poll or at any later one. Other timers with one virtual deadline come in any order.
+same poll or at any later one. Other timers with one virtual deadline come in any order, and so
+do two whose deadlines are near, if the older is due later.
 """
 
 from asyncio import TimerHandle, futures
 from collections import deque
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 from typing import Any
 
 from hocket._data.schedule import CLOCK, EARLY_CLOCK
@@ -20,12 +21,13 @@ _COARSE_CLOCK = 0.001  # Its readings cannot tell nearer deadlines apart.
 
 
 class _Timer(Timer):
-    __slots__ = ("clock", "due_at", "handle", "number", "path", "set_at")
+    __slots__ = ("age", "clock", "due_at", "handle", "number", "path", "set_at")
     clock: "Clock"
     handle: Any
     due_at: float
     set_at: float | None  # None if nothing orders it among those with the same deadline.
-    number: int
+    age: int
+    number: int  # Its age, and then its place among the arrivals.
     path: str
 
     def fire(self) -> None:
@@ -56,7 +58,7 @@ class Clock:
         timers, owner = self.timers, self._run.strands.current
         timer = self.pending[id(handle)] = _Timer()
         timer.clock, timer.handle, timer.number = self, handle, next(self._numbers)
-        timer.due_at = timers.now + seconds
+        timer.age, timer.due_at = timer.number, timers.now + seconds
         timer.set_at = timers.now if is_ordered and timers.now != self._blurred_at else None
         timers.add(timer.due_at, timer, is_a_timeout=not timer.only_sleeps())
         timer.path = f"{owner.path}.t{owner.timers}"
@@ -120,12 +122,29 @@ class Clock:
             due.sort(key=lambda it: (it.due_at, it.number))
             if any(_ROUNDING < b.due_at - a.due_at < _COARSE_CLOCK for a, b in pairwise(due)):
                 self._blurred_at = now
+                self._let_older_ones_overtake(due)
         for timer in due:
             timer.handle._scheduled = False
             self._queue.add(timer.handle)
         due.clear()
 
+    def _let_older_ones_overtake(self, due: list[_Timer]) -> None:
+        """More time may really have passed between setting two than parts their deadlines."""
+        for index in range(1, len(due)):
+            while index and _may_overtake(*(pair := (due[index], due[index - 1]))):
+                if not self._run.choose(
+                    ("the sooner", "the older"), "of two near timers, the first"
+                ):
+                    break
+                due[index - 1 : index + 1], index = pair, index - 1
+
     def holdings(self) -> list[object]:
         due = sorted(self._due, key=lambda it: (it.due_at, it.number))
         is_blurred = self._blurred_at == self.timers.now
-        return [[*self.pending.values()], [*self._tied.items()], due, is_blurred]
+        every = [*self.pending.values(), *due, *chain(*self._tied.values())]
+        return [sorted(every, key=lambda it: it.age), [*self._tied.items()], due, is_blurred]
+
+
+def _may_overtake(timer: _Timer, sooner: _Timer) -> bool:
+    is_near = _ROUNDING < timer.due_at - sooner.due_at < _COARSE_CLOCK
+    return is_near and timer.age < sooner.age and sooner.set_at is not None

@@ -2,6 +2,7 @@
 
 import _thread
 import asyncio
+import io
 import signal
 import socket
 import threading
@@ -31,6 +32,7 @@ else:
 
 _PyTask: Any = vars(asyncio.tasks)["_PyTask"]
 _STEPS_IN_PYTHON = _PyTask._Task__step, _PyTask._Task__wakeup
+_ONLY_COMPARING = ("Timeout.reschedule", "CancelScope._timeout")  # The time with a deadline.
 _DIGITS_OF_A_DELAY = 7  # Further ones are only the rounding of the clock's reading.
 
 
@@ -54,6 +56,7 @@ _STEP_IN_C = None if STEP is MethodType else STEP  # Python may be built with no
 class SimulatedLoop(_Base):  # type: ignore[misc]
     _is_closing = False  # Whether the main task is done.
     _tasks_named = 0
+    _last_deadline: float | None = None
     _was_read = False  # Whether the time has been, since a timer was last set.
 
     def __init__(self, run: Run) -> None:
@@ -161,8 +164,9 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
     # Time.
 
     def time(self) -> float:
-        run, self._was_read = self._run, True
-        is_asyncios = getframe(1).f_globals.get("__package__") == "asyncio"
+        run, caller = self._run, getframe(1)
+        is_asyncios = caller.f_globals.get("__package__") == "asyncio"
+        self._was_read |= caller.f_code.co_qualname not in _ONLY_COMPARING
         return monotonic_at(run, run.timers.now if is_asyncios else run.timers.read())
 
     def call_later(
@@ -180,7 +184,9 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
             raise TypeError("when cannot be None")
         delay = when - monotonic_at(self._run, self._run.timers.now)
         delay = round(delay, _DIGITS_OF_A_DELAY) or (delay > 0) * 10.0**-_DIGITS_OF_A_DELAY
-        return self._set(TimerHandle(when, callback, args, self, context), delay, self._was_read)
+        # One deadline that is given twice leaves the order to asyncio's heap, which keeps none.
+        is_from_now, self._last_deadline = self._was_read and when is not self._last_deadline, when
+        return self._set(TimerHandle(when, callback, args, self, context), delay, is_from_now)
 
     def _set(self, handle: Any, delay: float, is_ordered: bool) -> TimerHandle:
         if self._queue.is_checked:
@@ -262,8 +268,13 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
     def _make_write_pipe_transport(self, *_: object, **__: object) -> NoReturn:
         self._run.refuse("it gives a pipe to the loop (loop.connect_write_pipe)")
 
-    async def _sock_sendfile_native(self, *_: object) -> NoReturn:
-        raise asyncio.SendfileNotAvailableError("a simulated socket takes a file by sends")
+    async def _sock_sendfile_native(self, sock: Any, file: Any, offset: int, count: Any) -> Any:
+        if not isinstance(getattr(file, "raw", file), io.FileIO):
+            raise asyncio.SendfileNotAvailableError("not a regular file")
+        file.seek(offset)
+        data = file.read(count)
+        await self.sock_sendall(sock, data)
+        return len(data)
 
     def _check_running(self) -> None:
         if asyncio._get_running_loop() is None:  # As in a plain fixture.

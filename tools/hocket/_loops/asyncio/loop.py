@@ -101,6 +101,7 @@ class AsyncioLoop(Loop):
         if not asyncio.iscoroutine(main):
             raise Refused(f"The target is not an async function: it returns {describe(main, 80)}.")
         asyncio._set_running_loop(loop)
+        asyncio.set_event_loop(loop)
         sys.set_asyncgen_hooks(loop._asyncgen_firstiter_hook, loop._asyncgen_finalizer_hook)
         self._runner = Runner(self._run, loop, main)
 
@@ -136,6 +137,7 @@ class AsyncioLoop(Loop):
         self._loop._closed = self._loop._queue.is_checked = True
         if self._outer is not None:
             asyncio._set_running_loop(self._outer[0])
+            asyncio.set_event_loop(self._outer[0])
             sys.set_asyncgen_hooks(*self._outer[1])
 
     def name_of(self, task: Any) -> str:
@@ -192,11 +194,11 @@ def _no_running_loop() -> Iterator[None]:
     if task := loop and asyncio.current_task():
         _TASKS["_leave_task"](loop, task)
     asyncio._set_running_loop(None)
-    if loop is not None:
-        asyncio.set_event_loop(loop)
     try:
         yield
     finally:
+        if loop is not None:
+            asyncio.set_event_loop(loop)  # `asyncio.run` clears it.
         asyncio._set_running_loop(loop)
         if task:
             _TASKS["_enter_task"](loop, task)

@@ -1,6 +1,7 @@
 """What `asyncio.run` does around the main task, and how a run that is over is unwound."""
 
 import asyncio
+import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -123,7 +124,8 @@ class Runner:
             tasks = [it for it in (*queue.tasks, *queue.dropped) if asyncio.isfuture(it)]
             for task in reversed(tasks):
                 task._log_destroy_pending = False
-                throw_until_finished(task.get_coro(), copy_context())
+                with warnings.catch_warnings(action="ignore"):  # Of what it never came to await.
+                    throw_until_finished(task.get_coro(), copy_context())
             run.strands.tasks.clear()
             if not loop.is_closed():
                 for transport in list(loop._transports.values()):
