@@ -41,7 +41,7 @@ def texts(mail):
 def test_every_rule_names_tests_that_exist():
     here = Path(__file__).parent
     source = "".join(path.read_text() for path in here.glob("test_*.py"))
-    page = (here.parents[1] / "docs" / "rules.md").read_text()
+    page = (here.parents[1] / "docs" / "rules.md").read_text().split("## Departures")[0]
     rules = re.findall(r"^\| [GRMVTF]\d (?:† )?\|.*", page, re.MULTILINE)
     assert len(rules) == 37
     for rule in rules:

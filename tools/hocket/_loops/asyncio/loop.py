@@ -78,7 +78,7 @@ class AsyncioLoop(Loop):
         if uvloop := sys.modules.get("uvloop"):
             patches.replace(uvloop.Loop, "__init__", _refuse_uvloop)
         # `all_tasks` only copies this, and the tasks of earlier runs must not count.
-        registry = _TASKS.get("_scheduled_tasks") or _TASKS["_all_tasks"]
+        registry = _TASKS["_scheduled_tasks" if sys.version_info >= (3, 12) else "_all_tasks"]
         patches.replace(registry, "data", UnorderedSet(registry.data))
         patches.wrap(asyncio.mixins._LoopBoundMixin, "_get_loop", _binding_quickly)
         patches.wrap(asyncio.Future, "set_exception", _noting_the_failure)
