@@ -26,6 +26,10 @@ def test_generated_programs(numbers):
     assert counts["equal"] > 0.7 * counts.total()
 
 
+def test_timers_a_whole_millisecond_apart_keep_their_order_however_that_is_rounded():
+    assert compare_generated([1073, 5459, 6654]).keys() == {"equal"}
+
+
 def test_the_comparison_notices_steps_that_take_no_time():
     busy = Program([[op("sleep")], [op("yield")] * 4])
     assert compare(busy) == ["equal", "equal"]

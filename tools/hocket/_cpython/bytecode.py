@@ -1,6 +1,8 @@
 """What a function's instructions show of its flow of control, stack, locals and stores."""
 
 import dis
+import re
+import sys
 from collections.abc import Iterable, Set
 from functools import cache, lru_cache
 from types import CodeType, FrameType
@@ -16,6 +18,10 @@ LIST_EXTEND, _IMPORT = dis.opmap["LIST_EXTEND"], dis.opmap["IMPORT_NAME"]
 _LOADING = frozenset(map(dis.opmap.get, ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")))
 _STORING = frozenset({dis.opmap["STORE_ATTR"]})
 _SHARED_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")
+_SHARING = re.compile(
+    "ATTR|METHOD|SUBSCR|SLICE|GLOBAL|DEREF|NAME|BINARY|COMPARE|CONTAINS|ITER|UNPACK|EXTEND|UPDATE|"
+    "MERGE|FORMAT|BOOL|IF_TRUE|IF_FALSE|WITH"
+)
 _READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 
 
@@ -84,6 +90,32 @@ def stores_after_calls(code: CodeType) -> frozenset[int]:
         elif instruction.opname in _SHARED_STORES and line == called_in:
             offsets.add(instruction.offset)
     return frozenset(offsets)
+
+
+@lru_cache(maxsize=10_000)
+def switch_points(code: CodeType) -> dict[int, bool]:
+    """Where this interpreter may have changed thread: by offset, whether it is within a line.
+
+    With the GIL, it does so only as a function begins, after a call and on a jump backwards. Each
+    point is put off for as long as no other thread could tell.
+    """
+    instructions, starts = list(dis.get_instructions(code)), dict(dis.findlinestarts(code))
+    has_no_gil = not getattr(sys, "_is_gil_enabled", lambda: True)()
+    after_a_jump = {it.argval for it in instructions if it.opname == "JUMP_BACKWARD"}
+    points: dict[int, bool] = {}
+    is_due = False
+    for it in instructions:
+        is_due |= it.offset in after_a_jump or has_no_gil
+        is_a_call = it.opname.startswith("CALL") and "INTRINSIC" not in it.opname
+        if it.opname == "RESUME":
+            is_due = True
+        elif is_due and (it.offset in starts or is_a_call or _SHARING.search(it.opname)):
+            points[it.offset], is_due = it.offset not in starts, False
+        is_due |= is_a_call
+        if is_due and it.opcode in _JUMPS and it.argval > it.offset:
+            after_a_jump.add(it.argval)
+        is_due &= it.opname not in _NEVER_FALLS_THROUGH
+    return points
 
 
 def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:

@@ -17,6 +17,7 @@ class Model:
     ticking: bool = False  # Whether each reading of a clock is later than the last.
     lines: bool = False  # Whether every run switches threads between plain lines.
     no_lines: bool = False  # Whether none does.
+    files: bool = False  # Whether a proof too switches threads at calls on files.
     collects: bool = False  # Whether a run whose memory grows has its cyclic garbage collected.
     # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
     wall_clock: float = 0.0

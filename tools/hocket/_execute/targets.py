@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 
 import attrs
@@ -12,11 +12,12 @@ from hocket._data.text import describe, unknown
 from hocket._engine import Loop, PlainSetting, Program
 from hocket._execute.loading import load
 from hocket._loops import LOOPS, event_loop
-from hocket._loops.choosing import loop_of
+from hocket._loops.choosing import is_plain, loop_of
+from hocket._loops.outside import as_a_task
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
-TargetLike = str | Scenario | Callable[..., Awaitable[object]]
+TargetLike = str | Scenario | Callable[..., object]
 FlawLike = str | Sequence[str] | None
 """Several are a list, or one name with `+` between them."""
 
@@ -89,6 +90,8 @@ def program_of(
     name: str, found: Scenario | Program, flaw: str | None, values: Mapping[str, Parameter]
 ) -> Program:
     if not isinstance(found, Scenario):
+        if is_plain(found):
+            return partial(as_a_task, found, **values)
         return partial(found, **values) if values else found
     known = {one.name: one.change for one in found.flaws}
     changes = []

@@ -4,7 +4,9 @@ import gc
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, unwrap
 from types import FunctionType, MethodType, ModuleType
+from typing import Any
 
 from hocket._cpython.bytecode import mentions_in
 from hocket._engine import globals_of, whose
@@ -20,6 +22,18 @@ def loop_of(programs: Iterable[object], default: str = "") -> str:
         return "trio"
     loaded = {it for it in ("trio", "asyncio", "anyio") if it in sys.modules}
     return "asyncio" if {"asyncio"} in (named, loaded) else default or "trio"
+
+
+def is_plain(program: Any) -> bool:
+    """Whether it is a function that is not async, and has nothing to do with an event loop."""
+    while type(program) in (partial, MethodType):
+        program = getattr(program, "func", None) or program.__func__
+    if type(program) is not FunctionType:
+        return False
+    suspends = CO_COROUTINE | CO_GENERATOR | CO_ASYNC_GENERATOR
+    codes = (getattr(it, "__code__", program.__code__) for it in (program, unwrap(program)))
+    is_async = any(code.co_flags & suspends for code in codes)
+    return not is_async and _TELLING.keys().isdisjoint(_packages_used_by([program]))
 
 
 def _packages_used_by(found: list[object]) -> Iterator[str]:

@@ -7,6 +7,8 @@ real world, so from then on it is no part of the run.
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
+from inspect import isawaitable
 from typing import Any, TypeVar
 
 from hocket._engine import Function, Patches, active
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 class _Outside(threading.local):
     now = False
+    is_the_target = False
 
 
 _outside = _Outside()
@@ -32,6 +35,17 @@ def call(function: Callable[[], T]) -> T:
         sys.set_asyncgen_hooks(*hooks)
 
 
+async def as_a_task(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A plain function is the one task of a loop that it cannot see. Its threads are explored."""
+    call = partial(function, *args, **kwargs)
+    _outside.is_the_target = True
+    try:
+        result = call() if active.run is None else active.run.loop.outside(call)
+    finally:
+        _outside.is_the_target = False
+    return await result if isawaitable(result) else result
+
+
 def install(patches: Patches) -> None:
     if trio := sys.modules.get("trio._core._run"):
         patches.wrap(trio, "setup_runner", _leaving_the_run)
@@ -42,6 +56,8 @@ def install(patches: Patches) -> None:
 
 def _leaving_the_run(original: Function) -> Function:
     def start_loop(*args: Any, **kwargs: Any) -> Any:
+        if _outside.is_the_target and active.run is not None:
+            active.run.refuse("a plain function starts an event loop. Name the async function")
         if _outside.now:
             active.run = None
         return original(*args, **kwargs)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from math import ceil, inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import attrs
 
@@ -88,6 +88,10 @@ class Search:
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
         self._on_progress = on_progress
+
+    def start_again(self, **changes: Any) -> NoReturn:
+        """With these changes to the settings."""
+        raise _StartAgain(**changes)
 
     def rehearse(self) -> None:
         rehearse(self.harness)

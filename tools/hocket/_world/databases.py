@@ -14,7 +14,19 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from hocket._boundary.rules import WRITES, Forbidden
 from hocket._data.clock import real_seconds
-from hocket._engine import Control, Function, Part, Patches, Run, RunState, active, leaves
+from hocket._engine import (
+    Control,
+    Function,
+    Part,
+    Patches,
+    Run,
+    RunState,
+    active,
+    leaves,
+    uncontrolled,
+)
+from hocket._world.file_locks import note_a_connection
+from hocket._world.file_races import EVERY_DATABASE, before_a_use
 from hocket._world.files import check_change, checking
 
 LARGEST_COPY = 256 * 2**20  # A larger database is opened where it is, and can only be read.
@@ -43,6 +55,15 @@ class Databases(Part):
     def install(self, patches: Patches) -> None:
         if _SQLITE is not None:
             patches.wrap(_SQLITE.Connection, "__init__", _connecting)
+        self._not_yet_for_threads: Patches | None = patches
+
+    def threads_begin(self) -> None:
+        patches, self._not_yet_for_threads = self._not_yet_for_threads, None
+        if patches is not None and _SQLITE is not None:
+            for name in ("execute", "executemany", "executescript"):
+                patches.wrap(_SQLITE.Cursor, name, _running_sql)
+            for name in ("commit", "rollback", "__exit__"):
+                patches.wrap(_SQLITE.Connection, name, _running_sql)
 
     def start(self, run: RunState) -> None:
         if self.held:
@@ -108,13 +129,26 @@ def _connecting(original: Function) -> Function:
                 else:
                     kwargs["uri"] = True
         original(connection, database, *args, **kwargs)
+        if run is not None:
+            note_a_connection(run, connection)
         if run is not None and database in PART.opened.values():
-            with run.control.boundary.permitted(), suppress(_SQLITE.Error):
+            with uncontrolled(), run.control.boundary.permitted(), suppress(_SQLITE.Error):
                 _SQLITE.Cursor(connection).execute(
                     "pragma schema_version"
                 ).fetchall()  # Opens its log.
 
     return connect
+
+
+def _running_sql(original: Function) -> Function:
+    """All databases count as one file, which any statement may write."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (run := active.run) is not None:
+            before_a_use(run, EVERY_DATABASE, writes=True)
+        return original(*args, **kwargs)
+
+    return call
 
 
 def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | None:

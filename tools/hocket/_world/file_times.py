@@ -20,17 +20,18 @@ _LAG_OF_A_STAMP = 20_000_000  # The kernel's clock for files is coarse. In nanos
 
 class FileTimes(Part):
     def install(self, patches: Patches) -> None:
-        self._patches, self._is_on = patches, False
+        self._patches, self.is_on = patches, False
+        self.before_a_look: Function | None = None
 
     def notice(self, names: Set[str]) -> None:
         """Given those that the program's code, or that of a library, has."""
         if not names.isdisjoint(_NAMES):
-            self._is_on = True
-            for function in (os.stat, os.lstat, os.fstat, os.scandir):
-                self._patches.redirect(function, _looking)
+            self.is_on = True
+            watch_looks(self._patches, self.before_a_look)
+            self._patches.redirect(os.fstat, _looking)
 
     def start(self, run: RunState) -> None:
-        if self._is_on:
+        if self.is_on:
             assert isinstance(run, Run)
             self.stamps: dict[int, int] = {}  # By inode.
             self._began = real_time.time_ns() - _LAG_OF_A_STAMP
@@ -58,9 +59,20 @@ class FileTimes(Part):
         return False
 
 
+def watch_looks(patches: Patches, before: Function | None) -> None:
+    """A builtin can have only one wrapper, so this also serves those who care who looks."""
+    PART.before_a_look = before
+    for function in (os.stat, os.lstat, os.scandir):
+        patches.redirect(function, _looking)
+
+
 def _looking(original: Function) -> Function:
     def look(*args: Any, **kwargs: Any) -> Any:
         if (run := active.run) is None:
+            return original(*args, **kwargs)
+        if PART.before_a_look is not None and original.__name__ != "fstat":
+            PART.before_a_look(run, args, kwargs)
+        if not PART.is_on:
             return original(*args, **kwargs)
         PART.restamp(run)
         found = original(*args, **kwargs)

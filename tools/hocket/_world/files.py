@@ -30,6 +30,8 @@ from hocket._engine import (
     uncontrolled,
     user_line,
 )
+from hocket._world import file_locks, file_times
+from hocket._world.file_races import before_a_use, is_among_threads
 
 
 class _Path(NamedTuple):
@@ -60,6 +62,21 @@ class Files(Part):
             patches.redirect(function, wrapper)
         patches.redirect(os.open, _opening_a_descriptor)
         patches.wrap(io.FileIO, "__init__", _opening_a_file)
+        file_locks.install(patches)
+        self._not_yet_for_threads: Patches | None = patches
+
+    def threads_begin(self) -> None:
+        """These slow every use of a file, so a search without threads has none of them."""
+        patches, self._not_yet_for_threads = self._not_yet_for_threads, None
+        if patches is not None:
+            for function in (os.access, os.listdir):
+                patches.redirect(function, _reading)
+            file_times.watch_looks(patches, _before_a_look)
+            for name in ("read", "readall", "readinto"):
+                patches.wrap(io.FileIO, name, _reading)
+            for name in ("write", "truncate"):
+                patches.wrap(io.FileIO, name, _writing)
+            file_locks.install_for_threads(patches)
 
     def failed(self, run: RunState) -> None:
         """Where the kernel names no such use, this is all that shows of it."""
@@ -106,6 +123,10 @@ def _changing(paths: tuple[_Path, ...], original: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (run := active.run) is None:
             return original(*args, **kwargs)
+        if is_among_threads(run):  # First, as another thread may change what the checks find.
+            for _, position, keyword, folder in paths:
+                given = args[position] if position < len(args) else kwargs.get(keyword)
+                before_a_use(run, _as_path(given, kwargs.get(folder)), writes=True)
         found = []
         for effect, position, keyword, folder in paths:
             given = args[position] if position < len(args) else kwargs.get(keyword)
@@ -147,20 +168,46 @@ def _opening_a_file(original: Function) -> Function:
         if (run := active.run) is None or opener is not None or isinstance(file, int):
             return original(it, file, mode, closefd, opener)
         flags = reduce(or_, (_FLAGS.get(letter, 0) for letter in str(mode)), 0)
-        with _opening(run, _as_path(file, None), flags):
-            return original(it, file, mode, closefd)
+        with _opening(run, path := _as_path(file, None), flags):
+            original(it, file, mode, closefd)
+        if "w" in mode:  # It is empty until some call fills it, which may be `sendfile`.
+            before_a_use(run, path, writes=True)
+        return None
 
     return open_file
 
 
 def _opening(run: Run, path: str, flags: int) -> AbstractContextManager[None]:
-    if (effect := opening(flags)) is not None:
+    before_a_use(run, path, writes=(effect := opening(flags)) is not None)
+    if effect is not None:
         check_change(run, path, effect)
     elif path and not is_importing():
         run.control.files_read.add(abspath(path))
         with checking(run):
             run.control.boundary.rules.check_read(path)
     return run.control.boundary.permitted(bool(effect and path))
+
+
+def _before_a_look(run: Run, args: Any, kwargs: Any, writes: bool = False) -> None:
+    if is_among_threads(run):
+        given = args[0] if args else kwargs.get("path", ".")
+        if isinstance(given, io.FileIO):
+            given = None if given.closed else given.fileno()
+        with uncontrolled():
+            path = _as_path(given, kwargs.get("dir_fd"))
+        before_a_use(run, path, writes)
+
+
+def _using(writes: bool, original: Function) -> Function:
+    def use(*args: Any, **kwargs: Any) -> Any:
+        if (run := active.run) is not None:
+            _before_a_look(run, args, kwargs, writes)
+        return original(*args, **kwargs)
+
+    return use
+
+
+_reading, _writing = partial(_using, False), partial(_using, True)
 
 
 def _as_path(given: Any, folder: int | None) -> str:

@@ -11,7 +11,7 @@ from hocket._cpython import private
 from hocket._cpython.baton import Baton
 from hocket._data.text import describe
 from hocket._engine import Ending, Function, Interrupt, Run, ThreadStrand, active, uncontrolled
-from hocket._world import lines
+from hocket._world import databases, files, lines
 
 
 class Started:
@@ -48,6 +48,8 @@ class RealThread(ThreadStrand):
         qualified = getattr(function, "__qualname__", None) or type(function).__qualname__
         if not (run.threads and run.threads.started):
             lines.switch_between_lines(run)
+            files.PART.threads_begin()
+            databases.PART.threads_begin()
         stored_as = "thread" if run.control.model.original else qualified
         super().__init__(run.strands.current.child_path(), "thread", stored_as)
         self.run, self.label, self.baton = run, _label(name or qualified), baton

@@ -32,6 +32,7 @@ from hocket._engine import (
     is_importing,
     offer_switch,
     uncontrolled,
+    whose,
 )
 from hocket._world.outsiders import Outsiders
 from hocket._world.thread_kinds import OwnThread, started_in
@@ -113,6 +114,8 @@ def _starting(original: Function) -> Function:
             if run is not None:
                 Outsiders.current.add(thread)
         else:
+            if run.control.model.version >= 3 and whose(getframe(1).f_globals).is_watched:
+                switch()
             OwnThread.start(run, thread, original)
             switch()
 

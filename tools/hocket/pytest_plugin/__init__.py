@@ -5,6 +5,7 @@ Every pytest session loads this module, so it imports the rest of Hocket only on
 
 import inspect
 from collections.abc import Callable, Generator
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -37,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "hocket(runs, seconds, seed, strategy, faults, slack, max_steps, step_seconds, keep_going, "
-        "shrink, plain, allow, prove, isolated, bound, loop, off): run this async test under many "
+        "shrink, plain, allow, prove, isolated, bound, loop, off): run this test under many "
         "schedules",
     )
     configuration.check(config)
@@ -58,7 +59,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     for item in session.items:
         if isinstance(item, pytest.Function) and _is_explored(item, every):
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
-            if not inspect.iscoroutinefunction(function):
+            is_plain = not inspect.iscoroutinefunction(function)
+            if is_plain and not (_has_own_marker(item) and _may_be_plain(item, function)):
                 continue
             if is_exempt(item.nodeid) and not replaying:
                 item.stash[_RUNNER] = ""
@@ -66,7 +68,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             if runner := _other_runner(item):
                 item.stash[_RUNNER] = runner
                 continue
-            item.stash[_FUNCTION] = function
+            item.stash[_FUNCTION] = _as_async(function) if is_plain else function
             item.stash[_FIXTURES] = {
                 fixture: (fixture.func, fixture.argnames)
                 for overrides in item._fixtureinfo.name2fixturedefs.values()
@@ -109,7 +111,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if item.stash.get(_RUNNER, None) == "":
             summary.left_alone(item, "exempt")
         elif _has_own_marker(item):
-            pytest.fail("Hocket explores only `async def` pytest tests.", pytrace=False)
+            pytest.fail("Hocket explores such a test only if it is `async def`.", pytrace=False)
         elif _RUNNER in item.stash:
             _note_runner(item, item.stash[_RUNNER])
         return (yield)
@@ -176,6 +178,21 @@ def _note_runner(item: pytest.Item, runner: str) -> None:
 def _is_explored(item: pytest.Function, every: bool) -> bool:
     marker = item.get_closest_marker("hocket")
     return every if marker is None else not marker.kwargs.get("off")
+
+
+def _may_be_plain(item: pytest.Function, function: Callable[..., Any]) -> bool:
+    return not (_is_given(item) or is_a_test_case(item) or inspect.isasyncgenfunction(function))
+
+
+def _as_async(function: Callable[..., Any]) -> Callable[..., Any]:
+    from hocket._loops.outside import as_a_task
+
+    @wraps(function)
+    async def test(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return await as_a_task(function, *args, **kwargs)
+
+    return test
 
 
 def _has_own_marker(item: pytest.Item) -> bool:

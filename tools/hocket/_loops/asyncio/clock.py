@@ -120,7 +120,7 @@ class Clock:
             self._end_the_tie()
         if len(due := self._due) > 1:
             due.sort(key=lambda it: (it.due_at, it.number))
-            if any(_ROUNDING < b.due_at - a.due_at < _COARSE_CLOCK for a, b in pairwise(due)):
+            if any(_is_just_after(b, a) for a, b in pairwise(due)):
                 self._blurred_at = now
                 self._let_older_ones_overtake(due)
         for timer in due:
@@ -146,5 +146,8 @@ class Clock:
 
 
 def _may_overtake(timer: _Timer, sooner: _Timer) -> bool:
-    is_near = _ROUNDING < timer.due_at - sooner.due_at < _COARSE_CLOCK
-    return is_near and timer.age < sooner.age and sooner.set_at is not None
+    return _is_just_after(timer, sooner) and timer.age < sooner.age and sooner.set_at is not None
+
+
+def _is_just_after(timer: _Timer, sooner: _Timer) -> bool:
+    return _ROUNDING < timer.due_at - sooner.due_at < _COARSE_CLOCK - _ROUNDING

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from pathlib import Path
 
+import attrs
+
 from hocket._boundary import ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
@@ -31,6 +33,7 @@ from hocket._search.result import Result, Verdict
 from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
 from hocket._search.workers import JobLost
+from hocket._world import file_races
 
 DEFAULT_CUT_OFF = 10_000
 
@@ -117,6 +120,7 @@ class Proof(Search):
         if self.settings.resume:
             self.course, assumes = checkpoints.load(self.harness, path)
             control.assumes |= assumes
+            self._check_for_shared_files(resume=True)
             self.tally.add(self.coverage.tally)
             self.coverage.tally, self._runs_before = self.tally, self.tally.runs
         if self._isolated and not self.harness.loop.rules:
@@ -152,11 +156,13 @@ class Proof(Search):
             if (course.finished_by and not self.tally.failures) or not self._must_stop():
                 self._check_isolation(claimed_complete=course.finished_by is not None)
         self._continue()
+        self._check_for_shared_files(resume=False)
         if course.merged and not (self._may_reduce or self.tally.failures):
             self._check_the_merging()
         finished = course.finished_by is not None
         if finished and self._assumed("sampled") and not self.tally.failures:
             self._sample(Sampler(self.harness))
+            self._check_for_shared_files(resume=False)
         if self.tally.failures and not (finished and settings.keep_going):
             return "failed"
         if gaps := self._gaps(finished):
@@ -168,6 +174,16 @@ class Proof(Search):
         self.has_one_schedule = self.tally.runs - self.tally.repeats == 1
         self.notes += [self._claim(), *self._obstacle()]
         return "proved"
+
+    @property
+    def _must_switch_at_files(self) -> bool:
+        control = self.harness.control
+        return file_races.SHARED in control.assumes and not control.model.files
+
+    def _check_for_shared_files(self, resume: bool) -> None:
+        if self._must_switch_at_files and not self.tally.has_failed(self.settings):
+            model = attrs.evolve(self.harness.control.model, files=True)
+            self.start_again(model=model, resume=resume)
 
     def _continue(self, pause: Callable[[], bool] | None = None) -> None:
         """Workers take part only if it is not to pause."""
@@ -201,6 +217,7 @@ class Proof(Search):
             self._step_budget = min(self._step_budget, coverage.cost + _STEPS_AFTER_A_CUT_OFF)
         return (
             tally.has_failed(settings)
+            or self._must_switch_at_files
             or tally.runs >= self._most_runs
             or self.states >= settings.max_states
             or effort >= self._step_budget

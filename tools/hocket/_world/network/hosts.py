@@ -10,6 +10,7 @@ from typing import Any
 from hocket._data.schedule import stem
 from hocket._data.text import describe, unknown
 from hocket._engine import Run, active
+from hocket._world import file_locks
 from hocket._world.faults import budget_problem
 from hocket._world.network import descriptors
 from hocket._world.network.simulation import (
@@ -96,6 +97,7 @@ class Host:
             simulation.files[descriptor].tell("kill socket")
         run.loop.drop(root, tasks, threads)
         descriptors.close_all(simulation, machine)
+        file_locks.release_those_of(run, lambda path: simulation.machine_of(path) is machine)
 
 
 class _Start:

@@ -1,0 +1,123 @@
+"""Locks that C code waits for: SQLite's, `flock`, and that of a buffered file.
+
+A thread that waited for one in C would never let its holder step. A crashed host loses its own.
+"""
+
+import fcntl
+import gc
+import io
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from hocket._cpython import sqlite
+from hocket._data.errors import Refused
+from hocket._engine import Function, Interrupt, Patches, Run, Strand, active, block_until
+
+_BUFFERED = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+_METHODS = "read read1 readinto readinto1 readline __next__ peek write flush seek truncate close"
+
+_buffers: dict[int, Strand] = {}  # By id, those that a strand is within.
+# The path of the strand that opened each connection, by id, and that locked each descriptor.
+_connections: dict[int, str] = {}
+_flocks: dict[int, str] = {}
+
+
+def install(patches: Patches) -> None:
+    patches.redirect(fcntl.flock, _locking)
+
+
+def install_for_threads(patches: Patches) -> None:
+    for kind in _BUFFERED:
+        for name in vars(kind).keys() & _METHODS.split():
+            patches.wrap(kind, name, _one_at_a_time)
+    if "_sqlite3" in sys.modules and sqlite.is_within_reach():
+        patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
+
+
+def _one_at_a_time(original: Function) -> Function:
+    def call(file: object, /, *args: Any, **kwargs: Any) -> Any:
+        run, key = active.run, id(file)
+        if run is None or run.threads is None or _buffers.get(key) is run.strands.current:
+            return original(file, *args, **kwargs)
+        if key in _buffers:
+            holder = partial(_buffers.get, key)
+            block_until(run, lambda: key not in _buffers, None, "a file that is in use", holder)
+        _buffers[key] = run.strands.current
+        try:
+            return original(file, *args, **kwargs)
+        finally:
+            _buffers.pop(key, None)
+
+    return call
+
+
+def _sleep_in_sqlite(seconds: float) -> None:
+    """No error can pass through SQLite, which then soon gives up."""
+    try:
+        time.sleep(seconds)
+    except (Interrupt, Refused):
+        pass
+    except BaseException as cause:
+        if active.run is not None:
+            active.run.control.stop(cause)
+
+
+def _locking(original: Function) -> Function:
+    def attempt(file: Any, operation: int) -> bool:
+        with suppress(BlockingIOError):
+            original(file, operation | fcntl.LOCK_NB)
+            return True
+        return False
+
+    def is_free(file: Any, operation: int) -> bool:
+        try:
+            return attempt(file, operation) and attempt(file, fcntl.LOCK_UN)
+        except (OSError, ValueError):  # The waiter's own attempt will say so.
+            return True
+
+    def flock(file: Any, operation: int, /) -> None:
+        if (run := active.run) is None or run.control.model.version < 3:
+            original(file, operation)
+            return
+        run.hidden = "the program locks a file"
+        run.act_globally()
+        descriptor = file if isinstance(file, int) else file.fileno()
+        while not attempt(file, operation):
+            if operation & fcntl.LOCK_NB:
+                original(file, operation)
+            block_until(run, partial(is_free, file, operation), None, "a file's lock", type(None))
+        _note(run, _flocks, descriptor)
+
+    return flock
+
+
+def note_a_connection(run: Run, connection: object) -> None:
+    _note(run, _connections, id(connection))
+
+
+def _note(run: Run, owners: dict[int, str], key: int) -> None:
+    if not owners:
+        run.defer(owners.clear)
+    owners[key] = run.strands.current.path
+
+
+def release_those_of(run: Run, has_crashed: Callable[[str], bool]) -> None:
+    """Given a test of a strand's path."""
+    if run.control.model.version < 3:
+        return
+    for descriptor in [it for it, path in _flocks.items() if has_crashed(path)]:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        del _flocks[descriptor]
+    if not (lost := {it for it, path in _connections.items() if has_crashed(path)}):
+        return
+    run.act_globally()
+    # To hold the connections would keep open those that the program drops.
+    for it in gc.get_objects():
+        is_lost = id(it) in lost and issubclass(type(it), sys.modules["_sqlite3"].Connection)
+        if is_lost and not (sqlite.is_within_reach() and sqlite.let_go_of_locks(it)):
+            run.refuse("a host crashes with an SQLite connection that Hocket cannot release")
