@@ -11,9 +11,6 @@ import trio
 
 number = 3
 
-def synchronous():
-    return 1
-
 def starts_trio():
     trio.run(trio.sleep, 0)
 
@@ -58,8 +55,7 @@ CASES = {
     "run races.py:": "should be path/file.py:name",
     "run races.py:lost_updat": "Did you mean 'lost_update'?",
     "run odd.py:number": "not an async function",
-    "run odd.py:synchronous": "not an async function",
-    "run odd.py:starts_trio": "not an async function",
+    "run odd.py:starts_trio": "a plain function starts an event loop",
     "run odd.py:generator": "not an async function",
     "run odd.py:needs_one": "'count'",
     "run odd.py:sleeps_on_asyncio --loop trio": "asyncio",

@@ -88,8 +88,14 @@ def test_only_a_pass_looks_like_one(project):
             pass
 
         @pytest.mark.hocket
-        def test_not_async():
-            pass
+        def test_not_async(tmp_path):
+            import threading
+
+            seen = []
+            thread = threading.Thread(target=seen.append, args=[tmp_path.is_dir()])
+            thread.start()
+            assert seen != [True], "the thread went first"
+            thread.join()
     """)
     result = project.run("-v")
     result.assert_outcomes(passed=1, failed=7)
@@ -101,7 +107,7 @@ def test_only_a_pass_looks_like_one(project):
             "*Did you mean 'runs'?",
             "*isolated needs prove=True.",
             "*runs must be a whole number*",
-            "Hocket explores only `async def`*",
+            "*exception: AssertionError: the thread went first*",
             "*test_proved: proved*",
         ]
     )

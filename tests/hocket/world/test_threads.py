@@ -562,17 +562,14 @@ def test_default_names_are_the_same_in_every_run():
     assert explore(program).outcomes.keys() == {"('Thread-1', 'ThreadPoolExecutor-0_0')"}
 
 
-def test_a_switch_between_lines_makes_no_sqlite_writer_stuck(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "rows.db")) as database:
-        database.execute("create table rows(x)")
-
-    def write():
-        with closing(sqlite3.connect(tmp_path / "rows.db")) as database:
-            database.execute("insert into rows values (1)")
-            database.rollback()
+def test_a_switch_between_lines_leaves_no_thread_stuck_in_c():
+    def within_sqlites_mutex():
+        return sum(range(3)) + sum(range(4))
 
     async def program():
-        await together(*[partial(run_sync, write)] * 2)
+        with closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
+            database.create_function("slow", 0, within_sqlites_mutex)
+            await together(*[partial(run_sync, database.execute, "select slow()")] * 2)
 
     result = explore(program, runs=200)
     assert result.verdict == "passed", result.report()

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Set
 from functools import cache, lru_cache
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -101,7 +102,8 @@ def switch_points(code: CodeType) -> dict[int, bool]:
     """
     instructions, starts = list(dis.get_instructions(code)), dict(dis.findlinestarts(code))
     has_no_gil = not getattr(sys, "_is_gil_enabled", lambda: True)()
-    after_a_jump = {it.argval for it in instructions if it.opname == "JUMP_BACKWARD"}
+    loops = (it for it in instructions if "BACKWARD" in it.opname)
+    after_a_jump = {it.argval for it in loops if "NO_INTERRUPT" not in it.opname}
     points: dict[int, bool] = {}
     is_due = False
     for it in instructions:
@@ -116,6 +118,14 @@ def switch_points(code: CodeType) -> dict[int, bool]:
             after_a_jump.add(it.argval)
         is_due &= it.opname not in _NEVER_FALLS_THROUGH
     return points
+
+
+def returns_only_constants(code: CodeType) -> bool:
+    return all(
+        before.opname == "LOAD_CONST" and not it.is_jump_target
+        for before, it in pairwise(dis.get_instructions(code))
+        if it.opname == "RETURN_VALUE"
+    )
 
 
 def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:

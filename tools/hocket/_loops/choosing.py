@@ -8,7 +8,7 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, unwrap
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hocket._cpython.bytecode import mentions_in
+from hocket._cpython.bytecode import mentions_in, returns_only_constants
 from hocket._engine import globals_of, whose
 
 _TELLING = {"asyncio": "asyncio", "_asyncio": "asyncio", "trio": "trio", "anyio": "anyio"}
@@ -25,15 +25,16 @@ def loop_of(programs: Iterable[object], default: str = "") -> str:
 
 
 def is_plain(program: Any) -> bool:
-    """Whether it is a function that is not async, and has nothing to do with an event loop."""
+    """Whether it is a function that is not async, nor likely to return a coroutine."""
     while type(program) in (partial, MethodType):
         program = getattr(program, "func", None) or program.__func__
     if type(program) is not FunctionType:
         return False
     suspends = CO_COROUTINE | CO_GENERATOR | CO_ASYNC_GENERATOR
-    codes = (getattr(it, "__code__", program.__code__) for it in (program, unwrap(program)))
-    is_async = any(code.co_flags & suspends for code in codes)
-    return not is_async and _TELLING.keys().isdisjoint(_packages_used_by([program]))
+    inner = getattr(unwrap(program), "__code__", program.__code__)
+    if (program.__code__.co_flags | inner.co_flags) & suspends:
+        return False
+    return returns_only_constants(inner) or _TELLING.keys().isdisjoint(_packages_used_by([program]))
 
 
 def _packages_used_by(found: list[object]) -> Iterator[str]:

@@ -62,6 +62,7 @@ class Databases(Part):
         if patches is not None and _SQLITE is not None:
             for name in ("execute", "executemany", "executescript"):
                 patches.wrap(_SQLITE.Cursor, name, _running_sql)
+                patches.wrap(_SQLITE.Connection, name, _running_sql)
             for name in ("commit", "rollback", "__exit__"):
                 patches.wrap(_SQLITE.Connection, name, _running_sql)
 

@@ -9,6 +9,7 @@ from functools import partial
 from math import inf
 from types import FrameType
 from typing import Any
+from zlib import crc32
 
 from hocket._cpython.bytecode import stores_after_calls, switch_points
 from hocket._cpython.frames import getframe
@@ -17,6 +18,8 @@ from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_sw
 _SHARE_OF_RUNS = 16
 _ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.
 _MOST_IN_LIBRARIES = 1_000
+# A library has hundreds of points, and with all of them no thread gets far ahead of another.
+_SPACINGS_IN_LIBRARIES = (1, 7, 13, 23, 37)
 PART = Part("lines")
 
 
@@ -26,6 +29,10 @@ class _Switcher:
         self._visits: Counter[tuple[object, ...]] = Counter()
         self._every = PART.fault in run.control.faults
         self._is_old = run.control.model.version < 3
+        spacing = _SPACINGS_IN_LIBRARIES[
+            run.random_seed // _SHARE_OF_RUNS % len(_SPACINGS_IN_LIBRARIES)
+        ]
+        self._spacing = 1 if self._every or run.control.model.lines else spacing
         self._left_in_libraries = inf if self._every else _MOST_IN_LIBRARIES
 
     def on_call(self, frame: FrameType, event: str, _: object) -> Any:
@@ -68,7 +75,12 @@ class _Switcher:
                     frame.f_locals  # noqa: B018
 
     def _is_due(self, frame: FrameType) -> bool:
-        line = self._run.strands.current, frame.f_code, frame.f_lasti
+        strand = self._run.strands.current
+        if self._spacing > 1 and not is_users(frame):
+            passed = self._visits[strand,] = self._visits[strand,] + 1
+            if crc32(f"{strand.path} {passed}".encode(), self._run.random_seed) % self._spacing:
+                return False
+        line = strand, frame.f_code, frame.f_lasti
         visits = self._visits[line] = self._visits[line] + 1
         spaced = visits.bit_count() == 1 or visits % _LONGEST_GAP == 0
         return self._every or visits <= _ALWAYS_AT_FIRST or spaced
