@@ -144,6 +144,7 @@ async def between_threads():
 
     def deposit():
         seen = account.balance
+        repr(seen)  # With the GIL, threads switch only after a call.
         account.balance = seen + 1
 
     await both(partial(trio.to_thread.run_sync, deposit))

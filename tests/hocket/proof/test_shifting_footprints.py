@@ -112,6 +112,7 @@ def test_what_a_thread_makes_does_not_inherit_the_name_of_a_dead_object():
         return [trio.Event() for _ in range(100)]
 
     async def program():
+        await trio.to_thread.run_sync(int)  # A search's first thread allocates much.
         addresses = set(map(id, many()))
         events = await trio.to_thread.run_sync(many)
         assert not addresses.isdisjoint(map(id, events))
