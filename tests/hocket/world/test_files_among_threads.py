@@ -174,6 +174,18 @@ def test_sqlites_timeout_is_virtual():
     assert explore(program, runs=3).outcomes.keys() == {"[30]"}
 
 
+def test_threads_take_turns_at_a_connection():
+    def within_its_mutex():
+        time.sleep(1)
+
+    def program():
+        with closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
+            database.create_function("slow", 1, lambda _: within_its_mutex())
+            at_once(*[lambda: database.cursor().execute("select slow(?)", [1]).fetchall()] * 2)
+
+    assert explore(program, runs=20).verdict == "passed"
+
+
 def add_one(file, locks=True):
     with open(file.with_name("lock"), "a") as lock:
         if locks:

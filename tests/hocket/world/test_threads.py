@@ -5,11 +5,10 @@ import contextvars
 import logging
 import os
 import queue
-import sqlite3
 import threading
 import time
 import weakref
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -563,13 +562,15 @@ def test_default_names_are_the_same_in_every_run():
 
 
 def test_a_switch_between_lines_leaves_no_thread_stuck_in_c():
-    def within_sqlites_mutex():
-        return sum(range(3)) + sum(range(4))
+    def within_a_lock_of_the_kernels(reading, writing):
+        token = os.read(reading, 1)
+        os.write(writing, token)
 
     async def program():
-        with closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
-            database.create_function("slow", 0, within_sqlites_mutex)
-            await together(*[partial(run_sync, database.execute, "select slow()")] * 2)
+        reading, writing = os.pipe()
+        with open(reading), open(writing, "w"):
+            os.write(writing, b".")
+            await together(*[partial(run_sync, within_a_lock_of_the_kernels, reading, writing)] * 2)
 
     result = explore(program, runs=200)
     assert result.verdict == "passed", result.report()

@@ -122,7 +122,8 @@ def switch_points(code: CodeType) -> dict[int, bool]:
 
 def returns_only_constants(code: CodeType) -> bool:
     return all(
-        before.opname == "LOAD_CONST" and not it.is_jump_target
+        before.opname in ("LOAD_CONST", "LOAD_COMMON_CONSTANT", "LOAD_SMALL_INT")
+        and not it.is_jump_target
         for before, it in pairwise(dis.get_instructions(code))
         if it.opname == "RETURN_VALUE"
     )

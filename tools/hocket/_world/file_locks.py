@@ -1,4 +1,4 @@
-"""Locks that C code waits for: SQLite's, `flock`, and that of a buffered file.
+"""Locks that C code waits for: SQLite's, `flock`, and that of a buffer or a connection.
 
 A thread that waited for one in C would never let its holder step. A crashed host loses its own.
 """
@@ -7,20 +7,25 @@ import fcntl
 import gc
 import io
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from time import sleep  # A test may replace the module's.
 from typing import Any
 
 from hocket._cpython import sqlite
+from hocket._data.clock import real_time
 from hocket._data.errors import Refused
 from hocket._engine import Function, Interrupt, Patches, Run, Strand, active, block_until
 
 _BUFFERED = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 _METHODS = "read read1 readinto readinto1 readline __next__ peek write flush seek truncate close"
+_METHODS_OF_SQLITE = (
+    "execute executemany executescript fetchone fetchmany fetchall __next__ commit rollback "
+    "__exit__ close backup"
+)
 
-_buffers: dict[int, Strand] = {}  # By id, those that a strand is within.
+_in_use: dict[int, Strand] = {}  # By id, the buffers and connections that a strand is within.
 # The path of the strand that opened each connection, by id, and that locked each descriptor.
 _connections: dict[int, str] = {}
 _flocks: dict[int, str] = {}
@@ -34,36 +39,46 @@ def install_for_threads(patches: Patches) -> None:
     for kind in _BUFFERED:
         for name in vars(kind).keys() & _METHODS.split():
             patches.wrap(kind, name, _one_at_a_time)
-    if "_sqlite3" in sys.modules and sqlite.is_within_reach():
-        patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
+    if module := sys.modules.get("_sqlite3"):
+        for kind in (module.Connection, module.Cursor):
+            for name in vars(kind).keys() & _METHODS_OF_SQLITE.split():
+                patches.wrap(kind, name, _one_at_a_time)
+        if sqlite.is_within_reach():
+            patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
 
 
 def _one_at_a_time(original: Function) -> Function:
-    def call(file: object, /, *args: Any, **kwargs: Any) -> Any:
-        run, key = active.run, id(file)
-        if run is None or run.threads is None or _buffers.get(key) is run.strands.current:
+    is_of_a_cursor = original.__qualname__.startswith("Cursor.")
+
+    def call(file: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (run := active.run) is None or run.threads is None:
             return original(file, *args, **kwargs)
-        if key in _buffers:
-            holder = partial(_buffers.get, key)
-            block_until(run, lambda: key not in _buffers, None, "a file that is in use", holder)
-        _buffers[key] = run.strands.current
+        key = id(file.connection if is_of_a_cursor else file)
+        if _in_use.get(key) is run.strands.current:
+            return original(file, *args, **kwargs)
+        if key in _in_use:
+            holder = partial(_in_use.get, key)
+            block_until(run, lambda: key not in _in_use, None, "a file that is in use", holder)
+        _in_use[key] = run.strands.current
         try:
             return original(file, *args, **kwargs)
         finally:
-            _buffers.pop(key, None)
+            _in_use.pop(key, None)
 
     return call
 
 
 def _sleep_in_sqlite(seconds: float) -> None:
     """No error can pass through SQLite, which then soon gives up."""
+    if (run := active.run) is None or run.control.model.version < 3:
+        real_time.sleep(seconds)
+        return
     try:
-        time.sleep(seconds)
+        sleep(seconds)
     except (Interrupt, Refused):
         pass
     except BaseException as cause:
-        if active.run is not None:
-            active.run.control.stop(cause)
+        run.control.stop(cause)
 
 
 def _locking(original: Function) -> Function:
@@ -87,8 +102,9 @@ def _locking(original: Function) -> Function:
         run.act_globally()
         descriptor = file if isinstance(file, int) else file.fileno()
         while not attempt(file, operation):
-            if operation & fcntl.LOCK_NB:
+            if operation & fcntl.LOCK_NB or not _flocks:  # With none, another process has it.
                 original(file, operation)
+                break
             block_until(run, partial(is_free, file, operation), None, "a file's lock", type(None))
         _note(run, _flocks, descriptor)
 
