@@ -1,5 +1,6 @@
 """The real clocks, whatever a test or a search has done to the `time` module."""
 
+import sys
 import time
 from importlib.machinery import BuiltinImporter
 from importlib.util import module_from_spec
@@ -18,6 +19,8 @@ cpu_seconds = real_time.process_time
 
 def cpu_seconds_with_children() -> float:
     """Those that have ended, as a search's has by the time that it returns."""
+    if sys.platform == "emscripten":  # A browser has none.
+        return cpu_seconds()
     import resource
 
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
