@@ -99,10 +99,11 @@ def test_an_atomic_replacement_is_proved():
     assert prove(with_a_file(replace, os.stat)).verdict == "proved"
 
 
-def test_threads_that_share_no_file_have_no_more_schedules():
+def test_threads_that_share_no_file_do_not_switch_at_each_call():
     idle = prove(with_a_file(str, str))
     busy = prove(with_a_file(lambda it: rewrite(it.with_name("other")), read))
-    assert (busy.verdict, busy.runs) == ("proved", idle.runs)
+    assert busy.verdict == "proved"
+    assert busy.runs <= 2 * idle.runs
 
 
 def test_a_proof_that_switches_at_files_can_be_resumed(tmp_path):

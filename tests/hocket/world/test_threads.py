@@ -20,6 +20,7 @@ from trio.lowlevel import checkpoint
 from trio.to_thread import run_sync
 
 import hocket
+from hocket._cpython.bytecode import has_a_gil
 from hocket.view import render
 from tools.benchmarks.programs.races import together
 
@@ -404,12 +405,12 @@ async def reads_while_a_thread_writes():
     return tuple(pair)
 
 
-def test_a_proof_says_which_switches_it_covered():
+def test_faults_lines_switches_where_the_gil_would_not():
     plain, lines = (prove(reads_while_a_thread_writes, faults=faults) for faults in ("", "lines"))
     assert (plain.verdict, lines.verdict) == ("proved", "proved")
-    assert lines.outcomes.keys() - plain.outcomes.keys() == {"(1, 0)"}
-    assert "only sampled" in plain.assumes[0]
-    assert "only sampled" not in lines.assumes[0]
+    assert "(1, 0)" in lines.outcomes
+    assert ("(1, 0)" in plain.outcomes) is not has_a_gil()
+    assert not plain.assumes
 
 
 def test_a_deadlock_names_each_holder_and_both_lines():

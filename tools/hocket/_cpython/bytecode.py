@@ -26,10 +26,24 @@ _SHARING = re.compile(
 _READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 
 
+@lru_cache(maxsize=10_000)
+def instructions_of(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
+def variables_of(code: CodeType) -> int:
+    """How many slots of its frame come before the value stack."""
+    return len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+
+
+def has_a_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def stack_depths(code: CodeType) -> dict[int, int]:
     """By offset, before each instruction. Empty if they disagree with what the compiler found."""
     bytecode: Any = dis.Bytecode(code)
-    instructions = list(bytecode)
+    instructions = instructions_of(code)
     index_at = {it.offset: index for index, it in enumerate(instructions)}
     # A handler begins with the exception on the stack, and perhaps the place that raised it.
     unvisited = [
@@ -48,7 +62,9 @@ def stack_depths(code: CodeType) -> dict[int, int]:
         if it.opcode in _JUMPS:
             jumped = depth + dis.stack_effect(it.opcode, it.arg, jump=True)
             unvisited.append((index_at[it.argval], jumped))
-        if it.opname not in _NEVER_FALLS_THROUGH:
+        if it.opname == "RETURN_GENERATOR":  # Before Python 3.13, `dis` omits what is sent in.
+            unvisited.append((index + 1, depth + 1))
+        elif it.opname not in _NEVER_FALLS_THROUGH:
             unvisited.append((index + 1, depth + dis.stack_effect(it.opcode, it.arg, jump=False)))
     return depths
 
@@ -95,13 +111,13 @@ def stores_after_calls(code: CodeType) -> frozenset[int]:
 
 @lru_cache(maxsize=10_000)
 def switch_points(code: CodeType) -> dict[int, bool]:
-    """Where this interpreter may have changed thread: by offset, whether it is within a line.
+    """Where this interpreter may seem to change thread: by offset, whether it is within a line.
 
     With the GIL, it does so only as a function begins, after a call and on a jump backwards. Each
     point is put off for as long as no other thread could tell.
     """
     instructions, starts = list(dis.get_instructions(code)), dict(dis.findlinestarts(code))
-    has_no_gil = not getattr(sys, "_is_gil_enabled", lambda: True)()
+    has_no_gil = not has_a_gil()
     loops = (it for it in instructions if "BACKWARD" in it.opname)
     after_a_jump = {it.argval for it in loops if "NO_INTERRUPT" not in it.opname}
     points: dict[int, bool] = {}

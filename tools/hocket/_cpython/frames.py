@@ -57,10 +57,20 @@ def slot(frame: FrameType, index: int, unbound: object = None) -> Any:
     return _object_at(word) if word else unbound
 
 
+def slots_of(frame: FrameType, count: int) -> Any:
+    """A window on the first so many, for `values_in`. It lasts while the frame runs."""
+    first = _word_at(id(frame) + _DATA).value + _first_slot()
+    return (ctypes.c_size_t * count).from_address(first)
+
+
+def values_in(slots: Any, wanted: slice) -> list[Any]:
+    """Without those that are empty, or hold a number of the interpreter's own."""
+    return [_object_at(it & ~_TAG) for it in slots[wanted] if it > _TAG and it & _TAG != _TAG]
+
+
 def are_bound(frame: FrameType, count: int) -> Iterator[bool]:
     """For each of the first so many locals, of a frame that is running or suspended."""
-    first = _word_at(id(frame) + _DATA).value + _first_slot()
-    return map(_TAG.__lt__, (ctypes.c_size_t * count).from_address(first)[:])
+    return map(_TAG.__lt__, slots_of(frame, count)[:])
 
 
 def set_slot(frame: FrameType, index: int, value: object) -> None:

@@ -17,6 +17,7 @@ _HEADER, _POINTER = object.__basicsize__, ctypes.sizeof(c_void_p)
 _TP_FLAGS, _TP_VECTORCALL = _HEADER + 19 * _POINTER, _HEADER + 48 * _POINTER
 IMMUTABLE_TYPE = 1 << 8
 _METH_NOARGS, _METH_FASTCALL_KEYWORDS = 0x4, 0x82
+_HEAP_TYPE = 1 << 9
 _GET_BUFFER, _FINALIZE = 1, 80  # The numbers of slots.
 
 Undo = Callable[[], None]
@@ -134,7 +135,7 @@ def set_on_builtin(owner: type, name: str, *value: object) -> None:
     # Since Python 3.13, `setattr` updates a static type's slots, but misses its dict.
     if value:
         namespace[name] = value[0]
-    elif sys.version_info >= (3, 13):
+    elif sys.version_info >= (3, 13) and not flags.value & _HEAP_TYPE:
         del namespace[name]
     flags.value &= ~IMMUTABLE_TYPE
     try:

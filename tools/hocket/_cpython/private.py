@@ -63,3 +63,8 @@ def empty_pool(pool: Any, work: SimpleQueue[None]) -> tuple[dict[str, object], b
 
 def close_pool(pool: Any) -> None:
     pool._shutdown = True
+
+
+def living_threads() -> object:
+    """What `threading.enumerate` reads."""
+    return vars(threading)["_active"]

@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from hocket._cpython import frames
-from hocket._cpython.bytecode import LIST_EXTEND, stack_depths
+from hocket._cpython.bytecode import LIST_EXTEND, stack_depths, variables_of
 
 _TOOLS = (4, 3, 5, 2)  # The first two are meant for nobody, and 0 and 1 for debuggers and coverage.
 
@@ -61,5 +61,5 @@ def unpack_sets_through(
 @lru_cache(maxsize=10_000)
 def _operands(code: CodeType) -> dict[int, int]:
     """For each instruction, the slot of the top of the stack. The variables come before it."""
-    variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    variables = variables_of(code)
     return {offset: variables + depth - 1 for offset, depth in stack_depths(code).items()}

@@ -13,10 +13,14 @@ class Model:
     # That of the trace format. In version 1, time begins at zero and sets keep Python's order. An
     # overdue timer, the shutdown of system tasks and a thread's whole job also take fewer steps.
     # Until version 3, only packets are ever late, and all sets have one order.
-    version: int = 3
+    # Until version 4, threads may switch after any call, and not just after a wait has timed out.
+    version: int = 4
     ticking: bool = False  # Whether each reading of a clock is later than the last.
     lines: bool = False  # Whether every run switches threads between plain lines.
     no_lines: bool = False  # Whether none does.
+    races: tuple[str, ...] = ()  # The sites of data races, where threads are switched too.
+    # Whether a step of a proof ends at each switch point, even if nobody else could take one.
+    fixed_steps: bool = False
     files: bool = False  # Whether a proof too switches threads at calls on files.
     collects: bool = False  # Whether a run whose memory grows has its cyclic garbage collected.
     # What `time.time` and `time.monotonic` give as a run begins. Zero stands for the present.
@@ -47,3 +51,19 @@ Standing = Literal["assumed", "sampled", "gap"]
 class Assumption(NamedTuple):
     text: str
     standing: Standing
+
+
+Use = tuple[str, bool]  # An instruction, and whether it writes.
+Pair = tuple[Use, Use]
+
+
+class Findings(NamedTuple):
+    """The data races of some runs."""
+
+    sites: frozenset[str] = frozenset()  # Where a switch was lacking.
+    pairs: frozenset[Pair] = frozenset()
+    are_partial: bool = False  # Whether some run could not be watched to its end.
+
+    def union(self, other: "Findings") -> "Findings":
+        are_partial = self.are_partial or other.are_partial
+        return Findings(self.sites | other.sites, self.pairs | other.pairs, are_partial)

@@ -21,7 +21,7 @@ from hocket._data.schedule import Recording, folded
 from hocket._data.story import Story, named_lanes
 from hocket._data.text import describe, printable
 
-FORMAT, VERSION = "hocket-trace", 3
+FORMAT, VERSION = "hocket-trace", 4
 MOST_BYTES = 256 * 2**20
 MOST_SCHEDULE_ENTRIES = 20_000_000
 _MOST_BYTES_IN_FULL = 48 * 2**20
@@ -164,10 +164,9 @@ def read(path: str | os.PathLike[str]) -> Trace:
 def from_data(data: object, source: str) -> Trace:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise Refused(f"{source} is not a Hocket trace.")
-    if type(data.get("version")) is int and data["version"] == 1:
-        data = _from_version_1(data)
-    if type(data.get("version")) is int and data["version"] == 2:
-        data = _from_version_2(data)
+    for old, migrate in enumerate((_from_version_1, _from_version_2, _from_version_3), 1):
+        if type(data.get("version")) is int and data["version"] == old:
+            data = migrate(data)
     if (version := data.get("version")) != VERSION:
         advice = " Upgrade Hocket to read it." if type(version) is int and version > VERSION else ""
         raise Refused(
@@ -188,6 +187,12 @@ def from_data(data: object, source: str) -> Trace:
         if problem := _inconsistency(story):
             raise Refused(f"{source} is damaged: {problem}.")
     return trace
+
+
+def _from_version_3(data: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(model := data.get("model", {}), dict):
+        model = {"version": 3} | model
+    return data | {"version": 4, "model": model}
 
 
 def _from_version_2(data: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class Control:
     findings = (
         *("assumes", "refusal", "stopped", "runs"),
         *("looked_at", "files_read", "databases_read", "clock_stood_still", "has_collected"),
-        *("unreal", "needs_real_time"),
+        *("unreal", "needs_real_time", "started_threads"),
     )
 
     def __init__(
@@ -48,6 +48,7 @@ class Control:
         self.has_collected = False  # Whether garbage was collected in the middle of some run.
         self.clock_stood_still = False  # Whether a program read the same time twice.
         self.unreal = ""  # What some run did that a plain one must not, as a clause.
+        self.started_threads = False  # In some run.
         self.needs_real_time = False  # Whether more than the event loop's own clock was used.
 
     def refuse(self, what: str) -> Refused:

@@ -72,9 +72,10 @@ def is_importing() -> bool:
     return any(frame.f_globals is names for frame in frames_of_step(getframe(1)))
 
 
-def is_atomic(frame: FrameType, ignored: str = "") -> bool:
+def is_atomic(frame: FrameType, strictly: bool = False) -> bool:
+    """A function that stands in for a builtin is not, if it has the local `__calls_back__`."""
     return any(
-        whose(it.f_globals).atomic and it.f_globals["__name__"] != ignored
+        whose(it.f_globals).atomic and (strictly or "__calls_back__" not in it.f_code.co_varnames)
         for it in frames_of_step(frame)
     )
 

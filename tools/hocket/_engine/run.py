@@ -24,7 +24,7 @@ from hocket._engine.timers import Timers
 
 _NOBODY = Scheduler()
 _REMAINS = (
-    *("ending", "random_seed", "sometimes", "strands", "marker", "hidden"),
+    *("ending", "random_seed", "sometimes", "strands", "marker", "hidden", "findings"),
     *("started_threads", "took_calls", "closed", "timeouts", "duration", "delay"),
 )
 
@@ -112,6 +112,9 @@ class Run(RunState):
         timers = self.timers
         self.timeouts, self.duration = timers.timeouts, timers.real_elapsed
         self.delay = timers.delay
+        if (races := self.races) is not None:
+            self.races, self.findings = None, races.findings
+            races.stop()
         if self.ending is None:
             self.abandon()
         elif judged and self.ending.failed:

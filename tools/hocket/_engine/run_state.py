@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from hocket._data.model import Assumption, Standing
+from hocket._data.model import Assumption, Findings, Standing
 from hocket._data.schedule import Recording
 from hocket._engine.control import Control
 from hocket._engine.ending import Ending
 from hocket._engine.observer import Observer
 from hocket._engine.places import current_frames, user_line
+from hocket._engine.races import Races
 from hocket._engine.scheduling import Opportunity, Scheduler, Strands
 from hocket._engine.strand import Strand
 from hocket._engine.watches import Watch
@@ -19,6 +20,8 @@ class RunState:
     instrumented = False  # Whether the event loop tells the program of each step.
     pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
     switches_lines = False  # Whether threads are switched between plain lines.
+    races: Races | None = None  # Set before it begins, if its accesses are to be watched.
+    findings = Findings()  # What that has shown, once it is over.
     after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.
     after_step: tuple[Callable[[], object], ...] = ()
     _deferred: tuple[Callable[[], object], ...] = ()

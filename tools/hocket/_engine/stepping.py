@@ -58,7 +58,6 @@ def step_while_pinned(run: Run, pinned: Strand) -> None:
             if strand is pinned:
                 if run.observer is not None:
                     run.observer.step_begins(strand)
-                run.act_globally()
                 return
             step_other(run, strand)
     finally:

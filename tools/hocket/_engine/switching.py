@@ -27,24 +27,28 @@ _POLLS_THAT_TAKE_NO_TIME, _SECONDS_PER_POLL, _MOST_POLLS_PER_STEP = 100, 2.0**-1
 _MOST_INTERRUPTS = 100
 
 
-def offer_switch(run: Run, worthwhile: Callable[[], bool] | None = None) -> None:
+def offer_switch(
+    run: Run, worthwhile: Callable[[], bool] | None = None, is_ruled: bool = False
+) -> None:
     """Lets the scheduler pick another strand here, if there is one.
 
     `worthwhile` has the last word, in place of the run's own spacing.
     """
     threads = run.threads
-    if not (threads and threads.live) or run.ending is not None or run.control.model.original:
+    if not (threads and (threads.live or threads.has_fixed_steps)) or run.ending is not None:
         return
-    if is_atomic(getframe(1)):
+    if (version := run.control.model.version) == 1 or is_atomic(getframe(1), version < 4):
         return
     polls = threads.polls[run.strands.current] = threads.polls.get(run.strands.current, 0) + 1
     due = polls > _POLLS_THAT_TAKE_NO_TIME and _let_time_pass(run, threads, polls)
     if not due and worthwhile is None and _is_passed_over(run, threads):
         return
-    if not (due or _others_can_step(run, threads)) or not _in_a_step(run):
+    if not (due or threads.has_fixed_steps or _others_can_step(run, threads)) or not _in_a_step(
+        run
+    ):
         return
     if due or worthwhile is None or worthwhile():
-        _park(run, threads, Parked(getframe()), blocked=False)
+        _park(run, threads, Parked(getframe(), is_ruled=is_ruled), blocked=False)
 
 
 def block_until(
@@ -53,12 +57,15 @@ def block_until(
     timeout: float | None,
     what: object,
     holder: Callable[[], Strand | None],
+    is_ruled: bool = False,
 ) -> bool:
     """Blocks this thread while others step. False says that the time ran out first."""
     threads, timers = run.with_threads(), run.timers
     seconds = inf if timeout is None else max(timeout, ulp(timers.for_threads))
     deadline = timers.for_threads + seconds
     is_timed = deadline < inf and not timers.is_frozen()
+    if timeout is not None:
+        run.act_globally()
     alarm = timers.set_alarm(seconds, bool, condition is not bool) if is_timed else None
     try:
         while not condition():
@@ -68,7 +75,8 @@ def block_until(
             if active.thread is None and alone and deadline < inf:
                 timers.block_until(deadline)
             else:
-                _park(run, threads, Parked(getframe(), condition, deadline, what, holder), True)
+                parked = Parked(getframe(), condition, deadline, what, holder, is_ruled)
+                _park(run, threads, parked, blocked=True)
         return True
     finally:
         if alarm is not None:
@@ -78,6 +86,7 @@ def block_until(
 def _let_time_pass(run: Run, threads: Threads, polls: int) -> bool:
     """Returns whether the step should end here, although no other strand may be ready."""
     strands, timers = run.strands, run.timers
+    run.act_globally()
     on_a_thread = active.thread is not None
     others = strands.ready() if on_a_thread else [it for it in threads.live if it.ready]
     if all(threads.polls.get(other, 0) > _POLLS_THAT_TAKE_NO_TIME for other in others):

@@ -46,6 +46,7 @@ class Parked(NamedTuple):
     deadline: float = inf
     what: object = None  # What it waits for: words, or a primitive.
     holder: Callable[[], Strand | None] = NoneType
+    is_ruled: bool = False  # Whether `Races` is told of all that it does there.
 
     def frames(self) -> Frames:
         return list(current_frames(self.frame))
@@ -58,6 +59,7 @@ class Threads:
         self.parked: dict[Strand, Parked] = {}
         self.blocked: dict[Strand, Parked] = {}  # Those of them that cannot go on.
         self.started = self.stepped_in_marker = False
+        self.has_fixed_steps = False  # As in the model, from the first start.
         self.dismissals: list[Callable[[], object]] = []  # Each lets idle threads end.
         self.polls: dict[Strand, int] = {}  # How often each has synchronised without blocking.
         self.draws: dict[str, int] = {}
@@ -66,8 +68,9 @@ class Threads:
 
     def add(self, strand: ThreadStrand) -> None:
         self.live[strand], self.started, strand.ready = None, True, True
+        self.has_fixed_steps = self._run.control.model.fixed_steps and not self._run.random_seed
+        self._run.control.started_threads = True
         self._run.strands.add(strand)
-        self._run.act_globally()
 
     def next_deadline(self) -> float:
         return min((parked.deadline for parked in self.blocked.values()), default=inf)
@@ -83,7 +86,6 @@ class Threads:
         if (run.observer or run.paused) and (
             strand.kind == "thread" or strand is run.strands.pinned
         ):
-            run.act_globally()
             self.stepped_in_marker |= run.marker.depth > 0
 
     def drop(self, strand: ThreadStrand) -> None:

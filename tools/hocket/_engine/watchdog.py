@@ -54,7 +54,7 @@ class Watchdog:
         self.stepping = self._driver = _thread.get_ident()  # The thread that has control.
         self._given_up: tuple[int, int] | None = None
         self._stop = _thread.allocate_lock()
-        self._growth = Growth(lambda: self.run and self.run.number, on_collection)
+        self._growth = Growth(lambda: (run := self.run) and run.number, on_collection)
         self._signals = self._unheard = self.spinning = False
 
     def start(self, patches: Patches) -> None:

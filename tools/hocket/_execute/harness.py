@@ -1,7 +1,7 @@
 """Runs one target again and again under different schedulers. Every search builds on this."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -12,13 +12,14 @@ import outcome
 from hocket._boundary import Boundary
 from hocket._cpython.bytecode import mentions_in
 from hocket._data.errors import Refused
-from hocket._data.model import Assumption
+from hocket._data.model import Assumption, Pair
 from hocket._data.schedule import Recording
 from hocket._engine import (
     Control,
     Loop,
     Observer,
     Patches,
+    Races,
     RoundRobin,
     Run,
     Scheduler,
@@ -138,6 +139,18 @@ class Harness:
         if self.leftovers.reach.files:
             run.defer(self.leftovers.flush)
         return run
+
+    def watch(self, run: Run, budget: int, known: Iterable[Pair] = ()) -> None:
+        """For data races, in a run that has yet to begin. `run.findings` has them afterwards."""
+        from hocket._observe.touching import touched
+
+        run.races = Races(run.strands, touched, budget, known)
+
+    def switch_at(self, sites: Iterable[str], fixed_steps: bool = False) -> None:
+        """In all later runs. No earlier schedule fits them, that of the rehearsal included."""
+        races = tuple(sorted({*self.control.model.races, *sites}))
+        self.control.model = attrs.evolve(self.control.model, races=races, fixed_steps=fixed_steps)
+        self.settings, self.rehearsal = attrs.evolve(self.settings, model=self.control.model), None
 
     def drive(self, run: Run, scheduler: Scheduler, steps: int) -> None:
         """Takes up to `steps` more steps. `scheduler` picks those of the explored part."""

@@ -28,6 +28,7 @@ class Around(Protocol):
 class Sampler:
     findings = ("_extents", "profile")
     around: Around | None = None
+    watched = 0  # The budget of each run for finding data races.
     slack = inf  # It can only lower that of the search.
 
     def __init__(
@@ -86,7 +87,10 @@ class Sampler:
         if self._random_seed is not None:
             random_seed = self._random_seed
             strategy.planner = Planner(rng, profile, as_proved=True)
-        with harness.begin(scheduler, random_seed) as run:
+        run = harness.begin(scheduler, random_seed)
+        if self.watched:
+            harness.watch(run, self.watched)
+        with run:
             harness.drive(run, scheduler, max_steps // 4)
             if number < WARM_UP_RUNS:
                 self._extents.append(extents_of(run.strands, harness.marked))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from hocket._engine import Handler, Observer, Run, Strand, Task, Watch
+from hocket._engine import Handler, Observer, Parked, Run, Strand, Task, Watch
 
 Key = Hashable
 
@@ -80,6 +80,8 @@ class Footprints(Observer):
         self.reads, self.writes = set(), set()
         self.everything = self._watching_all or strand.kind == "clock" or self._races_the_clock()
         self.enablers = [self._woken_by.pop(strand, -1)]
+        if self.run.threads is not None:
+            self.begins_among_threads(strand, self.run.threads.parked.get(strand))
         if (task := strand.task) is not None:
             self.run.tell("resume", task)
             if (wait := self.waits.pop(task, None)) is not None:
@@ -88,6 +90,8 @@ class Footprints(Observer):
     def step_ends(self, strand: Strand) -> None:
         run = self.run
         run.tell("end step", strand)
+        if run.threads is not None:
+            self.ends_among_threads(strand, run.threads.parked.get(strand))
         for woken in run.strands.woken:
             if woken is not strand:
                 self._woken_by[woken] = self.position
@@ -98,6 +102,13 @@ class Footprints(Observer):
         if self._watched and not self._watched.isdisjoint(self.writes):
             self.writes.add("watched state")
         self._on_step()
+
+    def begins_among_threads(self, strand: Strand, parked: Parked | None) -> None:
+        self.everything |= strand.kind == "thread" or parked is not None
+
+    def ends_among_threads(self, strand: Strand, parked: Parked | None) -> None:
+        starts_one = any(it.kind == "thread" for it in self.run.strands.woken)
+        self.everything |= starts_one or parked is not None
 
     def _races_the_clock(self) -> bool:
         """While a timer could fire before any step, nothing is reduced."""

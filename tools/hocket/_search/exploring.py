@@ -32,6 +32,8 @@ from hocket.strategies import Strategy
 # Starting workers takes about a second, so a search begins alone and may well end so.
 SECONDS_ALONE = 0.25
 SECONDS_WORTH_WORKERS = 1.5
+_MOST_WATCHED_RUNS, _FRUITLESS_RUNS = 20, 4
+_WATCHED_IN_A_RUN = 50_000  # Lines and accesses.
 _RUNS_BEFORE_THE_REPEAT = 2 * WARM_UP_RUNS
 
 
@@ -88,11 +90,36 @@ class Exploration(Search):
         Its repeat is put off, as most failures take only a few runs and are checked anyway.
         """
         run = run_in_fixed_order(self.harness)
+        if not self._is_the_first_failure(run):
+            # A change to shared state that is found later has all the runs made again.
+            self.harness.leftovers.confirm()
+            if run.started_threads:
+                self._find_races()
+
+    def _is_the_first_failure(self, run: Run) -> bool:
         assert run.ending is not None
         if run.ending.failed and self.settings.strategy == "auto" and not self.settings.keep_going:
             self.tally.count(run)
-        else:  # A change to shared state that is found later has all the runs made again.
-            self.harness.leftovers.confirm()
+        return bool(self.tally.failures)
+
+    def _find_races(self) -> None:
+        """Each race adds switch points, which may lead to another."""
+        harness, fruitless = self.harness, 0
+        sampler = Sampler(harness, "auto")
+        sampler.watched = _WATCHED_IN_A_RUN
+        for number in range(WARM_UP_RUNS, WARM_UP_RUNS + _MOST_WATCHED_RUNS):
+            if fruitless == _FRUITLESS_RUNS or self.is_spent():
+                break
+            if self._is_the_first_failure(run := sampler.run(number)):
+                return
+            fruitless += 1
+            if not run.findings.sites.issubset(harness.control.model.races):
+                harness.switch_at(run.findings.sites)
+                fruitless = 0
+            if run.findings.are_partial or run.recording.kind == "abandoned":
+                break
+        if harness.rehearsal is None:
+            self._is_the_first_failure(run_in_fixed_order(harness))
 
     def search(self) -> Verdict:
         sampler = Sampler(self.harness)

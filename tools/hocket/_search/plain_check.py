@@ -55,7 +55,7 @@ def outlook_of(harness: Harness, tally: Tally, seconds_per_run: float) -> Outloo
         next((text for text, holds in obstacles.items() if text and holds), ""),
         skips,
         tally.longest + _PATIENCE if control.needs_real_time else 0.0,
-        not (harness.forks or harness.leftovers.has_undone or "threads" in control.assumes),
+        not (harness.forks or harness.leftovers.has_undone or control.started_threads),
     )
 
 

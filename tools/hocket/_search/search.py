@@ -78,7 +78,6 @@ class Search:
 
     def __init__(self, harness: Harness, on_progress: OnProgress | None) -> None:
         self.harness = harness
-        self.settings = harness.settings
         self.tally = Tally()
         self.notes: list[str] = []
         self.last_notes: list[str] = []
@@ -88,6 +87,10 @@ class Search:
         self.seconds: float | None = None
         self.seconds_apart = 0.0  # Spent on cross-checks, which are not the search's own time.
         self._on_progress = on_progress
+
+    @property
+    def settings(self) -> Settings:
+        return self.harness.settings
 
     def start_again(self, **changes: Any) -> NoReturn:
         """With these changes to the settings."""
@@ -330,7 +333,9 @@ def _confirm(target: Target, settings: Settings, result: Result) -> None:
     several = "there are several failures" if len(result.failures) > 1 else ""
     try:
         if result.failures:
-            model = attrs.evolve(settings.model, collects=result.failures[0].details.model.collects)
+            told = result.failures[0].details.model
+            wall_clock, monotonic = settings.model.wall_clock, settings.model.monotonic
+            model = attrs.evolve(told, wall_clock=wall_clock, monotonic=monotonic)
             confined(target, attrs.evolve(settings, forks=several, model=model), repeat)
     except NotDeterministic:
         for failure in result.failures:

@@ -66,6 +66,11 @@ class Tally:
             self._count_failure(found)
         self.last_pass = later.last_pass or self.last_pass
 
+    def start_over(self) -> None:
+        self.repeats, self.last_pass = self.runs, None
+        for seen in (self.outcomes, self.sometimes, self.failures):
+            seen.clear()
+
     def has_failed(self, settings: Settings) -> bool:
         return bool(self.failures) and not settings.keep_going
 

@@ -33,7 +33,11 @@ _uses: dict[str, set[_Use]] = {}
 
 
 def is_among_threads(run: Run) -> bool:
-    return bool(run.threads and run.threads.live) and run.control.model.version >= 3
+    threads = run.threads
+    return (
+        bool(threads and (threads.live or threads.has_fixed_steps))
+        and run.control.model.version >= 3
+    )
 
 
 def before_a_use(run: Run, path: str, writes: bool) -> None:

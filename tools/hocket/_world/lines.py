@@ -1,10 +1,12 @@
 """Switches of thread in plain code, the program's or a library's, where the interpreter has them.
 
-Tracing is slow and makes many steps, so by default one sampled run in 16 has them, and in a loop
-only now and then. `--faults lines` adds one before each of the user's lines, in proofs too.
+Every run has them at the sites of the data races that the search has found. Sampling watches only
+its first runs for those, so one run in 16 has them anywhere, and in a loop now and then.
+`--faults lines` adds one before each of the user's lines, in proofs too.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from math import inf
 from types import FrameType
@@ -14,28 +16,41 @@ from zlib import crc32
 from hocket._cpython.bytecode import stores_after_calls, switch_points
 from hocket._cpython.frames import getframe
 from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_switch, whose
+from hocket._world.blocks import Blocks, function_in
+
+UNSWITCHED = "threads"  # The kind of assumption.
 
 _SHARE_OF_RUNS = 16
-_ALWAYS_AT_FIRST, _LONGEST_GAP = 4, 1_024  # Visits to one line.
+_ALWAYS_AT_FIRST, _ALWAYS_AT_A_RACE, _LONGEST_GAP = 4, 64, 1_024  # Visits to one line.
 _MOST_IN_LIBRARIES = 1_000
 # A library has hundreds of points, and with all of them no thread gets far ahead of another.
 _SPACINGS_IN_LIBRARIES = (1, 7, 13, 23, 37)
+_END = "threading.py:Thread.run:0"  # The site between a thread's last line and its end.
 PART = Part("lines")
 
 
 class _Switcher:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, anywhere: bool) -> None:
+        model = run.control.model
+        self._run, self._anywhere, self._races = run, anywhere, frozenset(model.races)
         self._visits: Counter[tuple[object, ...]] = Counter()
         self._every = PART.fault in run.control.faults
-        self._is_old = run.control.model.version < 3
+        self._is_old = model.version < 3
         spacing = _SPACINGS_IN_LIBRARIES[
             run.random_seed // _SHARE_OF_RUNS % len(_SPACINGS_IN_LIBRARIES)
         ]
-        self._spacing = 1 if self._every or run.control.model.lines else spacing
+        self._spacing = 1 if self._every or model.lines else spacing
         self._left_in_libraries = inf if self._every else _MOST_IN_LIBRARIES
 
+    def reached(self, frame: FrameType, site: str) -> None:
+        if site in self._races:
+            if _is_spaced(self._visit(site), _ALWAYS_AT_A_RACE):
+                self._offer(frame, None)
+        elif self._anywhere and (self._left_in_libraries > 0 or is_users(frame)):
+            self._offer(frame, partial(self._is_due, frame))
+
     def on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        """For `--faults lines`, and for traces before version 4."""
         code, is_own = frame.f_code, is_users(frame)
         if is_own and (self._every or self._is_old):
             listener, within = self._at_every_line, bool(stores_after_calls(code))
@@ -55,51 +70,71 @@ class _Switcher:
     def _at_every_line(self, frame: FrameType, event: str, _: object) -> Any:
         within = event == "opcode" and frame.f_lasti in stores_after_calls(frame.f_code)
         if within or event == "line":
-            self._offer(frame)
+            self._offer(frame, partial(self._is_due, frame))
         return self._at_every_line
 
     def _where_python_can(self, frame: FrameType, event: str, _: object) -> Any:
         within = switch_points(frame.f_code).get(frame.f_lasti)
         if within is not None and event == ("opcode" if within else "line"):
-            self._offer(frame)
+            self._offer(frame, partial(self._is_due, frame))
         return self._where_python_can
 
-    def _offer(self, frame: FrameType) -> None:
+    def _offer(self, frame: FrameType, is_due: Callable[[], bool] | None) -> None:
         if active.run is self._run:
             steps, code = self._run.steps, frame.f_code
-            offer_switch(self._run, partial(self._is_due, frame))
+            offer_switch(self._run, is_due, is_ruled=True)
             if steps != self._run.steps:
-                self._left_in_libraries -= not is_users(frame)
+                self._left_in_libraries -= bool(is_due) and not is_users(frame)
                 if code.co_freevars or code.co_cellvars:
                     # Before Python 3.13, a stale copy of the shared variables may be written back.
                     frame.f_locals  # noqa: B018
 
+    def _visit(self, *place: object) -> int:
+        key = self._run.strands.current, *place
+        visits = self._visits[key] = self._visits.get(key, 0) + 1
+        return visits
+
     def _is_due(self, frame: FrameType) -> bool:
-        strand = self._run.strands.current
         if self._spacing > 1 and not is_users(frame):
-            passed = self._visits[strand,] = self._visits[strand,] + 1
-            if crc32(f"{strand.path} {passed}".encode(), self._run.random_seed) % self._spacing:
+            passed = f"{self._run.strands.current.path} {self._visit()}"
+            if crc32(passed.encode(), self._run.random_seed) % self._spacing:
                 return False
-        line = strand, frame.f_code, frame.f_lasti
-        visits = self._visits[line] = self._visits[line] + 1
-        spaced = visits.bit_count() == 1 or visits % _LONGEST_GAP == 0
-        return self._every or visits <= _ALWAYS_AT_FIRST or spaced
+        return _is_spaced(self._visit(frame.f_code, frame.f_lasti), _ALWAYS_AT_FIRST) or self._every
+
+
+def _is_spaced(visits: int, always: int) -> bool:
+    return visits <= always or visits.bit_count() == 1 or visits % _LONGEST_GAP == 0
 
 
 def switch_between_lines(run: Run) -> None:
     """Called when a run starts its first thread."""
-    model = run.control.model
-    if PART.fault in run.control.faults:
-        run.assume("threads", "they do not switch in the standard library, or all through a line")
-    elif model.no_lines:
-        text = "they switch only where they synchronise, as one blocked another in C"
-        run.assume("threads", text)
+    model, every = run.control.model, PART.fault in run.control.faults
+    may_switch = every or not (model.no_lines or model.original)
+    if model.no_lines and not every:
+        run.assume(
+            UNSWITCHED, "they switch only where they synchronise, as one blocked another in C"
+        )
+    anywhere = may_switch and not every and (model.lines or run.random_seed % _SHARE_OF_RUNS == 1)
+    sites = model.races if may_switch else ()
+    run.switches_lines = bool(every or anywhere or sites)
+    if not (run.switches_lines or run.races):
         return
-    else:
-        text = "they switch where they synchronise; switches between plain lines are only sampled"
-        run.assume("threads", f"{text}, unless --faults lines", "sampled")
-        if model.original or not (model.lines or run.random_seed % _SHARE_OF_RUNS == 1):
-            return
-    run.switches_lines = True
-    run.tracer.add(_Switcher(run).on_call)
-    run.tracer.follow(*frames_of_step(getframe()))
+    switcher = _Switcher(run, anywhere)
+    if model.version >= 4 and (anywhere or sites or run.races):
+        functions = None if anywhere else frozenset(map(function_in, sites))
+        run.tracer.add(Blocks(run, functions, switcher.reached).on_call)
+    if every or (anywhere and model.version < 4):
+        run.tracer.add(switcher.on_call)
+    follow_the_starter(run)
+
+
+def follow_the_starter(run: Run) -> None:
+    run.tracer.follow(*reversed([*frames_of_step(getframe())]))
+
+
+def before_the_end(run: Run) -> None:
+    if run.races is not None:
+        actor = run.races.actor(active.thread)
+        actor.site, actor.step = _END, run.steps
+    if _END in run.control.model.races:
+        offer_switch(run, is_ruled=True)

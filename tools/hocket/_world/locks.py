@@ -6,6 +6,8 @@ taken over: a thread that would block parks instead, and tries again once it cou
 
 import _thread
 import threading
+from collections import deque
+from math import inf
 from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
@@ -13,22 +15,28 @@ from typing import Any
 from hocket._cpython import private
 from hocket._cpython.frames import getframe
 from hocket._engine import (
+    WHOLE,
     Function,
     Part,
     Patches,
+    Races,
     Run,
     Strand,
+    active,
     frames_of_step,
+    is_atomic,
     is_importing,
     offer_switch,
     whose,
 )
 from hocket._world.outsiders import Outsiders
+from hocket._world.thread_kinds import touch
 from hocket._world.threads import controlled, refuse_outsider, wait_until
 
 _RLock: Any = _thread.RLock
 _ACQUIRE: dict[type, Function] = {kind: kind.acquire for kind in (_thread.LockType, _RLock)}
 _RELEASE_RLOCK, _LOCKED, _EMPTY = _RLock.release, _thread.LockType.locked, SimpleQueue.empty
+_SIZE = SimpleQueue.qsize
 # Inside these a condition's lock is held, or it has just been, so a switch would add nothing.
 _WITHIN_A_CONDITION = {
     getattr(threading.Condition, name).__code__
@@ -52,8 +60,13 @@ class Locks(Part):
         for name in ("put", "put_nowait"):
             patches.wrap(SimpleQueue, name, _putting)
         patches.wrap(SimpleQueue, "get", _getting)
-        for name in ("get_nowait", "empty", "qsize"):
+        patches.wrap(SimpleQueue, "get_nowait", _getting_at_once)
+        for name in ("empty", "qsize"):
             patches.wrap(SimpleQueue, name, _inspecting)
+        patches.wrap(_RLock, "_release_save", _saving)
+        for kind in (*_ACQUIRE, SimpleQueue):
+            patches.wrap(kind, "__init__", _naming)
+        patches.redirect(_thread.allocate_lock, _allocating)
         for name, late in _LATE_BOUND.items():
             patches.replace(threading.Condition, name, late)
 
@@ -69,7 +82,9 @@ def _late_bound(name: str) -> property:
     return property(get, lambda condition, method: vars(condition).update({name: method}))
 
 
-_LATE_BOUND = {name: _late_bound(name) for name in ("acquire", "release", "_acquire_restore")}
+_LATE_BOUND = {
+    name: _late_bound(name) for name in ("acquire", "release", "_acquire_restore", "_release_save")
+}
 
 
 def _holders(run: Run) -> dict[object, Strand]:
@@ -79,11 +94,58 @@ def _holders(run: Run) -> dict[object, Strand]:
     return PART.holders
 
 
+def _is_a_switch_point(run: Run, caller: FrameType) -> bool:
+    return not (_is_harmless(caller) or (run.pools_are_atomic and is_within_a_pool(caller)))
+
+
 def _synchronise(run: Run, caller: FrameType) -> None:
-    if not run.threads or caller.f_code in _WITHIN_A_CONDITION or _is_harmless(caller):
+    if run.threads and caller.f_code not in _WITHIN_A_CONDITION and _is_a_switch_point(run, caller):
+        offer_switch(run, is_ruled=True)
+
+
+def _watching(run: Run) -> Races | None:
+    return run.races if run.races is not None and run.races.is_on else None
+
+
+def _use(run: Run, primitive: object, writes: bool) -> None:
+    if (races := _watching(run)) is None:
+        run.act_globally()
+    else:
+        (races.writes if writes else races.reads).add(races.name(primitive))
+
+
+def _pass(run: Run, lock: object, caller: FrameType, takes: bool) -> None:
+    """A lock orders its holders only if the search tries their other orders too."""
+    if (races := _watching(run)) is None or is_atomic(caller):
         return
-    if not (run.pools_are_atomic and is_within_a_pool(caller)):
-        offer_switch(run)
+    actor, orders = races.actor(active.thread), _is_a_switch_point(run, caller)
+    if not _is_harmless(caller):
+        _use(run, lock, writes=True)
+    if orders and takes:
+        actor.acquire(races.clocks.get(lock, {}))
+    races.record(actor, [(lock, WHOLE, True)])  # It races with a look that does not wait.
+    if orders and not takes:
+        races.clocks[lock] = actor.release()
+
+
+def _name(primitive: object, caller: FrameType) -> None:
+    if (run := active.run) is not None and run.races is not None and not _is_harmless(caller):
+        run.races.made(primitive, f"{caller.f_code.co_qualname} {caller.f_lineno}")
+
+
+def _naming(_: Function) -> Function:
+    def initialise(primitive: object, *_: object, **__: object) -> None:
+        _name(primitive, getframe(1))
+
+    return initialise
+
+
+def _allocating(original: Function) -> Function:
+    def allocate_lock() -> object:
+        _name(lock := original(), getframe(1))
+        return lock
+
+    return allocate_lock
 
 
 def is_within_a_pool(caller: FrameType) -> bool:
@@ -134,10 +196,10 @@ def _wait_for(run: Run, lock: Any, timeout: float | None, caller: FrameType) -> 
     holders = _holders(run)
     if caller.f_code in _WITHIN_A_CONDITION and holders.get(lock) is run.strands.current:
         _check_for_outsiders(run, caller.f_locals["self"], caller)
-        return wait_until(lambda: _is_free(lock), timeout, lock)  # It waits to be notified.
+        return wait_until(lambda: _is_free(lock), timeout, lock, is_ruled=True)  # To be notified.
     if lock not in holders:
         _check_for_outsiders(run, lock, caller)
-    return wait_until(lambda: _is_free(lock), timeout, lock, lambda: holders.get(lock))
+    return wait_until(lambda: _is_free(lock), timeout, lock, lambda: holders.get(lock), True)
 
 
 def _acquiring(original: Function) -> Function:
@@ -147,14 +209,20 @@ def _acquiring(original: Function) -> Function:
             return bool(original(lock, blocking, timeout))
         caller, holders = getframe(1), _holders(run)
         _synchronise(run, caller)
+        if run.races is not None and (not blocking or timeout >= 0):
+            touch(run, "", (lock, WHOLE, False))
         if not original(lock, False):
             if blocking and lock not in holders and _is_harmless(caller):
                 return bool(original(lock, True, timeout))  # Some other thread has it for a moment.
             if not (blocking and _wait_for(run, lock, None if timeout < 0 else timeout, caller)):
-                run.act_globally()
+                _use(run, lock, writes=False)
+                if blocking and timeout and run.control.model.version >= 4:
+                    offer_switch(run, is_ruled=True)  # What it waited for may come just too late.
                 return False
             original(lock, False)
         holders[lock] = run.strands.current
+        if run.races is not None:
+            _pass(run, lock, caller, takes=True)
         _tell(run, "acquire", lock, caller)
         return True
 
@@ -172,6 +240,8 @@ def _releasing(original: Function) -> Function:
         original(lock, *error)
         if not (isinstance(lock, _RLock) and private.is_owned(lock)):
             holders.pop(lock, None)
+        if run.races is not None:
+            _pass(run, lock, caller, takes=False)
         _tell(run, "release", lock, caller)
         _synchronise(run, caller)
 
@@ -182,18 +252,29 @@ def _restoring(original: Function) -> Function:
     def acquire_restore(lock: Any, state: object) -> None:
         if (run := controlled()) is not None:
             holders = _holders(run)
-            wait_until(lambda: _is_free(lock), None, lock, lambda: holders.get(lock))
+            wait_until(lambda: _is_free(lock), None, lock, lambda: holders.get(lock), True)
             holders[lock] = run.strands.current
+            _pass(run, lock, getframe(1), takes=True)
         original(lock, state)
 
     return acquire_restore
+
+
+def _saving(original: Function) -> Function:
+    def release_save(lock: Any) -> Any:
+        if (run := controlled()) is not None:
+            _pass(run, lock, getframe(1), takes=False)
+        return original(lock)
+
+    return release_save
 
 
 def _inspecting(original: Function) -> Function:
     def inspect(primitive: object) -> Any:
         if (run := controlled()) is not None:
             _synchronise(run, getframe(1))
-            run.act_globally()
+            _use(run, primitive, writes=False)
+            touch(run, "", (primitive, WHOLE, False))
         return original(primitive)
 
     return inspect
@@ -208,7 +289,9 @@ def _putting(original: Function) -> Function:
         _check_for_outsiders(run, queue, caller)
         _synchronise(run, caller)
         original(queue, *args, **kwargs)
-        run.act_globally()
+        _use(run, queue, writes=True)
+        if (races := _watching(run)) is not None:
+            races.clocks.setdefault(queue, deque()).append(races.actor(active.thread).release())
         _synchronise(run, caller)
 
     return put
@@ -220,14 +303,33 @@ def _getting(original: Function) -> Function:
             return original(queue, block, timeout)
         caller = getframe(1)
         _check_for_outsiders(run, queue, caller)
-        if not (block and _EMPTY(queue)):
+        if not (block and _EMPTY(queue)) or (run.threads and run.threads.has_fixed_steps):
             _synchronise(run, caller)
-        if block and not wait_until(lambda: not _EMPTY(queue), timeout, queue):
+        if block and not wait_until(lambda: not _EMPTY(queue), timeout, queue, is_ruled=True):
+            _use(run, queue, writes=False)
             raise Empty
-        run.act_globally()
+        _take_from(run, queue)
         return original(queue, False)
 
     return get
+
+
+def _getting_at_once(original: Function) -> Function:
+    def get_nowait(queue: Any) -> Any:
+        if (run := controlled()) is not None:
+            _synchronise(run, getframe(1))
+            _take_from(run, queue)
+        return original(queue)
+
+    return get_nowait
+
+
+def _take_from(run: Run, queue: Any) -> None:
+    _use(run, queue, writes=not _EMPTY(queue))
+    if (races := _watching(run)) is not None and len(puts := races.clocks.get(queue, ())) >= (
+        _SIZE(queue) or inf
+    ):
+        races.actor(active.thread).acquire(puts.popleft())
 
 
 PART = Locks()

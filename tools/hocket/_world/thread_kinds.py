@@ -10,7 +10,17 @@ from typing import Any
 from hocket._cpython import private
 from hocket._cpython.baton import Baton
 from hocket._data.text import describe
-from hocket._engine import Ending, Function, Interrupt, Run, ThreadStrand, active, uncontrolled
+from hocket._engine import (
+    WHOLE,
+    Access,
+    Ending,
+    Function,
+    Interrupt,
+    Run,
+    ThreadStrand,
+    active,
+    uncontrolled,
+)
 from hocket._world import databases, files, lines
 
 
@@ -31,6 +41,18 @@ def started_in(run: Run) -> Started:
     return Started.current
 
 
+def touch(run: Run, label: str, *accesses: Access) -> None:
+    """For what Hocket does in the program's stead. With no `label`, its instruction has done it."""
+    if (races := run.races) is not None and races.is_on:
+        actor = races.actor(active.thread)
+        actor.label = label or actor.label
+        races.record(actor, accesses)
+
+
+def life_of(thread: object, writes: bool) -> Access:
+    return private.living_threads(), (id(thread),), writes
+
+
 def new_baton(run: Run) -> Baton:
     if sys.platform == "emscripten":
         run.refuse("it starts a thread, and a browser has none")
@@ -46,12 +68,17 @@ class RealThread(ThreadStrand):
         while isinstance(function, partial):
             function = function.func
         qualified = getattr(function, "__qualname__", None) or type(function).__qualname__
+        stored_as = "thread" if run.control.model.original else qualified
+        super().__init__(run.strands.current.child_path(), "thread", stored_as)
+        was_unwatched = run.races is not None and not run.races.unjoined
+        if run.races is not None:
+            run.races.started(self, active.thread)
         if not (run.threads and run.threads.started):
             lines.switch_between_lines(run)
             files.PART.threads_begin()
             databases.PART.threads_begin()
-        stored_as = "thread" if run.control.model.original else qualified
-        super().__init__(run.strands.current.child_path(), "thread", stored_as)
+        elif was_unwatched:
+            lines.follow_the_starter(run)
         self.run, self.label, self.baton = run, _label(name or qualified), baton
         run.with_threads().add(self)
 
@@ -97,6 +124,7 @@ class OwnThread(RealThread):
             del thread.run
             started.threads[id(thread)].serve()
 
+        touch(run, "start", (vars(thread), WHOLE, True), life_of(thread, writes=True))
         thread.run = serve
         with uncontrolled():  # Should it stick outside Python, it must not keep the process alive.
             private.start_as_a_daemon(thread, really_start)
@@ -117,6 +145,8 @@ class OwnThread(RealThread):
                 self.run.end(Ending.raised(error))
             elif self.run.ending is None:
                 private.call_excepthook(self.thread)
+        lines.before_the_end(self.run)
+        touch(self.run, "end", life_of(self.thread, writes=True))
 
     def ended(self) -> None:
         with uncontrolled():

@@ -35,7 +35,7 @@ from hocket._engine import (
     whose,
 )
 from hocket._world.outsiders import Outsiders
-from hocket._world.thread_kinds import OwnThread, started_in
+from hocket._world.thread_kinds import OwnThread, life_of, started_in, touch
 
 OLDER_POOL = "thread pool"
 
@@ -49,10 +49,10 @@ def controlled() -> Run | None:
     return None if run is None or run.control.model.original else run
 
 
-def switch() -> None:
+def switch(is_ruled: bool = False) -> None:
     """A point at which control may change hands."""
     if (run := controlled()) is not None and run.threads is not None:
-        offer_switch(run)
+        offer_switch(run, is_ruled=is_ruled)
 
 
 def check_timeout(seconds: float | None) -> None:
@@ -66,6 +66,7 @@ def wait_until(
     timeout: float | None,
     what: object,
     holder: Callable[[], Strand | None] = NoneType,
+    is_ruled: bool = False,
 ) -> bool:
     """Blocks this thread of the run, in virtual time. `condition` is tried after every step."""
     assert active.run is not None
@@ -77,7 +78,7 @@ def wait_until(
         while not condition() and real_seconds() < deadline:
             real_time.sleep(_SECONDS_BETWEEN_TRIES)
         return bool(condition())
-    return block_until(active.run, condition, timeout, what, holder)
+    return block_until(active.run, condition, timeout, what, holder, is_ruled and timeout is None)
 
 
 class ThreadsPart(Part):
@@ -86,7 +87,7 @@ class ThreadsPart(Part):
         patches.wrap(threading.Thread, "start", _starting)
         patches.wrap(threading.Thread, "join", _joining)
         patches.wrap(threading.Thread, "is_alive", _asking_if_alive)
-        patches.wrap(threading.Event, "is_set", switching)
+        patches.wrap(threading.Event, "is_set", _ASKING_IF_SET)
         patches.wrap(threading, "_counter", _NUMBERING_THREADS)
         patches.wrap(ThreadPoolExecutor, "_counter", _NUMBERING_POOLS)
         patches.redirect(time.sleep, _sleeping)
@@ -115,9 +116,9 @@ def _starting(original: Function) -> Function:
                 Outsiders.current.add(thread)
         else:
             if run.control.model.version >= 3 and whose(getframe(1).f_globals).is_watched:
-                switch()
+                switch(is_ruled=True)
             OwnThread.start(run, thread, original)
-            switch()
+            switch(is_ruled=True)
 
     return start
 
@@ -126,9 +127,9 @@ def _joining(original: Function) -> Function:
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
         run = controlled()
         if run is not None and thread is not threading.current_thread():
+            touch(run, "", (vars(thread), "_started", False))
             if (strand := started_in(run).threads.get(id(thread))) is not None:
-                switch()
-                wait_until(lambda: not strand.threaded, timeout, "a thread to end", lambda: strand)
+                _await_the_end(run, strand, timeout)
                 return
             if thread.is_alive():
                 refuse_outsider(run, thread)
@@ -136,6 +137,19 @@ def _joining(original: Function) -> Function:
             original(thread, timeout)
 
     return join
+
+
+def _await_the_end(run: Run, strand: OwnThread, timeout: float | None) -> None:
+    # A proof's step ends once here, whether it must wait or not, so that makes no difference to it.
+    if not (timeout is None and strand.threaded and run.with_threads().has_fixed_steps):
+        switch(is_ruled=timeout is None)
+    if timeout is not None:
+        touch(run, "", life_of(strand.thread, writes=False))
+    ended = wait_until(
+        lambda: not strand.threaded, timeout, "a thread to end", lambda: strand, True
+    )
+    if ended and run.races is not None:
+        run.races.join(strand, active.thread)
 
 
 def refuse_outsider(run: Run, thread: threading.Thread) -> None:
@@ -148,19 +162,24 @@ def refuse_outsider(run: Run, thread: threading.Thread) -> None:
 def _asking_if_alive(original: Function) -> Function:
     def is_alive(thread: threading.Thread) -> Any:
         switch()
+        if (run := controlled()) is not None:
+            touch(run, "", life_of(thread, writes=False))
         with uncontrolled():
             return Outsiders.current.was_left_behind(thread) or original(thread)
 
     return is_alive
 
 
-def switching(original: Function) -> Function:
+def switching(original: Function, is_ruled: bool = False) -> Function:
     def call(*args: object) -> Any:
         if getframe(1).f_globals is not vars(threading):
-            switch()
+            switch(is_ruled)
         return original(*args)
 
     return call
+
+
+_ASKING_IF_SET = partial(switching, is_ruled=True)
 
 
 def _numbering(first: int) -> Wrapper:
@@ -172,6 +191,7 @@ def _numbering(first: int) -> Wrapper:
                 return original()
             numbers = started_in(run).numbers
             numbers[first] += 1
+            touch(run, "", (numbers, first, True))
             return first + numbers[first] - 1
 
         return number

@@ -53,6 +53,20 @@ STEP = _type_of_a_step()
 _STEP_IN_C = None if STEP is MethodType else STEP  # Python may be built with no `_asyncio`.
 
 
+class _CallOfAThread(Handle):
+    """All that the thread has done comes before it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        assert active.run is not None and active.run.races is not None
+        self._races = active.run.races
+        self._clock = self._races.actor(active.thread).release()
+
+    def _run(self) -> None:
+        self._races.actor(None).acquire(self._clock)
+        super()._run()
+
+
 class SimulatedLoop(_Base):  # type: ignore[misc]
     _is_closing = False  # Whether the main task is done.
     _tasks_named = 0
@@ -119,7 +133,11 @@ class SimulatedLoop(_Base):  # type: ignore[misc]
             )
         may_switch = not (run.pools_are_atomic and is_within_a_pool(getframe(1)))
         self._before_a_call(callback, "call_soon_threadsafe", may_switch)
-        self._queue.add(handle := Handle(callback, args, self, context))
+        if run.races is not None and active.thread is not None:
+            handle: Handle = _CallOfAThread(callback, args, self, context)
+        else:
+            handle = Handle(callback, args, self, context)
+        self._queue.add(handle)
         self._queue.wake()
         if may_switch and active.thread is not None:
             offer_switch(run)

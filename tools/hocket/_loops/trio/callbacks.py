@@ -7,7 +7,7 @@ from math import inf
 import trio
 
 from hocket._data.text import describe
-from hocket._engine import Function, Run, Strand, Task, active, offer_switch
+from hocket._engine import Clock, Function, Run, Strand, Task, active, offer_switch
 
 _Job = tuple[Callable[..., object], tuple[object, ...]]
 
@@ -26,6 +26,7 @@ class _Callbacks:
         self._thread = threading.current_thread()
         self._jobs: list[_Job] = []
         self._idempotent_jobs: dict[_Job, None] = {}
+        self._clocks: list[Clock] = []  # Of the threads that have made those calls.
         self._serving = self._closing = False
         self.rounds = 0
 
@@ -46,6 +47,8 @@ class _Callbacks:
         if run.closed or self._closing or (active.thread is not None and not run.strands.tasks):
             raise trio.RunFinishedError("run() has exited")
         self._run.act_globally()
+        if run.races is not None and active.thread is not None:
+            self._clocks.append(run.races.actor(active.thread).release())
         if idempotent:
             self._idempotent_jobs[function, args] = None
         else:
@@ -60,6 +63,8 @@ class _Callbacks:
         while True:
             self._run.act_globally()
             self.rounds += 1
+            while self._clocks and self._run.races is not None:
+                self._run.races.actor(None).acquire(self._clocks.pop())
             jobs, self._jobs = self._jobs, []
             for function, args in jobs:
                 self._call(function, args)

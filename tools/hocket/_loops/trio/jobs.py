@@ -13,6 +13,7 @@ from trio._core._thread_cache import IDLE_TIMEOUT, ThreadCache, set_os_thread_na
 
 from hocket._cpython.baton import Baton
 from hocket._engine import (
+    WORLD,
     Function,
     Patches,
     Run,
@@ -176,6 +177,8 @@ class Job(RealThread):
     def ended(self) -> None:
         self._worker.idle_since = self.run.number, self.run.timers.real_elapsed
         WorkerThreads.current.idle.append(self._worker)
+        if self.run.races is not None:  # A later job may get this thread.
+            self.run.races.writes.add(WORLD)
         if self._results and self.run.control.model.original:
             _direct_delivery(self._deliver)(self._results.pop())
         elif self._results:
@@ -190,6 +193,8 @@ class Job(RealThread):
         if self.threaded:
             super().action()
             return
+        if self.run.races is not None:
+            self.run.races.join(self, None)
         queued = self.run.loop.queued_calls  # It may not overtake those.
         (self._deliver if queued else _direct_delivery(self._deliver))(self._results.pop())
         del self._deliver

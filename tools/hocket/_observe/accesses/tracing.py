@@ -25,7 +25,6 @@ _ACCESSES, _EVENTS = 40_000, 2_000_000
 _LEAST_ACCESSES, _MOST_ACCESSES, _MOST_EVENTS = 20, 1_000, 300_000
 _OTHER_CALLS_PER_EVENT = 10
 _MOST_VISITS = 30  # To one line or function, in one step.
-_SETS = "hocket._world.sets"  # It stands between `list` and a generator of the program's.
 
 
 class AccessRecorder:
@@ -103,7 +102,7 @@ class AccessRecorder:
             owner = self._owner[code.co_filename] = self._owner_of(frame)
         if owner == "machinery" or not code.co_flags & CO_OPTIMIZED or self._is_hot(code, 0):
             return None  # The flag is missing from the body of a module or a class.
-        if not self._left[owner == "library"] or is_atomic(frame, ignored=_SETS):
+        if not self._left[owner == "library"] or is_atomic(frame):
             self._cut_short = True
             return None
         sites = sites_of(code, code.co_filename)

@@ -8,6 +8,7 @@ from math import inf
 
 import attrs
 
+from hocket._data.model import Findings
 from hocket._search.proof.algorithm import Algorithm, Split
 from hocket._search.proof.contention import Contention
 from hocket._search.proof.coverage import Coverage
@@ -36,6 +37,7 @@ class Course:
     covered_bound: float = -1
     finished_by: Algorithm | None = None
     merging_runs: int = 0
+    races: Findings | None = None  # Those that were known as it began, if there are threads.
     _merging_cost: int = 0
     _counted: tuple[int, int] = 0, 0
     _turn_ends: float = 0
@@ -46,6 +48,30 @@ class Course:
         limit = inf if bound is None else bound
         first = Dpor() if reduced else Exhaustive(min(limit, _FIRST_BOUNDS[0]))
         return cls(coverage, reduced, limit, first, may_merge=bound is None)
+
+    @classmethod
+    def among_threads(
+        cls, coverage: Coverage, isolated: bool, bound: int | None, by_races: bool
+    ) -> "Course":
+        course = cls.new(coverage, isolated, bound)
+        course.races = races = coverage.races
+        course.may_merge, course.no_merging = False, "the program uses threads"
+        if by_races and not (isolated or races.are_partial):
+            course.stateless = Dpor(racing=races.pairs)
+        return course
+
+    @property
+    def is_by_races(self) -> bool:
+        return isinstance(self.stateless, Dpor) and self.stateless.racing is not None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a run has shown threads, or a race between them, that it did not reckon with."""
+        known, found = self.races, self.coverage.races
+        if known is None or known.are_partial:
+            return known is None and self.coverage.has_threads
+        is_new = self.is_by_races and found.pairs != known.pairs
+        return is_new or found.sites != known.sites or found.are_partial
 
     @property
     def merged(self) -> bool:

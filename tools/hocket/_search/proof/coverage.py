@@ -1,10 +1,11 @@
 """What an exhaustive search has covered, and what it could not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 import attrs
 
+from hocket._data.model import Findings, Pair
 from hocket._data.schedule import Recording
 from hocket._engine import Observer, Opportunity, Run, Scheduler
 from hocket._execute.determinism import not_deterministic
@@ -13,6 +14,7 @@ from hocket._search.tally import Tally
 
 RANDOM_SEED = 0
 REFERENCES_IN_A_STEP = 20  # As many take as long to compare.
+MOST_WATCHED = 1_000_000  # Lines and accesses, in one run.
 _MOST_SPECIMENS = 200
 
 
@@ -45,6 +47,9 @@ class Coverage:
     effort: int = 0  # Spent on comparing states, in steps.
     most_schedules: int = 0  # As if every run had as many decisions as the one with most.
     hidden: str = ""  # What some run has had that no digest of a state would show.
+    has_threads: bool = False
+    races: Findings = attrs.Factory(Findings)
+    unswitched: set[str] = attrs.Factory(set)  # The sites that were known, and yet passed over.
     specimens: list[Recording] = attrs.Factory(list)  # Of a reduced search, the unusual first.
     lengths_seen: set[tuple[str, int]] = attrs.Factory(set)
 
@@ -60,12 +65,15 @@ class Coverage:
         observer: Observer | None = None,
         then: Callable[[Run], object] | None = None,
         steps: int | None = None,
+        known: Iterable[Pair] = (),
     ) -> Run:
         """`then` is called before it is torn down. A limit of its own in `steps` is no cut-off."""
         most = harness.settings.max_steps
 
         def make_run() -> tuple[Run, int | None]:
             scheduler.run = harness.begin(scheduler, RANDOM_SEED, observer)
+            if harness.control.model.fixed_steps:
+                harness.watch(scheduler.run, MOST_WATCHED, known)
             with scheduler.run as run:
                 harness.drive(run, scheduler, most if steps is None else steps)
                 unfinished = run.ending is None or run.ending.kind == "abandoned"
@@ -83,6 +91,9 @@ class Coverage:
             self.cut_off += 1
             self.stranded += stranded
         self.hidden = self.hidden or run.hidden
+        if run.started_threads:
+            self.has_threads, self.races = True, self.races.union(run.findings)
+            self.unswitched |= run.findings.sites.intersection(harness.control.model.races)
         if observer is not None and len(self.specimens) < _MOST_SPECIMENS:
             self._keep(run)
         self.tally.count(run, scheduler.repeat)
@@ -106,6 +117,9 @@ class Coverage:
         self.stranded += later.stranded
         self.bounded |= later.bounded
         self.effort += later.effort
+        self.unswitched |= later.unswitched
+        self.has_threads |= later.has_threads
+        self.races = self.races.union(later.races)
         if not later.lengths_seen <= self.lengths_seen:
             self.specimens = [*later.specimens[:1], *self.specimens][:_MOST_SPECIMENS]
             self.lengths_seen |= later.lengths_seen

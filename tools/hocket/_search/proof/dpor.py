@@ -9,11 +9,15 @@ race with the step that never ran.
 from collections.abc import Mapping
 from functools import lru_cache
 
+import attrs
+
+from hocket._data.model import Pair
 from hocket._data.schedule import CLOCK, EARLY_CLOCK
 from hocket._engine import Handler, Strand, Strands
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
 from hocket._observe.footprints import Footprints
+from hocket._observe.thread_footprints import ThreadFootprints
 from hocket._search.proof.algorithm import Algorithm
 from hocket._search.proof.coverage import Coverage, ProofScheduler
 from hocket._search.proof.dpor_split import Forks
@@ -27,15 +31,22 @@ _OUTSIDE = "outside"
 _shared_event = lru_cache(maxsize=50_000)(Action)
 
 
+@attrs.define
 class Dpor(Stack, Algorithm):
-    reduces = True
+    # For a program with threads, the instructions that race. With none, it must be isolated.
+    racing: frozenset[Pair] | None = None
+
+    @property
+    def reduces(self) -> bool:
+        return self.racing is None
 
     def split(self) -> Forks["Dpor"]:
         return Forks(self)
 
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
-        descent = _Descent(harness.loop.rules, self.nodes, self.inspected)
-        coverage.run(harness, descent, descent.footprints)
+        rules = harness.loop.rules if self.racing is None else None
+        descent = _Descent(rules, self.nodes, self.inspected)
+        coverage.run(harness, descent, descent.footprints, known=self.racing or ())
         if descent.footprints.inspected != self.inspected:
             self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
             return
@@ -56,9 +67,13 @@ class _Descent(ProofScheduler):
     findings = ("repeat", "order", "difference", "_nodes")
 
     def __init__(
-        self, rules: Mapping[str, Handler], nodes: list[Node], inspected: frozenset[str]
+        self, rules: Mapping[str, Handler] | None, nodes: list[Node], inspected: frozenset[str]
     ) -> None:
-        self.footprints = Footprints(rules, self._step_ended, inspected)
+        self.footprints = (
+            ThreadFootprints(self._step_ended)
+            if rules is None
+            else Footprints(rules, self._step_ended, inspected)
+        )
         self.order = HappensBefore()
         self._nodes = nodes
         self._node: Node | None = None

@@ -93,10 +93,8 @@ class Forks(Generic[Piece]):
         fork.has_branch, fork.awaiting_footprint = False, True
         last = attrs.evolve(_fixed(node), wakeups=node.wakeups.copy())
         nodes = [*(_fixed(copy) for _, copy in fork.trail), last]
-        return type(self._root)(nodes, len(nodes), inspected=self._inspected), (
-            *fork.trail,
-            (fork, last),
-        )
+        piece = attrs.evolve(self._root, nodes=nodes, floor=len(nodes), finished=False)
+        return piece, (*fork.trail, (fork, last))
 
     def _has_work_below(self, fork: _Fork) -> bool:
         depth = len(fork.trail)

@@ -41,6 +41,11 @@ class Driver(ExitStack):
         self.is_whole = True  # False in the middle of a run, when the course is half changed.
         self.fraction: Callable[[], float] = float
 
+    def dismiss_workers(self) -> None:
+        """They have the settings with which they were started."""
+        self.close()
+        self._pool = None
+
     def drive(self, course: Course, limits: Limits, must_stop: Callable[[], bool]) -> None:
         def is_over(algorithm: Algorithm) -> bool:
             self._progress()

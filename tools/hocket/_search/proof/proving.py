@@ -10,7 +10,7 @@ import attrs
 from hocket._boundary import ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.model import Assumption, Standing
+from hocket._data.model import Assumption, Findings, Standing
 from hocket._data.text import count, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
@@ -26,7 +26,7 @@ from hocket._program.scenario import Parameter
 from hocket._search.proof import checkpoints
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
-from hocket._search.proof.coverage import RANDOM_SEED, Coverage
+from hocket._search.proof.coverage import MOST_WATCHED, RANDOM_SEED, Coverage
 from hocket._search.proof.driving import Driver, Limits
 from hocket._search.proof.isolation import Audit, Sharing
 from hocket._search.result import Result, Verdict
@@ -34,6 +34,7 @@ from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
 from hocket._search.workers import JobLost
 from hocket._world import file_races
+from hocket._world.blocks import function_in
 
 DEFAULT_CUT_OFF = 10_000
 
@@ -43,6 +44,7 @@ _RUNS_BEFORE_SAMPLING = 200
 _SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 30_000
 # Once a run is cut off no proof can follow, so a search with no budget goes on only this long.
 _STEPS_AFTER_A_CUT_OFF = 1_000_000
+_STEPS_AFTER_A_LONG_RACE = 5_000  # Likewise, once a loop has raced too often to try each switch.
 _STEPS_TO_CANCEL_A_TASK = 10  # What it costs, roughly.
 
 
@@ -88,9 +90,8 @@ class Proof(Search):
         settings = self.settings
         self._isolated = settings.isolated or harness.target.isolated
         # Reduction under a bound would lose schedules that lie inside the bound.
-        self._may_reduce = (
-            self._isolated and settings.bound is None and "timers" not in settings.faults
-        ) and bool(harness.loop.rules)
+        self._is_reducible = settings.bound is None and "timers" not in settings.faults
+        self._may_reduce = self._isolated and self._is_reducible and bool(harness.loop.rules)
         self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
         self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
@@ -121,6 +122,8 @@ class Proof(Search):
             self.course, assumes = checkpoints.load(self.harness, path)
             control.assumes |= assumes
             self._check_for_shared_files(resume=True)
+            if self.course.races is not None:
+                self._switch_at(self.course.races)
             self.tally.add(self.coverage.tally)
             self.coverage.tally, self._runs_before = self.tally, self.tally.runs
         if self._isolated and not self.harness.loop.rules:
@@ -148,14 +151,12 @@ class Proof(Search):
         return verdict
 
     def _verdict_of_the_search(self) -> Verdict:
+        self._cover()
+        while self.course.is_outdated and not self.tally.has_failed(self.settings):
+            self._begin_among_threads()
+            self._cover()
         settings, course = self.settings, self.course
-        if course.reduced:
-            # Sampling also shows which details count, and merging starts again for a late one.
-            until = self._runs_before + _RUNS_BEFORE_SAMPLING
-            self._continue(lambda: self.tally.runs >= until or course.merging is not None)
-            if (course.finished_by and not self.tally.failures) or not self._must_stop():
-                self._check_isolation(claimed_complete=course.finished_by is not None)
-        self._continue()
+        self._note_unswitched_races()
         self._check_for_shared_files(resume=False)
         if course.merged and not (self._may_reduce or self.tally.failures):
             self._check_the_merging()
@@ -171,9 +172,53 @@ class Proof(Search):
         if course.reduced:
             self._check_for_sharing()
             self._check_that_all_outcomes_were_seen()
-        self.has_one_schedule = self.tally.runs - self.tally.repeats == 1
+        self.has_one_schedule = self.tally.runs - self.tally.repeats == 1 and not course.is_by_races
         self.notes += [self._claim(), *self._obstacle()]
         return "proved"
+
+    def _cover(self) -> None:
+        course = self.course
+        if course.reduced or course.is_by_races:
+            # Sampling also shows which details count, and merging starts again for a late one.
+            until = self.tally.runs + _RUNS_BEFORE_SAMPLING
+            self._continue(lambda: self.tally.runs >= until or course.merging is not None)
+            is_complete = course.finished_by is not None
+            if course.is_by_races:
+                if not (is_complete or self._must_stop()):  # It finds shallow bugs sooner.
+                    self._sample(Sampler(self.harness), _FEWEST_SAMPLED_RUNS)
+            elif not course.is_outdated and (
+                (is_complete and not self.tally.failures) or not self._must_stop()
+            ):
+                self._check_isolation(claimed_complete=is_complete)
+        self._continue()
+
+    def _begin_among_threads(self) -> None:
+        """The runs so far took other steps, or were reduced too far, so they only count as made."""
+        races = self.coverage.races
+        self._switch_at(races)
+        self.tally.start_over()
+        coverage = Coverage(self.tally, has_threads=True, races=races)
+        self.course = Course.among_threads(
+            coverage, self._may_reduce, self.settings.bound, self._is_reducible
+        )
+        self._audit = Audit(self.harness)
+        self._driver.dismiss_workers()
+
+    def _switch_at(self, races: Findings) -> None:
+        self.harness.switch_at(races.sites, fixed_steps=not races.are_partial)
+
+    def _note_unswitched_races(self) -> None:
+        if self.coverage.races.are_partial:
+            text = (
+                f"a run has over {MOST_WATCHED:,} lines and accesses, too many to watch for races"
+            )
+        elif sites := self.coverage.unswitched:
+            text = f"they race in {function_in(min(sites))} at more points than were tried"
+        else:
+            return
+        self.harness.control.assumes["races"] = Assumption(f"threads: {text}", "gap")
+        if not self.tally.failures:
+            self._sample(Sampler(self.harness), _FEWEST_SAMPLED_RUNS)
 
     @property
     def _must_switch_at_files(self) -> bool:
@@ -211,13 +256,15 @@ class Proof(Search):
     def _must_stop(self) -> bool:
         settings, tally, coverage = self.settings, self.tally, self.coverage
         effort = coverage.cost + _STEPS_TO_CANCEL_A_TASK * coverage.stranded
-        if not coverage.cut_off:
+        if not (coverage.cut_off or coverage.unswitched):
             self._step_budget = inf
         elif not (settings.runs or settings.seconds):
-            self._step_budget = min(self._step_budget, coverage.cost + _STEPS_AFTER_A_CUT_OFF)
+            steps = _STEPS_AFTER_A_CUT_OFF if coverage.cut_off else _STEPS_AFTER_A_LONG_RACE
+            self._step_budget = min(self._step_budget, coverage.cost + steps)
         return (
             tally.has_failed(settings)
             or self._must_switch_at_files
+            or self.course.is_outdated
             or tally.runs >= self._most_runs
             or self.states >= settings.max_states
             or effort >= self._step_budget
@@ -356,8 +403,9 @@ class Proof(Search):
         if self.course.merged and not self.course.reduced:
             return f"Every schedule was covered{faults}, through {count(self.states, 'state')}."
         if not self.course.reduced:
-            schedules = self.tally.runs - self.tally.repeats - self.course.merging_runs
-            return f"Every schedule was covered{faults}: {schedules:,} in all."
+            runs = self.tally.runs - self.tally.repeats - self.course.merging_runs
+            what = "behaviour" if self.course.is_by_races else "schedule"
+            return f"Every {what} was covered{faults}: {runs:,} in all."
         through = f", through {count(self.states, 'state')}" if self.course.merged else ""
         return (
             f"Every behaviour was covered{faults}{through}, assuming that the program is isolated: "

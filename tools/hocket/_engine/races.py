@@ -1,0 +1,159 @@
+"""Finds the data races of one run, by vector clocks, as DJIT+ does (Pozniansky and Schuster, 2003).
+
+Two accesses race if one writes what the other uses, and no lock, queue, start or join orders them.
+Where there is none, it is enough to switch threads where they synchronise. Each race that is found
+names two sites at which to switch as well, as in CHESS, and two instructions that do not commute.
+"""
+
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import compress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from hocket._data.model import Findings, Pair, Use
+from hocket._engine.scheduling import Strands
+from hocket._engine.strand import Strand
+
+WHOLE, WORLD = object(), "the world"  # The second is all that Hocket and the event loop keep.
+Access = tuple[Any, Hashable, bool]  # An object, a part of it, and whether it is written.
+OF_THE_WORLD: Access = (WORLD, WHOLE, True)
+Clock = dict["Actor", int]
+
+_ANY_PART = object()
+_HELD_AT_NO_COST = 200
+_UNSHARED = min(map(sys.getrefcount, {0: object()}.values()))
+
+
+class Actor:
+    """A thread, or the event loop with all its tasks."""
+
+    __slots__ = ("clock", "label", "site", "step", "time")
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self.time = clock, 1
+        self.site, self.step = "", -1  # The latest at which Python could have switched, and when.
+        self.label = ""  # Of its latest instruction.
+
+    def release(self) -> Clock:
+        self.time += 1
+        return self.clock | {self: self.time - 1}
+
+    def acquire(self, clock: Clock) -> None:
+        own = self.clock
+        for actor, time in clock.items():
+            if time > own.get(actor, 0):
+                own[actor] = time
+
+
+# By part, the latest time of each use: who made it, with which instruction, and after which site.
+_History = dict[Hashable, dict[tuple[Actor, str, str], int]]
+
+
+class Races:
+    def __init__(
+        self,
+        strands: Strands,
+        touched: Callable[..., Sequence[Access]],
+        budget: int,
+        known: Iterable[Pair],
+    ) -> None:
+        self.touched = touched  # By an instruction.
+        self.left = budget  # Of lines and accesses.
+        self.is_on = False  # From the start of the first thread to the end of the run.
+        self.unjoined: set[Strand] = set()  # The threads that the loop has not seen end.
+        # The footprint of this step, and the threads whose end it has waited for.
+        self.reads: set[Hashable] = set()
+        self.writes: set[Hashable] = set()
+        self.joined: list[Strand] = []
+        self._strands = strands
+        self._sites: set[str] = set()
+        self._pairs: set[Pair] = set()
+        self._keys: dict[Use, list[int]] = {}
+        for key, pair in enumerate(sorted(known)):
+            for use in pair:
+                self._keys.setdefault(use, []).append(key)
+        self._actors: dict[Strand | None, Actor] = {None: Actor({})}
+        self._names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
+        self._made: dict[str, int] = {}
+        self.clocks: WeakKeyDictionary[object, Any] = WeakKeyDictionary()  # Of primitives.
+        self._held: dict[int, object] = {}  # So that no other object gets its id.
+        self._histories: dict[int, tuple[_History, _History]] = {}
+        self._lines = 0
+
+    @property
+    def findings(self) -> Findings:
+        return Findings(frozenset(self._sites - {""}), frozenset(self._pairs), self.left < 0)
+
+    def actor(self, thread: Strand | None) -> Actor:
+        return self._actors[thread]
+
+    def started(self, thread: Strand, by: Strand | None) -> None:
+        self.is_on = self.left >= 0
+        self.unjoined.add(thread)
+        self._actors[thread] = Actor(self._actors[by].release())
+
+    def join(self, thread: Strand, by: Strand | None) -> None:
+        self._actors[by].acquire(self._actors[thread].release())
+        self.joined.append(thread)
+        if by is None:
+            self.unjoined.discard(thread)
+
+    def made(self, primitive: object, place: str) -> None:
+        """Gives it a name that it has in every run."""
+        place = f"{self._strands.current.path} {place}"
+        self._made[place] = number = self._made.get(place, 0) + 1
+        self._names[primitive] = f"{place} {number}"
+
+    def name(self, primitive: object) -> str:
+        return self._names.get(primitive, "older than the run")
+
+    def record(self, actor: Actor, accesses: Sequence[Access]) -> None:
+        label, clock, histories = actor.label, actor.clock, self._histories
+        # A step that has begun since the site was passed is as good as a switch there.
+        site = actor.site if actor.step == self._strands.steps else ""
+        use, time = (actor, label, site), actor.time
+        self.left -= len(accesses)
+        for holder, part, writes in accesses:
+            if holder is WORLD:
+                self.writes.add(WORLD)
+                continue
+            if keys := self._keys.get((label, writes)):
+                (self.writes if writes else self.reads).update(keys)
+            if (history := histories.get(id(holder))) is None:
+                self._held[id(holder)] = holder
+                history = histories[id(holder)] = {}, {}
+            for wrote in (True, False) if writes else (True,):
+                if uses := history[wrote]:
+                    for overlapping in (WHOLE, _ANY_PART if part is WHOLE else part):
+                        for (other, its, at), when in uses.get(overlapping, _NONE).items():
+                            if other is not actor and when > clock.get(other, 0):
+                                self._sites.update((site, at))
+                                first, second = sorted([(label, writes), (its, wrote)])
+                                self._pairs.add((first, second))
+            uses = history[writes]
+            uses.setdefault(part, {})[use] = time
+            if part is not WHOLE:
+                uses.setdefault(_ANY_PART, {})[use] = time
+
+    def let_go(self) -> None:
+        """Of what the program has dropped, so that it is finalised before the next line."""
+        held = self._held
+        self._lines += 1
+        if self._lines % (len(held) // _HELD_AT_NO_COST + 1) ** 2:
+            return
+        while _UNSHARED in map(sys.getrefcount, held.values()):
+            is_dropped = [*map(_UNSHARED.__eq__, map(sys.getrefcount, held.values()))]
+            keys = [*compress(held, is_dropped)]
+            dropped = [*map(held.pop, keys)]
+            for key in keys:
+                del self._histories[key]
+            sys.call_tracing(dropped.clear, ())
+
+    def stop(self) -> None:
+        self.is_on = False
+        self._histories.clear()
+        self._held.clear()
+
+
+_NONE: dict[Any, int] = {}
