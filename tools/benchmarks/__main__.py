@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import figures, finding, rates, scale, sockets, starting
+from benchmarks import against_frontrun, figures, finding, rates, scale, sockets, starting
 from benchmarks.figures import Figure
 from hocket import Refused
 from hocket._execute.targets import portfolio, resolve
@@ -80,7 +80,7 @@ def main(
     measure: dict[Section, Callable[[], Iterable[Figure]]] = {
         Section.rates: lambda: rates.rates(rounds),
         Section.commands: lambda: starting.commands(rounds),
-        Section.threads: lambda: rates.threads(rounds),
+        Section.threads: lambda: [*rates.threads(rounds), *against_frontrun.times(rounds)],
         Section.share: lambda: rates.shares(rounds),
         Section.steps: lambda: rates.step_costs(rounds),
         Section.network: lambda: [*sockets.echo_rates(rounds), *sockets.host_costs(rounds)],

@@ -23,7 +23,7 @@ def written(tmp_path, content):
 @pytest.mark.parametrize("kind", ["exception", "deadlock", "invariant"])
 def test_a_stored_trace_opens_whole_and_replays(kind):
     path = FIXTURES / f"{kind}.json"
-    migrated = {"version": 3, "model": {"version": 1}}
+    migrated = {"version": 4, "model": {"version": 1}}
     assert traces.to_data(traces.read(path)) == json.loads(path.read_text()) | migrated
     assert hocket.replay(path).failure.kind == kind
 
@@ -48,7 +48,7 @@ def test_a_trace_saved_again_by_an_editor_reads_as_before(tmp_path):
         ('{"name": "a package"}', "not a Hocket trace"),
         ("[]", "not a Hocket trace"),
         ("[" * 200_000, "nested too deeply"),
-        ('{"format": "hocket-trace", "version": 4}', "version 4.*Upgrade"),
+        ('{"format": "hocket-trace", "version": 5}', "version 5.*Upgrade"),
         ('{"format": "hocket-trace", "version": 1}', "damaged"),
     ],
     ids=lambda value: repr(value)[:20],
@@ -114,7 +114,7 @@ WITH_VARIABLES = FIXTURES.with_name("trace-variables") / "v2.json"
 
 def test_a_stored_trace_keeps_its_variables():
     stored = json.loads(WITH_VARIABLES.read_text())
-    migrated = {"version": 3, "model": stored.get("model", {}) | {"version": 2}}
+    migrated = {"version": 4, "model": stored.get("model", {}) | {"version": 2}}
     assert traces.to_data(traces.read(WITH_VARIABLES)) == stored | migrated
     assert "account['balance']: 1 → 1" in hocket.replay(WITH_VARIABLES).report()
 

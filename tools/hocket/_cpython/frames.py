@@ -15,6 +15,7 @@ from typing import Any
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
+_HAS_A_COPY = _DATA + 2 * _WORD + 6  # After its tracer, its line and two other flags.
 _TAG = 0b11  # From Python 3.14, these bits of a reference say who owns it.
 getframe, innermost_frames = sys._getframe, sys._current_frames
 _object_at = vars(_ctypes)["PyObj_FromPtr"]
@@ -49,6 +50,12 @@ def variables_in(frame: FrameType) -> dict[str, Any]:
     if type(names) is dict and frame.f_code.co_flags & CO_OPTIMIZED:
         names.clear()
     return variables
+
+
+def forget_copied_variables(frame: FrameType) -> None:
+    """Before Python 3.13, a trace function writes back any copy that `f_locals` has made."""
+    if sys.version_info < (3, 13):
+        ctypes.c_char.from_address(id(frame) + _HAS_A_COPY).value = b"\0"
 
 
 def slot(frame: FrameType, index: int, unbound: object = None) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 _libc: Any = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
 _prctl = _libc and _libc.prctl  # Looked up now, as that takes a lock which a fork may find held.
+_sched_getcpu = _libc and _libc.sched_getcpu
 
 
 class _Filter(ctypes.Structure):
@@ -53,3 +54,7 @@ def address_of(buffer: bytearray) -> int:
 def own_address() -> int:
     """One that lies within the library."""
     return ctypes.cast(_libc.open, ctypes.c_void_p).value or 0
+
+
+def current_core() -> int:
+    return int(_sched_getcpu())

@@ -1,8 +1,29 @@
 """The one trace function that a thread can have, shared by all who follow a run's code."""
 
+import ctypes
 import sys
+from functools import cache
 from types import FrameType
 from typing import Any
+
+
+class Untraced:
+    """Within this the thread's trace function is not called. Unlike `settrace`, it is cheap."""
+
+    def __enter__(self) -> None:
+        current, suspend, _ = _thread_state()
+        suspend(current())
+
+    def __exit__(self, *_: object) -> None:
+        current, _suspend, resume = _thread_state()
+        resume(current())
+
+
+@cache
+def _thread_state() -> tuple[Any, ...]:
+    current, change = ctypes.PYFUNCTYPE(ctypes.c_void_p), ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+    prototypes = {"Get": current, "EnterTracing": change, "LeaveTracing": change}
+    return tuple(it((f"PyThreadState_{name}", ctypes.pythonapi)) for name, it in prototypes.items())
 
 
 class Tracer:

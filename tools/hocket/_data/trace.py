@@ -43,6 +43,7 @@ class Trace:
     # What `hocket replay` loads. A file's path is relative to the trace's own folder.
     reference: str | None = None
     loop: str = "trio"
+    is_plain: bool = False  # Whether the program is a plain function, which cannot see that loop.
     flaw: str | None = None
     parameters: dict[str, bool | int | float | str] = attrs.Factory(dict)
     # For a pytest test: its node id, and its inputs.

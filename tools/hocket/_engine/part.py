@@ -20,5 +20,8 @@ class Part:
     def start(self, run: RunState) -> None:
         """Called before the run's first step."""
 
+    def threads_begin(self, run: RunState) -> None:
+        """Called as the run starts its first thread."""
+
     def failed(self, run: RunState) -> None:
         """Refuses a failure that shows only that the program is beyond Hocket's control."""

@@ -101,6 +101,10 @@ class Run(RunState):
         self.threads = self.threads or Threads(self, self.timers)
         return self.threads
 
+    def threads_begin(self) -> None:
+        for part in self._world:
+            part.threads_begin(self)
+
     def must_be_interrupted(self, seconds: float) -> bool:
         return must_interrupt(self, self.loop, seconds)
 

@@ -5,12 +5,14 @@ the step ends there, and only threads can step until the task is picked again.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from math import inf, ulp
 from zlib import crc32
 
 from hocket._cpython.baton import Baton
 from hocket._cpython.frames import getframe
+from hocket._cpython.tracer import Untraced
 from hocket._engine.places import is_atomic
 from hocket._engine.run import Run, active
 from hocket._engine.stepping import step_while_pinned
@@ -25,6 +27,7 @@ _SPACINGS = (1, 1, 1, 2, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16)
 # timer brings. Each further time then takes about as long as it really would.
 _POLLS_THAT_TAKE_NO_TIME, _SECONDS_PER_POLL, _MOST_POLLS_PER_STEP = 100, 2.0**-18, 1_000
 _MOST_INTERRUPTS = 100
+_UNTRACED, _AS_IT_IS = Untraced(), nullcontext()
 
 
 def offer_switch(
@@ -144,7 +147,8 @@ def _park(run: Run, threads: Threads, parked: Parked, blocked: bool) -> None:
             _interrupt(thread)
         return
     try:
-        step_while_pinned(run, strand)
+        with _UNTRACED if run.races is not None else _AS_IT_IS:
+            step_while_pinned(run, strand)
         if run.ending is not None:
             run.conclude()
     finally:

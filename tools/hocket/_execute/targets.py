@@ -41,7 +41,16 @@ class Target:
     streams: Sequence[int] | None = None  # The descriptors of a caller that captures output.
     loop: type[Loop] = attrs.Factory(event_loop)
     loop_is_a_guess: bool = False
+    is_a_plain_test: bool = False
     plainly: Callable[[PlainSetting], object] | None = None  # For one with work outside the loop.
+
+    @property
+    def is_plain(self) -> bool:
+        return getattr(self.program, "func", None) is as_a_task or self.is_a_plain_test
+
+    @property
+    def plain_call(self) -> str:
+        return "Python" if self.is_plain else self.loop.plain_call
 
     def on_the_other_loop(self) -> "Target":
         (other,) = {*LOOPS} - {self.loop.name.lower()}

@@ -39,7 +39,7 @@ def diagnose(harness: Harness, recording: Recording, count: int, thorough: bool)
     run, story = checked_story(harness, recording, thorough or harness.settings.out is not None)
     trace = trace_of(harness, recording, story)
     if thorough:
-        runs, failures = _try_the_own_order(harness, recording)
+        runs, failures = (0, 0) if trace.is_plain else _try_the_own_order(harness, recording)
         nearest = find_nearest(harness, recording, story)
         trace = attrs.evolve(trace, trio_runs=runs, trio_failures=failures, nearest=nearest)
     end, error = story.end, run.error
@@ -56,6 +56,7 @@ def trace_of(harness: Harness, recording: Recording, story: Story) -> Trace:
         target=target.name,
         reference=target.reference,
         loop=target.loop.name.lower(),
+        is_plain=target.is_plain,
         flaw=target.flaw,
         parameters=dict(target.parameters),
         test=dict(target.test),

@@ -112,7 +112,7 @@ def mishap_lines(trace: Trace) -> list[str]:
     noun = "split" if kinds == {"split"} else "delay" if kinds == {"latency"} else "fault"
     told = [f"{event.text}, at step {step.number:,}" for step, event in found[:_MOST_MISHAPS]]
     told += [f"and {len(found) - len(told):,} more"] * (len(found) > len(told))
-    which = "that mattered" if trace.trio_runs else "of this run"
+    which = "that mattered" if trace.trio_runs or trace.nearest else "of this run"
     return [f"The {noun}{'s' * (len(found) > 1)} {which}: {'; '.join(told)}."]
 
 
@@ -287,6 +287,8 @@ def _waits(teller: Teller, with_code: bool) -> list[str]:
 
 def _own_order_line(failure: Failure) -> list[str]:
     trace = failure.details
+    if trace.is_plain:
+        return ["Plain Python failed in the same way."] * bool(failure.reached_plainly)
     reached, simulated, unseen = _OWN_ORDER[trace.loop]
     call, runs = f"plain {trace.loop}.run", count(trace.trio_runs, "run")
     if failure.reached_plainly:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from hocket._engine import Function, Patches, active
 
 T = TypeVar("T")
+IS_PLAIN = "__hocket_plain__"  # An attribute of an async function that only calls `as_a_task`.
 
 
 class _Outside(threading.local):

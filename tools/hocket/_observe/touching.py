@@ -24,7 +24,7 @@ from hocket._cpython.operations import Operation
 from hocket._engine import OF_THE_WORLD, WHOLE, Access, globals_of, whose
 from hocket._state.classes import SCALARS, can_change, is_plain
 from hocket._state.shapes import shape_of
-from hocket._world.blocks import RULED, SETS
+from hocket._world.blocks import SETS
 
 
 class Nature(Enum):
@@ -51,6 +51,8 @@ class _Kind(NamedTuple):
     is_consumed: bool
 
 
+# These tell `Races` themselves what they do.
+_RULED = frozenset({SETS, "hocket._world.locks", "hocket._world.threads"})
 _CLASSES, _ORDER = object(), object()  # The attributes of all classes; the order of a dict's keys.
 _UNSHARED: tuple[type, ...] = (
     *(type(threading.Lock()), type(threading.RLock()), SimpleQueue, threading.local),
@@ -122,7 +124,7 @@ def _nature(kind: type) -> Nature:
         return Nature.CODE
     if kind in _FUNCTIONS or kind in _METHODS:
         return Nature.CODE
-    if whose(globals_of(kind.__module__)).runs_tasks:
+    if kind.__module__ == "_asyncio" or whose(globals_of(kind.__module__)).runs_tasks:
         return Nature.WORLD
     if shape_of(kind).kind in ("value", "constant"):
         return Nature.VALUE
@@ -284,7 +286,7 @@ def _call(callee: Any, given: list[Any]) -> Sequence[Access]:
         if module == SETS and given:
             return _method(given[0], callee.__name__, given[1:])
         is_foreign = origin.runs_tasks or origin.is_tool or origin.atomic
-        return (OF_THE_WORLD,) if is_foreign and module not in RULED else ()
+        return (OF_THE_WORLD,) if is_foreign and module not in _RULED else ()
     if kind is partial:
         return _call(callee.func, [*callee.args, *given, *callee.keywords.values()])
     if kind in _METHODS:
@@ -337,6 +339,8 @@ def _method(owner: Any, name: str, given: list[Any]) -> Sequence[Access]:
         if name in _SHALLOW or name in ("update", "__init__"):
             return [(owner, WHOLE, is_written), *_read(given, Depth.SURFACE)]
         return [(owner, WHOLE, is_written), *_read([owner, *given], Depth.ITEMS)]
+    if nature is Nature.WORLD:
+        return (OF_THE_WORLD,)
     if nature is Nature.OPAQUE and kind is not types.GeneratorType:
         base = next(it for it in kind.__mro__ if not can_change(it))
         return [*_written([owner]), *_unknown(base.__module__, name, given)]

@@ -89,7 +89,7 @@ def checked(target: Target, settings: Settings, result: Result, evidence: Eviden
     failures = []
     for failure in result.failures:
         trace, reached = failure.details, None
-        if evidence.always_fails or trace.trio_failures:
+        if evidence.always_fails or trace.trio_failures or (trace.is_plain and settings.shrink):
             endings = _try(target, settings, evidence.outlook, trace.story.end.signature)
             if evidence.always_fails and {it.kind for it in endings} == {"returned"}:
                 return _refused(target, result, failure)
@@ -121,7 +121,7 @@ def _refused(target: Target, result: Result, failure: Failure) -> Result:
     where = "" if end.place is None else f" at {places[end.place].short}"
     message = (
         f"It fails on every schedule tried, with {shorten(failure.message, 200)}{where}, but "
-        f"never under plain {target.loop.plain_call}. {_DIFFERS}."
+        f"never under plain {target.plain_call}. {_DIFFERS}."
     )
     return Result(
         target=result.target, verdict="refused", seed=result.seed, flaw=result.flaw, message=message
@@ -152,7 +152,7 @@ def _checked_proof(
     plain = run_plainly(
         target, evidence.outlook, settings.seed, min(runs, _MOST_RUNS), seconds, is_unseen
     )
-    call = f"plain {target.loop.plain_call}"
+    call = f"plain {target.plain_call}"
     result = attrs.evolve(result, plain_runs=len(plain.endings))
     if (unseen := next(filter(is_unseen, plain.endings), None)) is None:
         if evidence.outlasted and plain.obstacle:

@@ -14,15 +14,14 @@ from typing import Any, NamedTuple
 from hocket._cpython.bytecode import has_a_gil
 from hocket._cpython.frames import slots_of, values_in
 from hocket._cpython.operations import Operation, inlines, operations_of
-from hocket._engine import OF_THE_WORLD, Access, Run, active, is_atomic, whose
+from hocket._engine import Access, Run, active, is_atomic, whose
 
 SETS = "hocket._world.sets"  # It stands in for builtins.
-# These tell `Races` themselves what they do.
-RULED = frozenset({SETS, *(f"hocket._world.{it}" for it in ("locks", "threads", "thread_kinds"))})
 # The rest of the standard library has caches that outlast a run, so its steps would differ.
 _CONTAINERS = frozenset({"collections", "collections.abc", "_collections_abc", "weakref"})
 _CALLED_BY_HOCKET = ("threading", "concurrent.", "asyncio.")
 _OPERATORS = ("__hash__", "__eq__", "__get__", "__getitem__", "__getattr__", "__add__")
+_MOST_CODES = 20_000
 _CALLS = ("call", "call with stars")
 
 
@@ -64,54 +63,24 @@ def _plan(code: CodeType, name: str, only_stars: bool) -> _Plan | None:
 class _Code(NamedTuple):
     """What is decided once for each function."""
 
-    code: CodeType  # It keeps its id.
-    plan: _Plan | None = None  # With none, it is not followed.
-    is_watched: bool = False
-    is_a_container: bool = False
-    is_wanted: bool = False  # For its switches.
-    needs_a_caller: bool = False  # Whether it is followed only when called by one that is.
-    is_of_the_world: bool = False
-    is_implicit: bool = False  # Whether an operator calls it, and it has no switch of its own.
+    plan: _Plan | None  # With none, it is not followed.
+    is_watched: bool
+    is_a_container: bool
+    is_wanted: bool  # For its switches.
+    needs_a_caller: bool  # Whether it is followed only when called by one that is.
+    is_implicit: bool  # Whether an operator calls it, and it has no switch of its own.
 
 
-class Blocks:
-    def __init__(
-        self, run: Run, functions: frozenset[str] | None, reached: Callable[[FrameType, str], None]
-    ) -> None:
-        """`reached` is told of each site in these `functions`, or in all."""
-        self.run, self.reached, self.has_a_gil = run, reached, has_a_gil()
-        self.activations: dict[int, _Activation] = {}
-        self._functions = functions
-        self._codes: dict[int, _Code] = {}
+class _Codes(dict[int, _Code | None]):
+    """By id. None for one that never matters, as most of Hocket's and the loop's do not."""
 
-    def on_call(self, frame: FrameType, event: str, _: object) -> Any:
-        code = self._codes.get(id(frame.f_code)) or self._meet(frame)
-        caller = self.activations.get(id(frame.f_back))
-        switches = code.is_watched or (code.is_a_container and _is_the_programs(frame))
-        if caller is None and (code.plan is None or (code.needs_a_caller and not switches)):
-            return None
-        if active.run is not self.run:
-            return None
-        if caller is not None:
-            if code.is_of_the_world:
-                caller.touch([*caller.pending, OF_THE_WORLD])
-            elif code.is_implicit and caller.switches and caller.point is not None:
-                caller.begin_block(frame.f_back, caller.point.site)
-        races = self.run.races
-        is_watching = races is not None and races.is_on and bool(races.unjoined)
-        if code.plan is None or not (code.is_wanted or is_watching):
-            return None
-        if (activation := self.activations.get(id(frame))) is None:
-            if caller is None and is_atomic(frame):
-                return None
-            activation = _Activation(self, frame, code, switches)
-            self.activations[id(frame)] = activation
-        frame.f_trace = activation.on_event  # From Python 3.13, the next line needs it.
-        frame.f_trace_opcodes = True
-        return activation.on_event
+    def __init__(self, functions: frozenset[str] | None, is_watching: bool) -> None:
+        self._functions, self._is_watching = functions, is_watching
+        self._kept: list[CodeType] = []
+        self.has_a_stranger = False  # One whose instructions cannot be followed.
 
-    def _meet(self, frame: FrameType) -> _Code:
-        code, origin, races = frame.f_code, whose(frame.f_globals), self.run.races
+    def meet(self, frame: FrameType) -> _Code | None:
+        code, origin = frame.f_code, whose(frame.f_globals)
         module, name = str(frame.f_globals.get("__name__")), name_of(code)
         is_watched = origin.is_watched and not module.startswith("namedtuple_")
         is_a_container = module in _CONTAINERS
@@ -121,23 +90,62 @@ class Blocks:
         # Of the loop's code only the calls count by which it runs a callback, which may be in C.
         calls_back = origin.owner == "loop" or module.endswith(".callbacks")
         plan = None
-        if not origin.atomic and (is_wanted or (races and (calls_back or not is_foreign))):
+        if is_wanted or (
+            self._is_watching and not origin.atomic and (calls_back or not is_foreign)
+        ):
             plan = _plan(code, name, is_foreign)
-            if plan is None and races is not None:
-                races.left = -1
+            self.has_a_stranger |= plan is None
+        plan = plan if plan and plan.points else None
+        is_implicit = not (may_switch or is_foreign or origin.atomic) and code.co_name in _OPERATORS
         stands_alone = is_watched or is_foreign or module.startswith(_CALLED_BY_HOCKET)
-        known = self._codes[id(code)] = _Code(
-            code,
-            plan if plan and plan.points else None,
-            is_watched,
-            is_a_container,
-            is_wanted,
-            needs_a_caller=not stands_alone,
-            is_of_the_world=is_foreign and not origin.atomic and module not in RULED,
-            is_implicit=not (may_switch or is_foreign or origin.atomic)
-            and code.co_name in _OPERATORS,
-        )
-        return known
+        known = _Code(plan, is_watched, is_a_container, is_wanted, not stands_alone, is_implicit)
+        if len(self._kept) > _MOST_CODES:
+            self.clear()
+            self._kept.clear()
+        self._kept.append(code)
+        self[id(code)] = known if plan or is_implicit else None
+        return self[id(code)]
+
+
+_codes = lru_cache(maxsize=4)(_Codes)
+
+
+class Blocks:
+    def __init__(
+        self, run: Run, functions: frozenset[str] | None, reached: Callable[[FrameType, str], None]
+    ) -> None:
+        """`reached` is told of each site in these `functions`, or in all."""
+        self.run, self.reached, self.has_a_gil = run, reached, has_a_gil()
+        self.activations: dict[int, _Activation] = {}
+        self._codes = _codes(functions, run.races is not None)
+
+    def on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        try:
+            code = self._codes[id(frame.f_code)]
+        except KeyError:
+            code = self._codes.meet(frame)
+            if self._codes.has_a_stranger and self.run.races is not None:
+                self.run.races.left = -1
+        if code is None or active.run is not self.run:
+            return None
+        caller = self.activations.get(id(frame.f_back))
+        switches = code.is_watched or (code.is_a_container and _is_the_programs(frame))
+        if caller is None:
+            if code.needs_a_caller and not switches:
+                return None
+        elif code.is_implicit and caller.switches and caller.point is not None:
+            caller.begin_block(frame.f_back, caller.point.site)
+        races = self.run.races
+        is_watching = races is not None and races.is_on and bool(races.unjoined)
+        if code.plan is None or not (code.is_wanted or is_watching):
+            return None
+        if (activation := self.activations.get(id(frame))) is None:
+            if caller is None and is_atomic(frame):
+                return None
+            activation = self.activations[id(frame)] = _Activation(self, frame, code, switches)
+        frame.f_trace = activation.on_event  # From Python 3.13, the next line needs it.
+        frame.f_trace_opcodes = True
+        return activation.on_event
 
 
 def _is_the_programs(frame: FrameType | None) -> bool:

@@ -57,7 +57,7 @@ class Databases(Part):
             patches.wrap(_SQLITE.Connection, "__init__", _connecting)
         self._not_yet_for_threads: Patches | None = patches
 
-    def threads_begin(self) -> None:
+    def threads_begin(self, run: RunState) -> None:
         patches, self._not_yet_for_threads = self._not_yet_for_threads, None
         if patches is not None and _SQLITE is not None:
             for name in ("execute", "executemany", "executescript"):

@@ -65,7 +65,7 @@ class Files(Part):
         file_locks.install(patches)
         self._not_yet_for_threads: Patches | None = patches
 
-    def threads_begin(self) -> None:
+    def threads_begin(self, run: RunState) -> None:
         """These slow every use of a file, so a search without threads has none of them."""
         patches, self._not_yet_for_threads = self._not_yet_for_threads, None
         if patches is not None:

@@ -14,7 +14,7 @@ from typing import Any
 from zlib import crc32
 
 from hocket._cpython.bytecode import stores_after_calls, switch_points
-from hocket._cpython.frames import getframe
+from hocket._cpython.frames import forget_copied_variables, getframe
 from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_switch, whose
 from hocket._world.blocks import Blocks, function_in
 
@@ -81,13 +81,11 @@ class _Switcher:
 
     def _offer(self, frame: FrameType, is_due: Callable[[], bool] | None) -> None:
         if active.run is self._run:
-            steps, code = self._run.steps, frame.f_code
+            steps = self._run.steps
             offer_switch(self._run, is_due, is_ruled=True)
             if steps != self._run.steps:
                 self._left_in_libraries -= bool(is_due) and not is_users(frame)
-                if code.co_freevars or code.co_cellvars:
-                    # Before Python 3.13, a stale copy of the shared variables may be written back.
-                    frame.f_locals  # noqa: B018
+                forget_copied_variables(frame)  # Other threads may have made it stale.
 
     def _visit(self, *place: object) -> int:
         key = self._run.strands.current, *place

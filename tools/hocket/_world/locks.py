@@ -94,12 +94,10 @@ def _holders(run: Run) -> dict[object, Strand]:
     return PART.holders
 
 
-def _is_a_switch_point(run: Run, caller: FrameType) -> bool:
-    return not (_is_harmless(caller) or (run.pools_are_atomic and is_within_a_pool(caller)))
-
-
 def _synchronise(run: Run, caller: FrameType) -> None:
-    if run.threads and caller.f_code not in _WITHIN_A_CONDITION and _is_a_switch_point(run, caller):
+    if not run.threads or caller.f_code in _WITHIN_A_CONDITION or _is_harmless(caller):
+        return
+    if not (run.pools_are_atomic and is_within_a_pool(caller)):
         offer_switch(run, is_ruled=True)
 
 
@@ -118,8 +116,8 @@ def _pass(run: Run, lock: object, caller: FrameType, takes: bool) -> None:
     """A lock orders its holders only if the search tries their other orders too."""
     if (races := _watching(run)) is None or is_atomic(caller):
         return
-    actor, orders = races.actor(active.thread), _is_a_switch_point(run, caller)
-    if not _is_harmless(caller):
+    actor, orders = races.actor(active.thread), not _is_harmless(caller)
+    if orders:
         _use(run, lock, writes=True)
     if orders and takes:
         actor.acquire(races.clocks.get(lock, {}))

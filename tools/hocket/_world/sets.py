@@ -264,7 +264,7 @@ def _in_order(source: Any) -> Any:
 
 def _sorting(original: Function) -> Function:
     def sort(source: Any, /, **options: Any) -> Any:
-        __calls_back__ = True
+        __calls_back__ = True  # noqa: F841
         if _is_plain_set(source):  # Only ties under a key can show the order.
             source = (
                 _in_order(source) if _may_tie(source, options.get("key")) else _elements(source)
@@ -283,13 +283,13 @@ def _may_tie(source: Any, key: Any) -> bool:
 
 
 def _from_keys(original: Function, kind: type, source: Any, value: object = None, /) -> Any:
-    __calls_back__ = True
+    __calls_back__ = True  # noqa: F841
     return original(kind, _in_order(source), value)
 
 
 def _extending(original: Function) -> Function:
     def extend(target: Any, source: Any = (), /) -> Any:
-        __calls_back__ = True
+        __calls_back__ = True  # noqa: F841
         return original(target, _in_order(source) if issubclass(type(source), _SETS) else source)
 
     return extend

@@ -21,7 +21,7 @@ from hocket._engine import (
     active,
     uncontrolled,
 )
-from hocket._world import databases, files, lines
+from hocket._world import cores, lines
 
 
 class Started:
@@ -74,9 +74,8 @@ class RealThread(ThreadStrand):
         if run.races is not None:
             run.races.started(self, active.thread)
         if not (run.threads and run.threads.started):
+            run.threads_begin()
             lines.switch_between_lines(run)
-            files.PART.threads_begin()
-            databases.PART.threads_begin()
         elif was_unwatched:
             lines.follow_the_starter(run)
         self.run, self.label, self.baton = run, _label(name or qualified), baton
@@ -93,6 +92,7 @@ class RealThread(ThreadStrand):
         active.run, active.thread = self.run, self
         self.membership, tracer = vars(active), sys.gettrace()
         try:
+            cores.PART.follow()
             self.run.tracer.follow()
             self.body()
         except Interrupt:

@@ -185,13 +185,14 @@ def _may_be_plain(item: pytest.Function, function: Callable[..., Any]) -> bool:
 
 
 def _as_async(function: Callable[..., Any]) -> Callable[..., Any]:
-    from hocket._loops.outside import as_a_task
+    from hocket._loops.outside import IS_PLAIN, as_a_task
 
     @wraps(function)
     async def test(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         return await as_a_task(function, *args, **kwargs)
 
+    vars(test)[IS_PLAIN] = True
     return test
 
 

@@ -23,6 +23,7 @@ from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import DEFAULT_OUT, Settings, writable_folder
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
+from hocket._loops.outside import IS_PLAIN
 from hocket._search.replaying import replay
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
@@ -201,6 +202,7 @@ class Case:
             roots=program.roots(),
             scratch=self.supply.tmp_path,
             loop=self.supply.loop,
+            is_a_plain_test=hasattr(self.function, IS_PLAIN),
             plainly=program.plainly,
             streams=self.supply.leftovers.streams,
         )

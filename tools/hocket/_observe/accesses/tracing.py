@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import os
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -80,6 +81,7 @@ class AccessRecorder:
         self.log.let_go()
 
     def run_begins(self, run: Run) -> None:
+        self._racing = {site.partition(":")[0] for site in run.control.model.races}
         self._tracer = run.tracer
         self._tracer.add(self.on_call)
 
@@ -112,11 +114,13 @@ class AccessRecorder:
         return frame.f_trace
 
     def _owner_of(self, frame: FrameType) -> Ownership:
-        """Of a library, only the modules that await are followed: the rest is mostly parsing."""
+        """Of a library, the modules that await or race are followed: the rest is mostly parsing."""
         file, names = frame.f_code.co_filename, frame.f_globals
         if "__tracebackhide__" in names or (file.startswith("<") and not is_users(frame)):
             return "machinery"
         owner = self._owners.of_globals(names)
+        if os.path.basename(file) in self._racing:
+            return owner
         if owner == "library" and not any("await " in line for line in linecache.getlines(file)):
             return "machinery"
         return owner

@@ -93,7 +93,8 @@ class _Descent(ProofScheduler):
                 return None
         node = self._nodes[depth]
         strand = strands.find(node.path)
-        if strands.busy() if node.path == CLOCK else strand is None or not strands.can_step(strand):
+        can_step = strand is not None and (node.path == EARLY_CLOCK or strands.can_step(strand))
+        if strands.busy() if node.path == CLOCK else not can_step:
             self.differs("other tasks are ready than before")
             return None
         self._node, self._choices = node, []
