@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled, for a quick start, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soundness conformance bench mutants examples pictures site serve lowest newest-trio installs
+.PHONY: run test soundness threads conformance bench mutants examples pictures site serve lowest newest-trio installs
 
 # The second command is meant to fail: it shows a flawed design being caught.
 run: .venv/installed
@@ -21,6 +21,11 @@ test: .venv/installed-dev
 # Longer seeded checks, of the verdicts above all.
 soundness: .venv/installed-dev playground/node_modules/installed
 	$(BIN)/pytest -n auto --dist worksteal -ra -m soundness
+
+# Those that matter most on a free-threaded build, for which some other tests lack wheels.
+threads: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check anyio hypothesis pytest pytest-timeout pytest-trio
+	$(BIN)/pytest -ra tests/hocket/threads tests/hocket/world/test_plain_code.py tests/hocket/world/test_threads.py
 
 # Installs Codex, and holds our designs of it to the real thing. See docs/codex.md.
 conformance: .venv/installed-dev

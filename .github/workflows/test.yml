@@ -25,6 +25,7 @@ jobs:
           - { python: "3.12", targets: test }
           - { python: "3.13", targets: test }
           - { python: "3.14", targets: test soundness }
+          - { python: "3.14t", targets: threads }
           - { python: "3.15", targets: test soundness }
           - { python: "3.11", targets: lowest }
           - { python: "3.14", targets: installs }

@@ -139,3 +139,7 @@ def test_a_stored_livelock_gains_the_start_of_its_loop():
 def test_a_stored_trace_is_late_in_the_way_of_its_version(version, said):
     result = hocket.replay(FIXTURES.parent / "trace-late" / f"{version}.json")
     assert result.verdict == "failed" and said in result.report()
+
+
+def test_a_stored_trace_switches_threads_where_its_version_did():
+    assert hocket.replay(FIXTURES.parent / "trace-threads" / "v3.json").verdict == "failed"

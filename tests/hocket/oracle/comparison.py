@@ -15,7 +15,7 @@ from math import inf
 import trio
 import trio.testing
 
-from hocket._data.model import Model
+from hocket._data.model import Findings, Model
 from hocket._engine import leaves
 from hocket._execute.harness import open_harness
 from hocket._execute.sampler import Sampler
@@ -82,6 +82,10 @@ def under_trio(program, threads, interpret=interpret, seeds=SEEDS):
     return endings
 
 
+def shown_by(ending):
+    return failure(ending.error) if ending.error else {ending.message, ending.kind}
+
+
 class Unseen(Coverage):
     def __init__(self, endings):
         super().__init__()
@@ -91,8 +95,7 @@ class Unseen(Coverage):
         return self.note(super().run(*args, **options))
 
     def note(self, run):
-        ending = run.ending
-        shown = failure(ending.error) if ending.error else {ending.message, ending.kind}
+        shown = shown_by(run.ending)
         self.endings = {wanted for wanted in self.endings if wanted.isdisjoint(shown)}
         return run
 
@@ -114,6 +117,26 @@ def search(harness, algorithms, endings, most_runs):
         if not unseen.endings:
             return "too large, but sampled"
     return "too large"
+
+
+def by_races(harness, endings, most_runs):
+    """The reduction for threads must also reach all that 30 sampled runs do."""
+    sampler, known = Sampler(harness, random_seed=0), Findings()
+    sampled = (sampler.run(number).ending for number in range(30))
+    endings = {*endings, *(frozenset({it.message}) for it in sampled if it.kind == "returned")}
+    while True:
+        harness.switch_at(known.sites, fixed_steps=True)
+        unseen, algorithm = Unseen(endings), Dpor(racing=known.pairs)
+        unseen.races = known
+        while unseen.endings and unseen.races == known:
+            if algorithm.finished:
+                return f"missed {sorted(min(unseen.endings, key=sorted))}"
+            if (most_runs := most_runs - 1) < 0:
+                return "too large"
+            algorithm.run_next(harness, unseen)
+        if not unseen.endings:
+            return "found"
+        known = unseen.races
 
 
 def compare(program, threads=False, most_runs=1_500, model=None, slack=0.1):
@@ -141,6 +164,8 @@ def compare(program, threads=False, most_runs=1_500, model=None, slack=0.1):
             if not threads:
                 both = [Merging(Contention())]
                 results.append("isolated, merging: " + search(harness, both, endings, most_runs))
+        if threads:
+            results.append("by races: " + by_races(harness, endings, most_runs // 5))
     return results
 
 

@@ -392,3 +392,13 @@ def test_many_generated_programs(first):
 def test_the_comparison_notices_accesses_that_are_not_seen(blind, monkeypatch):
     monkeypatch.setattr(f"hocket._observe.touching.{blind}", lambda *_, **__: [])
     assert any(comparison.compare([seed])[1] for seed in range(300))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lets a thread pick its cores.")
+def test_a_program_is_told_of_all_its_cores():
+    def program():
+        seen = []
+        at_once(lambda: seen.append(len(os.sched_getaffinity(0))))
+        return seen
+
+    assert prove(program).outcomes.keys() == {f"[{len(os.sched_getaffinity(0))}]"}

@@ -246,3 +246,15 @@ def test_a_crashed_host_loses_its_locks(hold, in_a_thread):
 
     assert explore(program, runs=10).verdict == "passed"
     assert explore(program, runs=10, parameters={"crashes": False}).verdict == "failed"
+
+
+@needs_the_library
+def test_a_report_shows_the_sql():
+    report = explore(adding("begin", "select count(*) from t", UPDATE, "commit")).report()
+    assert "runs `select count(*) from t`" in report
+
+
+def test_a_wait_that_this_python_hides_is_refused(monkeypatch):
+    monkeypatch.setattr("hocket._cpython.sqlite.is_within_reach", bool)
+    result = explore(adding("begin immediate", UPDATE, "commit", timeout=0.01))
+    assert (result.verdict, "SQLite's lock" in result.message) == ("refused", True)

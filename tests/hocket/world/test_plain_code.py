@@ -1,6 +1,8 @@
 """Plain functions as targets, and where threads switch in plain code."""
 
 import asyncio
+import select
+import socket
 import sys
 import threading
 from functools import partial
@@ -103,7 +105,9 @@ def test_threads_switch_within_an_installed_package(tmp_path, monkeypatch):
         at_once(partial(library.enter, rooms, 1), partial(library.enter, rooms, 2))
         assert len(rooms["hall"]) == 2
 
-    assert hocket.prove(program, seed=1, out=None, plain=False).verdict == "failed"
+    for search in (hocket.explore, hocket.prove):
+        race = search(program, seed=1, out=None, plain=False).report().partition("The race:")[2]
+        assert race.count("installed_rooms.py:") == 2
 
 
 def test_another_thread_may_step_just_before_one_is_started():
@@ -118,3 +122,31 @@ def test_another_thread_may_step_just_before_one_is_started():
         return seen
 
     assert "[True]" in hocket.prove(program, out=None, plain=False).outcomes
+
+
+def test_its_report_names_no_loop():
+    def program():
+        locks = threading.Lock(), threading.Lock()
+
+        def cross(first, second):
+            with first, second:
+                pass
+
+        at_once(partial(cross, *locks), partial(cross, *locks[::-1]))
+
+    report = hocket.explore(program, seed=1, out=None).report()
+    assert "every thread is blocked" in report
+    assert "trio" not in report.lower()
+
+
+def test_another_thread_may_step_just_before_select_looks():
+    def program():
+        seen, (ours, theirs) = [], socket.socketpair()
+        with ours, theirs:
+            at_once(
+                lambda: seen.extend(len(select.select([ours], [], [], 0)[0]) for _ in "ab"),
+                partial(theirs.send, b"."),
+            )
+        return seen
+
+    assert hocket.prove(program, out=None).outcomes.keys() == {"[0, 0]", "[0, 1]", "[1, 1]"}

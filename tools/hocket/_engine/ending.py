@@ -61,7 +61,9 @@ class Ending:
     def deadlock(cls, stacks: Iterable[Frames], pinned: bool, loop: str) -> "Ending":
         where = " ".join(sorted({line.short for line in map(user_line, stacks) if line}))
         who = "every task is blocked"
-        if pinned:
+        if not loop:
+            who = "every thread is blocked"
+        elif pinned:
             who = f"a task blocks {loop}'s thread, no other can go on"
         return cls("deadlock", f"{who}, and no timer is set", where=where)
 

@@ -19,6 +19,7 @@ class RunState:
     hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
     instrumented = False  # Whether the event loop tells the program of each step.
     pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
+    is_plain = False  # Whether the program is a plain function, which cannot see its loop.
     switches_lines = False  # Whether threads are switched between plain lines.
     races: Races | None = None  # Set before it begins, if its accesses are to be watched.
     findings = Findings()  # What that has shown, once it is over.

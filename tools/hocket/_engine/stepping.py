@@ -131,7 +131,8 @@ def _move_clock(run: Run) -> None:
         run.timers.advance()
     else:
         run.paused = True
-        run.end(Ending.deadlock(_blocked_at(run), run.strands.pinned is not None, run.loop.name))
+        loop = "" if run.is_plain else run.loop.name
+        run.end(Ending.deadlock(_blocked_at(run), run.strands.pinned is not None, loop))
 
 
 def _blocked_at(run: Run) -> Iterator[Frames]:

@@ -40,6 +40,8 @@ async def as_a_task(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     """A plain function is the one task of a loop that it cannot see. Its threads are explored."""
     call = partial(function, *args, **kwargs)
     _outside.is_the_target = True
+    if active.run is not None:
+        active.run.is_plain = True
     try:
         result = call() if active.run is None else active.run.loop.outside(call)
     finally:

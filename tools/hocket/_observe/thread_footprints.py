@@ -25,16 +25,14 @@ class ThreadFootprints(Footprints):
 
     def begins_among_threads(self, strand: Strand, parked: Parked | None) -> None:
         self._stands(strand, parked)
-        self.everything |= parked is not None and not parked.is_ruled
 
     def ends_among_threads(self, strand: Strand, parked: Parked | None) -> None:
         races, threads = self.run.races, self.run.threads
         assert races is not None and threads is not None
         self._stands(strand, parked)
         self.everything |= not races.is_on
-        self.everything |= parked is not None and parked.what is not None and not parked.is_ruled
         self.enablers += [self._latest.get(it, -1) for it in races.joined]
-        if strand.threaded or strand.kind == "thread":
+        if strand.kind == "thread":
             self._latest[strand] = self.position
         for woken in self.run.strands.woken:
             if woken is strand:
@@ -49,9 +47,14 @@ class ThreadFootprints(Footprints):
     def _stands(self, strand: Strand, parked: Parked | None) -> None:
         if parked is None and strand.kind == "thread" and (strand.threaded or not strand.ready):
             return  # A thread begins or ends. A job's result is handed over by the loop.
-        if parked is None:
+        if parked is None or not parked.is_ruled:
             self.writes.add(WORLD)
-        elif parked.what is not None and not isinstance(parked.what, str) and self.run.races:
+        if (
+            parked
+            and parked.what is not None
+            and not isinstance(parked.what, str)
+            and self.run.races
+        ):
             self.reads.add(self.run.races.name(parked.what))
 
     def synchronised(self, kind: str, primitive: object) -> None:

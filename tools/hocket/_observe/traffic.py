@@ -52,6 +52,7 @@ class Traffic(Stops):
         "fault": partial(_struck, kind="fault"),
         "split": partial(_struck, kind="split"),
         "latency": partial(_struck, kind="latency"),
+        "sql": lambda self, text: self.report(Event("note", f"runs `{describe(text, 80, str)}`")),
         "remark": lambda self, text: self.noted(text),
     }
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from hocket._boundary.rules import WRITES, Forbidden
+from hocket._cpython import sqlite
 from hocket._data.clock import real_seconds
 from hocket._engine import (
     Control,
@@ -71,8 +72,10 @@ class Databases(Part):
             run.defer(partial(_check_that_all_agree, run))
 
     def failed(self, run: RunState) -> None:
-        errors = leaves(run.error) if run.error and self.opened else ()
+        errors = leaves(run.error) if run.error else ()
         names = [str(getattr(error, "sqlite_errorname", "")) for error in errors]
+        if "SQLITE_BUSY" in names and run.control.started_threads and not sqlite.is_within_reach():
+            run.control.refuse("a thread waits for SQLite's lock, which this build of Python hides")
         for real, given in self.opened.items():
             if _is_uri(given) and any(name.startswith("SQLITE_READONLY") for name in names):
                 run.control.refuse(Forbidden.change(real).text())
@@ -147,9 +150,17 @@ def _running_sql(original: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (run := active.run) is not None:
             before_a_use(run, EVERY_DATABASE, writes=True)
+            if run.observer is not None and run.threads is not None:
+                run.tell("sql", _statement(original.__name__, args))
         return original(*args, **kwargs)
 
     return call
+
+
+def _statement(method: str, arguments: tuple[Any, ...]) -> str:
+    if method == "__exit__":
+        return "commit" if arguments[1:2] == (None,) else "rollback"
+    return " ".join(arguments[1].split()) if arguments[1:] and type(arguments[1]) is str else method
 
 
 def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | None:

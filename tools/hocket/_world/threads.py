@@ -131,7 +131,9 @@ def _joining(original: Function) -> Function:
             if (strand := started_in(run).threads.get(id(thread))) is not None:
                 _await_the_end(run, strand, timeout)
                 return
-            if thread.is_alive():
+            with uncontrolled():
+                is_an_outsider = thread.is_alive()
+            if is_an_outsider:
                 refuse_outsider(run, thread)
         with uncontrolled():
             original(thread, timeout)
