@@ -2,14 +2,23 @@
 
 import asyncio
 import concurrent.futures
+import copy
 import enum
+import logging
 import os
 import queue
+import sqlite3
 import sys
+import tempfile
 import threading
+import warnings
 import weakref
 from collections import defaultdict
+from contextlib import closing
 from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -402,3 +411,85 @@ def test_a_program_is_told_of_all_its_cores():
         return seen
 
     assert prove(program).outcomes.keys() == {f"[{len(os.sched_getaffinity(0))}]"}
+
+
+def at_a_connection():
+    database = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+    with closing(database):
+        database.execute("create table t as select 0 as n")
+
+        def add():
+            (seen,) = database.execute("select n from t").fetchone()
+            database.execute("update t set n = ?", [seen + 1])
+
+        at_once(add, add)
+        return database.execute("select n from t").fetchall() == [(1,)]
+
+
+def at_a_binary_file():
+    with tempfile.TemporaryFile() as file:
+        file.write(b"abc")
+        got = {}
+
+        def read(offset):
+            file.seek(offset)
+            got[offset] = file.read(1)
+
+        at_once(partial(read, 0), partial(read, 2))
+        return got[0] != b"a"
+
+
+def within_deepcopy():
+    table, copies = {"a": 0, "b": 0}, []
+    at_once(lambda: copies.append(copy.deepcopy(table)), partial(table.update, a=1, b=1))
+    return copies[0] == {"a": 0, "b": 1}
+
+
+def at_a_weak_reference():
+    holder, seen = [Tally()], []
+    reference = weakref.ref(holder[0])
+    at_once(holder.clear, lambda: seen.append(reference() is None))
+    return seen[0]
+
+
+def beneath_an_attrgetter():
+    box, seen = SimpleNamespace(tally=Tally()), []
+    at_once(box.tally.in_place, lambda: seen.extend(map(attrgetter("tally.count"), [box])))
+    return seen == [0]
+
+
+def under_a_loggers_lock():
+    order, handler = [], logging.Handler()
+    handler.emit = lambda record: order.append(str(record.msg))
+    at_once(*[partial(handler.handle, logging.makeLogRecord({"msg": it})) for it in "ab"])
+    return order == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        at_a_connection,
+        at_a_binary_file,
+        within_deepcopy,
+        at_a_weak_reference,
+        beneath_an_attrgetter,
+        under_a_loggers_lock,
+    ],
+)
+def test_both_orders_are_tried(program):
+    result = prove(program)
+    assert (result.verdict, result.outcomes.keys()) == ("proved", {"True", "False"})
+
+
+def test_a_dropped_file_is_closed_at_once_among_many_objects():
+    def work():
+        rows = [[] for _ in range(500)]
+        for row in rows:
+            row.append(1)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "file")
+            with warnings.catch_warnings(action="ignore"):
+                open(path, "w").write("text")  # noqa: SIM115
+            assert path.read_text() == "text"
+
+    assert prove(partial(at_once, work)).verdict == "proved"

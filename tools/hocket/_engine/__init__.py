@@ -29,7 +29,7 @@ from hocket._engine.places import (
     user_frame,
     user_line,
 )
-from hocket._engine.races import OF_THE_WORLD, WHOLE, WORLD, Access, Clock, Races
+from hocket._engine.races import OF_ANYTHING, OF_THE_WORLD, WHOLE, WORLD, Access, Clock, Races
 from hocket._engine.run import Run, active, uncontrolled
 from hocket._engine.run_state import RunState
 from hocket._engine.scheduling import Kinds, Opportunity, RoundRobin, Scheduler, Strands

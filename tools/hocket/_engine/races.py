@@ -6,10 +6,12 @@ names two sites at which to switch as well, as in CHESS, and two instructions th
 """
 
 import sys
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from hocket._data.model import Findings, Pair, Use
 from hocket._engine.scheduling import Strands
@@ -18,9 +20,12 @@ from hocket._engine.strand import Strand
 WHOLE, WORLD = object(), "the world"  # The second is all that Hocket and the event loop keep.
 Access = tuple[Any, Hashable, bool]  # An object, a part of it, and whether it is written.
 OF_THE_WORLD: Access = (WORLD, WHOLE, True)
+# What may race with any step, such as a look at whether an object still lives.
+OF_ANYTHING: Access = (WORLD, None, True)
 Clock = dict["Actor", int]
 
 _ANY_PART = object()
+_UNORDERED: Use = "a lock of Python's own", True
 _HELD_AT_NO_COST = 200
 _UNSHARED = min(map(sys.getrefcount, {0: object()}.values()))
 
@@ -46,6 +51,16 @@ class Actor:
                 own[actor] = time
 
 
+class Primitive:
+    """What is known of a lock or a queue."""
+
+    name = "older than the run"  # The same in every run.
+    is_unordered = False  # Whether it has been taken with no switch before that.
+
+    def __init__(self) -> None:
+        self.clocks: deque[Clock] = deque()  # Of the latest release, or of each item.
+
+
 # By part, the latest time of each use: who made it, with which instruction, and after which site.
 _History = dict[Hashable, dict[tuple[Actor, str, str], int]]
 
@@ -65,6 +80,7 @@ class Races:
         # The footprint of this step, and the threads whose end it has waited for.
         self.reads: set[Hashable] = set()
         self.writes: set[Hashable] = set()
+        self.touches_anything = False
         self.joined: list[Strand] = []
         self._strands = strands
         self._sites: set[str] = set()
@@ -74,10 +90,11 @@ class Races:
             for use in pair:
                 self._keys.setdefault(use, []).append(key)
         self._actors: dict[Strand | None, Actor] = {None: Actor({})}
-        self._names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
+        self._primitives: dict[int, tuple[Primitive, object]] = {}
         self._made: dict[str, int] = {}
-        self.clocks: WeakKeyDictionary[object, Any] = WeakKeyDictionary()  # Of primitives.
         self._held: dict[int, object] = {}  # So that no other object gets its id.
+        self._weak: dict[int, object] = {}
+        self._latest: deque[int] = deque(maxlen=_HELD_AT_NO_COST // 4)
         self._histories: dict[int, tuple[_History, _History]] = {}
         self._lines = 0
 
@@ -103,10 +120,18 @@ class Races:
         """Gives it a name that it has in every run."""
         place = f"{self._strands.current.path} {place}"
         self._made[place] = number = self._made.get(place, 0) + 1
-        self._names[primitive] = f"{place} {number}"
+        self.of(primitive).name = f"{place} {number}"
 
-    def name(self, primitive: object) -> str:
-        return self._names.get(primitive, "older than the run")
+    def of(self, primitive: object) -> Primitive:
+        if (key := id(primitive)) not in self._primitives:
+            self._primitives[key] = Primitive(), ref(primitive, partial(self._primitives.pop, key))
+        return self._primitives[key][0]
+
+    def use_an_unordered_lock(self, had_to_wait: bool = False) -> None:
+        """Such as a logger's. They commute, until one is found to be held over a switch."""
+        self.writes.update(self._keys.get(_UNORDERED, ()))
+        if had_to_wait:
+            self._pairs.add((_UNORDERED, _UNORDERED))
 
     def record(self, actor: Actor, accesses: Sequence[Access]) -> None:
         label, clock, histories = actor.label, actor.clock, self._histories
@@ -117,12 +142,15 @@ class Races:
         for holder, part, writes in accesses:
             if holder is WORLD:
                 self.writes.add(WORLD)
+                if part is None:
+                    self.touches_anything = True
+                    self._sites.add(site)
                 continue
             if keys := self._keys.get((label, writes)):
                 (self.writes if writes else self.reads).update(keys)
             if (history := histories.get(id(holder))) is None:
-                self._held[id(holder)] = holder
-                history = histories[id(holder)] = {}, {}
+                history = self._begin_history(holder)
+            self._latest.append(id(holder))
             for wrote in (True, False) if writes else (True,):
                 if uses := history[wrote]:
                     for overlapping in (WHOLE, _ANY_PART if part is WHOLE else part):
@@ -136,15 +164,26 @@ class Races:
             if part is not WHOLE:
                 uses.setdefault(_ANY_PART, {})[use] = time
 
+    def _begin_history(self, holder: object) -> tuple[_History, _History]:
+        key = id(holder)
+        if type(holder).__weakrefoffset__:
+            self._weak[key] = ref(holder, partial(self._histories.pop, key))
+        else:
+            self._held[key] = holder
+        history = self._histories[key] = {}, {}
+        return history
+
     def let_go(self) -> None:
         """Of what the program has dropped, so that it is finalised before the next line."""
         held = self._held
         self._lines += 1
-        if self._lines % (len(held) // _HELD_AT_NO_COST + 1) ** 2:
-            return
-        while _UNSHARED in map(sys.getrefcount, held.values()):
-            is_dropped = [*map(_UNSHARED.__eq__, map(sys.getrefcount, held.values()))]
-            keys = [*compress(held, is_dropped)]
+        is_thorough = not self._lines % (len(held) // _HELD_AT_NO_COST + 1)
+        while True:
+            keys: Iterable[int] = held if is_thorough else held.keys() & self._latest
+            if _UNSHARED not in map(sys.getrefcount, map(held.get, keys)):
+                return
+            counts = [*map(sys.getrefcount, map(held.get, keys))]
+            keys = [*compress(keys, map(_UNSHARED.__eq__, counts))]
             dropped = [*map(held.pop, keys)]
             for key in keys:
                 del self._histories[key]
@@ -152,6 +191,7 @@ class Races:
 
     def stop(self) -> None:
         self.is_on = False
+        self._weak.clear()
         self._histories.clear()
         self._held.clear()
 

@@ -22,6 +22,7 @@ class ThreadFootprints(Footprints):
             self.writes.add(WORLD)
         if (races := self.run.races) is not None:
             races.reads, races.writes, races.joined = self.reads, self.writes, []
+            races.touches_anything = False
 
     def begins_among_threads(self, strand: Strand, parked: Parked | None) -> None:
         self._stands(strand, parked)
@@ -30,7 +31,7 @@ class ThreadFootprints(Footprints):
         races, threads = self.run.races, self.run.threads
         assert races is not None and threads is not None
         self._stands(strand, parked)
-        self.everything |= not races.is_on
+        self.everything |= races.touches_anything or not races.is_on
         self.enablers += [self._latest.get(it, -1) for it in races.joined]
         if strand.kind == "thread":
             self._latest[strand] = self.position
@@ -40,7 +41,7 @@ class ThreadFootprints(Footprints):
             if (its := threads.parked.get(woken)) is None:
                 self.writes.update([WORLD] * (not woken.threaded))
             elif not isinstance(its.what, str):
-                self.everything |= races.name(its.what) not in self.writes
+                self.everything |= races.of(its.what).name not in self.writes
             else:
                 self.everything |= not its.is_ruled
 
@@ -55,7 +56,7 @@ class ThreadFootprints(Footprints):
             and not isinstance(parked.what, str)
             and self.run.races
         ):
-            self.reads.add(self.run.races.name(parked.what))
+            self.reads.add(self.run.races.of(parked.what).name)
 
     def synchronised(self, kind: str, primitive: object) -> None:
         """`Races` is told too."""

@@ -7,6 +7,7 @@ in C is taken to write its arguments and read all that they lead to, unless it i
 import gc
 import io
 import itertools
+import re
 import sys
 import threading
 import types
@@ -16,15 +17,16 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context, ContextVar
 from enum import Enum, IntEnum, auto
 from functools import lru_cache, partial
+from operator import attrgetter
 from queue import SimpleQueue
 from types import FrameType
 from typing import Any, NamedTuple
 
 from hocket._cpython.operations import Operation
-from hocket._engine import OF_THE_WORLD, WHOLE, Access, globals_of, whose
+from hocket._engine import OF_ANYTHING, OF_THE_WORLD, WHOLE, Access, globals_of, whose
 from hocket._state.classes import SCALARS, can_change, is_plain
 from hocket._state.shapes import shape_of
-from hocket._world.blocks import SETS
+from hocket._world.blocks import MACHINERY, SETS
 
 
 class Nature(Enum):
@@ -94,6 +96,14 @@ _OF_ATTRIBUTES = {
     **dict.fromkeys(("getattr", "hasattr", "__getattribute__"), False),
     **dict.fromkeys(("setattr", "delattr", "__setattr__", "__delattr__"), True),
 }
+# Python itself reads these, with no instruction of their own.
+_UNSEEN = {
+    Nature.CLASS: _words(
+        "__len__ __bool__ __call__ __eq__ __hash__ __init__ "
+        "__iter__ __getitem__ __enter__ __exit__ __repr__ __str__"
+    ),
+    Nature.CODE: _words("__defaults__ __kwdefaults__ __code__"),
+}
 # Modules in C that keep no state for the process: by what they do with their arguments.
 _ONLY_KEEP = _words("_thread _queue _contextvars _weakref weakref _functools functools _abc types")
 _ONLY_READ = _words("builtins math cmath itertools _json _sre re _struct binascii zlib _hashlib")
@@ -144,14 +154,19 @@ def _nature(kind: type) -> Nature:
 def touched(operation: Operation, operands: list[Any], frame: FrameType) -> Sequence[Access]:
     verb, writes, name, _, _ = operation
     if verb == "global":
+        names = frame.f_globals
+        if writes:
+            return _item(names, name, True, False)
         return (
-            _item(frame.f_globals, name, True, False)
-            if writes
-            else ((frame.f_globals, name, False),)
+            ((names, name, False),)
+            if name in names
+            else ((names, name, False), (frame.f_builtins, name, False))
         )
     if verb == "attribute":
         return _attribute(operands[0], name, writes)
     if verb == "call":
+        if issubclass(type(operands[0]), weakref.ref):  # Any step may drop the last reference.
+            return () if _only_tidies_up(frame) else (OF_ANYTHING,)
         return _call(operands[0], operands[1:])
     if verb == "cell":
         return ((operands[0], WHOLE, writes),)
@@ -178,6 +193,12 @@ def touched(operation: Operation, operands: list[Any], frame: FrameType) -> Sequ
     return _read(operands, Depth.SURFACE)
 
 
+def _only_tidies_up(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    is_a_callback = "weakref" in module and "<locals>" in frame.f_code.co_qualname
+    return is_a_callback or module.startswith(MACHINERY)
+
+
 def _attribute(it: Any, name: object, writes: bool) -> Sequence[Access]:
     kind = type(it)
     if kind in weakref.ProxyTypes:
@@ -186,8 +207,12 @@ def _attribute(it: Any, name: object, writes: bool) -> Sequence[Access]:
         except ReferenceError:
             return ()
     nature, dict_of, _ = _kind(kind)
-    if nature is Nature.VALUE or type(name) is not str:
+    if type(name) is not str:
         return ()
+    if nature is Nature.VALUE:
+        return ((_CLASSES, name, False),) if can_change(kind) else ()
+    if writes and name in _UNSEEN.get(nature, ()):
+        return (OF_ANYTHING,)
     if nature is Nature.WORLD:
         return (OF_THE_WORLD,)
     if nature is Nature.CLASS:
@@ -242,6 +267,7 @@ def _read(things: Iterable[Any], depth: Depth) -> list[Access]:
         if nature is Nature.VALUE or nature is Nature.CLASS or id(it) in seen:
             continue
         seen.add(id(it))
+        depth = Depth.ALL if type(it) is attrgetter else depth
         is_opened = depth > Depth.SURFACE
         if nature is Nature.CONTAINER:
             found.append((it, WHOLE, False))
@@ -254,7 +280,7 @@ def _read(things: Iterable[Any], depth: Depth) -> list[Access]:
                 depth = max(depth, Depth.ITEMS)
         elif nature is Nature.INSTANCE and is_opened:
             found.append((dict_of(it) if dict_of else it, WHOLE, False))
-            is_opened = depth is Depth.ALL
+            is_opened = depth is Depth.ALL or type(it) is types.SimpleNamespace
         elif nature is not Nature.FROZEN:
             is_opened = False
             if nature is Nature.WORLD:
@@ -286,7 +312,10 @@ def _call(callee: Any, given: list[Any]) -> Sequence[Access]:
         if module == SETS and given:
             return _method(given[0], callee.__name__, given[1:])
         is_foreign = origin.runs_tasks or origin.is_tool or origin.atomic
-        return (OF_THE_WORLD,) if is_foreign and module not in _RULED else ()
+        if not is_foreign or module in _RULED:
+            return ()
+        is_in_place_of_c = given and callee is getattr(type(given[0]), callee.__name__, None)
+        return [OF_THE_WORLD, *_written(given[:1] if is_in_place_of_c else ())]
     if kind is partial:
         return _call(callee.func, [*callee.args, *given, *callee.keywords.values()])
     if kind in _METHODS:
@@ -312,7 +341,7 @@ def _function(module: str, name: str, given: list[Any]) -> Sequence[Access]:
         if name == "print":
             in_memory = [it for it in (*given, sys.stdout) if type(it) is not io.TextIOWrapper]
             streams = [it for it in in_memory if _kind(type(it)).nature is Nature.OPAQUE]
-            return [*_written(streams), *_read(given, Depth.ITEMS)]
+            return [(vars(sys), "stdout", False), *_written(streams), *_read(given, Depth.ITEMS)]
         depth = Depth.SURFACE if name in _SHALLOW else Depth.ITEMS
         return () if name in _BLIND else _read(given, depth)
     found = _unknown(module, name, given)
@@ -328,7 +357,11 @@ def _method(owner: Any, name: str, given: list[Any]) -> Sequence[Access]:
     if name in _OF_ATTRIBUTES and given:
         return _attribute(owner, given[0], _OF_ATTRIBUTES[name])
     if kind is Context and name == "run" and given:
-        return _call(given[0], given[1:])
+        return [(owner, WHOLE, True), *_call(given[0], given[1:])]
+    if name == "add_note":
+        return _attribute(owner, "__dict__", True)
+    if kind is str and name in ("format", "format_map") and re.search(r"\{\w*\.", owner):
+        return _read(given, Depth.ALL)
     nature, is_written = _kind(kind).nature, name not in _READING
     if nature is Nature.CONTAINER:
         if name in _BY_KEY and given and issubclass(kind, dict):
@@ -340,7 +373,7 @@ def _method(owner: Any, name: str, given: list[Any]) -> Sequence[Access]:
             return [(owner, WHOLE, is_written), *_read(given, Depth.SURFACE)]
         return [(owner, WHOLE, is_written), *_read([owner, *given], Depth.ITEMS)]
     if nature is Nature.WORLD:
-        return (OF_THE_WORLD,)
+        return (OF_THE_WORLD, (owner, WHOLE, name in ("set_result", "set_exception", "cancel")))
     if nature is Nature.OPAQUE and kind is not types.GeneratorType:
         base = next(it for it in kind.__mro__ if not can_change(it))
         return [*_written([owner]), *_unknown(base.__module__, name, given)]

@@ -17,9 +17,14 @@ from hocket._cpython.operations import Operation, inlines, operations_of
 from hocket._engine import Access, Run, active, is_atomic, whose
 
 SETS = "hocket._world.sets"  # It stands in for builtins.
-# The rest of the standard library has caches that outlast a run, so its steps would differ.
-_CONTAINERS = frozenset({"collections", "collections.abc", "_collections_abc", "weakref"})
-_CALLED_BY_HOCKET = ("threading", "concurrent.", "asyncio.")
+MACHINERY = ("threading", "concurrent.", "asyncio.", "queue")  # It switches at its locks.
+# Much of the rest of the standard library has caches that outlast a run, so its steps would differ.
+_SWITCHED = frozenset(
+    {"collections", "collections.abc", "_collections_abc", "configparser", "contextlib", "copy"}
+    | {"csv", "dataclasses", "heapq", "json", "json.encoder", "os", "pprint", "random", "sched"}
+    | {"statistics", "weakref"}
+)
+UNSWITCHED = "!"  # It begins the label of an instruction in any other.
 _OPERATORS = ("__hash__", "__eq__", "__get__", "__getitem__", "__getattr__", "__add__")
 _MOST_CODES = 20_000
 _CALLS = ("call", "call with stars")
@@ -48,12 +53,12 @@ def name_of(code: CodeType) -> str:
 
 
 @lru_cache(maxsize=10_000)
-def _plan(code: CodeType, name: str, only_stars: bool) -> _Plan | None:
+def _plan(code: CodeType, name: str, only_stars: bool, mark: str) -> _Plan | None:
     if (operations := operations_of(code)) is None:
         return None
     first = code.co_firstlineno
     points = {
-        offset: _Point(it, f"{name}:{it.line - first}", f"{name}:{first}:{offset}")
+        offset: _Point(it, f"{name}:{it.line - first}", f"{mark}{name}:{first}:{offset}")
         for offset, it in operations.by_offset.items()
         if it.verb == "call with stars" or not only_stars
     }
@@ -65,7 +70,7 @@ class _Code(NamedTuple):
 
     plan: _Plan | None  # With none, it is not followed.
     is_watched: bool
-    is_a_container: bool
+    is_standard: bool
     is_wanted: bool  # For its switches.
     needs_a_caller: bool  # Whether it is followed only when called by one that is.
     is_implicit: bool  # Whether an operator calls it, and it has no switch of its own.
@@ -83,8 +88,8 @@ class _Codes(dict[int, _Code | None]):
         code, origin = frame.f_code, whose(frame.f_globals)
         module, name = str(frame.f_globals.get("__name__")), name_of(code)
         is_watched = origin.is_watched and not module.startswith("namedtuple_")
-        is_a_container = module in _CONTAINERS
-        may_switch = is_watched or is_a_container
+        is_standard = module in _SWITCHED
+        may_switch = is_watched or is_standard
         is_wanted = may_switch and (self._functions is None or name in self._functions)
         is_foreign = origin.runs_tasks or origin.is_tool
         # Of the loop's code only the calls count by which it runs a callback, which may be in C.
@@ -93,12 +98,13 @@ class _Codes(dict[int, _Code | None]):
         if is_wanted or (
             self._is_watching and not origin.atomic and (calls_back or not is_foreign)
         ):
-            plan = _plan(code, name, is_foreign)
+            is_covered = may_switch or origin.owner != "python" or module.startswith(MACHINERY)
+            plan = _plan(code, name, is_foreign, "" if is_covered else f"{UNSWITCHED}{module} ")
             self.has_a_stranger |= plan is None
         plan = plan if plan and plan.points else None
         is_implicit = not (may_switch or is_foreign or origin.atomic) and code.co_name in _OPERATORS
-        stands_alone = is_watched or is_foreign or module.startswith(_CALLED_BY_HOCKET)
-        known = _Code(plan, is_watched, is_a_container, is_wanted, not stands_alone, is_implicit)
+        stands_alone = is_watched or is_foreign or module.startswith(MACHINERY)
+        known = _Code(plan, is_watched, is_standard, is_wanted, not stands_alone, is_implicit)
         if len(self._kept) > _MOST_CODES:
             self.clear()
             self._kept.clear()
@@ -129,7 +135,7 @@ class Blocks:
         if code is None or active.run is not self.run:
             return None
         caller = self.activations.get(id(frame.f_back))
-        switches = code.is_watched or (code.is_a_container and _is_the_programs(frame))
+        switches = code.is_watched or (code.is_standard and _is_the_programs(frame))
         if caller is None:
             if code.needs_a_caller and not switches:
                 return None
@@ -149,8 +155,8 @@ class Blocks:
 
 
 def _is_the_programs(frame: FrameType | None) -> bool:
-    """For a frame of a container's."""
-    while frame is not None and frame.f_globals.get("__name__") in _CONTAINERS:
+    """For a frame of the standard library's."""
+    while frame is not None and frame.f_globals.get("__name__") in _SWITCHED:
         if frame.f_code.co_name == "remove" and "<locals>" in frame.f_code.co_qualname:
             return False  # The callback of a weak reference, which `Races` may have put off.
         frame = frame.f_back

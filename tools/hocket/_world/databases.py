@@ -26,7 +26,7 @@ from hocket._engine import (
     leaves,
     uncontrolled,
 )
-from hocket._world.file_locks import note_a_connection
+from hocket._world.file_locks import note_a_connection, take_turns_at_sqlite
 from hocket._world.file_races import EVERY_DATABASE, before_a_use
 from hocket._world.files import check_change, checking
 
@@ -61,6 +61,7 @@ class Databases(Part):
     def threads_begin(self, run: RunState) -> None:
         patches, self._not_yet_for_threads = self._not_yet_for_threads, None
         if patches is not None and _SQLITE is not None:
+            take_turns_at_sqlite(patches, _SQLITE)  # Innermost, so that a switch comes before it.
             for name in ("execute", "executemany", "executescript"):
                 patches.wrap(_SQLITE.Cursor, name, _running_sql)
                 patches.wrap(_SQLITE.Connection, name, _running_sql)

@@ -39,12 +39,14 @@ def install_for_threads(patches: Patches) -> None:
     for kind in _BUFFERED:
         for name in vars(kind).keys() & _METHODS.split():
             patches.wrap(kind, name, _one_at_a_time)
-    if module := sys.modules.get("_sqlite3"):
-        for kind in (module.Connection, module.Cursor):
-            for name in vars(kind).keys() & _METHODS_OF_SQLITE.split():
-                patches.wrap(kind, name, _one_at_a_time)
-        if sqlite.is_within_reach():
-            patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
+
+
+def take_turns_at_sqlite(patches: Patches, module: Any) -> None:
+    for kind in (module.Connection, module.Cursor):
+        for name in vars(kind).keys() & _METHODS_OF_SQLITE.split():
+            patches.wrap(kind, name, _one_at_a_time)
+    if sqlite.is_within_reach():
+        patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
 
 
 def _one_at_a_time(original: Function) -> Function:

@@ -18,8 +18,6 @@ from hocket._cpython.frames import forget_copied_variables, getframe
 from hocket._engine import Part, Run, active, frames_of_step, is_users, offer_switch, whose
 from hocket._world.blocks import Blocks, function_in
 
-UNSWITCHED = "threads"  # The kind of assumption.
-
 _SHARE_OF_RUNS = 16
 _ALWAYS_AT_FIRST, _ALWAYS_AT_A_RACE, _LONGEST_GAP = 4, 64, 1_024  # Visits to one line.
 _MOST_IN_LIBRARIES = 1_000
@@ -110,7 +108,7 @@ def switch_between_lines(run: Run) -> None:
     may_switch = every or not (model.no_lines or model.original)
     if model.no_lines and not every:
         run.assume(
-            UNSWITCHED, "they switch only where they synchronise, as one blocked another in C"
+            "threads", "they switch only where they synchronise, as one blocked another in C"
         )
     anywhere = may_switch and not every and (model.lines or run.random_seed % _SHARE_OF_RUNS == 1)
     sites = model.races if may_switch else ()

@@ -6,8 +6,6 @@ taken over: a thread that would block parks instead, and tries again once it cou
 
 import _thread
 import threading
-from collections import deque
-from math import inf
 from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import Any
@@ -109,21 +107,25 @@ def _use(run: Run, primitive: object, writes: bool) -> None:
     if (races := _watching(run)) is None:
         run.act_globally()
     else:
-        (races.writes if writes else races.reads).add(races.name(primitive))
+        (races.writes if writes else races.reads).add(races.of(primitive).name)
 
 
 def _pass(run: Run, lock: object, caller: FrameType, takes: bool) -> None:
     """A lock orders its holders only if the search tries their other orders too."""
     if (races := _watching(run)) is None or is_atomic(caller):
         return
-    actor, orders = races.actor(active.thread), not _is_harmless(caller)
-    if orders:
-        _use(run, lock, writes=True)
-    if orders and takes:
-        actor.acquire(races.clocks.get(lock, {}))
+    actor, known = races.actor(active.thread), races.of(lock)
+    known.is_unordered |= (is_harmless := _is_harmless(caller))
+    if known.is_unordered:
+        races.use_an_unordered_lock()
+    if is_harmless:
+        return
+    races.writes.add(known.name)
+    if takes and known.clocks:
+        actor.acquire(known.clocks.pop())
     races.record(actor, [(lock, WHOLE, True)])  # It races with a look that does not wait.
-    if orders and not takes:
-        races.clocks[lock] = actor.release()
+    if not takes:
+        known.clocks.append(actor.release())
 
 
 def _name(primitive: object, caller: FrameType) -> None:
@@ -210,6 +212,8 @@ def _acquiring(original: Function) -> Function:
         if run.races is not None and (not blocking or timeout >= 0):
             touch(run, "", (lock, WHOLE, False))
         if not original(lock, False):
+            if (races := _watching(run)) and (races.of(lock).is_unordered or _is_harmless(caller)):
+                races.use_an_unordered_lock(had_to_wait=lock in holders)
             if blocking and lock not in holders and _is_harmless(caller):
                 return bool(original(lock, True, timeout))  # Some other thread has it for a moment.
             if not (blocking and _wait_for(run, lock, None if timeout < 0 else timeout, caller)):
@@ -289,7 +293,7 @@ def _putting(original: Function) -> Function:
         original(queue, *args, **kwargs)
         _use(run, queue, writes=True)
         if (races := _watching(run)) is not None:
-            races.clocks.setdefault(queue, deque()).append(races.actor(active.thread).release())
+            races.of(queue).clocks.append(races.actor(active.thread).release())
         _synchronise(run, caller)
 
     return put
@@ -324,9 +328,8 @@ def _getting_at_once(original: Function) -> Function:
 
 def _take_from(run: Run, queue: Any) -> None:
     _use(run, queue, writes=not _EMPTY(queue))
-    if (races := _watching(run)) is not None and len(puts := races.clocks.get(queue, ())) >= (
-        _SIZE(queue) or inf
-    ):
+    # The first items may have been put before any thread was started.
+    if (races := _watching(run)) and 0 < _SIZE(queue) <= len(puts := races.of(queue).clocks):
         races.actor(active.thread).acquire(puts.popleft())
 
 

@@ -34,7 +34,7 @@ from hocket._search.search import OnProgress, Search, run_search
 from hocket._search.tally import MOST_OUTCOMES, Tally
 from hocket._search.workers import JobLost
 from hocket._world import file_races
-from hocket._world.blocks import function_in
+from hocket._world.blocks import UNSWITCHED, function_in
 
 DEFAULT_CUT_OFF = 10_000
 
@@ -208,6 +208,12 @@ class Proof(Search):
         self.harness.switch_at(races.sites, fixed_steps=not races.are_partial)
 
     def _note_unswitched_races(self) -> None:
+        labels = [label for pair in self.coverage.races.pairs for label, _ in pair]
+        if modules := sorted({it[1:].partition(" ")[0] for it in labels if it[0:1] == UNSWITCHED}):
+            text = (
+                f"standard library: threads race in {', '.join(modules)}, and each call is one step"
+            )
+            self.harness.control.assumes["standard library"] = Assumption(text, "assumed")
         if self.coverage.races.are_partial:
             text = (
                 f"a run has over {MOST_WATCHED:,} lines and accesses, too many to watch for races"
