@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -9,6 +10,7 @@ from tests.pages import chromium
 def pytest_configure():
     """A shell starts a background job with Ctrl-C ignored, and some tests press it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ.pop("GITHUB_ACTIONS", None)  # The sessions that tests start would annotate.
 
 
 def pytest_collection_modifyitems(items):

@@ -152,10 +152,8 @@ def test_anyio_tests_are_explored_on_both_loops(project):
                 pass
     """)
     result = project.run()
-    result.assert_outcomes(passed=1, failed=3)
-    result.stdout.fnmatch_lines_random(
-        ["*failed  test_order[[]trio]*", "*keeps Trio running*", "*keeps asyncio running*"]
-    )
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*failed  test_order[[]trio]*"])
 
 
 def test_a_sleep_under_a_clock_that_never_moves_is_a_deadlock(project):

@@ -71,6 +71,7 @@ def test_a_whole_suite(project, monkeypatch, mode, marker):
     monkeypatch.delenv("PYTEST_ADDOPTS")
     project.write(TESTS.replace("{marker}", marker))
     options = f"--asyncio-mode={mode}", "--hocket-seed=1", "--hocket-runs=100"
+    options += ("--hocket-fail-on=delay",)
     result = project.pytester.runpytest_subprocess("--hocket-all", *options)
     result.assert_outcomes(passed=2, failed=3, xfailed=1)
     result.stdout.fnmatch_lines_random(
@@ -104,7 +105,7 @@ def test_the_marker_needs_no_plugin(project):
     result.stdout.fnmatch_lines(["*uses asyncio, and this search runs on Trio*"])
 
 
-def test_a_wider_async_fixture_leaves_the_test_to_its_plugin(project, monkeypatch):
+def test_a_wider_async_fixture_is_built_in_each_runs_loop(project, monkeypatch):
     monkeypatch.delenv("PYTEST_ADDOPTS")
     project.write("""
         import asyncio, pytest_asyncio
@@ -119,7 +120,7 @@ def test_a_wider_async_fixture_leaves_the_test_to_its_plugin(project, monkeypatc
     """)
     result = project.pytester.runpytest_subprocess("--hocket-all")
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*Not explored*wider scope*"])
+    result.stdout.fnmatch_lines(["1 test explored, 1 on every schedule."])
 
 
 TICKS = """

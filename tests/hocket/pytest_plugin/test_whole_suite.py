@@ -87,27 +87,6 @@ def test_a_marked_test_is_still_refused_and_a_broken_one_still_fails(project):
     )
 
 
-def test_a_wide_async_fixture_leaves_its_tests_to_anyio(project):
-    project.write("""
-        pytestmark = pytest.mark.anyio
-
-        @pytest.fixture(scope="module")
-        async def wide(anyio_backend):
-            yield []
-
-        @pytest.fixture
-        async def narrow(wide):
-            wide.append(1)
-            yield len(wide)
-
-        async def test_it(narrow):
-            assert narrow == 1
-    """)
-    result = project.run("--hocket-all")
-    result.assert_outcomes(passed=2)
-    result.stdout.fnmatch_lines(["*[[]trio]: Not explored*wider scope*", "*2 beyond Hocket's*"])
-
-
 def test_a_test_that_never_ends_fails_and_a_long_one_passes(project):
     project.write("""
         async def test_spins():
@@ -216,7 +195,7 @@ def test_the_summary_sorts_failures_by_whether_trios_batches_reach_them(project,
         async def test_flaky():
             assert (await finishers(0, False))[0] is not False
     """)
-    result = project.run(*ALL, workers)
+    result = project.run(*ALL, workers, "--hocket-fail-on=order")
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(
         [
@@ -278,7 +257,7 @@ def test_a_project_sets_defaults_and_exempts_tests(project, table):
             "5 tests explored*Not explored: 2 exempt.",
         ]
     )
-    assert project.run("-v", "--hocket-runs=2").stdout.str().count("passed, 2 runs, seed 1.\n") == 2
+    assert project.run("-v", "--hocket-runs=2").stdout.str().count("passed, 2 runs, seed 1.") == 2
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Trio's tests of Ctrl-C inherit it.
     census, total = Census(arguments.folder.absolute()), Counter[str]()
     census.install()
+    times = [0.0, 0.0]
     columns = [*_COLUMNS, _OTHER]
     _print_row("Suite", "Pass plainly", *columns, "Plain, s", "Hocket, s")
     print("|---" + "|---:" * (len(columns) + 3) + "|")
@@ -143,13 +144,19 @@ def main() -> None:
         census.run(name, "plain", [], "--collect-only")  # Compiles it, which must not be timed.
         plain, plain_seconds = census.run(name, "plain", None)
         passing = [test for test, row in plain.items() if row["outcome"] == "passed"]
-        options = ("--hocket-all", "--hocket-seed=1", *arguments.options.split())
+        options = (
+            "--hocket-all",
+            "--hocket-seed=1",
+            "--hocket-fail-on=order,delay",
+            *arguments.options.split(),
+        )
         explored, seconds = census.run(name, "hocket", passing, *options)
         counts = Counter(column_of(explored.get(test)) for test in passing)
         total += counts
+        times = [times[0] + plain_seconds, times[1] + seconds]
         cells = (counts[column] for column in columns)
         _print_row(name, len(passing), *cells, f"{plain_seconds:.2f}", f"{seconds:.2f}")
-    _print_row("All", total.total(), *(total[column] for column in columns), "", "")
+    _print_row("All", total.total(), *(total[it] for it in columns), *(f"{it:.2f}" for it in times))
     print(f"\nExplored: {sum(total[it] for it in _EXPLORED) / max(total.total(), 1):.1%}")
 
 

@@ -24,7 +24,7 @@ OF_VARIABLES = ("load", "change", "assign")
 EventKind = Literal[
     "send", "receive", "bounce", "close", "acquire", "release", "set", "cancel",
     "spawn", "choose", "note", "read", "write", "raise", "time", "fault", "split", "latency",
-    "load", "change", "assign", "call",
+    "load", "change", "assign", "call", "query",
 ]  # fmt: skip
 _basename = lru_cache(maxsize=1_000)(os.path.basename)
 
@@ -37,6 +37,7 @@ class Place:
     code: str
     first_context_line: int
     context: list[str]
+    of_library: bool = False
 
     @classmethod
     def at(cls, file: str, line: int, function: str, folder: str = "") -> "Place":

@@ -69,6 +69,10 @@ class Loop(Protocol):
         """By itself, on this thread."""
 
     @staticmethod
+    def set_a_paused_run_aside(patches: Patches) -> None:
+        """One that a plugin keeps between tests, for a fixture of wider scope."""
+
+    @staticmethod
     def cancel_plain_run() -> bool:
         """From a signal's handler. Returns whether the handler may raise as well."""
         return True

@@ -90,7 +90,8 @@ declare_origin(
 declare_origin("hocket.pytest_plugin", Origin("plugin", hidden=True))
 declare_origin("hocket._program anyio._backends", Origin("support", hidden=True))
 declare_origin("anyio attr attrs typing_extensions", Origin("support"))
-declare_origin("_pytest pytest pluggy xdist hypothesis coverage", Origin("tool", hidden=True))
+declare_origin("_pytest pytest pluggy xdist hypothesis", Origin("tool", hidden=True))
+declare_origin("coverage", Origin("tool", hidden=True, atomic=True))
 declare_origin("contextlib importlib", Origin("python", hidden=True))
 declare_origin("importlib._bootstrap _frozen_importlib", Origin("python", hidden=True, atomic=True))
 declare_origin(

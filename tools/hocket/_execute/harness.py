@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from math import inf
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -204,10 +205,11 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         Patches() as patches,
     ):
         use_temporary_folder(patches, boundary.temporary)
-        leftovers = Leftovers({target.name: target.program, **target.roots}, patches, boundary)
+        roots = {target.name: target.program, **target.roots}
+        leftovers = Leftovers(roots, patches, boundary, settings.most_objects if around else inf)
         _prepare_the_world(leftovers.reach, patches)
         forks = _reason_for_forks(leftovers.reach, control, settings.forks)
-        leftovers.would_last = bool(forks)
+        leftovers.would_last = bool(forks) or leftovers.reach.is_partial
         if not forks and (unseen := ", ".join(sorted(leftovers.reach.unseen))):
             text = f"state: no run changes the insides of a shared object of these types: {unseen}"
             control.assumes["state"] = Assumption(text, "assumed")

@@ -132,6 +132,7 @@ class Settings:
     model: Model = attrs.field(default=Model(collects=True), converter=_from_now)
     allow: tuple[str, ...] = attrs.field(default=(), converter=_allowed)
     forks: str = ""  # Why each run needs a fork, once that is known.
+    most_objects: float = math.inf  # To walk at first. Past it, only one run can be made.
     plain: bool = True
     equal_readings: bool = False  # Whether a plain run has failed by reading one time twice.
     keep_going: bool = False

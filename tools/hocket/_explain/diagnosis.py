@@ -19,7 +19,7 @@ from hocket._execute.harness import Harness
 from hocket._execute.loading import is_file
 from hocket._execute.sampler import Sampler
 from hocket._explain.failure import Failure
-from hocket._explain.nearest import nearest_passing
+from hocket._explain.nearest import nearest_passing, passing_by_chance
 from hocket._explain.oldest_first import passing_in_order_of_age
 from hocket._explain.report import replay_line
 from hocket._explain.shrinking import shrink
@@ -93,8 +93,10 @@ def save(harness: Harness, trace: Trace) -> Path | None:
 
 
 def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest | None:
-    passing = nearest_passing(harness, failing, story.end.step) or passing_in_order_of_age(
-        harness, failing
+    passing = (
+        nearest_passing(harness, failing, story.end.step)
+        or passing_in_order_of_age(harness, failing)
+        or passing_by_chance(harness, failing)
     )
     if passing is None:
         return None

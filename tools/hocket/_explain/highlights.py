@@ -10,6 +10,7 @@ from hocket._explain.telling import ESSENTIAL, Teller, weight
 # A quoted string, or a word with a digit or a slash: what a failure's message is about.
 _SUBJECT = re.compile(r"'[^']{2,}'|(?<![\w/])(?=[\w/]{2})\w*[/\d][\w/]*")
 _UNEXPLORED = 8
+_ENOUGH_LANES = 3  # With so many in the user's code, the steps of libraries are left out.
 # With notes in so many of the chosen steps, the bare messages between them add only clutter.
 ENOUGH_NOTES = 4
 
@@ -28,6 +29,12 @@ def steps_that_matter(
     racers = {step.lane for step in steps if step.number in essential}
     for step in steps:  # Such as the read that a racing write relies on, however long before.
         weights[step.number] += 2 * (step.lane in racers and any(e.key for e in step.events))
+    in_libraries = steps_in_libraries(teller)
+    own = (
+        step.lane for step in steps if step.number not in in_libraries and weights[step.number] > 1
+    )
+    if len(set(own)) >= _ENOUGH_LANES:
+        weights.update(dict.fromkeys(in_libraries, 0))
     weights.update(dict.fromkeys(essential, 2 * ESSENTIAL))
     if end.failed:
         weights[end.step] = 3 * ESSENTIAL
@@ -35,6 +42,27 @@ def steps_that_matter(
     centre = min(essential, default=end.step)
     steps.sort(key=lambda step: (-weights[step.number], abs(step.number - centre), -step.number))
     return [step for step in steps if weights[step.number] > 0]
+
+
+def steps_in_libraries(teller: Teller) -> set[int]:
+    """Those that ran none of the user's lines, and have no fault or lasting wait."""
+    story = teller.story
+    owners = {
+        step.number: {story.places[it].of_library for it in places if it is not None}
+        for step in story.steps
+        for places in [(step.place, *(event.place for event in step.events))]
+    }
+    if not any(True in found for found in owners.values()):
+        return set()
+    own_lanes = {step.lane for step in story.steps if False in owners[step.number]}
+    return {
+        step.number
+        for step in story.steps
+        if (owners[step.number] or {step.lane not in own_lanes}) == {True}
+        if story.lanes[step.lane].kind in ("task", "thread", "io")
+        if step.number not in teller.never_woke
+        if not any(event.key or event.fault for event in step.events)
+    }
 
 
 def _subjects(story: Story, failure: str) -> set[str]:

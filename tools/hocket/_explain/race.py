@@ -1,5 +1,6 @@
 """How a failing run differs from its nearest passing run: one choice, and one swapped pair."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import IntEnum, auto
@@ -16,10 +17,12 @@ from hocket._explain.telling import Teller, abridged
 from hocket._explain.variables import (
     checked_at_the_failure,
     overlap,
+    uses_by_holder,
     with_variables,
     without_updates_reads,
 )
 
+_SQL = re.compile(r"`(?:(?P<reads>select)|insert|update|delete|replace|with)\b", re.IGNORECASE)
 _MOST_OPERATIONS = 100  # On one thing, after the runs part.
 _MOST_ACCESSES = 400  # To all variables, after the runs part.
 
@@ -97,10 +100,26 @@ def find_race(story: Story, nearest: Nearest | None) -> Race | None:
         for pair in _swapped(operations, passing.get(thing, {}), ended)
     ]
     pairs += _swapped_accesses(story, nearest, ended)
-    if not pairs:
+    # A server's own locks and messages change order with any request's, whatever the race is.
+    own = [pair for pair in pairs if not _is_in_a_library(pair[1], story, nearest.story)]
+    if not (pairs := own or [pair for pair in pairs if not _shares_its_own(story)]):
         return None
     _, race = min(pairs, key=lambda pair: (pair[0], *_preference(pair[1])))
     return attrs.evolve(race, lines=_racing_lines(race, story, nearest.story))
+
+
+def _is_in_a_library(race: Race, story: Story, passing: Story) -> bool:
+    lines = _racing_lines(race, story, passing)
+    return bool(lines) and all(place.of_library for place in lines)
+
+
+def _shares_its_own(story: Story) -> bool:
+    """Whether two tasks write one variable in the user's code."""
+    writers = (
+        {step.lane for step, it in uses if it.is_write and not it.of_library}
+        for uses in uses_by_holder(story).values()
+    )
+    return any(len(lanes) > 1 for lanes in writers)
 
 
 def _preference(race: Race) -> tuple[int, bool]:
@@ -179,6 +198,8 @@ def _conflict(pair: list[Access]) -> bool:
 def _rank_of_accesses(race: Race, checked: list[Access]) -> Rank | None:
     if race.early.event.channel is not None:
         return Rank.TAKEN if race.early.event.kind == "receive" and _misled(race) else None
+    if race.early.event.kind == "query" and race.passing_second is not None:
+        return Rank.FELT if race.accesses[0].is_write else Rank.SEEN
     if race.passing_second is None:  # It comes of the race, since the passing run never does it.
         return Rank.UNSEEN
     is_checked = any(overlap(one, other) for one in race.accesses for other in checked)
@@ -204,6 +225,7 @@ def _accesses(story: Story, since: int) -> dict[Identity, Contender]:
     found: dict[Identity, Contender] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
     first_met: dict[int | None, Step] = {}
+    kept: Counter[bool] = Counter()  # The libraries' must leave room for the user's.
     for step in story.steps:
         for event, it in _touched(step):
             is_new = first_met.setdefault(it.holder, step) is step
@@ -211,7 +233,12 @@ def _accesses(story: Story, since: int) -> dict[Identity, Contender]:
             if it.place is not None and not builds:
                 what = step.lane, story.places[it.place].short, it.name.partition("[")[0]
                 repeats[what] += 1
-                if step.number >= since and step.explored and len(found) < _MOST_ACCESSES:
+                if (
+                    step.number >= since
+                    and step.explored
+                    and kept[is_own := not story.places[it.place].of_library] < _MOST_ACCESSES
+                ):
+                    kept[is_own] += 1
                     found[*what, repeats[what]] = Contender(step.lane, step, event, it)
     return found
 
@@ -224,6 +251,8 @@ def _touched(step: Step) -> Iterator[tuple[Event, Access]]:
         if event.channel and not event.reply:
             before = "" if event.kind == "send" else None
             yield event, Access("", abridged(event), before, event.place, -event.channel)
+        elif event.kind == "query" and (verb := _SQL.match(event.text)):
+            yield event, Access(event.text, "", None if verb["reads"] else "", event.place, 0)
 
 
 def _operations(story: Story, since: int) -> dict[str, dict[Identity, Contender]]:
@@ -315,6 +344,8 @@ def _doing(operation: Contender, in_the_other_run: Contender | None) -> str:
     event = operation.event
     if event.channel is not None:
         return f"{event.kind}s {_brief(event)}"
+    if event.kind == "query":
+        return f"runs {event.text}"
     writes = "write" in (event.kind, in_the_other_run and in_the_other_run.event.kind)
     return f"{'writes' if writes else 'reads'} `{event.text}`"
 

@@ -14,7 +14,7 @@ from hocket._data.story import CHILDREN, OF_VARIABLES, Event, Place, Step, Story
 from hocket._data.text import columns, count, duration, padded, shorten
 from hocket._data.trace import Trace
 from hocket._explain.failure import Failure
-from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
+from hocket._explain.highlights import ENOUGH_NOTES, steps_in_libraries, steps_that_matter
 from hocket._explain.race import deciding_choice, explain, find_race, told_around
 from hocket._explain.telling import Teller, squeezed, told_events, weight, weightiest
 from hocket._explain.variables import with_variables
@@ -77,6 +77,8 @@ def failure_lines(
         size += f", with {count(story.switches, 'forced switch', 'forced switches')}"
         if story.faults:
             size += f" and {count(story.faults, 'fault or choice', 'faults or choices')}"
+    if folded := steps_in_libraries(teller) - {step.number for step in steps}:
+        size += f". Of the rest, {len(folded):,} are in libraries"
     sources = table.sources(steps if height is None else [], racing)
     return [*opening, "", f"{size}:", *table.lines(steps, every_step), *sources, "", *closing]
 
@@ -153,7 +155,7 @@ class _Table:
         name_width = max(map(columns, names.values()), default=0)
         number_width = len(str(story.length))
         room = self.width - name_width - number_width - 6
-        rows = []
+        rows, racing = [], []
         for step in steps:
             name = padded(names[step.lane], name_width)
             lead = f"{self._mark(step)} {step.number:>{number_width}}  {name}"
@@ -163,13 +165,17 @@ class _Table:
                 joined = "; ".join(phrases)
                 for text in [joined] if len(joined) + len(where) + 2 <= room else phrases:
                     rows.append((lead, text, where))
+                    racing += [step.number in self.racing]
                     lead, where = " " * columns(lead), ""
         column = room - max((len(where) for _, _, where in rows), default=0) - 2
         column = min(column, max((columns(text) for _, text, _ in rows), default=0))
-        return [
-            f"{lead}  {padded(text, column)}  {where if in_full or len(text) <= column else ''}"
-            for lead, text, where in rows
-        ]
+        lines = []
+        for (lead, text, where), is_racing in zip(rows, racing, strict=True):
+            fits = in_full or len(text) <= column
+            lines.append(f"{lead}  {padded(text, column)}  {where if fits else ''}")
+            if where and is_racing and not fits and self.width >= WIDTH:
+                lines.append(f"{'':{columns(lead) + column + 4}}{where}")
+        return lines
 
     def _by_line(self, step: Step, room: int | None) -> Iterator[tuple[list[str], str]]:
         """The step's phrases, with their place. A shared variable's are beside its own line."""
@@ -212,7 +218,11 @@ class _Table:
             wanted = set(map(id, asked[:1] + kept))
             events = [event for event in step.events if id(event) in wanted or event.key]
             return weightiest(events, _MOST_EVENTS_PER_STEP)
-        events = weightiest(told_events(step), _MOST_EVENTS_PER_STEP)
+        events, places = told_events(step), self.teller.story.places
+        own = [it for it in events if it.place is None or not places[it.place].of_library or it.key]
+        events = weightiest(
+            own if any(it.place is not None for it in own) else events, _MOST_EVENTS_PER_STEP
+        )
         if any(event.key for event in events):
             events = [it for it in events if it.key or it.kind not in _UNTOLD_BESIDE_A_KEY]
         elif any(event.kind in ("send", "receive", "raise") for event in events):

@@ -15,7 +15,7 @@ _VERBS = {
     "acquire": "takes", "release": "releases", "set": "sets", "cancel": "cancels",
     "spawn": "starts", "choose": "chooses", "read": "reads", "write": "writes",
     "raise": "raises", "time": "moves time to", "note": "", "fault": "", "split": "",
-    "latency": "", "load": "reads", "change": "", "assign": "", "call": "runs",
+    "latency": "", "load": "reads", "change": "", "assign": "", "call": "runs", "query": "runs",
 }  # fmt: skip
 _ACTIONS = {
     "timer": "fires",
@@ -27,7 +27,7 @@ _ACTIONS = {
 _WEIGHTS = {
     "bounce": 9, "note": 6, "raise": 4, "send": 3, "receive": 3, "acquire": 3, "cancel": 3,
     "release": 2, "set": 2, "write": 2, "read": 2, "choose": 2, "time": 2, "close": 1, "spawn": 1,
-    "change": 3, "load": 2, "assign": 0, "call": 0,
+    "change": 3, "load": 2, "assign": 0, "call": 0, "query": 3,
 }  # fmt: skip
 ESSENTIAL, _KEY = 100, 5
 _LEAST_NAME, _LEAST_VALUE = 12, 24

@@ -4,6 +4,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+import attrs
+
 from hocket._data.schedule import EARLY_CLOCK, MAIN, parent_path
 from hocket._data.story import (
     A_THREAD,
@@ -31,6 +33,7 @@ from hocket._engine import (
     intercept,
     raising_line,
     user_line,
+    whose,
 )
 from hocket._observe.accesses.tracing import AccessRecorder
 from hocket._observe.primitives import Primitives
@@ -246,7 +249,7 @@ class Narrator(Traffic):
                     step.explored = True
             waits = self._waits()
             end = self._end()
-            places = [Place.at(*line, run.control.folder) for line in self._places]
+            places = [_place_of(line, run.control.folder) for line in self._places]
             cycle = _cycle(waits) if end.kind == "deadlock" else []
             schedule, delay = list(run.strands.schedule), round(run.timers.delay, 9)
             self.story = Story(schedule, end, self._lanes, places, steps, waits, cycle, delay)
@@ -300,3 +303,9 @@ def _cycle(waits: list[Wait]) -> list[str]:
     except CycleError as error:
         return list(reversed(error.args[1][1:]))
     return []
+
+
+def _place_of(line: Line, folder: str) -> Place:
+    place = Place.at(*line, folder)
+    is_own = whose({"__file__": line.file}).owner == "program"
+    return place if is_own else attrs.evolve(place, of_library=True)

@@ -45,6 +45,10 @@ class Traffic(Stops):
     def _struck(self, text: str, kind: EventKind) -> None:
         self.report(Event(kind, describe(text, form=str), fault=True))
 
+    def _queried(self, sql: object) -> None:
+        if type(sql) is str:
+            self.report(Event("query", f"`{describe(' '.join(sql.split()), 80, str)}`"))
+
     handlers: Mapping[str, Handler] = {
         "begin receive": _reading,
         "transmit": _transmit,
@@ -52,7 +56,7 @@ class Traffic(Stops):
         "fault": partial(_struck, kind="fault"),
         "split": partial(_struck, kind="split"),
         "latency": partial(_struck, kind="latency"),
-        "sql": lambda self, text: self.report(Event("note", f"runs `{describe(text, 80, str)}`")),
+        "sql": _queried,
         "remark": lambda self, text: self.noted(text),
     }
 

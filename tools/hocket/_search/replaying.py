@@ -15,11 +15,12 @@ from hocket._data.story import Story
 from hocket._data.trace import Trace
 from hocket._engine import Run, Stuck, is_being_debugged
 from hocket._execute.confining import confined
-from hocket._execute.following import Diverged, narrate
+from hocket._execute.following import Diverged, follow, narrate
 from hocket._execute.harness import Harness
 from hocket._execute.livelock import check_loop
 from hocket._execute.loading import is_file
 from hocket._execute.settings import Allowed, Settings
+from hocket._execute.stopping import Stop, Stopping
 from hocket._execute.targets import Target, TargetLike, resolve
 from hocket._explain.failure import Failure
 from hocket._search.result import Result
@@ -46,6 +47,7 @@ def replay_then(
     trace: str | os.PathLike[str] | Trace,
     target: TargetLike | Target | None,
     allow: Allowed,
+    stop: Stop | None = None,
 ) -> Result:
     """`inspect` is called in the search's own process, where the exception has its real frames."""
     path = None if isinstance(trace, Trace) else Path(trace)
@@ -53,6 +55,10 @@ def replay_then(
     try:
         saved = trace if isinstance(trace, Trace) else traces.read(trace)
         refused = attrs.evolve(refused, target=saved.target, seed=saved.seed, flaw=saved.flaw)
+        if stop is not None and not 1 <= stop.step <= saved.story.length:
+            raise Refused(
+                f"The trace has steps 1 to {saved.story.length:,}, and no step {stop.step}."
+            )
         if not isinstance(target, Target):
             found = target or _reference(saved, path)
             target = resolve(found, saved.flaw, saved.parameters, saved.loop)
@@ -64,7 +70,7 @@ def replay_then(
             allow=allow,
             out=None,
         )
-        return confined(target, settings, partial(_replay, saved, path, inspect))
+        return confined(target, settings, partial(_replay, saved, path, inspect, stop))
     except Refused as refusal:
         return attrs.evolve(refused, message=str(refusal))
     except Diverged as difference:
@@ -89,10 +95,18 @@ def _reference(trace: Trace, path: Path | None) -> str:
 
 
 def _replay(
-    saved: Trace, path: Path | None, inspect: Callable[[BaseException], object], harness: Harness
+    saved: Trace,
+    path: Path | None,
+    inspect: Callable[[BaseException], object],
+    stop: Stop | None,
+    harness: Harness,
 ) -> Result:
     started, allowed = real_seconds(), harness.settings.allow
-    run, story = _told(harness, saved, inspect)
+    if stop is None:
+        run, story = _told(harness, saved, inspect)
+    else:
+        run = follow(harness, saved.recording, stopping := Stopping(stop), saved.story.lanes)
+        story = stopping.story
     if run.recording.kind == "livelock":
         check_loop(harness, saved.recording)
     _check_steps(saved.story, story)

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from math import inf
 from typing import Any
 
 from hocket._boundary import Boundary, drop_unwritten
@@ -56,10 +57,13 @@ class CannotUndo(Refused):
 class Leftovers:
     findings = ("imported",)
 
-    def __init__(self, roots: Mapping[str, object], patches: Patches, boundary: Boundary) -> None:
+    def __init__(
+        self, roots: Mapping[str, object], patches: Patches, boundary: Boundary, most: float = inf
+    ) -> None:
+        """If the program reaches over the `most` objects, nothing is undone, so make one run."""
         self._owners = Owners(roots.values())
         self._boundary = boundary
-        self.reach = Reach(self._owners)
+        self.reach = Reach(self._owners, most)
         self._always: list[Batch] = self.reach.add(roots)
         watched = (it for batch in self._always if not batch.of_library for it in batch.objects)
         if thread := Outsiders.current.sharing(watched):
@@ -67,6 +71,7 @@ class Leftovers:
                 f"Hocket cannot control this program: it shares data with the thread "
                 f"{describe(thread.name)}, which is older than the run. Start it in the program."
             )
+        self._always *= not self.reach.is_partial
         for facet, it in ((process.ENVIRONMENT, process.VARIABLES), (process.SETTINGS, None)):
             self._always.append(Batch(facet, [it], [facet.read(it)], of_library=True))
         self._seldom: list[Batch] = []

@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Set
 from functools import _lru_cache_wrapper
 from itertools import chain, compress
+from math import inf
 from operator import not_
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -43,7 +44,9 @@ class Batch(NamedTuple):
 
 
 class Reach:
-    def __init__(self, owners: Owners) -> None:
+    def __init__(self, owners: Owners, most: float = inf) -> None:
+        """Once it has the `most` objects, it goes no further into libraries."""
+        self._most, self.is_partial = most, False
         self.objects: dict[int, object] = {}
         self.own = 0  # How many of the first of them were reached through no library.
         self.functions: list[FunctionType] = []
@@ -100,6 +103,11 @@ class Reach:
     def _walk(self) -> None:
         while self._next or self._new_names:
             while self._next:
+                self.is_partial |= (
+                    self._in_libraries and len(self.objects) + len(self._next) > self._most
+                )
+                if self.is_partial:
+                    return
                 level, self._next = self._next, []
                 are_scalars = map(SCALARS.__contains__, map(type, level))
                 level = list(compress(level, map(not_, are_scalars)))

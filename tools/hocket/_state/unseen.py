@@ -20,6 +20,7 @@ _SETTER = re.compile(
     r"|(set|reset)(?!attr|item)\w+|\w*(filter|filterwarnings|Config)"
     r"|umask|nice|signal|alarm|tzset|freeze|putenv|unsetenv|pickle|\w+_limit|catch_warnings"
 )
+_CALLABLE = (FunctionType, BuiltinFunctionType, type)
 _PURE = frozenset({"builtins", "operator", "_operator", "fnmatch", "ast", "dataclasses"})
 
 
@@ -32,7 +33,7 @@ def setters_among(held: Iterable[object], mentioned: Set[str]) -> set[str]:
             names = vars(it)
             functions = [name for name in wanted.intersection(names) if callable(names[name])]
             found += [(it.__name__, name) for name in functions]
-        elif type(it) in (FunctionType, BuiltinFunctionType, type):
+        elif type(it) in _CALLABLE:
             module, name = getattr(it, "__module__", None), getattr(it, "__qualname__", "")
             found += [(module, name)] if module and _SETTER.fullmatch(name) else []
     return {
@@ -47,8 +48,13 @@ def unseen_changes(reach: Reach) -> str:
     if unseen := reach.unseen:
         return f"the program shares an object of type {min(unseen)}"
     codes = [function.__code__ for function in reach.functions]
-    held = reach.objects.values()
     mentioned = {name for code in codes for name in mentions_in(code).names}
+    # A function that only a library has imported is that library's to call.
+    held = [
+        it
+        for number, it in enumerate(reach.objects.values())
+        if number < reach.own or type(it) not in _CALLABLE or it.__name__ in mentioned  # type: ignore[attr-defined]
+    ]
     named = {it.rpartition(".")[2] for it in setters_among(held, mentioned) - _HARMLESS}
     if named and (calls := setters_among(held, attributes_in(codes, named)) - _HARMLESS):
         return f"the program calls {min(calls)}"

@@ -26,7 +26,7 @@ from hocket._engine import (
     leaves,
     uncontrolled,
 )
-from hocket._world.file_locks import note_a_connection, take_turns_at_sqlite
+from hocket._world.file_locks import note_a_connection, one_at_a_time, take_turns_at_sqlite
 from hocket._world.file_races import EVERY_DATABASE, before_a_use
 from hocket._world.files import check_change, checking
 
@@ -56,15 +56,15 @@ class Databases(Part):
     def install(self, patches: Patches) -> None:
         if _SQLITE is not None:
             patches.wrap(_SQLITE.Connection, "__init__", _connecting)
+            for name in ("execute", "executemany", "executescript"):
+                patches.wrap(_SQLITE.Cursor, name, _running_sql)
+                patches.wrap(_SQLITE.Connection, name, _running_sql)
         self._not_yet_for_threads: Patches | None = patches
 
     def threads_begin(self, run: RunState) -> None:
         patches, self._not_yet_for_threads = self._not_yet_for_threads, None
         if patches is not None and _SQLITE is not None:
-            take_turns_at_sqlite(patches, _SQLITE)  # Innermost, so that a switch comes before it.
-            for name in ("execute", "executemany", "executescript"):
-                patches.wrap(_SQLITE.Cursor, name, _running_sql)
-                patches.wrap(_SQLITE.Connection, name, _running_sql)
+            take_turns_at_sqlite(patches, _SQLITE)
             for name in ("commit", "rollback", "__exit__"):
                 patches.wrap(_SQLITE.Connection, name, _running_sql)
 
@@ -147,21 +147,18 @@ def _connecting(original: Function) -> Function:
 
 def _running_sql(original: Function) -> Function:
     """All databases count as one file, which any statement may write."""
+    in_its_turn, has_text = one_at_a_time(original), original.__name__.startswith("execute")
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (run := active.run) is not None:
+        if (run := active.run) is None:
+            return original(*args, **kwargs)
+        if run.threads is not None:
             before_a_use(run, EVERY_DATABASE, writes=True)
-            if run.observer is not None and run.threads is not None:
-                run.tell("sql", _statement(original.__name__, args))
-        return original(*args, **kwargs)
+        if run.observer is not None and has_text and args[1:]:
+            run.tell("sql", args[1])
+        return (original if run.threads is None else in_its_turn)(*args, **kwargs)
 
     return call
-
-
-def _statement(method: str, arguments: tuple[Any, ...]) -> str:
-    if method == "__exit__":
-        return "commit" if arguments[1:2] == (None,) else "rollback"
-    return " ".join(arguments[1].split()) if arguments[1:] and type(arguments[1]) is str else method
 
 
 def _in_place_of(run: Run, path: str, options: dict[str, list[str]]) -> str | None:

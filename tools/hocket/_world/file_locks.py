@@ -20,10 +20,7 @@ from hocket._engine import Function, Interrupt, Patches, Run, Strand, active, bl
 
 _BUFFERED = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 _METHODS = "read read1 readinto readinto1 readline __next__ peek write flush seek truncate close"
-_METHODS_OF_SQLITE = (
-    "execute executemany executescript fetchone fetchmany fetchall __next__ commit rollback "
-    "__exit__ close backup"
-)
+_METHODS_OF_SQLITE = "fetchone fetchmany fetchall __next__ close backup"  # Those that run no SQL.
 
 _in_use: dict[int, Strand] = {}  # By id, the buffers and connections that a strand is within.
 # The path of the strand that opened each connection, by id, and that locked each descriptor.
@@ -38,18 +35,18 @@ def install(patches: Patches) -> None:
 def install_for_threads(patches: Patches) -> None:
     for kind in _BUFFERED:
         for name in vars(kind).keys() & _METHODS.split():
-            patches.wrap(kind, name, _one_at_a_time)
+            patches.wrap(kind, name, one_at_a_time)
 
 
 def take_turns_at_sqlite(patches: Patches, module: Any) -> None:
     for kind in (module.Connection, module.Cursor):
         for name in vars(kind).keys() & _METHODS_OF_SQLITE.split():
-            patches.wrap(kind, name, _one_at_a_time)
+            patches.wrap(kind, name, one_at_a_time)
     if sqlite.is_within_reach():
         patches.callback(sqlite.redirect_sleep(_sleep_in_sqlite))
 
 
-def _one_at_a_time(original: Function) -> Function:
+def one_at_a_time(original: Function) -> Function:
     is_of_a_cursor = original.__qualname__.startswith("Cursor.")
 
     def call(file: Any, /, *args: Any, **kwargs: Any) -> Any:

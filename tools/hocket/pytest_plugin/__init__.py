@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from hocket.pytest_plugin import configuration, summary
+from hocket.pytest_plugin import configuration, gate, summary
 from hocket.pytest_plugin.budget import SessionBudget
 from hocket.pytest_plugin.unittests import is_a_test_case, with_its_set_up
 
@@ -25,6 +25,7 @@ _FUNCTION = pytest.StashKey[Callable[..., Any]]()
 _FIXTURES = pytest.StashKey[dict[Any, Any]]()
 # Each function-scoped fixture that pytest has set up for it, with its value or recipe.
 _SET_UP = pytest.StashKey[list[tuple[Any, object]]]()
+_NARROWED = pytest.StashKey[list[str]]()  # The async fixtures of wider scope that each run builds.
 # What runs a test that Hocket was asked to explore, and leaves alone. Empty if it is exempt.
 _RUNNER = pytest.StashKey[str]()
 _CASE: "pytest.StashKey[Case]" = pytest.StashKey()
@@ -42,6 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "schedules",
     )
     configuration.check(config)
+    config.pluginmanager.register(gate.Gate(config), gate.NAME)
     if configuration.setting(config, "all") or configuration.setting(config, "budget"):
         config.pluginmanager.register(SessionBudget(config), "hocket-budget")
     if config.getoption("hocket_replay") is not None:
@@ -55,14 +57,14 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     replaying = config.getoption("hocket_replay")
     every = replaying or configuration.setting(config, "all")
-    is_exempt = configuration.exemptions(config)
+    exemptions = configuration.exemptions(config).values()
     for item in session.items:
         if isinstance(item, pytest.Function) and _is_explored(item, every):
             function = item.obj.hypothesis.inner_test if _is_given(item) else item.obj
             is_plain = not inspect.iscoroutinefunction(function)
             if is_plain and not (_has_own_marker(item) and _may_be_plain(item, function)):
                 continue
-            if is_exempt(item.nodeid) and not replaying:
+            if any(matches(item.nodeid) for matches in exemptions) and not replaying:
                 item.stash[_RUNNER] = ""
                 continue
             if runner := _other_runner(item):
@@ -80,9 +82,13 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
-    if _FUNCTION in item.stash:
-        item.stash[_SET_UP] = []
-    return (yield)
+    if _FUNCTION not in item.stash:
+        return (yield)
+    from hocket.pytest_plugin.narrowing import narrow
+
+    with pytest.MonkeyPatch.context() as patch:
+        item.stash[_SET_UP], item.stash[_NARROWED] = [], narrow(item, item.stash[_FIXTURES], patch)
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -159,14 +165,12 @@ def _new_case(item: pytest.Function, function: Callable[..., Any]) -> "Case":
 
         kind = GivenCase
     in_use, originals = item._request._fixture_defs.values(), item.stash[_FIXTURES]
-    wider = [originals.get(it, (it.func,))[0] for it in in_use if it.scope != "function"]
-    case = item.stash[_CASE] = kind(Supply(item, item.stash[_SET_UP], wider), function)
+    wider = {
+        it.argname: originals.get(it, (it.func,))[0] for it in in_use if it.scope != "function"
+    }
+    supply = Supply(item, item.stash[_SET_UP], wider, item.stash[_NARROWED])
+    case = item.stash[_CASE] = kind(supply, function)
     return case
-
-
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    verbose = config.get_verbosity() > 0
-    summary.write(terminalreporter, verbose, verbose or configuration.setting(config, "all"))
 
 
 def _note_runner(item: pytest.Item, runner: str) -> None:

@@ -1,9 +1,9 @@
 """One time budget for a suite, which goes to the tests that keep showing new schedules.
 
 pytest reports each test before it begins the next, so a test's share is settled when its turn
-comes: what is left, divided among it and as many later tests as seem likely to want theirs. Most
-want none, and leave it to the rest. What remains of a budget that the user named is spent on a
-second round, after the last test.
+comes: what is left, divided among it and as many later tests as seem likely to want theirs, by the
+weights that `Memory` gives them. Most want none, and leave it to the rest.
+What remains of a budget that the user named is spent on a second round, after the last test.
 """
 
 from collections.abc import Generator, Sequence
@@ -17,6 +17,7 @@ from _pytest.runner import runtestprotocol
 
 from hocket._data.clock import real_seconds
 from hocket.pytest_plugin import configuration, summary
+from hocket.pytest_plugin.memory import Memory
 
 __tracebackhide__ = True
 
@@ -53,7 +54,8 @@ class SessionBudget:
         self.named: float | None = configuration.setting(config, "budget")
         self._workers: int = getattr(config, "workerinput", {}).get("workercount", 0)
         self._started = self._call_began = real_seconds()
-        self._later: dict[pytest.Item, int] = {}
+        self._later: dict[pytest.Item, float] = {}  # How many later tests like it those make.
+        self.memory = Memory(config)
         self._spent = self._plain = self._in_hocket = 0.0
         self._shares: dict[pytest.Item, Share] = {}
         self._wanting = 0
@@ -65,8 +67,11 @@ class SessionBudget:
         began = real_seconds()
         if items:
             import_module("hocket.pytest_plugin.case")  # Now, so as not to count as a test's time.
+        self._later, later = {}, 0.0
+        for item in reversed(items):
+            weight = self.memory.weight(item.nodeid)
+            self._later[item], later = later / weight, later + weight
         self._in_hocket += real_seconds() - began
-        self._later = {item: later for later, item in enumerate(reversed(items))}
 
     def share(self, item: pytest.Item) -> Share:
         # Laplace's rule of succession, on whether a test uses up its share.

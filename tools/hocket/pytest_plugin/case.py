@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import inf
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 
 import attrs
 import pytest
+from _pytest.debugging import pytestPDB
 
 from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
@@ -21,16 +23,18 @@ from hocket._execute.confining import confined
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness, open_harness
 from hocket._execute.settings import DEFAULT_OUT, Settings, writable_folder
+from hocket._execute.stopping import Stop
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
 from hocket._loops.outside import IS_PLAIN
-from hocket._search.replaying import replay
+from hocket._search.replaying import replay_then
 from hocket._search.result import Result
-from hocket.pytest_plugin import summary
+from hocket.pytest_plugin import configuration, summary
 from hocket.pytest_plugin.budget import SessionBudget
-from hocket.pytest_plugin.configuration import configured
+from hocket.pytest_plugin.excuses import Excuses, reach_of
 from hocket.pytest_plugin.options import Options, options_of
 from hocket.pytest_plugin.program import TestProgram
+from hocket.pytest_plugin.retrying import retry, retry_nearby
 from hocket.pytest_plugin.strays import holding_strays
 from hocket.pytest_plugin.supply import Supply, Wanted
 from hocket.pytest_plugin.usual import Unexplored, run_as_usual
@@ -42,7 +46,8 @@ __tracebackhide__ = True
 _PATIENCE_WITH_A_LONG_RUN, _PATIENCE_WITH_A_FAILURE = 6, 2
 _FEWEST_RUNS_THAT_ALWAYS_FAIL = 5
 _RECOUNT = {"runs": 200, "seconds": 3.0}
-_MISHAPS = {"split": "a short read from TCP", "latency": "a slow packet", "fault": "a fault"}
+_RUNS_AFTER_A_STALE_FAILURE = 100
+_OBJECTS_WORTH_A_FIRST_LOOK = 5_000
 
 
 class _GiveUp(BaseException):
@@ -69,9 +74,8 @@ class Case:
         self._may_give_up = not (
             item.get_closest_marker("hocket") or config.getoption("hocket_replay")
         )
-        root = config.rootpath / (configured(config, "out") or DEFAULT_OUT)
-        if out := config.getoption("hocket_out"):
-            root = config.invocation_params.dir / out
+        self.excuses = Excuses(item, may_warn=self._may_give_up)
+        root = configuration.path(config, "out") or config.rootpath / DEFAULT_OUT
         self.folder = root / "tests" / hashlib.sha256(ascii(item.nodeid).encode()).hexdigest()[:12]
 
     def run(self, /, **arguments: object) -> None:
@@ -90,6 +94,7 @@ class Case:
         finally:
             for note in self.notes:
                 summary.note(self.item, note)
+            self.item.user_properties += self.excuses.told
             if (share := self.options.share) is not None:
                 budget = self.item.config.pluginmanager.get_plugin("hocket-budget")
                 assert isinstance(budget, SessionBudget)
@@ -161,11 +166,38 @@ class Case:
 
     def search(self) -> None:
         program, target = self.target({})
-        result = self.options.search(target, out=self.folder)
-        self.note_depth(result, self.options.settings.runs)
-        if self._may_give_up and program.escaped is None and self._always_fails(target, result):
-            self._doubted = result
+        while True:
+            had_warned, result = self.excuses.has_warned, self._search(target)
+            self.note_depth(result, self.options.settings.runs)
+            if self._may_give_up and program.escaped is None and self._always_fails(target, result):
+                self._doubted = result
+            else:
+                result = self.unexcused(result)
+            if result.verdict != "passed" or self.excuses.has_warned == had_warned:
+                break
         self.conclude(self.finished(program, target, result))
+
+    def _search(self, target: Target) -> Result:
+        stricter = self.excuses.stricter(target, self.options.settings.slack)
+        if self.excuses.expects_failures:  # They must not hide another, and need no explaining.
+            quick = {"keep_going": True, "shrink": False, "plain": False, "out": None}
+            result = self.options.search(target, 1.0, **quick, **stricter)
+            if result.outcomes or not result.failures:
+                new = [it for it in result.failures if not self.excuses.accept(it)]
+                if not new or result.interrupted:
+                    return _with_only(new, result)
+                trace = new[0].details
+                found = retry(target, trace.recording, self._saving(trace))
+                return attrs.evolve(found, runs=result.runs, seconds=result.seconds)
+        # A generator of NumPy's may lie anywhere, and makes runs differ by more than a schedule.
+        if self._may_give_up and "numpy.random" not in sys.modules:
+            stricter["most_objects"] = _OBJECTS_WORTH_A_FIRST_LOOK
+        return self.options.search(target, out=self.folder, **stricter)
+
+    def unexcused(self, result: Result) -> Result:
+        typed = self._with_typed_paths(result).failures
+        pairs = zip(result.failures, typed, strict=True)
+        return _with_only([it for it, shown in pairs if not self.excuses.excuse(shown)], result)
 
     def _always_fails(self, target: Target, result: Result) -> bool:
         """One schedule that passes makes it a race, which no lucky run on the real loop excuses."""
@@ -213,7 +245,9 @@ class Case:
 
     def replay_on(self, program: TestProgram, target: Target, path: Path) -> Result:
         with self._showing_output():
-            result = replay(path, target, allow=self.options.settings.allow)
+            step = self.item.config.getoption("hocket_break")
+            stop = None if step is None else Stop(step, _pytests_debugger)
+            result = replay_then(bool, path, target, self.options.settings.allow, stop)
         if program.escaped is not None:
             raise program.escaped
         return self._for_the_debugger(target, result)
@@ -229,7 +263,7 @@ class Case:
                 follow(harness, recording)
 
             with self._showing_output(), suppress(Diverged, Refused):
-                confined(target, self._settings_of(result.failure), repeat)
+                confined(target, self._settings_of(result.failure.details), repeat)
         return self._for_the_debugger(target, result)
 
     def _for_the_debugger(self, target: Target, result: Result) -> Result:
@@ -244,16 +278,18 @@ class Case:
             with (
                 self._showing_output(),
                 suppress(Diverged, Refused),
-                open_harness(target, self._settings_of(failure)) as harness,
+                open_harness(target, self._settings_of(failure.details)) as harness,
             ):
                 error = follow(harness, failure.details.recording).error or failure.error
                 failures = [attrs.evolve(failure, error=error), *result.failures[1:]]
                 return attrs.evolve(result, failures=failures)
         return result
 
-    def _settings_of(self, failure: Failure) -> Settings:
-        trace = failure.details
+    def _settings_of(self, trace: Trace) -> Settings:
         return attrs.evolve(self.options.settings, slack=trace.slack, model=trace.model)
+
+    def _saving(self, trace: Trace) -> Settings:
+        return attrs.evolve(self._settings_of(trace), out=self.folder, keep_going=False)
 
     @contextmanager
     def _showing_output(self) -> Iterator[None]:
@@ -270,16 +306,43 @@ class Case:
             self.raise_failure(result)
         is_first = self._may_give_up and not self._is_a_second_round
         self.owes_its_effects |= is_first and (
-            result.would_last or self.supply.reaches_pytest(self.function)
+            bool(self.supply.narrowed)
+            or result.would_last
+            or self.supply.reaches_pytest(self.function)
         )
         effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
-        text = " ".join([effort, *result.message.splitlines()])
+        text = " ".join([effort, *result.message.splitlines(), *self._remember(result)])
         summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
         if self._too_few_runs:
             summary.barely_explored(self.item, self._too_few_runs)
         for name in result.unreached:
             never = f"NEVER REACHED in {count(result.runs, 'run')}: {printable(name)}"
             summary.note(self.item, never)
+            self.item.user_properties.append((summary.UNREACHED, name))
+        if self.item.config.getoption("hocket_steps") and result.replayed is not None:
+            self.notes.update(dict.fromkeys(result.report(every_step=True).splitlines()[1:]))
+
+    def _remember(self, result: Result) -> list[str]:
+        """Returns what to say of how far its searches have got."""
+        item, depths = self.item, self.options.depths
+        item.user_properties += [(summary.RUNS, result.runs), (summary.SEED, result.seed)]
+        if not depths:
+            return []
+        unseen = sum(it.unseen for it in depths) / len(depths)
+        runs, budget = result.runs, item.config.pluginmanager.get_plugin("hocket-budget")
+        if isinstance(budget, SessionBudget):
+            failed = bool(result.failures or self.excuses.told)
+            seed = self.options.settings.seed
+            runs = budget.memory.remember(item.nodeid, depths[-1].files, runs, unseen, failed, seed)
+        if result.failures:
+            return []
+        item.user_properties.append((summary.UNSEEN, round(unseen, 3)))
+        more = [f"This code has had {count(runs, 'run')} in all."] * (runs > result.runs)
+        return (
+            []
+            if result.every_schedule
+            else [f"About {unseen:.0%} of further runs would be new.", *more]
+        )
 
     def _refuse(self, message: str) -> NoReturn:
         self.conclude(Result(target=self.item.name, verdict="refused", message=message))
@@ -316,20 +379,21 @@ class Case:
             self.folder.rmdir()
 
     def raise_failure(self, result: Result, preface: str = "") -> NoReturn:
-        failures = [
-            attrs.evolve(found, trace=found.trace and self._as_typed(found.trace))
-            for found in result.failures
-        ]
-        lines = [preface, attrs.evolve(result, failures=failures).report()]
+        shown = self._with_typed_paths(result)
+        lines = [preface, shown.report(self.item.config.getoption("hocket_steps"))]
         failure = result.failure
         if failure is not None and (inputs := failure.details.test.get("inputs")):
             lines.append(f"Inputs: {printable(inputs)}")
         text = "\n".join(filter(None, lines))
         summary.forget(self.item)  # Under @given, each example that fails comes this way.
+        if shown.failure is not None:
+            self._remember(result)
+            if shown.failure.trace is not None:
+                self.item.user_properties.append((summary.TRACE, str(shown.failure.trace)))
         if failure is not None and result is self._doubted:
             summary.failure(self.item, "hocket_always", shorten(failure.message, 80))
         elif failure is not None:
-            summary.failure(self.item, *_reach_of(failure))
+            summary.failure(self.item, *reach_of(failure))
         if failure is None or failure.error is None:
             fail(text)
         # The test's own exception, so that tracebacks, --pdb and xfail(raises=) work as ever.
@@ -349,15 +413,42 @@ class Case:
                     raise Refused(f"It was found with other options ({describe(rules, 80, str)}).")
                 if round(trace.story.delay - self.options.settings.slack, 6) > 0:
                     raise Refused(f"It takes a delay of {duration(trace.story.delay)}.")
-                result = self._replay(path, trace)
-                if result.verdict in ("refused", "incomplete"):
-                    raise Refused(result.message)
+                if not self.excuses.is_known(trace):
+                    self._try_again(path, trace)
             except Refused as refusal:
                 stale = f"Passed over the saved failure {self._as_typed(path)}. {refusal}"
                 self.notes[f"{stale} Delete it to drop this note."] = None
-            else:
-                if result.failure is not None:
-                    self.raise_failure(result, "A saved failure still fails.")
+
+    def _try_again(self, path: Path, trace: Trace) -> None:
+        result = self._replay(path, trace)
+        if result.failure is not None:
+            if self.unexcused(result).failure is not None:
+                self.raise_failure(result, "A saved failure still fails.")
+            return
+        self.look_near(trace)
+        if result.verdict in ("refused", "incomplete"):
+            if (share := self.options.share) is not None:
+                share.fewest_runs = _RUNS_AFTER_A_STALE_FAILURE
+            raise Refused(result.message)
+
+    def look_near(self, trace: Trace) -> None:
+        """An edit may have moved a race, and not mended it."""
+        program, target = self.target({})
+        result = retry_nearby(target, trace.recording, self._saving(trace))
+        if result.interrupted:
+            raise KeyboardInterrupt(result.report())
+        if result.failure is not None and not self._always_fails(target, result):
+            if self.unexcused(result).failure is not None:
+                preface = "The code has changed, but a schedule like that of a saved failure fails."
+                self.raise_failure(self.finished(program, target, result), preface)
+        else:  # The search will tell whether it is a race.
+            self._forget_traces(result)
+
+    def _with_typed_paths(self, result: Result) -> Result:
+        typed = [
+            attrs.evolve(it, trace=it.trace and self._as_typed(it.trace)) for it in result.failures
+        ]
+        return attrs.evolve(result, failures=typed)
 
     def _as_typed(self, path: Path) -> Path:
         """From where pytest was started, as the test may have changed directory."""
@@ -365,18 +456,14 @@ class Case:
         return path.relative_to(start) if path.is_relative_to(start) else path
 
 
-def _reach_of(failure: Failure) -> tuple[summary.Reach, str]:
-    trace = failure.details
-    mishaps = {event.kind for step in trace.story.steps for event in step.mishaps}
-    needs = " and ".join(text for kind, text in _MISHAPS.items() if kind in mishaps)
-    text = shorten(failure.message, 80) + (needs and f", after {needs}")
-    if failure.reached_plainly:
-        return "hocket_in_batches", text
-    if trace.story.delay:
-        return "hocket_delayed", f"{text} ({duration(trace.story.delay)})"
-    if trace.trio_failures:
-        return "hocket_simulated", f"{text} ({trace.trio_failures} of {trace.trio_runs} runs)"
-    return "hocket_behind" if trace.trio_runs else "hocket_untried", text
+def _with_only(failures: list[Failure], result: Result) -> Result:
+    if len(failures) == len(result.failures):
+        return result
+    return attrs.evolve(result, failures=failures, verdict="failed" if failures else "passed")
+
+
+def _pytests_debugger() -> Any:
+    return pytestPDB._init_pdb("set_trace")  # type: ignore[no-untyped-call]
 
 
 def fail(text: str) -> NoReturn:

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Callable
 from math import inf
+from pathlib import Path
 from typing import Any, Literal
 
 import pytest
 
+from hocket._data.text import unknown
+
 _Type = Literal["string", "bool", "int", "float", "linelist"]
 
+_FAIL_ON = ("order", "delay", "unexplored", "barely", "unreached", "unused")
 # Each is `hocket_NAME` in the configuration file.
 _SETTINGS: dict[str, tuple[_Type, str]] = {
     "all": ("bool", "Explore every async test, marked or not."),
@@ -27,6 +31,9 @@ _SETTINGS: dict[str, tuple[_Type, str]] = {
     "keep_going": ("bool", "Count each distinct failure of a test."),
     "plain": ("bool", "Check verdicts with a few runs on the real loop (default: true)."),
     "shrink": ("bool", "Shrink and explain each failure (default: true)."),
+    "baseline": ("string", "A file of known failures, which do not fail their tests."),
+    "fail_on": ("string", f"What else fails, with commas: {', '.join(_FAIL_ON)}, or all."),
+    "json": ("string", "Write a summary of the session to this file."),
 }
 _TYPED = {
     "budget": "S",
@@ -37,6 +44,9 @@ _TYPED = {
     "loop": "NAME",
     "out": "DIR",
     "slack": "S",
+    "baseline": "FILE",
+    "fail_on": "KINDS",
+    "json": "FILE",
 }
 _OF_A_SEARCH = ("runs", "seconds", "faults", "slack", "strategy", "max_steps", "step_seconds")
 _PARSERS: dict[_Type, Callable[[str], object]] = {"int": int, "float": float, "string": str}
@@ -46,10 +56,18 @@ _HAS_NUMBERS = pytest.version_tuple >= (8, 4)
 def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("hocket", "exploring the schedules of async tests").addoption
     add("--hocket-replay", metavar="TRACE", help="Run only the trace's test, on its schedule.")
+    add("--hocket-steps", action="store_true", help="Show every step of a failure or a replay.")
+    add("--hocket-break", type=int, metavar="STEP", help="In a replay, open the debugger there.")
+    add("--hocket-accept", action="store_true", help="Write the failures found into the baseline.")
     add("--hocket-all", action="store_true", help=_SETTINGS["all"][1])
     for name, (kind, text) in _SETTINGS.items():
         if name in _TYPED:
-            add(f"--hocket-{name}", type=_PARSERS[kind], metavar=_TYPED[name], help=text)
+            add(
+                f"--hocket-{name.replace('_', '-')}",
+                type=_PARSERS[kind],
+                metavar=_TYPED[name],
+                help=text,
+            )
         known = kind if _HAS_NUMBERS or kind in ("bool", "linelist") else "string"
         parser.addini(f"hocket_{name}", text, known, default=None)
     parser.addini(
@@ -75,6 +93,8 @@ def setting(config: pytest.Config, name: str) -> Any:
 def check(config: pytest.Config) -> None:
     for name in _SETTINGS:
         configured(config, name)
+    if config.getoption("hocket_break") is not None and not config.getoption("hocket_replay"):
+        raise pytest.UsageError("--hocket-break needs --hocket-replay.")
     if (budget := setting(config, "budget")) is not None and not 0 < budget < inf:
         raise pytest.UsageError(f"Hocket's budget must be seconds above zero, not {budget}.")
     given = {
@@ -94,12 +114,28 @@ def check(config: pytest.Config) -> None:
             raise pytest.UsageError(f"Hocket's options: {refusal}") from None
 
 
-def exemptions(config: pytest.Config) -> Callable[[str], object]:
-    """Matches a node id. A folder, file, class or test stands for all that is in it."""
-    patterns = [
-        # Only `*` is special, as a parameter's brackets are part of the id.
-        ".*".join(map(re.escape, line.removeprefix("./").rstrip("/").split("*")))
-        for line in config.getini("hocket_exempt")
-        if not line.startswith("#")
-    ]
-    return re.compile(f"(?:{'|'.join(patterns) or '(?!)'})(?:$|/|::|\\[)").match
+def path(config: pytest.Config, name: str) -> Path | None:
+    """One that is typed is as from where pytest was started, and the project's from its root."""
+    if typed := config.getoption(f"hocket_{name}"):
+        return Path(config.invocation_params.dir, typed)
+    return Path(config.rootpath, value) if (value := configured(config, name)) else None
+
+
+def fail_on(config: pytest.Config) -> frozenset[str]:
+    kinds = set((setting(config, "fail_on") or "").replace(",", " ").split())
+    for kind in sorted(kinds - {*_FAIL_ON, "all", "none"}):
+        raise pytest.UsageError(
+            f"hocket_fail_on: {unknown('kind', kind, [*_FAIL_ON, 'all', 'none'])}"
+        )
+    return frozenset(_FAIL_ON if "all" in kinds else kinds)
+
+
+def exemptions(config: pytest.Config) -> dict[str, Callable[[str], object]]:
+    """Each matches node ids. A folder, file, class or test stands for all that is in it."""
+    lines = [line for line in config.getini("hocket_exempt") if not line.startswith("#")]
+    return {line: _matching(line.removeprefix("./").rstrip("/")) for line in lines}
+
+
+def _matching(line: str) -> Callable[[str], object]:
+    """Only `*` is special, as a parameter's brackets are part of the id."""
+    return re.compile(".*".join(map(re.escape, line.split("*"))) + r"(?:$|/|::|\[)").match

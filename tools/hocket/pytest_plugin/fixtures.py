@@ -13,13 +13,14 @@ from typing import Any
 import pytest
 
 from hocket._data.errors import Refused
-from hocket._engine import Cancellation, Loop, leaves
+from hocket._engine import Cancellation, Loop, active, leaves
 from hocket.pytest_plugin.phases import Phases
 from hocket.pytest_plugin.recipes import Recipe
 
 __tracebackhide__ = True
 
 _FINISHED = object()
+_IN_A_FIXTURE = "That is in the fixture"
 
 Finalizers = list[Callable[[], object]]
 LookUp = Callable[[pytest.FixtureRequest, str], object]
@@ -96,14 +97,17 @@ class Builder:
                 else self.phases.stop
             )
             await pause()
-            made = self._call(recipe, arguments)
-            if inspect.isgenerator(made):
-                made = _as_async(made)
-            if inspect.isasyncgen(made):
-                made = await stack.enter_async_context(_yielding(recipe.name, made))
-                stack.push_async_callback(pause)
-            elif inspect.iscoroutine(made):
-                made = await made
+            try:
+                made = self._call(recipe, arguments)
+                if inspect.isgenerator(made):
+                    made = _as_async(made)
+                if inspect.isasyncgen(made):
+                    made = await stack.enter_async_context(_yielding(recipe.name, made))
+                    stack.push_async_callback(pause)
+                elif inspect.iscoroutine(made):
+                    made = await made
+            finally:
+                _name_in_a_refusal(recipe)
             self.built[recipe] = made
         return self.built[recipe]
 
@@ -146,6 +150,7 @@ class Builder:
                     raise RuntimeError(f"The fixture {recipe.name} did not yield a value.")
                 finalizers.append(partial(_finish_plain, recipe.name, generator))
         finally:
+            _name_in_a_refusal(recipe)
             self.finalizers.append(finalizers)  # After those of the fixtures that it asked for.
         return made
 
@@ -164,6 +169,13 @@ class Builder:
             ),
         )
         return twin
+
+
+def _name_in_a_refusal(recipe: Recipe) -> None:
+    if active.run is not None and (refusal := active.run.control.refusal) is not None:
+        text, _, rest = str(refusal).partition("\n")
+        if _IN_A_FIXTURE not in text:
+            refusal.args = (f"{text} {_IN_A_FIXTURE} {recipe.name}.\n{rest}".rstrip(),)
 
 
 def _finish_plain(name: str, generator: Generator[object, Any, Any]) -> None:

@@ -20,11 +20,11 @@ from hypothesis.errors import DidNotReproduce, InvalidArgument, StopTest, Unsati
 from hypothesis.reporting import current_reporter, with_reporter
 
 from hocket._boundary import Service
-from hocket._data.schedule import Recording
 from hocket._data.trace import Trace
 from hocket._execute.targets import Target
 from hocket._program.scenario import signature
 from hocket._search.result import Result
+from hocket.pytest_plugin import summary
 from hocket.pytest_plugin.case import Case
 from hocket.pytest_plugin.program import ESCAPES, TestProgram
 from hocket.pytest_plugin.retrying import retry
@@ -95,9 +95,10 @@ class GivenCase(Case):
         self._test = self.item.obj
         self._unbound = getattr(self._test, "__func__", self._test)
         # Hypothesis must get the same answer each time that it tries an input.
-        self._answers: dict[str, Recording | None] = {}
-        self._latest_failure: Recording | None = None
+        self._answers: dict[str, Trace | None] = {}
+        self._latest_failure: Trace | None = None
         self._runs, self._seconds = 0, 0.0
+        self._stands = False  # Whether some failure has no excuse.
         self._sometimes: Counter[str] = Counter()
 
     def program(self, inputs: Mapping[str, object]) -> TestProgram:
@@ -112,7 +113,7 @@ class GivenCase(Case):
         if getattr(self._unbound, _SETTINGS).derandomize and "seed" not in self.options.given:
             seed = 0
         try:
-            self._call(lambda inputs: self._search_example(inputs, seed))
+            self._search_examples(seed)
         except _Stop as stop:
             result = attrs.evolve(stop.result, target=self.item.name)
         else:
@@ -126,6 +127,18 @@ class GivenCase(Case):
                 message=f"Each of {len(self._answers):,} examples {each}.",
             )
         self.conclude(result)
+
+    def _search_examples(self, seed: int) -> None:
+        """Only the smallest example is explained, so only that can prove to be a warning."""
+        try:
+            self._call(lambda inputs: self._search_example(inputs, seed))
+        except (Exception, BaseExceptionGroup, pytest.fail.Exception):
+            if self._stands or not self.excuses.has_warned:
+                raise
+            summary.forget(self.item)
+
+    def look_near(self, trace: Trace) -> None:
+        """Hypothesis tries the inputs again, from its own database."""
 
     def replay(self, path: Path, trace: Trace) -> Result:
         results: list[Result] = []
@@ -177,7 +190,8 @@ class GivenCase(Case):
         with with_reporter(_ignore):
             result = self._answer(target, key, seed + zlib.crc32(ascii(key).encode()))
             if result is not None and result.failure is not None and context.is_final:
-                settings = attrs.evolve(self.options.settings, out=self.folder)
+                model = result.failure.details.model
+                settings = attrs.evolve(self.options.settings, out=self.folder, model=model)
                 shrunk = retry(target, result.failure.details.recording, settings)
                 result = attrs.evolve(shrunk, runs=self._runs, seconds=self._seconds)
         if program.escaped is not None:
@@ -189,11 +203,12 @@ class GivenCase(Case):
             raise _Stop(
                 attrs.evolve(result, message=f"{result.message}\nInputs: {self.shown(inputs)}")
             )
-        if result.failure is not None:
-            self._answers[key] = self._latest_failure = result.failure.details.recording
+        if result.failure is not None and not self.excuses.accept(result.failure):
+            self._answers[key] = self._latest_failure = result.failure.details
             if context.is_final:
                 with with_reporter(Service(current_reporter())):  # For `hypothesis.note`.
                     result = self.finished(program, target, result)
+                self._stands |= self.unexcused(result).failure is not None
             self.raise_failure(result)
         self._answers[key] = None
 
@@ -203,9 +218,8 @@ class GivenCase(Case):
         if known is None and key in self._answers:
             return None
         if known is not None:
-            result = retry(
-                target, known, attrs.evolve(self.options.settings, shrink=False, plain=False)
-            )
+            quick = attrs.evolve(self.options.settings, shrink=False, plain=False)
+            result = retry(target, known.recording, attrs.evolve(quick, model=known.model))
             if result.verdict != "passed":
                 return result
         budget: dict[str, Any] = {}

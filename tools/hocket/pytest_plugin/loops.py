@@ -1,8 +1,6 @@
 """Which event loop a test is for."""
 
-import inspect
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import pytest
 
@@ -11,6 +9,7 @@ from hocket._engine import Loop
 from hocket._loops import event_loop
 from hocket._loops.choosing import loop_of
 from hocket.pytest_plugin.configuration import setting
+from hocket.pytest_plugin.narrowing import is_async
 from hocket.pytest_plugin.stock import AIOHTTP
 from hocket.pytest_plugin.unittests import is_a_test_case
 
@@ -37,12 +36,10 @@ def loop_for(item: pytest.Function, functions: Iterable[object]) -> type[Loop]:
     return event_loop(setting(item.config, "loop") or loop_of(functions, usual))
 
 
-def check_wider_fixtures(loop: type[Loop], functions: Iterable[Callable[..., Any]]) -> None:
-    """Given those of the fixtures that outlast the test."""
-    is_async = (inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-    is_held = loop.keeps_order and any(test(it) for it in functions for test in is_async)
-    if is_held or loop.is_running():
+def check_wider_fixtures(functions: Mapping[str, object]) -> None:
+    """Given those of the fixtures that outlast the test, by name."""
+    for name in (name for name, function in functions.items() if is_async(function)):
         raise Refused(
-            f"An async fixture of wider scope keeps {loop.name} running, and cannot be rebuilt "
-            "for each run. Give it function scope."
+            f"The async fixture {name} has a wider scope, and is asked for by getfixturevalue, so "
+            "it cannot be built for each run. Name it among the arguments."
         )

@@ -17,13 +17,12 @@ from hocket._data.text import unknown
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target, portfolio
 from hocket._loops import LOOPS
-from hocket._search.exploring import explore
 from hocket._search.proof.proving import prove
 from hocket._search.result import Result
 from hocket._search.search import run_search
 from hocket.pytest_plugin.budget import SessionBudget, Share
 from hocket.pytest_plugin.configuration import configured
-from hocket.pytest_plugin.pacing import Paced
+from hocket.pytest_plugin.pacing import Depth, Measured, Paced
 
 _LIMITS = ("runs", "seconds")
 _SHARED = (
@@ -48,14 +47,17 @@ class Options:
     given: dict[str, Any]  # Only what the user set, as the defaults of the two searches differ.
     settings: Settings
     share: Share | None = None
+    depths: list[Depth] = attrs.Factory(list)  # Of the searches that have been made with them.
 
     def search(self, target: Target, part: float = 1.0, **changes: Any) -> Result:
         """It takes this `part` of its share of the suite's budget, or with `inf` ignores that."""
         options = {**self.given, "seed": self.settings.seed, **changes}
+        if self.proving:
+            return prove(target, **options)
+        kind: Any = Measured
         if self.share is not None and part < inf:
-            paced = partial(Paced, self.share, Service(self.share.add), part * self.share.seconds)
-            return run_search(paced, target, **options)
-        return prove(target, **options) if self.proving else explore(target, **options)
+            kind = partial(Paced, self.share, Service(self.share.add), part * self.share.seconds)
+        return run_search(partial(kind, Service(self.depths.append)), target, **options)
 
     @property
     def rules(self) -> str:

@@ -7,11 +7,12 @@ import unittest
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
+import outcome
 import pytest
 
-from hocket._boundary import Service
+from hocket._boundary import Boundary, Service
 from hocket._data.model import Model
 from hocket._engine import Cancellation, Loop, PlainSetting, active, leaves, uncontrolled
 from hocket.pytest_plugin.concurrent_fixtures import ConcurrentFixtures
@@ -85,6 +86,7 @@ class TestProgram:
             self._tear_down(builder)
 
     def begin_run(self) -> None:
+        self._is_reported = False
         self._supply.leftovers.clear()
 
     def end_run(self) -> None:
@@ -164,14 +166,31 @@ class TestProgram:
             supply.leftovers.begin_phase("call")
             stack.callback(supply.leftovers.begin_phase, "teardown")
         await builder.phases.begin()
+        self._report("setup", None)
         builder.is_in_the_test = True
         try:
             await supply.item.obj(**arguments)
+        except BaseException as error:
+            self._report("call", error)
+            raise
+        else:
+            self._report("call", None)
         finally:
             builder.is_in_the_test = False
 
+    def _report(self, when: Literal["setup", "call"], error: BaseException | None) -> None:
+        """To the plugins of this child alone, which leave it where a fixture will look."""
+        self._is_reported = True
+        if self._supply.may_read_reports and Boundary.around is not None:
+            item, ending = self._supply.item, outcome.Error(error) if error else outcome.Value(None)
+            with uncontrolled():
+                call = pytest.CallInfo.from_call(ending.unwrap, when)
+                item.ihook.pytest_runtest_makereport(item=item, call=call)
+
     def _tear_down(self, builder: Builder) -> None:
         try:
+            if not self._is_reported:
+                self._report("setup", RuntimeError("A fixture failed."))
             if not self._supply.in_pytests_order:
                 self._supply.leftovers.begin_phase("teardown")
             builder.finish()

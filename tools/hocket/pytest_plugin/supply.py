@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,17 @@ class Supply:
     leftovers: LateEffects
 
     def __init__(
-        self, item: pytest.Function, own: list[tuple[Any, object]], wider: list[Any]
+        self,
+        item: pytest.Function,
+        own: list[tuple[Any, object]],
+        wider: dict[str, Any],
+        narrowed: list[str],
     ) -> None:
         """`own` has each function-scoped fixture's definition and value, and pytest adds to it.
 
-        `wider` has the functions of the other fixtures.
+        `wider` has the functions of the other fixtures. Those in `narrowed` are among the first.
         """
-        self.item, self._wider = item, wider
+        self.item, self._wider, self.narrowed = item, wider, narrowed
         self.instance = item.instance
         self.named = {name: it for name, it in item.funcargs.items() if isinstance(it, Recipe)}
         self.in_order = [value for _, value in own]  # As pytest would set them up.
@@ -56,7 +61,7 @@ class Supply:
     def pick_the_loop(self, function: object) -> None:
         item, recipes = self.item, [it for it in self.in_order if isinstance(it, Recipe)]
         self.loop = loop_for(item, [function, *(it.function for it in recipes)])
-        check_wider_fixtures(self.loop, self._wider)
+        check_wider_fixtures(self._wider)
         # All plugins but pytest-trio set up async fixtures in pytest's order, among the plain ones.
         self.in_pytests_order = "anyio_backend" in item.fixturenames or self.loop.keeps_order
         has_pytest_trio = item.config.pluginmanager.has_plugin("trio")
@@ -76,6 +81,7 @@ class Supply:
             for name in ("_instance", "_obj", "addfinalizer"):
                 patches.replace(item, name, getattr(item, name))
             refuse_own_interrupts(patches)
+            self.loop.set_a_paused_run_aside(patches)
             self.leftovers = LateEffects(item, self._kept(), patches)
             yield
 
@@ -99,6 +105,15 @@ class Supply:
         codes = [it.__code__ for it in functions if hasattr(it, "__code__")]
         names = set(self.item.fixturenames).union(*(mentions_in(it).names for it in codes))
         return bool(names & _LASTING_FIXTURES or ("request" in names and names & _ON_A_REQUEST))
+
+    @cached_property
+    def may_read_reports(self) -> bool:
+        """Whether a fixture may look at the test's outcome, which a plugin leaves on its item."""
+        recipes = [
+            it for it in self.in_order if isinstance(it, Recipe) and "request" in it.arguments
+        ]
+        codes = [it.function.__code__ for it in recipes if hasattr(it.function, "__code__")]
+        return any("node" in mentions_in(it).names for it in codes)
 
     def look_up(self, request: pytest.FixtureRequest, name: str) -> object:
         found = self._looked_up.get((request, name))

@@ -101,6 +101,12 @@ class TrioLoop(Loop):
             module.install(patches)
 
     @staticmethod
+    def set_a_paused_run_aside(patches: Patches) -> None:
+        context = vars(GLOBAL_RUN_CONTEXT)
+        if getattr(context.get("runner"), "is_guest", False) and "task" not in context:
+            patches.callback(context.update, runner=context.pop("runner"))
+
+    @staticmethod
     def cancel_plain_run() -> bool:
         trio.lowlevel.current_trio_token().run_sync_soon(_cancel_past_shields)
         return trio.lowlevel.in_trio_task() and not trio.lowlevel.currently_ki_protected()
