@@ -66,6 +66,7 @@ class Census:
         shutil.rmtree(traces, ignore_errors=True)
         command = [str(self.python), "-m", "pytest", "-p", "census_recorder", f"--census={request}"]
         command += ["-p", "no:asyncio"] * ("-p asyncio" not in suite["arguments"])
+        command += ["-p", "no:inline-snapshot"] * (name != "mcp")
         command += [*suite["arguments"].split(), "-q", "--tb=short", "-p", "no:cacheprovider"]
         command += [f"--timeout={_SECONDS_FOR_A_TEST}", f"--hocket-out={traces}", *more]
         variables = {"PYTHONPATH": str(HERE), "PYTHONPYCACHEPREFIX": str(self.folder / "pycache")}

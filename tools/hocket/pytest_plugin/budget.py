@@ -23,7 +23,7 @@ __tracebackhide__ = True
 
 # With no budget named: so many times what the suite would take without Hocket.
 _TIMES_THE_PLAIN_TIME, _LEAST_SECONDS = 4, 0.4
-_LEAST_SHARE, _FEWEST_RUNS = 0.02, 3
+_LEAST_SHARE, _FEWEST_RUNS, _GRACE = 0.02, 3, 0.1
 _SHARE_OF_A_TIMEOUT = 0.4
 _SECONDS_WORTH_A_ROUND = 0.05
 
@@ -35,6 +35,7 @@ class Share:
     seconds: float
     fewest_runs: int
     round: int = 0
+    grace: float = 0.0  # It may take so long, or as long as it took to begin, to get enough runs.
     runs: int = 0
     plain_seconds: float = 0.0  # What the test might take without Hocket.
     wanted_more: bool = False
@@ -81,6 +82,7 @@ class SessionBudget:
             share = Share(self._left() / (1 + rivals), 1, self.round)
         else:
             share = Share(max(self._left() / (1 + rivals), _LEAST_SHARE), _FEWEST_RUNS)
+            share.grace = _GRACE
         share.seconds = min(share.seconds, _SHARE_OF_A_TIMEOUT * self._timeouts.get(item, inf))
         return share
 

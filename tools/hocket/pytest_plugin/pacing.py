@@ -6,7 +6,8 @@ from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
-from hocket._data.clock import real_seconds
+from hocket._boundary import Boundary
+from hocket._data.clock import cpu_seconds, real_seconds
 from hocket._data.errors import Refused
 from hocket._engine import Run
 from hocket._execute.harness import Harness
@@ -16,6 +17,7 @@ from hocket._search.result import Verdict
 from hocket._search.search import OnProgress
 from hocket._search.seen import Seen
 from hocket.pytest_plugin.budget import Share
+from hocket.pytest_plugin.summary import ENOUGH_RUNS
 
 _FEWEST_RUNS_WITH_NOTHING_NEW = 50
 _MOST_REMEMBERED = 100_000
@@ -86,6 +88,9 @@ class Paced(Measured):
         super().__init__(tell_depth, harness, on_progress)
         self._share, self._until = share, self.started + seconds
         self._tell = tell
+        # A child's CPU time began with the search.
+        grace = share.grace and max(share.grace, cpu_seconds() * bool(Boundary.around))
+        self._grace_until = self.started + grace * seconds / (share.seconds or inf)
 
     @property
     def _is_stale(self) -> bool:
@@ -94,6 +99,7 @@ class Paced(Measured):
 
     def is_spent(self) -> bool:
         is_late = self.tally.runs >= self._share.fewest_runs and real_seconds() >= self._until
+        is_late &= self.tally.runs >= ENOUGH_RUNS or real_seconds() >= self._grace_until
         return is_late or self._is_stale
 
     def search(self) -> Verdict:

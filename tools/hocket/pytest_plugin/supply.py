@@ -10,7 +10,7 @@ import outcome
 import pytest
 
 from hocket._cpython.bytecode import mentions_in
-from hocket._engine import Patches
+from hocket._engine import Patches, whose
 from hocket.pytest_plugin.interrupts import refuse_own_interrupts
 from hocket.pytest_plugin.leftovers import LateEffects
 from hocket.pytest_plugin.loops import check_wider_fixtures, loop_for
@@ -94,7 +94,13 @@ class Supply:
         }
         for _, recipe in self._own:
             if isinstance(recipe, Recipe):
-                shared[f"the fixture {recipe.name}"] = recipe.function
+                # A root's package counts as the program's own, which a plugin's is not.
+                package = str(getattr(recipe.function, "__module__", "")).partition(".")[0]
+                is_a_plugins = package != self.item.module.__name__.partition(".")[0] and (
+                    whose(getattr(recipe.function, "__globals__", {})).owner == "library"
+                )
+                function = (recipe.function,) if is_a_plugins else recipe.function
+                shared[f"the fixture {recipe.name}"] = function
         if self.instance is not None:
             shared["self"] = self.instance
         return shared | getattr(getattr(self.item, "callspec", None), "params", {})
