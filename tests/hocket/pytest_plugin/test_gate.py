@@ -239,3 +239,80 @@ def test_the_command_replays_a_tests_trace_and_stops_at_a_step(project):
     assert finished.returncode == 1
     assert "('at', 0, 'add')" in finished.stdout
     assert f"{len(steps)} of {len(steps)} steps" in finished.stdout
+
+
+@pytest.mark.parametrize("why", ["--ignore=test_it.py", "importorskip", "--hocket-slack=0"])
+def test_an_entry_is_kept_if_its_test_was_not_looked_at(project, why):
+    project.write(race())
+    project.run(*GATE, "--hocket-accept")
+    (project.path / "test_other.py").write_text("def test_other(): pass")
+    is_option = why.startswith("-")
+    project.write("async def test_race(): pass" if is_option else "pytest.importorskip('absent')")
+    result = project.run(*GATE, "--hocket-accept", *[why] * is_option)
+    result.stdout.fnmatch_lines(["*0 added, 0 removed."])
+
+
+def test_the_summary_is_not_written_over_the_baseline(project):
+    project.run(*GATE, "--hocket-json=./known.json").stderr.fnmatch_lines(["*would overwrite*"])
+
+
+@pytest.mark.parametrize(
+    "top", ["pytest.mark.hocket", "pytest.mark.hocket(prove=True)", "given(n=st.just(0))"]
+)
+def test_no_kind_of_test_is_excused_once_it_always_fails(project, top):
+    imports = "from hypothesis import given, strategies as st"
+    drawn = "n" * ("given" in top)
+    test = f"@{top}\nasync def test_it({drawn}):\n    assert await count_up(TASKS) == 2"
+    project.write(f"{imports}\nTASKS = 2\n{test}")
+    project.run(*GATE, "--hocket-accept").assert_outcomes(passed=1)
+    project.run(*GATE).assert_outcomes(passed=1)
+    project.write(f"{imports}\nTASKS = 1\n{test}")
+    project.run(*GATE).assert_outcomes(failed=1)
+
+
+def test_a_warning_hides_no_failing_input(project):
+    test = BEHIND.format(edit="").replace("test_behind()", "test_behind(n)")
+    top = "\n    from hypothesis import given, strategies as st\n    @given(st.integers(0, 20))"
+    project.write(f"{top}{test}        assert n < 10\n")
+    project.run(*ALL, "--hocket-runs=200").assert_outcomes(failed=1)
+
+
+def test_a_known_exception_hides_no_other_in_its_group(project):
+    test = """
+        async def test_it():
+            async def sibling():
+                try:
+                    await trio.sleep(1)
+                except trio.Cancelled:
+                    {}
+                    raise
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(sibling)
+                assert await count_up(2) == 2
+    """
+    project.write(test.format("pass"))
+    project.run(*GATE, "--hocket-accept").assert_outcomes(passed=1)
+    project.write(test.format("int('x')"))
+    project.run(*GATE).assert_outcomes(failed=1)
+
+
+def test_what_fails_by_an_earlier_tests_use_of_a_wide_fixture_still_fails(project):
+    project.write("""
+        pytestmark = pytest.mark.anyio
+
+        @pytest.fixture(scope="module")
+        def anyio_backend():
+            return "trio"
+
+        @pytest.fixture(scope="module")
+        async def store(anyio_backend):
+            return {}
+
+        async def test_fills(store):
+            store["a"] = 1
+
+        async def test_is_empty(store):
+            assert not store
+    """)
+    project.run("--hocket-all", "-p", "no:trio").assert_outcomes(passed=1, failed=1)

@@ -5,6 +5,7 @@ from hocket._engine.ending import (
     OUTCOME_LIMIT,
     Cancellation,
     Ending,
+    causes,
     error_text,
     first_cause,
     only_cancelled,

@@ -90,9 +90,13 @@ class Ending:
         return cls("invariant", printable(shorten(message, MESSAGE_LIMIT)), printable(name))
 
 
+def causes(error: BaseException) -> list[BaseException]:
+    """The exceptions of a group that are more than an echo of the cancellation that one caused."""
+    return [leaf for leaf in leaves(error) if not isinstance(leaf, Cancellation)]
+
+
 def first_cause(error: BaseException) -> BaseException:
-    """The first exception of a group that is more than an echo of the cancellation it caused."""
-    return next((leaf for leaf in leaves(error) if not isinstance(leaf, Cancellation)), error)
+    return next(iter(causes(error)), error)
 
 
 def only_cancelled(error: BaseException) -> bool:

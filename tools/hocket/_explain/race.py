@@ -101,16 +101,19 @@ def find_race(story: Story, nearest: Nearest | None) -> Race | None:
     ]
     pairs += _swapped_accesses(story, nearest, ended)
     # A server's own locks and messages change order with any request's, whatever the race is.
-    own = [pair for pair in pairs if not _is_in_a_library(pair[1], story, nearest.story)]
-    if not (pairs := own or [pair for pair in pairs if not _shares_its_own(story)]):
+    owning = [(pair, _own_lines(pair[1], story, nearest.story)) for pair in pairs]
+    if own := [pair for pair, lines in owning if all(lines)]:
+        pairs = own
+    elif _shares_its_own(story):
+        pairs = [pair for pair, lines in owning if any(lines)]
+    if not pairs:
         return None
     _, race = min(pairs, key=lambda pair: (pair[0], *_preference(pair[1])))
     return attrs.evolve(race, lines=_racing_lines(race, story, nearest.story))
 
 
-def _is_in_a_library(race: Race, story: Story, passing: Story) -> bool:
-    lines = _racing_lines(race, story, passing)
-    return bool(lines) and all(place.of_library for place in lines)
+def _own_lines(race: Race, story: Story, passing: Story) -> list[bool]:
+    return [not place.of_library for place in _racing_lines(race, story, passing)]
 
 
 def _shares_its_own(story: Story) -> bool:

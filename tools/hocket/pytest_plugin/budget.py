@@ -83,7 +83,8 @@ class SessionBudget:
         else:
             share = Share(max(self._left() / (1 + rivals), _LEAST_SHARE), _FEWEST_RUNS)
             share.grace = _GRACE
-        share.seconds = min(share.seconds, _SHARE_OF_A_TIMEOUT * self._timeouts.get(item, inf))
+        if share.seconds > (most := _SHARE_OF_A_TIMEOUT * self._timeouts.get(item, inf)):
+            share.seconds, share.grace = most, 0.0
         return share
 
     def charge(self, item: pytest.Item, share: Share, seconds: float, passed: bool) -> None:

@@ -45,7 +45,8 @@ __tracebackhide__ = True
 # The limit on an ordinary run of a test that may not end, in units of `step_seconds`.
 _PATIENCE_WITH_A_LONG_RUN, _PATIENCE_WITH_A_FAILURE = 6, 2
 _FEWEST_RUNS_THAT_ALWAYS_FAIL = 5
-_RECOUNT = {"runs": 200, "seconds": 3.0}
+_RECOUNTS = (8, 200)
+_QUICKLY = {"keep_going": True, "shrink": False, "plain": False}
 _RUNS_AFTER_A_STALE_FAILURE = 100
 _OBJECTS_WORTH_A_FIRST_LOOK = 5_000
 
@@ -132,11 +133,19 @@ class Case:
         try:
             run_as_usual(self.item, seconds)
         except (Exception, BaseExceptionGroup, pytest.fail.Exception) as error:
+            if self.supply.narrowed:  # Only this run saw what earlier tests left in those.
+                summary.forget(self.item)
+                summary.unexplored(self.item, f"It fails with {self._the_real_fixtures}.")
+                raise
             cause = shorten(error_text(first_cause(error)), 100)
         self.item.user_properties[:] = properties
         if cause:
             note = f"It passed, but its ordinary run, for later tests, did not: {cause}"
             summary.note(self.item, note)
+
+    @property
+    def _the_real_fixtures(self) -> str:
+        return f"`{'`, `'.join(self.supply.narrowed)}` as earlier tests left it"
 
     @property
     def _is_a_second_round(self) -> bool:
@@ -169,10 +178,11 @@ class Case:
         while True:
             had_warned, result = self.excuses.has_warned, self._search(target)
             self.note_depth(result, self.options.settings.runs)
-            if self._may_give_up and program.escaped is None and self._always_fails(target, result):
-                self._doubted = result
-            else:
+            may_pass = self._may_give_up or self.excuses.expects_failures
+            if not (may_pass and program.escaped is None and self.always_fails(target, result)):
                 result = self.unexcused(result)
+            elif self._may_give_up:
+                self._doubted = result
             if result.verdict != "passed" or self.excuses.has_warned == had_warned:
                 break
         self.conclude(self.finished(program, target, result))
@@ -180,8 +190,7 @@ class Case:
     def _search(self, target: Target) -> Result:
         stricter = self.excuses.stricter(target, self.options.settings.slack)
         if self.excuses.expects_failures:  # They must not hide another, and need no explaining.
-            quick = {"keep_going": True, "shrink": False, "plain": False, "out": None}
-            result = self.options.search(target, 1.0, **quick, **stricter)
+            result = self.options.search(target, 1.0, out=None, **_QUICKLY, **stricter)
             if result.outcomes or not result.failures:
                 new = [it for it in result.failures if not self.excuses.accept(it)]
                 if not new or result.interrupted:
@@ -199,21 +208,24 @@ class Case:
         pairs = zip(result.failures, typed, strict=True)
         return _with_only([it for it, shown in pairs if not self.excuses.excuse(shown)], result)
 
-    def _always_fails(self, target: Target, result: Result) -> bool:
+    def always_fails(self, target: Target, result: Result) -> bool:
         """One schedule that passes makes it a race, which no lucky run on the real loop excuses."""
         if len(result.failures) != 1 or result.outcomes or result.interrupted:
             return False
         trace = result.failures[0].details
         if trace.nearest is not None or trace.trio_failures < trace.trio_runs:
             return False
-        more = self.options.search(target, inf, keep_going=True, shrink=False, out=None, **_RECOUNT)
-        if more.interrupted:
-            raise KeyboardInterrupt(result.report())
-        return not more.outcomes and more.runs >= _FEWEST_RUNS_THAT_ALWAYS_FAIL
+        for runs in _RECOUNTS:
+            more = self.options.search(target, inf, runs=runs, seconds=3.0, out=None, **_QUICKLY)
+            if more.interrupted:
+                raise KeyboardInterrupt(result.report())
+            if more.outcomes:
+                return False
+        return self.options.proving or more.runs >= _FEWEST_RUNS_THAT_ALWAYS_FAIL
 
     def note_depth(self, result: Result, asked: int | None) -> None:
         """Only a limit on time ends a passing search this soon."""
-        if result.verdict == "passed" and not result.every_schedule:
+        if result.verdict == "passed" and not (result.every_schedule or self.options.proving):
             enough = min(asked or summary.ENOUGH_RUNS, summary.ENOUGH_RUNS)
             if result.runs < min(enough, self._too_few_runs or enough):
                 self._too_few_runs = result.runs
@@ -360,10 +372,11 @@ class Case:
             seconds = _PATIENCE_WITH_A_LONG_RUN * step_seconds if is_long else None
             self.unexplored = Unexplored(result.message.partition("\n")[0], seconds)
         elif self._doubted is not None:
+            need = "the time that its steps take"
+            need = self._the_real_fixtures if self.supply.narrowed else need
             cause = (
                 "It passed there, but failed on every schedule tried in the simulated world, so it "
-                "relies on the real one, such as on the time that its steps take: "
-                + shorten(failure.message, 100)
+                f"relies on the real one, such as on {need}: {shorten(failure.message, 100)}"
             )
             self.unexplored = Unexplored(cause, _PATIENCE_WITH_A_FAILURE * step_seconds)
         else:
@@ -394,6 +407,8 @@ class Case:
             summary.failure(self.item, "hocket_always", shorten(failure.message, 80))
         elif failure is not None:
             summary.failure(self.item, *reach_of(failure))
+        else:
+            self.item.user_properties.append((summary.NO_VERDICT, result.message))
         if failure is None or failure.error is None:
             fail(text)
         # The test's own exception, so that tracebacks, --pdb and xfail(raises=) work as ever.
@@ -437,7 +452,7 @@ class Case:
         result = retry_nearby(target, trace.recording, self._saving(trace))
         if result.interrupted:
             raise KeyboardInterrupt(result.report())
-        if result.failure is not None and not self._always_fails(target, result):
+        if result.failure is not None and not self.always_fails(target, result):
             if self.unexcused(result).failure is not None:
                 preface = "The code has changed, but a schedule like that of a saved failure fails."
                 self.raise_failure(self.finished(program, target, result), preface)

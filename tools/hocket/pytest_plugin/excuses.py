@@ -4,9 +4,11 @@ import json
 from typing import Any
 
 import pytest
+from _pytest.skipping import evaluate_xfail_marks
 
 from hocket._data.text import duration, shorten
 from hocket._data.trace import Trace
+from hocket._engine import causes
 from hocket._execute.targets import Target
 from hocket._explain.failure import Failure
 from hocket.pytest_plugin import summary
@@ -21,7 +23,8 @@ class Excuses:
     def __init__(self, item: pytest.Item, may_warn: bool) -> None:
         gate = gate_of(item.config)
         is_replay = item.config.getoption("hocket_replay") is not None
-        self._test, self._accepts = item.nodeid, gate.accepts and not is_replay
+        self._test = item.nodeid
+        self._accepts = gate.accepts and not is_replay and evaluate_xfail_marks(item) is None
         self._known = set() if is_replay else gate.known_of(item.nodeid)
         self._warns_of = {"order", "delay"} - gate.fail_on if may_warn else set()
         self.told: dict[tuple[str, str], None] = {}  # As properties.
@@ -32,12 +35,15 @@ class Excuses:
         return self._accepts or bool(self._known)
 
     def is_known(self, trace: Trace) -> bool:
-        return entry_of(self._test, trace) in self._known
+        return _entry_of(self._test, trace) in self._known
+
+    def covers(self, failure: Failure) -> bool:
+        return self._accepts or self._known.issuperset(_entries_of(self._test, failure))
 
     def accept(self, failure: Failure) -> bool:
-        entry = entry_of(self._test, failure.details)
-        if is_accepted := self._accepts or entry in self._known:
-            self.told[summary.KNOWN, json.dumps(entry[1:])] = None
+        if is_accepted := self.covers(failure):
+            for entry in _entries_of(self._test, failure):
+                self.told[summary.KNOWN, json.dumps(entry[1:])] = None
         return is_accepted
 
     def excuse(self, failure: Failure) -> bool:
@@ -61,10 +67,23 @@ class Excuses:
         return options
 
 
-def entry_of(test: str, trace: Trace) -> Entry:
-    end, places = trace.story.end, trace.story.places
-    code = places[end.place].code if end.kind == "exception" and end.place is not None else ""
+def _entry_of(test: str, trace: Trace) -> Entry:
+    story, end = trace.story, trace.story.end
+    # Tasks that only wait for a deadlock's may be anywhere.
+    places = [it.place for it in story.waits if it.lane in story.cycle]
+    places = [end.place] if end.kind == "exception" else places
+    code = "; ".join(sorted({story.places[it].code for it in places if it is not None}))
     return Entry(test, f"{end.kind} {end.name}".strip(), code)
+
+
+def _entries_of(test: str, failure: Failure) -> list[Entry]:
+    """One for each other kind of exception in its group, too."""
+    kinds = {type(it).__name__ for it in causes(failure.error)} if failure.error else set()
+    others = sorted(kinds - {failure.name}) if failure.kind == "exception" else []
+    return [
+        _entry_of(test, failure.details),
+        *(Entry(test, f"exception {it}", "") for it in others),
+    ]
 
 
 def reach_of(failure: Failure) -> tuple[summary.Reach, str]:

@@ -14,6 +14,7 @@ from hocket.pytest_plugin.baseline import Entry
 
 NAME = "hocket-gate"
 _UNUSED = "hocket_unused"
+_NARROWING = ("strategy", "slack")  # A session with its own has other schedules.
 
 
 class Gate:
@@ -27,13 +28,18 @@ class Gate:
         self._json = configuration.path(config, "json")
         if self.accepts and self._baseline is None:
             raise pytest.UsageError("--hocket-accept needs a file: set hocket_baseline.")
+        if self._json and self._baseline and self._json.resolve() == self._baseline.resolve():
+            raise pytest.UsageError(f"The JSON summary would overwrite the baseline {self._json}.")
         self._known: dict[str, set[Entry]] = {}
         if self._baseline is not None and (self._baseline.exists() or not self.accepts):
             for entry in baseline.read(self._baseline):
                 self._known.setdefault(entry.test, set()).add(entry)
         self._collected: set[str] = set()  # Those that are then deselected too.
+        self._read: set[Path] = set()  # The files and folders that were collected.
+        self._is_whole = not (config.getoption("ignore") or config.getoption("ignore_glob"))
         self._unused: list[list[str]] = [[], []]  # The exemptions, and the baseline's tests.
         self._calls: dict[str, pytest.TestReport] = {}
+        self._errors: set[str] = set()
         self._lines: list[str] = []
 
     def known_of(self, test: str) -> set[Entry]:
@@ -41,6 +47,11 @@ class Gate:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.add(item.nodeid)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._is_whole &= report.passed
+        if report.passed:
+            self._read.add(self._config.rootpath / report.nodeid)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = self._config
@@ -64,15 +75,18 @@ class Gate:
         config, (start, star, _) = self._config, pattern.partition("::")[0].partition("*")
         asked = [config.invocation_params.dir / it for it in config.args if "::" not in it]
         if star:  # It may match anywhere in that folder.
-            is_whole = config.args_source is not pytest.Config.ArgsSource.ARGS
-            start = os.path.dirname(start)
-            return is_whole or any((config.rootpath / start).is_relative_to(it) for it in asked)
+            is_all = config.args_source is not pytest.Config.ArgsSource.ARGS
+            folder = config.rootpath / os.path.dirname(start)
+            return self._is_whole and (is_all or any(map(folder.is_relative_to, asked)))
         path = config.rootpath / start
-        return not path.exists() or any(map(path.is_relative_to, asked))
+        was_read = path in self._read and (path.is_file() or self._is_whole)
+        return not path.exists() or (was_read and any(map(path.is_relative_to, asked)))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and summary.is_told_of(report):
             self._calls[report.nodeid] = report
+        elif report.when == "teardown" and report.failed:
+            self._errors.add(report.nodeid)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
@@ -88,7 +102,8 @@ class Gate:
         if problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._json is not None:
-            self._write(self._json, session_report.as_json(calls, problems, session.exitstatus))
+            text = session_report.as_json(calls, self._errors, problems, session.exitstatus)
+            self._write(self._json, text)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             self._lines += session_report.annotations(calls, problems, self._config.rootpath)
 
@@ -104,6 +119,8 @@ class Gate:
 
     def _mended(self, calls: list[pytest.TestReport]) -> list[str]:
         """The baseline's tests that are gone, or fail on no schedule. Sampling cannot show that."""
+        if any(self._config.getoption(f"hocket_{it}") is not None for it in _NARROWING):
+            return self._unused[1]
         whole = [it for it in calls if it.passed and summary.told(it, summary.EVERY_SCHEDULE)]
         clean = [it.nodeid for it in whole if not summary.told(it, summary.KNOWN)]
         return [*self._unused[1], *(it for it in clean if it in self._known)]
@@ -124,6 +141,7 @@ class Gate:
             f"The baseline has {count(len(entries), 'failure')}: {len(entries - before):,} added, "
             f"{len(before - entries):,} removed."
         )
+        self._lines += [f"  Removed {it.test}: {it.failure}" for it in sorted(before - entries)]
 
     def _problems(self, calls: list[pytest.TestReport]) -> Iterator[tuple[str, str]]:
         for kind, name, what in (
@@ -142,7 +160,7 @@ class Gate:
         from hocket._data.trace import write_whole
 
         try:
-            write_whole(path, text.encode())
+            write_whole(path.resolve(), text.encode())
         except OSError as error:
             pytest.exit(f"{path} cannot be written: {error.strerror}.", pytest.ExitCode.USAGE_ERROR)
 

@@ -99,6 +99,7 @@ class GivenCase(Case):
         self._latest_failure: Trace | None = None
         self._runs, self._seconds = 0, 0.0
         self._stands = False  # Whether some failure has no excuse.
+        self._is_strict = False  # Whether it leaves out the schedules that it would warn of.
         self._sometimes: Counter[str] = Counter()
 
     def program(self, inputs: Mapping[str, object]) -> TestProgram:
@@ -130,12 +131,16 @@ class GivenCase(Case):
 
     def _search_examples(self, seed: int) -> None:
         """Only the smallest example is explained, so only that can prove to be a warning."""
+        had_warned = self.excuses.has_warned
         try:
             self._call(lambda inputs: self._search_example(inputs, seed))
         except (Exception, BaseExceptionGroup, pytest.fail.Exception):
             if self._stands or not self.excuses.has_warned:
                 raise
             summary.forget(self.item)
+            if not had_warned:  # It may have hidden a failure.
+                self._answers, self._latest_failure, self._is_strict = {}, None, True
+                self._search_examples(seed)
 
     def look_near(self, trace: Trace) -> None:
         """Hypothesis tries the inputs again, from its own database."""
@@ -203,12 +208,17 @@ class GivenCase(Case):
             raise _Stop(
                 attrs.evolve(result, message=f"{result.message}\nInputs: {self.shown(inputs)}")
             )
-        if result.failure is not None and not self.excuses.accept(result.failure):
+        is_broken = bool(
+            result.failure
+            and self.excuses.covers(result.failure)
+            and self.always_fails(target, result)
+        )
+        if result.failure is not None and (is_broken or not self.excuses.accept(result.failure)):
             self._answers[key] = self._latest_failure = result.failure.details
             if context.is_final:
                 with with_reporter(Service(current_reporter())):  # For `hypothesis.note`.
                     result = self.finished(program, target, result)
-                self._stands |= self.unexcused(result).failure is not None
+                self._stands |= is_broken or self.unexcused(result).failure is not None
             self.raise_failure(result)
         self._answers[key] = None
 
@@ -222,7 +232,9 @@ class GivenCase(Case):
             result = retry(target, known.recording, attrs.evolve(quick, model=known.model))
             if result.verdict != "passed":
                 return result
-        budget: dict[str, Any] = {}
+        budget = (
+            self.excuses.stricter(target, self.options.settings.slack) if self._is_strict else {}
+        )
         if not self.options.proving and self.options.settings.seconds is None:
             runs = self.options.settings.runs or RUNS_PER_EXAMPLE
             budget["runs"] = runs * (_EFFORT_WHILE_SHRINKING if self._latest_failure else 1)

@@ -15,14 +15,16 @@ from hocket.pytest_plugin.summary import told
 FORMAT, VERSION = "hocket-session", 1
 
 
-def as_json(calls: Sequence[pytest.TestReport], problems: Sequence[str], exit_code: int) -> str:
-    tests = list(map(_test, calls))
+def as_json(
+    calls: Sequence[pytest.TestReport], errors: set[str], problems: Sequence[str], exit_code: int
+) -> str:
+    tests = [_test(it, "error" if it.nodeid in errors else it.outcome) for it in calls]
     totals = Counter(test["status"] for test in tests)
     session = {"exit_code": int(exit_code), "problems": problems, "totals": totals, "tests": tests}
     return json.dumps({"format": FORMAT, "version": VERSION, **session}, indent=1) + "\n"
 
 
-def _test(call: pytest.TestReport) -> dict[str, Any]:
+def _test(call: pytest.TestReport, outcome: str) -> dict[str, Any]:
     def last(name: str) -> Any:
         return next(reversed(told(call, name)), None)
 
@@ -31,6 +33,7 @@ def _test(call: pytest.TestReport) -> dict[str, Any]:
     )
     statuses = {
         "failed": failure,
+        "no verdict": told(call, summary.NO_VERDICT),
         "unexplored": told(call, summary.UNEXPLORED),
         "left alone": told(call, summary.LEFT),
         "known": told(call, summary.KNOWN),
@@ -41,7 +44,7 @@ def _test(call: pytest.TestReport) -> dict[str, Any]:
     }
     return {
         "test": call.nodeid,
-        "outcome": call.outcome,
+        "outcome": outcome,
         "status": next((status for status, holds in statuses.items() if holds), "other"),
         "runs": last(summary.RUNS),
         "seed": last(summary.SEED),
@@ -51,7 +54,7 @@ def _test(call: pytest.TestReport) -> dict[str, Any]:
         "known": [summary.known_failure(it) for it in told(call, summary.KNOWN)],
         "warnings": told(call, *summary.WARNINGS.values()),
         "unreached": told(call, summary.UNREACHED),
-        "cause": last(summary.UNEXPLORED) or last(summary.LEFT),
+        "cause": last(summary.UNEXPLORED) or last(summary.LEFT) or last(summary.NO_VERDICT),
     }
 
 
@@ -66,7 +69,7 @@ def annotations(
         replay = "".join(
             f"\nReplay: pytest --hocket-replay={it}" for it in told(call, summary.TRACE)
         )
-        for text in told(call, *summary.FAILURES) if call.failed else ():
+        for text in told(call, summary.NO_VERDICT, *summary.FAILURES) if call.failed else ():
             yield f"::error {where}::{_escaped(f'{call.nodeid}: {text}{replay}')}"
         for text in told(call, *summary.WARNINGS.values()):
             yield f"::warning {where}::{_escaped(f'{call.nodeid}: {text}')}"

@@ -14,7 +14,7 @@ from hocket._data.text import count
 VERDICT, _NOTE, EVERY_SCHEDULE = "hocket", "hocket_note", "hocket_every_schedule"
 UNEXPLORED, LEFT, BARELY = "hocket_unexplored", "hocket_left", "hocket_barely"
 RUNS, SEED, UNSEEN, TRACE = "hocket_runs", "hocket_seed", "hocket_unseen", "hocket_trace"
-KNOWN, UNREACHED = "hocket_known", "hocket_unreached"
+KNOWN, UNREACHED, NO_VERDICT = "hocket_known", "hocket_unreached", "hocket_no_verdict"
 WARNINGS = {"order": "hocket_warning_order", "delay": "hocket_warning_delay"}
 
 ENOUGH_RUNS = 50  # For a test whose time has run out to count as explored.
