@@ -22,8 +22,11 @@ if TYPE_CHECKING:
     from hocket._program.faults import Faults
     from hocket._program.linearizability import History
     from hocket._program.log import Log
+    from hocket._program.objects.calling import Calls
+    from hocket._program.objects.session import Earlier
     from hocket._program.scenario import Flaw, Scenario
     from hocket._search.exploring import explore
+    from hocket._search.objects.exploring import check_object, explore_object
     from hocket._search.proof.proving import prove
     from hocket._search.replaying import replay
     from hocket._search.result import Result
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from hocket._world.network.hosts import Host, Network, current_host, open_network
 
 __all__ = [
+    "Calls",
+    "Earlier",
     "Failure",
     "Faults",
     "Flaw",
@@ -45,11 +50,13 @@ __all__ = [
     "always",
     "assume",
     "cancellable",
+    "check_object",
     "choose",
     "current_host",
     "enabled_faults",
     "eventually",
     "explore",
+    "explore_object",
     "explored",
     "note",
     "open_network",
@@ -71,8 +78,11 @@ _MODULES = {
     "_program.faults": "Faults",
     "_program.linearizability": "History",
     "_program.log": "Log",
+    "_program.objects.calling": "Calls",
+    "_program.objects.session": "Earlier",
     "_program.scenario": "Flaw Scenario",
     "_search.exploring": "explore",
+    "_search.objects.exploring": "check_object explore_object",
     "_search.proof.proving": "prove",
     "_search.replaying": "replay",
     "_search.result": "Result",

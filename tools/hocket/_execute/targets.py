@@ -9,15 +9,17 @@ import attrs
 
 from hocket._data.errors import Refused
 from hocket._data.text import describe, unknown
-from hocket._engine import Loop, PlainSetting, Program
+from hocket._engine import Loop, PlainSetting, Program, globals_of, whose
 from hocket._execute.loading import load
 from hocket._loops import LOOPS, event_loop
 from hocket._loops.choosing import is_plain, loop_of
 from hocket._loops.outside import as_a_task
+from hocket._program.objects import calling
+from hocket._program.objects.calling import Calls
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
 
-TargetLike = str | Scenario | Callable[..., object]
+TargetLike = str | Scenario | Calls | Callable[..., object]
 FlawLike = str | Sequence[str] | None
 """Several are a list, or one name with `+` between them."""
 
@@ -77,6 +79,10 @@ def resolve(
     loop: str | None = None,
 ) -> Target:
     found = find(target) if isinstance(target, str) else target
+    if isinstance(found, Calls):
+        return _of_calls(found, loop)
+    if parameters and calling.PARAMETER in parameters:
+        return _of_calls(calling.from_text(found, parameters[calling.PARAMETER]), loop)
     guess = loop_of([found.program if isinstance(found, Scenario) else found])
     make = partial(Target, loop=event_loop(loop or guess), loop_is_a_guess=not loop)
     reference = target if isinstance(target, str) else _reference_to(found)
@@ -93,6 +99,22 @@ def resolve(
     _check_arguments(name, found)
     values = _checked_parameters(name, defaults(found), parameters or {})
     return make(name, program_of(name, found, None, values), reference, None, values)
+
+
+def _of_calls(calls: Calls, loop: str | None) -> Target:
+    """Where the calls are literals, the trace holds them, and replays on the factory alone."""
+    program, factory = calling.program_of(calls), calls.factory
+    guess = loop_of([factory, *(it[0] for it in calling.every_call(calls) if callable(it[0]))])
+    target = Target("calls", program, loop=event_loop(loop or guess), loop_is_a_guess=not loop)
+    if (text := calling.as_text(calls)) is None or not name_of(factory).isidentifier():
+        return target
+    is_own = whose(globals_of(getattr(factory, "__module__", ""))).owner == "program"
+    return attrs.evolve(
+        target,
+        name=name_of(factory),
+        reference=_reference_to(factory) if is_own else None,
+        parameters={calling.PARAMETER: text},
+    )
 
 
 def program_of(
@@ -140,6 +162,8 @@ def name_of(target: TargetLike) -> str:
         return target
     if isinstance(target, Scenario):
         return target.name
+    if isinstance(target, Calls):
+        return "calls"
     if isinstance(target, partial):
         return name_of(target.func)
     return getattr(target, "__name__", None) or describe(target, 80)

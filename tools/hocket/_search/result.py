@@ -10,6 +10,7 @@ from hocket._data.story import Story
 from hocket._data.text import count, printable, shorten
 from hocket._explain.failure import Failure
 from hocket._explain.report import WIDTH, every_step_lines, failure_lines
+from hocket._program.objects.calling import PARAMETER
 from hocket._program.scenario import Parameter
 
 Verdict = Literal["passed", "proved", "failed", "refused", "incomplete"]
@@ -48,6 +49,8 @@ class Result:
     assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
     passing_trace: Path | None = None
     interrupted: bool = False
+    #: From `explore_object`: the source of a test that makes the failing calls.
+    test: str = attrs.field(default="", repr=False, metadata={"internal": True})
     stuck: bool = _internal()  # Refused for a step that did not end.
     crashed: bool = _internal()  # Refused as it ended its process.
     forked: bool = _internal()  # Each run had its own process.
@@ -93,12 +96,16 @@ def _report(result: Result, every_step: bool) -> str:
         lines += ["", *failure_lines(failure, every_step)]
     if every_step and result.replayed and not result.failures:
         lines += ["", *every_step_lines(result.replayed)]
+    if result.test:
+        lines += ["", "As a test:", "", *result.test.splitlines()]
     return "\n".join(printable(line).rstrip() for line in lines)
 
 
 def _headline(result: Result) -> str:
     name = result.target + (f" --flaw {result.flaw}" if result.flaw else "")
-    name += "".join(f" --set {key}={value}" for key, value in result.parameters.items())
+    name += "".join(
+        f" --set {key}={value}" for key, value in result.parameters.items() if key != PARAMETER
+    )
     if result.verdict == "refused":
         return f"refused  {name}"
     effort = f"{count(result.runs, 'run')} in {result.seconds:.2f} s"

@@ -1,0 +1,169 @@
+"""Generated calls on an object: what is a failure, how it is told, and what is refused."""
+
+import itertools
+import threading
+import uuid
+
+import pytest
+import trio
+from hypothesis import strategies as st
+from trio.lowlevel import checkpoint
+
+import hocket
+
+NONE = [()]
+
+
+class Tally:
+    def __init__(self):
+        self.counts = {}
+
+    async def add(self, key):
+        seen = self.counts.get(key, 0)
+        await checkpoint()
+        self.counts[key] = seen + 1
+        return seen
+
+
+class Transfer:
+    """Right, unless it is cancelled half way."""
+
+    def __init__(self):
+        self.lock, self.left, self.right = trio.Lock(), 5, 0
+
+    async def move(self):
+        async with self.lock:
+            self.left -= 1
+            await checkpoint()
+            self.right += 1
+
+    async def both(self):
+        async with self.lock:
+            return self.left, self.right
+
+
+class Pool:
+    def __init__(self):
+        self.lock, self.idle = threading.Lock(), [object()]
+
+    def take(self):
+        with self.lock:
+            return self.idle.pop() if self.idle else object()
+
+    def give(self, connection):
+        with self.lock:
+            self.idle.append(connection)
+
+
+class LeakyPool(Pool):
+    def take(self):
+        with self.lock:
+            found = self.idle[-1] if self.idle else object()
+        with self.lock:
+            self.idle = self.idle[:-1]
+        return found
+
+
+class TwoLocks:
+    def __init__(self):
+        self.locks = trio.Lock(), trio.Lock()
+
+    async def hold(self, first):
+        async with self.locks[first], self.locks[1 - first]:
+            pass
+
+
+def search(factory, operations, **options):
+    return hocket.explore_object(factory, operations, **{"seed": 1, "out": None} | options)
+
+
+def test_a_failure_is_shrunk_saved_and_given_as_a_test(tmp_path):
+    result = search(Tally, {"add": st.tuples(st.text("abc", min_size=1))}, out=tmp_path)
+    assert result.message.splitlines()[0].split() == ["caller", "1", "|", "caller", "2"]
+    assert "callers=[[('add', 'a')], [('add', 'a')]],\n    )" in result.test
+    assert hocket.replay(result.failure.trace).failure.message == result.failure.message
+    exec(result.test, names := {"hocket": hocket, "Tally": Tally})
+    with pytest.raises(AssertionError, match="no order of these calls"):
+        names["test_calls"]()
+
+
+def test_a_cancelled_call_must_happen_wholly_or_not_at_all():
+    operations = {"move": NONE, "both": NONE}
+    assert search(Transfer, operations, runs=200).verdict == "passed"
+    assert "is cancelled" in search(Transfer, operations, faults="cancel").message
+
+
+def test_results_that_equal_only_themselves_are_told_apart():
+    operations = {"take": NONE, "give": [(hocket.Earlier("take"),)]}
+    assert search(Pool, operations, runs=50).verdict == "passed"
+    assert "callers=[[('take',)], [('take',)]]" in search(LeakyPool, operations).test
+
+
+def test_a_deadlock_that_no_order_has_is_a_failure():
+    assert search(TwoLocks, {"hold": [(0,), (1,)]}).message.count("never returns") == 2
+
+
+def test_a_later_call_must_see_one_that_has_returned():
+    class Slow:
+        def __init__(self):
+            self.last, self.readers = 0, 0
+
+        async def write(self):
+            self.last = 1
+
+        async def read(self):
+            self.readers += 1
+            stale = self.readers > 1
+            await checkpoint()
+            self.readers -= 1
+            return 0 if stale else self.last
+
+    calls = hocket.Calls(Slow, before=[("write",)], callers=[[("read",)], [("read",)]])
+    assert hocket.explore(calls, seed=1, out=None, plain=False).verdict == "failed"
+
+
+def test_a_model_finds_what_is_wrong_in_every_order():
+    def add_twice(numbers):
+        return next(numbers), next(numbers)
+
+    result = search(lambda: itertools.count(1), {add_twice: NONE}, model=itertools.count)
+    assert result.test.count("add_twice") == 1
+
+
+def test_an_invariant_is_checked_at_the_end():
+    def is_not_overdrawn(transfer):
+        return transfer.left > 2
+
+    result = search(Transfer, {"move": NONE}, invariant=is_not_overdrawn)
+    assert "is_not_overdrawn is false" in result.failure.message
+    assert result.test.count("move") == 3, result.test
+
+
+def test_results_that_never_repeat_are_refused_unless_compared():
+    operations = {(lambda _: uuid.uuid4()): NONE}
+    assert "Give `compare`" in search(dict, operations).message
+    hocket.check_object(dict, operations, compare=lambda *_: True, runs=50, seed=1, out=None)
+
+
+def test_the_form_for_a_test_raises_the_report():
+    with pytest.raises(AssertionError, match="As a test:"):
+        hocket.check_object(Tally, {"add": [("a",)]}, seed=1, out=None)
+
+
+@pytest.mark.parametrize(
+    ("factory", "operations", "options", "said"),
+    [
+        (Tally, {}, {}, "are a dict"),
+        (Tally, {"add": st.integers()}, {}, "must be tuples"),
+        (Tally, {"add": 3}, {}, "needs a Hypothesis strategy"),
+        (Tally, {"ad": NONE}, {}, "has no method 'ad'"),
+        (Tally, {"add": NONE}, {}, "missing a required argument"),
+        (Tally, {"add": [(hocket.Earlier("get"),)]}, {}, "names no operation"),
+        (Tally, {"add": [("a",)]}, {"faults": "timers"}, "seem to be blocked"),
+        (Tally, {"add": [("a",)]}, {"runs": 0}, "runs"),
+        (lambda: 1 / 0, {"add": NONE}, {}, "Making the object failed"),
+    ],
+)
+def test_bad_input_is_refused(factory, operations, options, said):
+    result = search(factory, operations, **options)
+    assert (result.verdict, said in result.message) == ("refused", True), result.message

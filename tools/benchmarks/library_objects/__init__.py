@@ -1,0 +1,1 @@
+"""`hocket.explore_object` on the shared objects of public libraries."""

@@ -1,0 +1,182 @@
+"""`hocket.Calls`: a program that makes given calls on an object, and checks their results."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from importlib import import_module
+from inspect import signature
+from typing import Any, NoReturn
+
+import attrs
+
+from hocket._data.errors import Refused
+from hocket._data.text import describe
+from hocket._engine import Program, active
+from hocket._loops import running_loop
+from hocket._loops.crew import Crew, complete
+from hocket._loops.outside import as_a_task
+from hocket._program.calls import enabled_faults, explored
+from hocket._program.objects.oracle import Oracle
+from hocket._program.objects.results import Compare
+from hocket._program.objects.session import Attempt, Call, Session, awaited, name_of, source_of
+
+PARAMETER = "@calls"  # In a trace. No function has a parameter of that name.
+
+
+@attrs.frozen
+class Calls:
+    """A target that makes calls on a fresh object: some in turn, some at once, and more in turn.
+
+    It fails unless some order of the same calls, made one at a time, gives the same results. A
+    call is a tuple of an operation and its arguments. `explore_object` generates these.
+    """
+
+    factory: Callable[[], object]
+    callers: Sequence[Sequence[Call]]
+    before: Sequence[Call] = ()
+    after: Sequence[Call] = ()
+    threads: bool = False  #: Whether the callers are threads, and not tasks.
+    model: Callable[[], object] | None = None
+    invariant: Callable[[Any], object] | None = None
+    compare: Compare | None = None
+
+
+def every_call(calls: Calls) -> list[Call]:
+    return [call for row in (calls.before, *calls.callers, calls.after) for call in row]
+
+
+def program_of(calls: Calls) -> Program:
+    for call in every_call(calls):
+        if not (isinstance(call, tuple) and call and (type(call[0]) is str or callable(call[0]))):
+            raise Refused(f"A call is a tuple such as ('get', 1), not {describe(call, 60)}.")
+    run = partial(_run, calls)
+    return partial(as_a_task, complete, run) if calls.threads else run
+
+
+async def _run(calls: Calls) -> None:
+    loop = (active.run.loop if active.run else running_loop()).name.lower()
+    kind: type[Crew] = (
+        Crew if calls.threads else import_module(f"hocket._loops.{loop}.crew").TaskCrew
+    )
+    if "timers" in enabled_faults():
+        _refuse("under --faults timers any call would seem to be blocked")
+    histories, holds = await _make(calls, kind)
+    if not holds:
+        _fail(f"the invariant {name_of(calls.invariant)} is false", histories[-1])
+    oracle = Oracle(kind, calls.model or calls.factory, calls.compare)
+    for attempts in histories:
+        if await oracle.explains(attempts):
+            continue
+        if odd := await oracle.unrepeatable(attempts):
+            _refuse(
+                f"{odd.text} has another result on each fresh object, with no race. Give "
+                "`compare`, or make sure that the objects share nothing"
+            )
+        _fail("no order of these calls, made one at a time, gives their results", attempts)
+
+
+def _fail(why: str, attempts: list[Attempt]) -> NoReturn:
+    error = AssertionError(why)
+    error.add_note("\n".join(_table(attempts)))
+    raise error
+
+
+def _refuse(why: str) -> None:
+    if active.run is None:
+        raise Refused(why)
+    active.run.refuse(why)
+
+
+async def _make(calls: Calls, kind: type[Crew]) -> tuple[list[list[Attempt]], bool]:
+    """Returns the histories to explain, and whether the invariant holds."""
+    subject = await awaited(calls.factory())
+    for operation, *arguments in every_call(calls):
+        _check_fit(subject, operation, arguments)
+    async with kind.open() as crew:
+        session = Session(crew, subject, may_cancel=not calls.threads)
+        before, after = (
+            session.batch([Attempt(0, call) for call in row]) for row in (calls.before, calls.after)
+        )
+        racing = [
+            session.batch([Attempt(number, call) for call in row], races=True)
+            for number, row in enumerate(calls.callers, 1)
+        ]
+        session.start("in turn", [before, after])
+        before.go.set()
+        await session.settle([before])
+        with explored() if racing else nullcontext():
+            for number, batch in enumerate(racing, 1):
+                session.start(f"caller {number}", [batch])
+            await session.settle(racing)
+        await session.settle(racing)  # A cancellation may have come just as the wait ended.
+        attempts = [it for row in (before, *racing, after) for it in row.attempts]
+        # A later call could wake one that was wrongly left waiting, or take what it waited for.
+        is_blocked = not all(it.done.is_set() for it in racing)
+        histories = [[attrs.evolve(it) for it in attempts]] if is_blocked else []
+        after.go.set()
+        await session.settle([after, *racing])
+        holds = calls.invariant is None or await awaited(calls.invariant(subject))
+        session.end()
+    return [*histories, attempts], holds is None or bool(holds)  # One may only assert.
+
+
+def _check_fit(subject: object, operation: Any, arguments: list[object]) -> None:
+    """A call that always raised TypeError would fit every order."""
+    is_named = isinstance(operation, str)
+    function = getattr(subject, operation, None) if is_named else partial(operation, subject)
+    if not callable(function):
+        return _refuse(f"its {type(subject).__name__} has no method {operation!r}")
+    try:
+        with suppress(ValueError):  # It has no signature.
+            signature(function).bind(*arguments)
+    except TypeError as error:
+        _refuse(f"{name_of(operation)} cannot take {describe(tuple(arguments), 60)}: {error}")
+
+
+def _table(attempts: Sequence[Attempt]) -> Iterator[str]:
+    """Time runs downwards."""
+    cells: dict[float, tuple[int, str]] = {}
+    for it in attempts:
+        if it.began and it.ended in (None, it.began + 1):
+            cells[it.began] = it.caller, repr(it)
+        elif it.began and it.ended:
+            cells |= {
+                it.began: (it.caller, f"{it.text} ..."),
+                it.ended: (it.caller, f"... {it.outcome}"),
+            }
+    callers = sorted({caller for caller, _ in cells.values()})
+    rows = [[f"caller {it}" if it else "in turn" for it in callers]]
+    rows += [[text * (it == by) for it in callers] for _, (by, text) in sorted(cells.items())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return (" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def arguments_of(calls: Calls) -> dict[str, str]:
+    """As source code, and without the factory."""
+
+    def row(made: Sequence[Call]) -> str:
+        texts = (f"({', '.join(map(source_of, it))}{',' * (len(it) == 1)})" for it in made)
+        return f"[{', '.join(texts)}]"
+
+    texts = {"before": row(calls.before), "callers": f"[{', '.join(map(row, calls.callers))}]"}
+    texts["after"] = row(calls.after)
+    for name in ("threads", "model", "invariant", "compare"):
+        texts[name] = source_of(getattr(calls, name))
+    return {name: text for name, text in texts.items() if getattr(calls, name) or name == "callers"}
+
+
+def as_text(calls: Calls) -> str | None:
+    """None unless all but the factory is literal."""
+    text = ", ".join(f"{name!r}: {value}" for name, value in arguments_of(calls).items())
+    with suppress(Refused):
+        if every_call(from_text(calls.factory, f"{{{text}}}")) == every_call(calls):
+            return f"{{{text}}}"
+    return None
+
+
+def from_text(factory: Any, text: object) -> Calls:
+    try:
+        return Calls(factory, **ast.literal_eval(str(text)))
+    except (ValueError, SyntaxError, TypeError):
+        raise Refused(f"The trace's calls cannot be read: {describe(text, 80)}.") from None

@@ -1,0 +1,113 @@
+"""Sets of calls to try: random ones, and smaller ones than a set that fails."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from hocket._data.errors import Refused
+from hocket._data.text import describe
+from hocket._program.objects.calling import Calls, every_call
+from hocket._program.objects.session import Call, Earlier, Operation, name_of
+
+Pools = Mapping[Operation, Sequence[tuple[Any, ...]]]  # Arguments, the simplest first.
+_EXAMPLES = 20
+
+
+def pools_of(operations: Mapping[Operation, Any], seed: int) -> Pools:
+    if not (isinstance(operations, Mapping) and operations):
+        raise Refused("The operations are a dict, from each method's name to its arguments.")
+    pools = {}
+    for operation, source in operations.items():
+        pools[operation] = pool = source if type(source) is list else _draw(operation, source, seed)
+        if not (pool and all(isinstance(it, tuple) for it in pool)):
+            raise Refused(
+                f"The arguments of {name_of(operation)} must be tuples, as from st.tuples(...), "
+                f"not {describe(pool[:3], 60)}."
+            )
+        for it in (it for arguments in pool for it in arguments if isinstance(it, Earlier)):
+            if it.operation not in operations:
+                raise Refused(f"{it!r} names no operation.")
+    return pools
+
+
+def _draw(operation: Operation, strategy: Any, seed: int) -> list[Any]:
+    if not hasattr(strategy, "example"):
+        raise Refused(f"{name_of(operation)} needs a Hypothesis strategy, or a list of tuples.")
+    import hypothesis
+
+    drawn: dict[str, Any] = {}
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=_EXAMPLES,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(arguments: object) -> None:
+        drawn.setdefault(repr(arguments), arguments)
+
+    try:
+        collect()
+    except Exception as error:
+        raise Refused(f"The strategy of {name_of(operation)} failed: {error!r}") from None
+    first, *rest = drawn.values()
+    return [first, *sorted(rest, key=lambda it: (len(repr(it)), repr(it)))]
+
+
+def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
+    """Each set has a few operations and favours a few values, so that its calls collide."""
+    operations = chance.sample(list(pools), min(len(pools), chance.randint(2, 4)))
+    used: list[object] = []
+
+    def calls(operation: Operation, depth: int = 0) -> list[Call]:
+        pool = pools[operation]
+        known = [it for it in pool if it and repr(it[0]) in used]
+        arguments = chance.choice(known if known and chance.random() < 0.8 else pool)
+        used.extend(map(repr, arguments[:1]))
+        needed = [it.operation for it in arguments if isinstance(it, Earlier) and depth < 3]
+        return [*(call for it in needed for call in calls(it, depth + 1)), (operation, *arguments)]
+
+    def row(fewest: int, most: int) -> list[Call]:
+        picked = chance.choices(operations, k=chance.randint(fewest, most))
+        return [call for operation in picked for call in calls(operation)]
+
+    callers = [row(1, 2) for _ in range(chance.choice((2, 2, 3)))]
+    return attrs.evolve(template, before=row(0, 2), callers=callers, after=row(1, 3))
+
+
+def smaller(calls: Calls, pools: Pools) -> Iterator[Calls]:
+    """With fewer calls, then with fewer that race, then with simpler arguments."""
+    rows = [list(row) for row in (calls.before, *calls.callers, calls.after)]
+
+    def changed(changes: Mapping[int, list[Call]]) -> Calls:
+        before, *callers, after = (changes.get(number, row) for number, row in enumerate(rows))
+        return attrs.evolve(calls, before=before, callers=[*filter(None, callers)], after=after)
+
+    for number, row in enumerate(rows):
+        if len(row) > 1:
+            yield changed({number: []})
+        for place in range(len(row)):
+            yield changed({number: row[:place] + row[place + 1 :]})
+    for number, row in enumerate(rows[1:-1], 1):
+        yield changed({0: [*rows[0], row[0]], number: row[1:]})
+        yield changed({len(rows) - 1: [row[-1], *rows[-1]], number: row[:-1]})
+    for operation, *arguments in every_call(calls):
+        for old, new in zip(arguments, pools[operation][0], strict=False):
+            if repr(old) != repr(new):
+                simpler = [[_replaced(it, old, new, pools) for it in row] for row in rows]
+                if repr(simpler) != repr(rows):
+                    yield changed(dict(enumerate(simpler)))
+
+
+def _replaced(call: Call, old: object, new: object, pools: Pools) -> Call:
+    """In every call, as a race needs equal keys. Only arguments that were drawn are allowed."""
+    operation, *arguments = call
+    drawn = [repr(it) for it in pools[operation]]
+    simpler = tuple(new if repr(it) == repr(old) else it for it in arguments)
+    is_simpler = repr(simpler) in drawn[: drawn.index(repr(tuple(arguments)))]
+    return (operation, *simpler) if is_simpler else call
