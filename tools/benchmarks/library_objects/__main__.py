@@ -37,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=["newest", "published"])
     parser.add_argument("names", nargs="*", metavar="CASE")
-    parser.add_argument("--seconds", type=float, default=5.0, help="For each case.")
+    parser.add_argument("--seconds", type=float, default=20.0, help="For each case.")
     parser.add_argument("--installed", action="store_true", help="Install nothing.")
     options = parser.parse_args()
     if options.installed:

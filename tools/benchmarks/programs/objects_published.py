@@ -66,10 +66,11 @@ def anyio_stream():
         await ends[0].send(item)
 
     async def receive(ends):
-        return await ends[1].receive()
+        with anyio.move_on_after(0.01):
+            return await ends[1].receive()
 
     operations = {send: [(1,), (2,)], receive: NONE}
-    return lambda: anyio.create_memory_object_stream(1), operations, {"faults": "cancel"}
+    return lambda: anyio.create_memory_object_stream(1), operations, {}
 
 
 CASES = {

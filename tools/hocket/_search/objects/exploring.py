@@ -153,13 +153,14 @@ class _ObjectSearch:
     def _shrunk(self, calls: Calls, found: Result) -> tuple[Calls, Result]:
         """It goes round the candidates, as those that did not fail seldom do after another cut."""
         place = passed = 0
+        runs = _RUNS_WHILE_SHRINKING * (4 if self._options.get("faults") else 1)
         tried: set[str] = set()
         while passed < len(candidates := list(smaller(calls, self._pools))):
             candidate, passed = candidates[place % len(candidates)], passed + 1
             if (key := repr(arguments_of(candidate))) not in tried and self._may_fail(candidate):
                 tried.add(key)
                 try:
-                    result = self._try(candidate, _RUNS_WHILE_SHRINKING, self._seed)
+                    result = self._try(candidate, runs, self._seed)
                 except _Ended as ended:  # The failure is still worth having.
                     if (result := ended.result).interrupted:
                         break
@@ -187,12 +188,13 @@ async def _is_plain(factory: Callable[[], object], operations: list[Operation]) 
 
 def _as_a_test(calls: Calls, options: Mapping[str, Any]) -> str:
     kept = "".join(f", {it}={options[it]!r}" for it in ("loop", "faults", "slack") if it in options)
+    factory = name_of(calls.factory) if name_of(calls.factory).isidentifier() else "factory"
     arguments = [f"{name}={value}" for name, value in arguments_of(calls).items()]
     return "\n".join(
         [
             "def test_calls():",
             "    calls = hocket.Calls(",
-            *(f"        {it}," for it in (name_of(calls.factory), *arguments)),
+            *(f"        {it}," for it in (factory, *arguments)),
             "    )",
             f"    result = hocket.explore(calls{kept}, plain=False)",
             '    assert result.verdict == "passed", result.report()',
