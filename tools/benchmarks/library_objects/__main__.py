@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="CASE")
     parser.add_argument("--seconds", type=float, default=20.0, help="For each case.")
     parser.add_argument("--installed", action="store_true", help="Install nothing.")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if options.installed:
         explore(options.group, options.names, options.seconds)
         return

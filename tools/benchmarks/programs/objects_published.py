@@ -63,14 +63,15 @@ def anyio_stream():
     anyio = import_module("anyio")
 
     async def send(ends, item):
-        await ends[0].send(item)
+        await anyio.sleep(0.01)
+        ends[0].send_nowait(item)
 
     async def receive(ends):
         with anyio.move_on_after(0.01):
             return await ends[1].receive()
 
     operations = {send: [(1,), (2,)], receive: NONE}
-    return lambda: anyio.create_memory_object_stream(1), operations, {}
+    return lambda: anyio.create_memory_object_stream(1), operations, {"slack": 0}
 
 
 CASES = {
