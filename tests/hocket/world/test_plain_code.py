@@ -12,7 +12,7 @@ import pytest
 import trio
 
 import hocket
-from hocket._engine import owners
+from hocket._engine import current_frames, owners, user_line
 from tests.hocket.world.test_files_among_threads import at_once
 
 explore = partial(hocket.explore, seed=1, out=None, runs=400, plain=False)
@@ -150,3 +150,12 @@ def test_another_thread_may_step_just_before_select_looks():
         return seen
 
     assert hocket.prove(program, out=None).outcomes.keys() == {"[0, 0]", "[0, 1]", "[1, 1]"}
+
+
+def test_a_frame_at_an_instruction_with_no_line_has_a_place():
+    def lineless():
+        return user_line(current_frames(sys._getframe()))
+
+    # Each entry of this table gives eight instructions no line.
+    lineless.__code__ = lineless.__code__.replace(co_linetable=b"\xff" * 20)
+    assert lineless()[1] == lineless.__code__.co_firstlineno

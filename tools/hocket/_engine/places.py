@@ -57,7 +57,9 @@ def frames_of_step(frame: FrameType | None) -> Iterator[FrameType]:
 
 def current_frames(innermost: FrameType | None = None) -> Iterator[tuple[FrameType, int]]:
     """The frames of the running step, inside out."""
-    return ((frame, frame.f_lineno) for frame in frames_of_step(innermost or getframe(1)))
+    frames = frames_of_step(innermost or getframe(1))
+    # A thread may stop at an instruction that has no line, such as a loop's jump back.
+    return ((frame, frame.f_lineno or frame.f_code.co_firstlineno) for frame in frames)
 
 
 def in_the_step(frames: Frames) -> Frames:

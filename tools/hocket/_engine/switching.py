@@ -121,8 +121,12 @@ def _others_can_step(run: Run, threads: Threads) -> bool:
 
 
 def _in_a_step(run: Run) -> bool:
-    task = run.strands.current.task
-    return active.thread is not None or (task is not None and run.loop.is_stepping(task))
+    if active.thread is not None:
+        return True
+    strand = run.strands.current
+    # A finalizer may run on the loop's thread while its task is already parked.
+    is_parked = run.threads is not None and strand in run.threads.parked
+    return strand.task is not None and run.loop.is_stepping(strand.task) and not is_parked
 
 
 def _park(run: Run, threads: Threads, parked: Parked, blocked: bool) -> None:
