@@ -145,6 +145,11 @@ def test_results_that_never_repeat_are_refused_unless_compared():
     hocket.check_object(dict, operations, compare=lambda *_: True, runs=50, seed=1, out=None)
 
 
+def test_a_result_is_taken_as_it_was_when_it_was_returned():
+    operations = {"keys": NONE, "__setitem__": [("a", 1), ("b", 2)]}
+    assert search(dict, operations, threads=False, runs=200).verdict == "passed"
+
+
 def test_the_form_for_a_test_raises_the_report():
     with pytest.raises(AssertionError, match="As a test:"):
         hocket.check_object(Tally, {"add": [("a",)]}, seed=1, out=None)
@@ -161,6 +166,8 @@ def test_the_form_for_a_test_raises_the_report():
         (Tally, {"add": [(hocket.Earlier("get"),)]}, {}, "names no operation"),
         (Tally, {"add": [("a",)]}, {"faults": "timers"}, "seem to be blocked"),
         (Tally, {"add": [("a",)]}, {"runs": 0}, "runs"),
+        (dict, {"clear": NONE}, {"faults": "cancel"}, "cannot be cancelled"),
+        (dict, {"clear": NONE}, {"compare": lambda *_: 1 / 0}, "cannot be compared"),
         (lambda: 1 / 0, {"add": NONE}, {}, "Making the object failed"),
     ],
 )

@@ -18,7 +18,7 @@ from hocket._loops.crew import Crew, complete
 from hocket._loops.outside import as_a_task
 from hocket._program.calls import enabled_faults, explored
 from hocket._program.objects.oracle import Oracle
-from hocket._program.objects.results import Compare
+from hocket._program.objects.results import Compare, Incomparable
 from hocket._program.objects.session import Attempt, Call, Session, awaited, name_of, source_of
 
 PARAMETER = "@calls"  # In a trace. No function has a parameter of that name.
@@ -61,13 +61,18 @@ async def _run(calls: Calls) -> None:
     )
     if "timers" in enabled_faults():
         _refuse("under --faults timers any call would seem to be blocked")
+    if calls.threads and "cancel" in enabled_faults():
+        _refuse("a call on a thread cannot be cancelled. Leave out --faults cancel")
     histories, holds = await _make(calls, kind)
     if not holds:
         _fail(f"the invariant {name_of(calls.invariant)} is false", histories[-1])
     oracle = Oracle(kind, calls.model or calls.factory, calls.compare)
     for attempts in histories:
-        if await oracle.explains(attempts):
-            continue
+        try:
+            if await oracle.explains(attempts):
+                continue
+        except Incomparable as error:
+            _refuse(f"two results cannot be compared ({error}). Give or mend `compare`")
         if odd := await oracle.unrepeatable(attempts):
             _refuse(
                 f"{odd.text} has another result on each fresh object, with no race. Give "
@@ -129,7 +134,7 @@ def _check_fit(subject: object, operation: Any, arguments: list[object]) -> None
         return _refuse(f"its {type(subject).__name__} has no method {operation!r}")
     try:
         with suppress(ValueError):  # It has no signature.
-            signature(function).bind(*arguments)
+            signature(function, follow_wrapped=False).bind(*arguments)
     except TypeError as error:
         _refuse(f"{name_of(operation)} cannot take {describe(tuple(arguments), 60)}: {error}")
 

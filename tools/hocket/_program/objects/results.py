@@ -1,12 +1,18 @@
 """Whether two calls, on two objects, gave the same result."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Hashable, MappingView
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
 import attrs
 
 Compare = Callable[[Any, Any], object]
+
+
+class Incomparable(Exception):
+    pass
 
 
 @attrs.frozen
@@ -20,7 +26,11 @@ def as_it_is_now(value: Any) -> Any:
         return type(value)(map(as_it_is_now, value))
     if type(value) is dict:
         return {key: as_it_is_now(it) for key, it in value.items()}
-    return value.copy() if type(value) in (set, bytearray) else value
+    if isinstance(value, MappingView):
+        return as_it_is_now(list(value))  # type: ignore[call-overload]
+    with suppress(Exception):  # As a read-only view cannot be copied.
+        return value if isinstance(value, Hashable) else copy.copy(value)
+    return value
 
 
 def equals_only_itself(value: object) -> bool:
@@ -36,9 +46,12 @@ class Likeness:
         self._twins: dict[int, int] = {}
 
     def holds(self, one: Any, other: Any) -> bool:
-        if self._compare is None or Raised in (type(one), type(other)):
-            return self._alike(one, other)
-        return bool(self._compare(one, other))
+        try:
+            if self._compare is None or Raised in (type(one), type(other)):
+                return self._alike(one, other)
+            return bool(self._compare(one, other))
+        except Exception as error:
+            raise Incomparable(repr(error)) from None
 
     def _alike(self, one: Any, other: Any) -> bool:
         kind = type(one)
