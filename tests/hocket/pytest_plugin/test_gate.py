@@ -274,7 +274,8 @@ def test_a_warning_hides_no_failing_input(project):
     test = BEHIND.format(edit="").replace("test_behind()", "test_behind(n)")
     top = "\n    from hypothesis import given, strategies as st\n    @given(st.integers(0, 20))"
     project.write(f"{top}{test}        assert n < 10\n")
-    project.run(*ALL, "--hocket-runs=200").assert_outcomes(failed=1)
+    for _ in "first", "with the warning saved":
+        project.run(*ALL, "--hocket-runs=200").assert_outcomes(failed=1)
 
 
 def test_a_known_exception_hides_no_other_in_its_group(project):

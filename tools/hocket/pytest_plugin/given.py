@@ -99,7 +99,6 @@ class GivenCase(Case):
         self._latest_failure: Trace | None = None
         self._runs, self._seconds = 0, 0.0
         self._stands = False  # Whether some failure has no excuse.
-        self._is_strict = False  # Whether it leaves out the schedules that it would warn of.
         self._sometimes: Counter[str] = Counter()
 
     def program(self, inputs: Mapping[str, object]) -> TestProgram:
@@ -139,7 +138,7 @@ class GivenCase(Case):
                 raise
             summary.forget(self.item)
             if not had_warned:  # It may have hidden a failure.
-                self._answers, self._latest_failure, self._is_strict = {}, None, True
+                self._answers, self._latest_failure = {}, None
                 self._search_examples(seed)
 
     def look_near(self, trace: Trace) -> None:
@@ -232,9 +231,7 @@ class GivenCase(Case):
             result = retry(target, known.recording, attrs.evolve(quick, model=known.model))
             if result.verdict != "passed":
                 return result
-        budget = (
-            self.excuses.stricter(target, self.options.settings.slack) if self._is_strict else {}
-        )
+        budget = self.excuses.stricter(target, self.options.settings.slack)
         if not self.options.proving and self.options.settings.seconds is None:
             runs = self.options.settings.runs or RUNS_PER_EXAMPLE
             budget["runs"] = runs * (_EFFORT_WHILE_SHRINKING if self._latest_failure else 1)
