@@ -43,7 +43,9 @@ def test_the_comparison_notices_an_order_that_the_model_lacks(witness):
 
 
 def test_the_comparison_notices_idleness_that_waits_for_threads(monkeypatch):
-    assert compare(IDLE_BESIDE_A_JOB, threads=True)[0] == "found"
+    unreduced, by_races = compare(IDLE_BESIDE_A_JOB, threads=True)
+    assert unreduced == "found"
+    assert "missed" not in by_races
     monkeypatch.setattr("hocket._loops.trio.LOOP._offer_idleness", lambda _: None)
     assert "missed" in compare(IDLE_BESIDE_A_JOB, threads=True)[0]
 

@@ -26,17 +26,10 @@ import trio
 import hocket
 from hocket._cpython.bytecode import has_a_gil
 from tests.hocket.threads import comparison
+from tests.hocket.threads.together import at_once
 from tools.benchmarks.programs.thread_races import RACES, Counter, on_threads
 
 prove = partial(hocket.prove, seed=1, out=None, plain=False, runs=2_000)
-
-
-def at_once(*functions):
-    threads = [threading.Thread(target=function) for function in functions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
 
 
 @pytest.mark.parametrize("kind", RACES)

@@ -18,6 +18,7 @@ from trio.to_thread import run_sync
 
 import hocket
 from hocket._cpython import sqlite
+from tests.hocket.threads.together import at_once
 
 explore = partial(hocket.explore, seed=1, out=None, runs=100)
 prove = partial(hocket.prove, seed=1, out=None, plain=False)
@@ -28,14 +29,6 @@ def no_sampled_runs(monkeypatch):
     """What a proof finds here, it finds by itself."""
     monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 0)
     monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)  # Not pytest's.
-
-
-def at_once(*functions):
-    threads = [threading.Thread(target=function) for function in functions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
 
 
 def with_a_file(*functions):

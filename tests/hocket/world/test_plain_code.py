@@ -13,7 +13,7 @@ import trio
 
 import hocket
 from hocket._engine import current_frames, owners, user_line
-from tests.hocket.world.test_files_among_threads import at_once
+from tests.hocket.threads.together import at_once
 
 explore = partial(hocket.explore, seed=1, out=None, runs=400, plain=False)
 HAS_A_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
