@@ -89,21 +89,48 @@ def test_passes_proofs_and_refusals(project):
         @given(st.integers(3, 4))
         async def test_incomplete(tasks):
             await count_up(tasks)
-
-        @pytest.mark.hocket
-        @quick
-        @given(st.data())
-        async def test_draws(data):
-            data.draw(st.integers())
     """)
     result = project.run("-v")
-    result.assert_outcomes(passed=2, failed=2)
+    result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(
         [
             "incomplete  test_incomplete*",
-            "*Draw in @given, or use hocket.choose.",
             "*test_passes: NEVER REACHED in * runs: four tasks",
             "*test_proves*Each of 3 examples was proved.",
         ]
     )
     assert "three tasks" not in result.stdout.str()
+
+
+def test_what_is_drawn_in_a_run_is_shrunk_and_replayed(project):
+    project.write(f"""{IMPORTS}
+        @pytest.mark.hocket
+        @quick
+        @given(st.data())
+        async def test_count(data):
+            await checkpoint()
+            words = data.draw(st.lists(st.text(), min_size=1, max_size=3))
+            tasks = data.draw(st.integers(0, 5 + len(words)), label="tasks")
+            assert await count_up(tasks) == tasks
+
+        @pytest.mark.hocket
+        @quick
+        @given(st.data(), st.randoms())
+        async def test_draws_follow_the_schedule(data, chance):
+            held = [chance.random()]
+
+            async def add(number):
+                held.append(number)
+                assert data.draw(st.sampled_from(held[1:]).filter(bool)) in held
+                hocket.sometimes("another order", held[1] == 2)
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(add, 1)
+                nursery.start_soon(add, 2)
+    """)
+    result = project.run()
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["E*Draw 1: [[]''[]]", "E*Draw 2 (tasks): 2"])
+    assert "NEVER REACHED" not in result.stdout.str()
+    (trace,) = project.traces()
+    project.run("--hocket-replay", trace).stdout.fnmatch_lines(["E*assert 1 == 2", "E*(1 run*"])

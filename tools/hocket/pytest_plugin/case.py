@@ -1,7 +1,6 @@
 """One test to explore: its saved failures first, then the search, then pytest's outcome."""
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,10 +12,9 @@ import attrs
 import pytest
 from _pytest.debugging import pytestPDB
 
-from hocket._data import trace as traces
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.text import count, describe, duration, printable, shorten
+from hocket._data.text import describe, shorten
 from hocket._data.trace import Trace
 from hocket._engine import error_text, first_cause
 from hocket._execute.confining import confined
@@ -29,15 +27,16 @@ from hocket._explain.failure import Failure
 from hocket._loops.outside import IS_PLAIN
 from hocket._search.replaying import replay_then
 from hocket._search.result import Result
-from hocket.pytest_plugin import configuration, summary
+from hocket.pytest_plugin import configuration, saved, summary
 from hocket.pytest_plugin.budget import SessionBudget
-from hocket.pytest_plugin.excuses import Excuses, reach_of
+from hocket.pytest_plugin.excuses import Excuses
 from hocket.pytest_plugin.options import Options, options_of
 from hocket.pytest_plugin.program import TestProgram
 from hocket.pytest_plugin.retrying import retry, retry_nearby
 from hocket.pytest_plugin.strays import holding_strays
 from hocket.pytest_plugin.supply import Supply, Wanted
 from hocket.pytest_plugin.usual import Unexplored, run_as_usual
+from hocket.pytest_plugin.verdicts import Verdicts, fail
 
 __tracebackhide__ = True
 
@@ -48,7 +47,7 @@ _FEWEST_RUNS_THAT_ALWAYS_FAIL = 5
 _RECOUNTS = (8, 200)
 _QUICKLY = {"keep_going": True, "shrink": False, "plain": False}
 _RUNS_AFTER_A_STALE_FAILURE = 100
-_OBJECTS_WORTH_A_FIRST_LOOK = 5_000
+_OBJECTS_WORTH_A_FIRST_LOOK = 2_000
 
 
 class _GiveUp(BaseException):
@@ -57,15 +56,14 @@ class _GiveUp(BaseException):
 
 class Case:
     options: Options
+    verdicts: Verdicts
     unexplored: Unexplored | None = None
     owes_its_effects = False  # Whether it passed, and later tests may rely on what was undone.
     _doubted: Result | None = None  # A failure that stands only if the ordinary run fails too.
-    _too_few_runs = 0  # Those of its shortest search, if time ran out before it had many.
 
     def __init__(self, supply: Supply, function: Callable[..., Any]) -> None:
         self.supply = supply
         self.item = item = supply.item
-        self.notes: dict[str, None] = {}  # Kept back, as each run clears the item's properties.
         self.function = function
         self._properties = len(item.user_properties)
         self.arguments: dict[str, object] = {}
@@ -87,13 +85,14 @@ class Case:
             writable_folder(self.folder)
         except Refused as refusal:
             fail(f"refused  {self.item.name}\n  {refusal}")
+        self.verdicts = Verdicts(self.item, self.options, self.excuses)
         began, passed = real_seconds(), False
         try:
             with suppress(_GiveUp):
                 self._run_with_its_fixtures()
                 passed = True
         finally:
-            for note in self.notes:
+            for note in self.verdicts.notes:
                 summary.note(self.item, note)
             self.item.user_properties += self.excuses.told
             if (share := self.options.share) is not None:
@@ -106,7 +105,7 @@ class Case:
         assert self.unexplored is not None
         doubted = self._doubted
         if self._is_a_second_round:
-            self._forget_traces(doubted)
+            saved.forget(self.folder, doubted)
             return  # The test has had its turn, and its verdict.
         del self.item.user_properties[self._properties :]
         if doubted is None:
@@ -117,14 +116,14 @@ class Case:
             if doubted is None:
                 raise
         except pytest.skip.Exception:
-            self._forget_traces(doubted)
+            saved.forget(self.folder, doubted)
             raise
         else:
             if doubted is not None:
                 summary.unexplored(self.item, self.unexplored.cause)
-                self._forget_traces(doubted)
+                saved.forget(self.folder, doubted)
             return
-        self.raise_failure(doubted)
+        self.verdicts.raise_failure(doubted, always=True)
 
     def leave_its_effects(self) -> None:
         """An ordinary run leaves real objects and times behind, where a search's are simulated."""
@@ -177,7 +176,7 @@ class Case:
         program, target = self.target({})
         while True:
             had_warned, result = self.excuses.has_warned, self._search(target)
-            self.note_depth(result, self.options.settings.runs)
+            self.verdicts.note_depth(result, self.options.settings.runs)
             may_pass = self._may_give_up or self.excuses.expects_failures
             if not (may_pass and program.escaped is None and self.always_fails(target, result)):
                 result = self.unexcused(result)
@@ -204,7 +203,7 @@ class Case:
         return self.options.search(target, out=self.folder, **stricter)
 
     def unexcused(self, result: Result) -> Result:
-        typed = self._with_typed_paths(result).failures
+        typed = self.verdicts.with_typed_paths(result).failures
         pairs = zip(result.failures, typed, strict=True)
         return _with_only([it for it, shown in pairs if not self.excuses.excuse(shown)], result)
 
@@ -222,13 +221,6 @@ class Case:
             if more.outcomes:
                 return False
         return self.options.proving or more.runs >= _FEWEST_RUNS_THAT_ALWAYS_FAIL
-
-    def note_depth(self, result: Result, asked: int | None) -> None:
-        """Only a limit on time ends a passing search this soon."""
-        if result.verdict == "passed" and not (result.every_schedule or self.options.proving):
-            enough = min(asked or summary.ENOUGH_RUNS, summary.ENOUGH_RUNS)
-            if result.runs < min(enough, self._too_few_runs or enough):
-                self._too_few_runs = result.runs
 
     def replay(self, path: Path, trace: Trace) -> Result:
         return self.replay_on(*self.target({}), path)
@@ -315,46 +307,14 @@ class Case:
         if result.verdict not in ("passed", "proved"):
             if self._may_give_up:
                 self._give_up_if_due(result)
-            self.raise_failure(result)
+            self.verdicts.raise_failure(result)
         is_first = self._may_give_up and not self._is_a_second_round
         self.owes_its_effects |= is_first and (
             bool(self.supply.narrowed)
             or result.would_last
             or self.supply.reaches_pytest(self.function)
         )
-        effort = f"{result.verdict}, {count(result.runs, 'run')}, seed {result.seed}."
-        text = " ".join([effort, *result.message.splitlines(), *self._remember(result)])
-        summary.verdict(self.item, text, result.every_schedule or result.verdict == "proved")
-        if self._too_few_runs:
-            summary.barely_explored(self.item, self._too_few_runs)
-        for name in result.unreached:
-            never = f"NEVER REACHED in {count(result.runs, 'run')}: {printable(name)}"
-            summary.note(self.item, never)
-            self.item.user_properties.append((summary.UNREACHED, name))
-        if self.item.config.getoption("hocket_steps") and result.replayed is not None:
-            self.notes.update(dict.fromkeys(result.report(every_step=True).splitlines()[1:]))
-
-    def _remember(self, result: Result) -> list[str]:
-        """Returns what to say of how far its searches have got."""
-        item, depths = self.item, self.options.depths
-        item.user_properties += [(summary.RUNS, result.runs), (summary.SEED, result.seed)]
-        if not depths:
-            return []
-        unseen = sum(it.unseen for it in depths) / len(depths)
-        runs, budget = result.runs, item.config.pluginmanager.get_plugin("hocket-budget")
-        if isinstance(budget, SessionBudget):
-            failed = bool(result.failures or self.excuses.told)
-            seed = self.options.settings.seed
-            runs = budget.memory.remember(item.nodeid, depths[-1].files, runs, unseen, failed, seed)
-        if result.failures:
-            return []
-        item.user_properties.append((summary.UNSEEN, round(unseen, 3)))
-        more = [f"This code has had {count(runs, 'run')} in all."] * (runs > result.runs)
-        return (
-            []
-            if result.every_schedule
-            else [f"About {unseen:.0%} of further runs would be new.", *more]
-        )
+        self.verdicts.tell_of_a_pass(result)
 
     def _refuse(self, message: str) -> NoReturn:
         self.conclude(Result(target=self.item.name, verdict="refused", message=message))
@@ -383,62 +343,24 @@ class Case:
             return
         raise _GiveUp
 
-    def _forget_traces(self, result: Result | None) -> None:
-        """Nobody has been told of these, and they are of no failure."""
-        for failure in result.failures if result else ():
-            if failure.trace is not None:
-                failure.trace.unlink(missing_ok=True)
-        with suppress(OSError):
-            self.folder.rmdir()
-
-    def raise_failure(self, result: Result, preface: str = "") -> NoReturn:
-        shown = self._with_typed_paths(result)
-        lines = [preface, shown.report(self.item.config.getoption("hocket_steps"))]
-        failure = result.failure
-        if failure is not None and (inputs := failure.details.test.get("inputs")):
-            lines.append(f"Inputs: {printable(inputs)}")
-        text = "\n".join(filter(None, lines))
-        summary.forget(self.item)  # Under @given, each example that fails comes this way.
-        if shown.failure is not None:
-            self._remember(result)
-            if shown.failure.trace is not None:
-                self.item.user_properties.append((summary.TRACE, str(shown.failure.trace)))
-        if failure is not None and result is self._doubted:
-            summary.failure(self.item, "hocket_always", shorten(failure.message, 80))
-        elif failure is not None:
-            summary.failure(self.item, *reach_of(failure))
-        else:
-            self.item.user_properties.append((summary.NO_VERDICT, result.message))
-        if failure is None or failure.error is None:
-            fail(text)
-        # The test's own exception, so that tracebacks, --pdb and xfail(raises=) work as ever.
-        error = first_cause(failure.error)
-        error.add_note(f"\n{text}")
-        raise error
-
     def _replay(self, path: Path, trace: Trace) -> Result:
         result = self.replay(path, trace)
         return attrs.evolve(result, target=self.item.name)
 
     def _replay_saved(self) -> None:
-        for path in sorted(self.folder.glob("*.json"), key=os.path.getmtime, reverse=True):
+        for path in saved.newest_first(self.folder):
             try:
-                trace = traces.read(path)
-                if (rules := trace.test.get("rules")) != self.options.rules:
-                    raise Refused(f"It was found with other options ({describe(rules, 80, str)}).")
-                if round(trace.story.delay - self.options.settings.slack, 6) > 0:
-                    raise Refused(f"It takes a delay of {duration(trace.story.delay)}.")
-                if not self.excuses.is_known(trace):
+                if not self.excuses.is_known(trace := saved.read(path, self.options)):
                     self._try_again(path, trace)
             except Refused as refusal:
-                stale = f"Passed over the saved failure {self._as_typed(path)}. {refusal}"
-                self.notes[f"{stale} Delete it to drop this note."] = None
+                stale = f"Passed over the saved failure {self.verdicts.as_typed(path)}. {refusal}"
+                self.verdicts.notes[f"{stale} Delete it to drop this note."] = None
 
     def _try_again(self, path: Path, trace: Trace) -> None:
         result = self._replay(path, trace)
         if result.failure is not None:
             if self.unexcused(result).failure is not None:
-                self.raise_failure(result, "A saved failure still fails.")
+                self.verdicts.raise_failure(result, "A saved failure still fails.")
             return
         self.look_near(trace)
         if result.verdict in ("refused", "incomplete"):
@@ -455,20 +377,9 @@ class Case:
         if result.failure is not None and not self.always_fails(target, result):
             if self.unexcused(result).failure is not None:
                 preface = "The code has changed, but a schedule like that of a saved failure fails."
-                self.raise_failure(self.finished(program, target, result), preface)
+                self.verdicts.raise_failure(self.finished(program, target, result), preface)
         else:  # The search will tell whether it is a race.
-            self._forget_traces(result)
-
-    def _with_typed_paths(self, result: Result) -> Result:
-        typed = [
-            attrs.evolve(it, trace=it.trace and self._as_typed(it.trace)) for it in result.failures
-        ]
-        return attrs.evolve(result, failures=typed)
-
-    def _as_typed(self, path: Path) -> Path:
-        """From where pytest was started, as the test may have changed directory."""
-        start = self.item.config.invocation_params.dir
-        return path.relative_to(start) if path.is_relative_to(start) else path
+            saved.forget(self.folder, result)
 
 
 def _with_only(failures: list[Failure], result: Result) -> Result:
@@ -479,7 +390,3 @@ def _with_only(failures: list[Failure], result: Result) -> Result:
 
 def _pytests_debugger() -> Any:
     return pytestPDB._init_pdb("set_trace")  # type: ignore[no-untyped-call]
-
-
-def fail(text: str) -> NoReturn:
-    raise pytest.fail.Exception(text, pytrace=False) from None

@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,24 @@ from typing import Any
 import attrs
 import hypothesis
 import pytest
-from hypothesis import HealthCheck, Phase
+from hypothesis import HealthCheck, Phase, strategies
 from hypothesis.control import current_build_context
 from hypothesis.core import encode_failure
 from hypothesis.errors import DidNotReproduce, InvalidArgument, StopTest, UnsatisfiedAssumption
 from hypothesis.reporting import current_reporter, with_reporter
 
 from hocket._boundary import Service
+from hocket._data.errors import Refused
 from hocket._data.trace import Trace
+from hocket._execute.confining import confined
+from hocket._execute.determinism import run_in_fixed_order
+from hocket._execute.harness import Harness
 from hocket._execute.targets import Target
 from hocket._program.scenario import signature
 from hocket._search.result import Result
 from hocket.pytest_plugin import summary
 from hocket.pytest_plugin.case import Case
+from hocket.pytest_plugin.draws import Draws
 from hocket.pytest_plugin.program import ESCAPES, TestProgram
 from hocket.pytest_plugin.retrying import retry
 from hocket.pytest_plugin.supply import Supply
@@ -37,10 +42,6 @@ RUNS_PER_EXAMPLE = 20
 _EXAMPLES_RUN_PLAINLY = 3
 _EFFORT_WHILE_SHRINKING = 5
 _SETTINGS = "_hypothesis_internal_use_settings"
-_DRAWS_WHILE_RUNNING = (
-    "The test draws from Hypothesis as it runs (st.data, st.randoms or st.functions), and a draw "
-    "cannot be repeated under each schedule. Draw in @given, or use hocket.choose."
-)
 
 
 def adjust_settings(item: pytest.Function, patch: pytest.MonkeyPatch) -> None:
@@ -64,6 +65,10 @@ class _Stop(BaseException):
         self.result = result
 
 
+class _Drew(BaseException):
+    """The test draws as it runs, so this and each later example must be recorded first."""
+
+
 class _Example(TestProgram):
     escapes = (*ESCAPES, UnsatisfiedAssumption, StopTest)
 
@@ -71,12 +76,13 @@ class _Example(TestProgram):
         super().__init__(*arguments)
         self._data = current_build_context().data
         self._events = dict(self._data.events)
+        self.draws = Draws(self._data)
         self._observe = Service(self._data.target_observations.update)
         self._count = Service(self._data.events.update)
 
     def begin_run(self) -> None:
         super().begin_run()
-        self._drawn = len(self._data.choices)
+        self.draws.begin_run(partial(self.escape, _Drew()))
         self._data.target_observations.clear()  # `hypothesis.target` may be called only once.
 
     def end_run(self) -> None:
@@ -85,8 +91,6 @@ class _Example(TestProgram):
         if self._data.events != self._events:
             self._events = dict(self._data.events)
             self._count(self._events)
-        if len(self._data.choices) != self._drawn:
-            self.escape(_Stop(Result(target="", verdict="refused", message=_DRAWS_WHILE_RUNNING)))
 
 
 class GivenCase(Case):
@@ -98,6 +102,7 @@ class GivenCase(Case):
         self._answers: dict[str, Trace | None] = {}
         self._latest_failure: Trace | None = None
         self._runs, self._seconds = 0, 0.0
+        self._draws_as_it_runs = False
         self._stands = False  # Whether some failure has no excuse.
         self._sometimes: Counter[str] = Counter()
 
@@ -151,14 +156,15 @@ class GivenCase(Case):
         def replay_example(inputs: Mapping[str, object]) -> None:
             shown = self.shown(inputs)
             if (blob or shown == recorded) and not any(result.failures for result in results):
-                result = self.replay_on(*self.target(inputs), path)
+                self._draws_as_it_runs |= "draws" in trace.test
+                result = self.replay_on(*self._example(inputs), path)
                 changed = "" if shown == recorded else f" The inputs are now {shown}."
                 results.append(attrs.evolve(result, message=(result.message + changed).strip()))
 
         with (
             pytest.MonkeyPatch.context() as patch,
             with_reporter(_ignore),
-            suppress(DidNotReproduce, InvalidArgument, _Stop),
+            suppress(DidNotReproduce, InvalidArgument, _Stop, _Drew),
         ):
             if blob:
                 version = hypothesis.__version__, blob.encode()
@@ -185,12 +191,38 @@ class GivenCase(Case):
             patch.setattr(self._test.hypothesis, "inner_test", stand_in)
             self._test(**self.arguments)
 
+    def _example(self, inputs: Mapping[str, object]) -> tuple[TestProgram, Target]:
+        program, target = self.target(inputs)
+        assert isinstance(program, _Example)
+        test = dict(target.test)
+        if any(isinstance(it, strategies.DataObject) for it in inputs.values()):
+            self._draws_as_it_runs = True
+            strategies.text().validate()  # Here, or each child would build the table of characters.
+        if self._draws_as_it_runs:
+            program.draws.is_recording = True
+            with with_reporter(_ignore), suppress(Refused):  # The search will meet that too.
+                confined(target, self.options.settings, _run_once)
+            if program.escaped is not None:
+                raise program.escaped
+            program.draws.is_recording, program.draws.is_recorded = False, True
+            test["draws"] = "recorded"
+        if choices := current_build_context().data.choices:
+            test["example"] = encode_failure(choices).decode()
+        return program, attrs.evolve(target, test=test)
+
     def _search_example(self, inputs: Mapping[str, object], seed: int) -> None:
+        try:
+            self._search_as_drawn(inputs, seed)
+        except _Drew:
+            self._draws_as_it_runs = True
+        else:
+            return
+        self._search_as_drawn(inputs, seed)
+
+    def _search_as_drawn(self, inputs: Mapping[str, object], seed: int) -> None:
         context = current_build_context()
-        choices = context.data.choices
-        blob = {"example": encode_failure(choices).decode()} if choices else {}
-        program, target = self.target(inputs, **blob)
-        key = blob.get("example") or f"explicit example {len(self._answers)}"
+        program, target = self._example(inputs)
+        key = target.test.get("example") or f"explicit example {len(self._answers)}"
         with with_reporter(_ignore):
             result = self._answer(target, key, seed + zlib.crc32(ascii(key).encode()))
             if result is not None and result.failure is not None and context.is_final:
@@ -218,7 +250,7 @@ class GivenCase(Case):
                 with with_reporter(Service(current_reporter())):  # For `hypothesis.note`.
                     result = self.finished(program, target, result)
                 self._stands |= is_broken or self.unexcused(result).failure is not None
-            self.raise_failure(result)
+            self.verdicts.raise_failure(result)
         self._answers[key] = None
 
     def _answer(self, target: Target, key: str, seed: int) -> Result | None:
@@ -241,11 +273,15 @@ class GivenCase(Case):
         result = self.options.search(
             target, part, seed=seed, shrink=False, keep_going=False, out=None, **budget
         )
-        self.note_depth(result, budget.get("runs"))
+        self.verdicts.note_depth(result, budget.get("runs"))
         self._runs += result.runs
         self._seconds += result.seconds
         self._sometimes.update(result.sometimes)
         return result
+
+
+def _run_once(harness: Harness) -> None:
+    run_in_fixed_order(harness)
 
 
 def _ignore(_: object) -> None:

@@ -1,7 +1,6 @@
 """A test of `unittest.IsolatedAsyncioTestCase` as one async function, with its set-up."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import wraps
@@ -15,8 +14,7 @@ __tracebackhide__ = True
 
 def is_a_test_case(item: pytest.Function) -> bool:
     """One that is skipped, or expected to fail, is left to unittest."""
-    module = sys.modules.get("unittest.async_case")
-    if not (module and item.cls and issubclass(item.cls, module.IsolatedAsyncioTestCase)):
+    if not (item.cls and any(it.__module__ == "unittest.async_case" for it in item.cls.__mro__)):
         return False
     flags = ("__unittest_skip__", "__unittest_expecting_failure__")
     return not any(getattr(it, flag, False) for it in (item.cls, item.obj) for flag in flags)
