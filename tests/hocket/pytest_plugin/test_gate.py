@@ -317,3 +317,19 @@ def test_what_fails_by_an_earlier_tests_use_of_a_wide_fixture_still_fails(projec
             assert not store
     """)
     project.run("--hocket-all", "-p", "no:trio").assert_outcomes(passed=1, failed=1)
+
+
+def test_a_baseline_holds_for_unittest(project):
+    project.write("""
+        import asyncio, unittest
+
+        class Tests(unittest.IsolatedAsyncioTestCase):
+            async def test_race(self):
+                slow = asyncio.ensure_future(asyncio.sleep(0.002))
+                await asyncio.sleep(0.001)
+                self.assertFalse(slow.done() or hocket.choose([False, True]))
+    """)
+    project.run("--hocket-all").assert_outcomes(failed=1)
+    gate = ("--hocket-all", "--hocket-baseline=known.json")
+    project.run(*gate, "--hocket-accept").stdout.fnmatch_lines(["*1 added, 0 removed."])
+    assert project.run(*gate, "--hocket-fail-on=unused").ret == 0

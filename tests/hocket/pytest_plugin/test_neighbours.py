@@ -160,3 +160,15 @@ def test_without_pytest_trio_the_task_has_trios_name(project):
             assert trio.lowlevel.current_task().name == "test_it.test_name"
     """)
     project.run("-p", "no:trio").assert_outcomes(passed=1)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="It needs sys.monitoring.")
+def test_the_lock_of_coverage_is_no_step(project, monkeypatch):
+    project.write("""
+        @pytest.mark.hocket(runs=20)
+        async def test_thread():
+            await trio.to_thread.run_sync(lambda: 1)
+    """)
+    monkeypatch.setenv("COVERAGE_CORE", "sysmon")
+    command = ["-m", "coverage", "run", "-m", "pytest", "-p", "no:cacheprovider"]
+    project.pytester.run(sys.executable, *command).assert_outcomes(passed=1)

@@ -9,6 +9,8 @@ from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from hocket._cpython.analyses import analysis
+
 # From Python 3.14 the end of an `async for` names its start, but does not go there.
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}
 _NEVER_FALLS_THROUGH = frozenset(
@@ -26,7 +28,7 @@ _SHARING = re.compile(
 _READS_ANY_LOCAL = frozenset({"locals", "vars", "dir", "eval", "exec", "super"})
 
 
-@lru_cache(maxsize=10_000)
+@lru_cache(maxsize=100)
 def instructions_of(code: CodeType) -> list[dis.Instruction]:
     return list(dis.get_instructions(code))
 
@@ -158,7 +160,7 @@ class Mentions(NamedTuple):
     imported: frozenset[str]  # The names of any code in it that has an import.
 
 
-@lru_cache(maxsize=50_000)
+@analysis
 def mentions_in(code: CodeType) -> Mentions:
     codes = with_nested([code])
     names = [name for it in codes for name in it.co_names]

@@ -180,7 +180,8 @@ class Races:
         is_thorough = not self._lines % (len(held) // _HELD_AT_NO_COST + 1)
         while True:
             keys: Iterable[int] = held if is_thorough else held.keys() & self._latest
-            if _UNSHARED not in map(sys.getrefcount, map(held.get, keys)):
+            objects = held.values() if is_thorough else map(held.get, keys)
+            if _UNSHARED not in map(sys.getrefcount, objects):
                 return
             counts = [*map(sys.getrefcount, map(held.get, keys))]
             keys = [*compress(keys, map(_UNSHARED.__eq__, counts))]

@@ -11,6 +11,7 @@ from typing import TypeVar
 import attrs
 
 from hocket._boundary import CAN_FORK, Boundary, Crashed, cleaning_up_when_ended
+from hocket._cpython import analyses
 from hocket._data.text import printable
 from hocket._engine import (
     Loop,
@@ -33,6 +34,7 @@ _WARM_UP_RUNS = 5
 
 _searches = count()
 _wanted: dict[str, None] = {}  # Modules that a child imported, and that the next should find.
+_analysed: list[bytes] = []  # Likewise.
 
 
 class _NoticesCollections(Exception):
@@ -66,7 +68,8 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
     _catch_up(target.loop)
     outsiders, caller, known = Outsiders.now(), os.getpid(), len(sys.modules)
 
-    def in_the_child() -> tuple[T, list[str]]:
+    def in_the_child() -> tuple[T, list[str], bytes]:
+        analyses.forget()
         Outsiders.left_behind, processes.PART.caller = outsiders, caller
         with open_harness(target, settings) as harness:
             try:
@@ -76,14 +79,16 @@ def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) 
                     raise _NoticesCollections from None
                 raise
         new = list(sys.modules)[known:]
-        return answer, [name for name in new if not whose(globals_of(name)).is_watched]
+        imported = [name for name in new if not whose(globals_of(name)).is_watched]
+        return answer, imported, analyses.made()
 
     try:
         with cleaning_up_when_ended(), Boundary(settings.allow, target.scratch) as boundary:
-            answer, imported = boundary.in_child(in_the_child, target.streams)
+            answer, imported, analysed = boundary.in_child(in_the_child, target.streams)
     except Crashed as crash:
         raise Crashed(_text_of(crash, settings)) from None
     _wanted.update(dict.fromkeys(imported))
+    _analysed[:] = [analysed]
     return answer
 
 
@@ -92,7 +97,9 @@ def _catch_up(loop: type[Loop]) -> None:
     while _wanted:
         with suppress(ImportError):
             import_module(_wanted.popitem()[0])
-    if next(_searches) == 1:
+    if (earlier := next(_searches)) > 1 and _analysed:  # The second may only confirm the first.
+        analyses.repeat(_analysed.pop())
+    if earlier == 1:
         with open_harness(Target("warm-up", _warm_up, loop=loop), Settings(out=None)) as harness:
             for _ in range(_WARM_UP_RUNS):
                 rehearse(harness)

@@ -11,6 +11,7 @@ import attrs
 import outcome
 
 from hocket._boundary import Boundary
+from hocket._cpython import analyses
 from hocket._cpython.bytecode import mentions_in
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Pair
@@ -109,17 +110,19 @@ class Harness:
         carried: list[Any] = [self, control, leftovers, *filter(None, witnesses)]
         control.check()
 
-        def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]]]:
+        def work() -> tuple["outcome.Maybe[T]", list[dict[str, object]], bytes]:
             self.forks = ""
+            analyses.forget()
             control.watchdog.start_thread()
             for change in leftovers.tripwire.changes() if self._states else ():
                 change.accept()  # A library's hook for forks made it, and no step did.
             _ballast = _shift_addresses()
             made = outcome.capture(make_run)
             findings = [{name: getattr(it, name, None) for name in it.findings} for it in carried]
-            return made, findings
+            return made, findings, analyses.made()
 
-        made, findings = control.boundary.in_fork(work)
+        made, findings, analysed = control.boundary.in_fork(work)
+        analyses.repeat(analysed)
         for witness, found in zip(carried, findings, strict=True):
             for name, value in found.items():
                 _update(witness, name, value)
@@ -228,9 +231,8 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
 
 def _prepare_the_world(reach: Reach, patches: Patches) -> None:
     """For what is taken over only in a program that could notice it."""
-    own = {
-        name for it in reach.functions for name in (it.__name__, *mentions_in(it.__code__).names)
-    }
+    own = {it.__name__ for it in reach.functions}
+    own.update(*(mentions_in(it.__code__).names for it in reach.functions))
     garbage.PART.notice(own)
     file_times.PART.notice(reach.names)
     for it in reach.objects.values():

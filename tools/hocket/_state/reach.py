@@ -45,7 +45,7 @@ class Batch(NamedTuple):
 
 class Reach:
     def __init__(self, owners: Owners, most: float = inf) -> None:
-        """Once it has the `most` objects, it goes no further into libraries."""
+        """In libraries it stops at the `most` objects, or at as many as are the program's own."""
         self._most, self.is_partial = most, False
         self.objects: dict[int, object] = {}
         self.own = 0  # How many of the first of them were reached through no library.
@@ -103,9 +103,8 @@ class Reach:
     def _walk(self) -> None:
         while self._next or self._new_names:
             while self._next:
-                self.is_partial |= (
-                    self._in_libraries and len(self.objects) + len(self._next) > self._most
-                )
+                beyond = len(self.objects) + len(self._next) - self.own
+                self.is_partial |= self._in_libraries and beyond > max(self._most, self.own)
                 if self.is_partial:
                     return
                 level, self._next = self._next, []
@@ -270,8 +269,11 @@ class Reach:
                 self._next += type.__subclasses__(kind) if self._owner_of(kind) == "program" else ()
         if not self._computed.isdisjoint(_ANY_MODULE):
             self._computed -= _ANY_MODULE
-            loaded = _modules(sys.modules.keys())
-            self._next += [it for it in loaded if self._owners.of_globals(vars(it)) == "program"]
+            for it in _modules(sys.modules.keys()):
+                if self._owners.of_globals(vars(it)) == "program":
+                    # One that an extension made has no file to say whose it is, and ran no Python.
+                    is_own = self._in_libraries or "__builtins__" in vars(it)
+                    (self._next if is_own else self._for_libraries).append(it)
         while self._computed and self._held_modules:
             self._open(vars(self._held_modules.pop()), wholly=True)
 

@@ -48,7 +48,7 @@ def unseen_changes(reach: Reach) -> str:
     if unseen := reach.unseen:
         return f"the program shares an object of type {min(unseen)}"
     codes = [function.__code__ for function in reach.functions]
-    mentioned = {name for code in codes for name in mentions_in(code).names}
+    mentioned = set[str]().union(*(mentions_in(code).names for code in codes))
     # A function that only a library has imported is that library's to call.
     held = [
         it

@@ -11,6 +11,7 @@ from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from hocket._cpython.analyses import analysis
 from hocket._cpython.bytecode import has_a_gil
 from hocket._cpython.frames import slots_of, values_in
 from hocket._cpython.operations import Operation, inlines, operations_of
@@ -52,7 +53,7 @@ def name_of(code: CodeType) -> str:
     return f"{file}:{code.co_qualname}"
 
 
-@lru_cache(maxsize=10_000)
+@analysis
 def _plan(code: CodeType, name: str, only_stars: bool, mark: str) -> _Plan | None:
     if (operations := operations_of(code)) is None:
         return None

@@ -49,6 +49,7 @@ def replay(
     of_tests = [] if target or as_json else list(filter(_is_of_a_test, traces))
     asked = ["--pdb"] * pdb + ["--hocket-steps"] * every_step
     asked += [f"--hocket-break={step}"] * (step is not None)
+    asked += ["-o", "hocket_allow=" + "\n".join(allow)] if allow else []
     codes = [_with_pytest(trace, asked) for trace in of_tests]
     try:
         if others := [trace for trace in traces if trace not in of_tests]:

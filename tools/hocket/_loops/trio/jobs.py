@@ -26,7 +26,7 @@ from hocket._engine import (
 from hocket._world.thread_kinds import RealThread, new_baton
 from hocket._world.threads import switch, switching
 
-_RUNS_BEFORE_REUSE = 20  # Finding every `threading.local` takes as long as they do.
+_RUNS_BEFORE_REUSE = 200  # New threads for so many cost what one search of the heap does.
 
 
 def install(patches: Patches) -> None:
