@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hocket._program.linearizability import History
     from hocket._program.log import Log
     from hocket._program.objects.calling import Calls
-    from hocket._program.objects.session import Earlier
+    from hocket._program.objects.session import Earlier, Keywords
     from hocket._program.scenario import Flaw, Scenario
     from hocket._search.exploring import explore
     from hocket._search.objects.exploring import check_object, explore_object
@@ -41,6 +41,7 @@ __all__ = [
     "Flaw",
     "History",
     "Host",
+    "Keywords",
     "Log",
     "Network",
     "Refused",
@@ -79,7 +80,7 @@ _MODULES = {
     "_program.linearizability": "History",
     "_program.log": "Log",
     "_program.objects.calling": "Calls",
-    "_program.objects.session": "Earlier",
+    "_program.objects.session": "Earlier Keywords",
     "_program.scenario": "Flaw Scenario",
     "_search.exploring": "explore",
     "_search.objects.exploring": "check_object explore_object",

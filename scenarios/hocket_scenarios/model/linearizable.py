@@ -11,6 +11,10 @@ Which agents are loaded is not promised either. Turns are not instants, so every
 is `block`.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
 import attrs
 import trio
 import trio.testing
@@ -32,7 +36,6 @@ from hocket_scenarios.model.sequential import Model
 
 PROMISED = (op.Spawn, op.Send, op.FollowUp, op.GetStatus, op.Close, op.Resume)
 _CONTENDED = (NoSlot, RegisteredLimit, AlreadyRegistered)
-_LOOK = "the tree at rest"
 
 
 @attrs.frozen
@@ -52,62 +55,62 @@ class Race:
                 raise ValueError(f"{operation} does not promise to be linearizable")
 
 
-@attrs.define(repr=False)
-class _Attempt:
-    operation: op.Operation
-    contended: object = None
-    """The refusal, if it is one of those that say nothing about the order."""
-
-    def __repr__(self) -> str:
-        return repr(self.operation)
-
-
 async def check_race(race: Race, design: Design = DESIGN) -> None:
     """Fails the run unless some order of the calls gives their results and the final tree."""
-    (await run_race(race, design)).check()
+    misfit = await calls_of(race, design).misfit()
+    hocket.always("linearizable", not misfit, misfit)
 
 
-async def run_race(race: Race, design: Design) -> hocket.History[Model]:
-    model = Model(race.config)
+def calls_of(race: Race, design: Design) -> hocket.Calls:
+    return hocket.Calls(
+        partial(_open, race, design),
+        callers=[[("call", operation) for operation in caller] for caller in race.callers],
+        after=[("look",)],
+        model=partial(_InTurn, race),
+        conflicts=_CONTENDED,
+    )
+
+
+@asynccontextmanager
+async def _open(race: Race, design: Design) -> AsyncIterator["_Actors"]:
     async with open_driver(race.config, design) as driver:
         for operation in race.before:
-            model.apply(operation)
             await driver.apply(operation)
+        yield _Actors(driver)
+
+
+@attrs.frozen
+class _Actors:
+    driver: Driver
+
+    async def call(self, operation: op.Operation) -> object:
+        with trio.CancelScope(shield=True):  # A cancelled call may take effect at any later time.
+            result = await self.driver.call(operation)
+        return _promised(operation, result)
+
+    async def look(self) -> object:
+        await trio.testing.wait_all_tasks_blocked()
+        return _lasting(await self.driver.view())
+
+
+class _InTurn:
+    def __init__(self, race: Race) -> None:
+        self._model = Model(race.config)
+        for operation in race.before:
+            self._model.apply(operation)
         # Eviction must be invisible, so the model gets room for everyone.
-        model.config = attrs.evolve(race.config, capacity=1_000_000)
-        history = hocket.History(model, _apply)
+        self._model.config = attrs.evolve(race.config, capacity=1_000_000)
 
-        async def caller(operations: tuple[op.Operation, ...]) -> None:
-            for attempt in map(_Attempt, operations):
-                await history.record(attempt, _call, driver, attempt)
+    def call(self, operation: op.Operation) -> object:
+        return _promised(operation, self._model.apply(operation))
 
-        with hocket.explored():
-            async with trio.open_nursery() as nursery:
-                for number, operations in enumerate(race.callers, 1):
-                    nursery.start_soon(caller, operations, name=f"caller {number}")
-            await trio.testing.wait_all_tasks_blocked()
-        await history.record(_LOOK, _look, driver)
-    return history
-
-
-async def _call(driver: Driver, attempt: _Attempt) -> object:
-    result = await driver.call(attempt.operation)
-    if result in _CONTENDED:
-        attempt.contended = result
-    return _promised(attempt.operation, result)
-
-
-async def _look(driver: Driver) -> object:
-    return _lasting(await driver.view())
-
-
-def _apply(model: Model, attempt: _Attempt | str) -> tuple[Model, object]:
-    if isinstance(attempt, str):
-        return model, _lasting(model.view())
-    return model, attempt.contended or _promised(attempt.operation, model.apply(attempt.operation))
+    def look(self) -> object:
+        return _lasting(self._model.view())
 
 
 def _promised(operation: op.Operation, result: object) -> object:
+    if isinstance(result, type) and issubclass(result, _CONTENDED):
+        raise result
     if isinstance(operation, op.Close) and result is UnknownAgent:
         return None
     return None if isinstance(result, op.Back) else result

@@ -32,7 +32,7 @@ from hocket_scenarios.model import operations as op
 from hocket_scenarios.model import workloads
 from hocket_scenarios.model.catching_up import catch_up, undo_failed_reads
 from hocket_scenarios.model.driver import Operator
-from hocket_scenarios.model.linearizable import check_race, run_race
+from hocket_scenarios.model.linearizable import calls_of, check_race
 from hocket_scenarios.model.publishing import events_of
 from hocket_scenarios.model.sequential import ROOT, Model
 from hocket_scenarios.snapshot import held_by
@@ -349,6 +349,10 @@ async def generated_race(design: Design | None, *, callers: int = 3, calls: int 
     made = [call for caller in race.callers for call in caller]
     hocket.sometimes("a close raced a resume", {op.Close, op.Resume} <= {*map(type, made)})
     # The model has no timeouts.
-    if not timers_fire_early():
-        await (check_race if _has_a_model(design) else run_race)(race, design or DESIGN)
+    if timers_fire_early():
+        return None
+    if _has_a_model(design):
+        await check_race(race, design or DESIGN)
+    else:
+        await calls_of(race, design or DESIGN).misfit()
     return None

@@ -1,5 +1,6 @@
 """Generated calls on an object: what is a failure, how it is told, and what is refused."""
 
+import contextlib
 import itertools
 import threading
 import uuid
@@ -174,3 +175,49 @@ def test_the_form_for_a_test_raises_the_report():
 def test_bad_input_is_refused(factory, operations, options, said):
     result = search(factory, operations, **options)
     assert (result.verdict, said in result.message) == ("refused", True), result.message
+
+
+def test_a_saved_failure_is_tried_first(tmp_path):
+    operations = {"take": NONE, "give": [(hocket.Earlier("take"),)]}
+    first = search(LeakyPool, operations, out=tmp_path)
+    assert search(LeakyPool, operations, runs=1, seed=2).verdict == "passed"
+    assert search(LeakyPool, operations, runs=1, seed=2, out=tmp_path).test == first.test
+
+
+def test_a_trace_holds_functions_and_arguments_by_name(tmp_path):
+    operations = {add_to: [(hocket.Keywords(key="a"),)]}
+    result = search(Tally, operations, out=tmp_path)
+    assert "add_to(key='a') ..." in result.message
+    assert hocket.replay(result.failure.trace).failure.message == result.failure.message
+
+
+async def add_to(tally, *, key):
+    return await tally.add(key)
+
+
+def test_a_factory_may_be_a_context_manager():
+    @contextlib.asynccontextmanager
+    async def open_tally():
+        async with trio.open_nursery():
+            yield Tally()
+
+    assert "add('a') ..." in search(open_tally, {"add": [("a",)]}).message
+
+
+@pytest.mark.parametrize(("cost", "verdict"), [(0, "passed"), (1, "failed")])
+def test_a_call_that_meets_a_conflict_must_have_no_effect(cost, verdict):
+    class Optimist(Tally):
+        is_busy = False
+
+        async def add(self, key):
+            if self.is_busy:
+                self.counts["b"] = self.counts.get("b", 0) + cost
+                raise BlockingIOError
+            self.is_busy = True
+            seen = await super().add(key)
+            self.is_busy = False
+            return seen
+
+    operations = {"add": [("a",), ("b",)]}
+    assert search(Optimist, operations).verdict == "failed"
+    assert search(Optimist, operations, conflicts=[OSError], runs=300).verdict == verdict

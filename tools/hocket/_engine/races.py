@@ -96,7 +96,7 @@ class Races:
         self._weak: dict[int, object] = {}
         self._latest: deque[int] = deque(maxlen=_HELD_AT_NO_COST // 4)
         self._histories: dict[int, tuple[_History, _History]] = {}
-        self._lines = 0
+        self._lines, self._is_resting = 0, False
 
     @property
     def findings(self) -> Findings:
@@ -106,7 +106,7 @@ class Races:
         return self._actors[thread]
 
     def started(self, thread: Strand, by: Strand | None) -> None:
-        self.is_on = self.left >= 0
+        self.is_on = self.left >= 0 and not self._is_resting
         self.unjoined.add(thread)
         self._actors[thread] = Actor(self._actors[by].release())
 
@@ -189,6 +189,11 @@ class Races:
             for key in keys:
                 del self._histories[key]
             sys.call_tracing(dropped.clear, ())
+
+    def rest(self) -> None:
+        """For the rest of the run, in which no two threads will be at work together."""
+        self._is_resting = True
+        self.stop()
 
     def stop(self) -> None:
         self.is_on = False

@@ -14,7 +14,7 @@ from hocket._execute.loading import load
 from hocket._loops import LOOPS, event_loop
 from hocket._loops.choosing import is_plain, loop_of
 from hocket._loops.outside import as_a_task
-from hocket._program.objects import calling
+from hocket._program.objects import calling, source
 from hocket._program.objects.calling import Calls
 from hocket._program.scenario import Parameter, Scenario, defaults, signature
 from hocket.strategies import STRATEGIES, Strategy
@@ -23,6 +23,7 @@ TargetLike = str | Scenario | Calls | Callable[..., object]
 FlawLike = str | Sequence[str] | None
 """Several are a list, or one name with `+` between them."""
 
+CALLS = "@calls"  # A parameter in a trace. No function has one of that name.
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -81,8 +82,8 @@ def resolve(
     found = find(target) if isinstance(target, str) else target
     if isinstance(found, Calls):
         return _of_calls(found, loop)
-    if parameters and calling.PARAMETER in parameters:
-        return _of_calls(calling.from_text(found, parameters[calling.PARAMETER]), loop)
+    if parameters and CALLS in parameters:
+        return _of_calls(source.from_text(found, parameters[CALLS]), loop)
     guess = loop_of([found.program if isinstance(found, Scenario) else found])
     make = partial(Target, loop=event_loop(loop or guess), loop_is_a_guess=not loop)
     reference = target if isinstance(target, str) else _reference_to(found)
@@ -102,18 +103,18 @@ def resolve(
 
 
 def _of_calls(calls: Calls, loop: str | None) -> Target:
-    """Where the calls are literals, the trace holds them, and replays on the factory alone."""
+    """Where the calls can be written out, the trace holds them and needs only the factory."""
     program, factory = calling.program_of(calls), calls.factory
     guess = loop_of([factory, *(it[0] for it in calling.every_call(calls) if callable(it[0]))])
     target = Target("calls", program, loop=event_loop(loop or guess), loop_is_a_guess=not loop)
-    if (text := calling.as_text(calls)) is None or not name_of(factory).isidentifier():
+    if (text := source.as_text(calls)) is None or not name_of(factory).isidentifier():
         return target
     is_own = whose(globals_of(getattr(factory, "__module__", ""))).owner == "program"
     return attrs.evolve(
         target,
         name=name_of(factory),
         reference=_reference_to(factory) if is_own else None,
-        parameters={calling.PARAMETER: text},
+        parameters={CALLS: text},
     )
 
 

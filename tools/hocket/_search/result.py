@@ -8,9 +8,9 @@ import attrs
 
 from hocket._data.story import Story
 from hocket._data.text import count, printable, shorten
+from hocket._execute.targets import CALLS
 from hocket._explain.failure import Failure
 from hocket._explain.report import WIDTH, every_step_lines, failure_lines
-from hocket._program.objects.calling import PARAMETER
 from hocket._program.scenario import Parameter
 
 Verdict = Literal["passed", "proved", "failed", "refused", "incomplete"]
@@ -104,7 +104,7 @@ def _report(result: Result, every_step: bool) -> str:
 def _headline(result: Result) -> str:
     name = result.target + (f" --flaw {result.flaw}" if result.flaw else "")
     name += "".join(
-        f" --set {key}={value}" for key, value in result.parameters.items() if key != PARAMETER
+        f" --set {key}={value}" for key, value in result.parameters.items() if key != CALLS
     )
     if result.verdict == "refused":
         return f"refused  {name}"

@@ -1,12 +1,11 @@
 """`hocket.Calls`: a program that makes given calls on an object, and checks their results."""
 
-import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from inspect import signature
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
 
@@ -17,11 +16,10 @@ from hocket._loops import running_loop
 from hocket._loops.crew import Crew, complete
 from hocket._loops.outside import as_a_task
 from hocket._program.calls import enabled_faults, explored
+from hocket._program.objects.making import fresh
 from hocket._program.objects.oracle import Oracle
-from hocket._program.objects.results import Compare, Incomparable
-from hocket._program.objects.session import Attempt, Call, Session, awaited, name_of, source_of
-
-PARAMETER = "@calls"  # In a trace. No function has a parameter of that name.
+from hocket._program.objects.results import Compare, Incomparable, Raised
+from hocket._program.objects.session import Attempt, Call, Session, apart, awaited, bound, name_of
 
 
 @attrs.frozen
@@ -40,6 +38,15 @@ class Calls:
     model: Callable[[], object] | None = None
     invariant: Callable[[Any], object] | None = None
     compare: Compare | None = None
+    #: Exceptions that may refuse a call because others are under way. It must then have no effect.
+    conflicts: Sequence[type[Exception]] = ()
+    set_up: Sequence[Call] = ()  #: Calls on what `factory` makes, before `subject` is read from it.
+    subject: str | None = None  #: The attribute that holds the object, as in a state machine.
+
+    async def misfit(self) -> str:
+        """Makes the calls within a program of your own. Returns what is wrong, or else ""."""
+        why, attempts = await _judge(self)
+        return why and f"{why}: {'; '.join(repr(it) for it in attempts if it.began)}"
 
 
 def every_call(calls: Calls) -> list[Call]:
@@ -55,6 +62,14 @@ def program_of(calls: Calls) -> Program:
 
 
 async def _run(calls: Calls) -> None:
+    why, attempts = await _judge(calls)
+    if why:
+        error = AssertionError(why)
+        error.add_note("\n".join(_table(attempts)))
+        raise error
+
+
+async def _judge(calls: Calls) -> tuple[str, list[Attempt]]:
     loop = (active.run.loop if active.run else running_loop()).name.lower()
     kind: type[Crew] = (
         Crew if calls.threads else import_module(f"hocket._loops.{loop}.crew").TaskCrew
@@ -63,28 +78,39 @@ async def _run(calls: Calls) -> None:
         _refuse("under --faults timers any call would seem to be blocked")
     if calls.threads and "cancel" in enabled_faults():
         _refuse("a call on a thread cannot be cancelled. Leave out --faults cancel")
-    histories, holds = await _make(calls, kind)
+    another = partial(fresh, calls.factory, calls.set_up, calls.subject)
+    async with another() as subject:
+        histories, holds = await _make(calls, subject, kind)
     if not holds:
-        _fail(f"the invariant {name_of(calls.invariant)} is false", histories[-1])
-    oracle = Oracle(kind, calls.model or calls.factory, calls.compare)
+        return f"the invariant {name_of(calls.invariant)} is false", histories[-1]
+    if active.run is not None and active.run.races is not None:
+        active.run.races.rest()  # The oracle's calls never overlap.
+    oracle = Oracle(kind, partial(fresh, calls.model) if calls.model else another, calls.compare)
     for attempts in histories:
+        effective = [it for it in attempts if not _met_a_conflict(it, attempts, calls.conflicts)]
         try:
-            if await oracle.explains(attempts):
+            if await oracle.explains(effective):
                 continue
         except Incomparable as error:
             _refuse(f"two results cannot be compared ({error}). Give or mend `compare`")
-        if odd := await oracle.unrepeatable(attempts):
+        if odd := await oracle.unrepeatable(effective):
             _refuse(
                 f"{odd.text} has another result on each fresh object, with no race. Give "
                 "`compare`, or make sure that the objects share nothing"
             )
-        _fail("no order of these calls, made one at a time, gives their results", attempts)
+        return "no order of these calls, made one at a time, gives their results", attempts
+    return "", []
 
 
-def _fail(why: str, attempts: list[Attempt]) -> NoReturn:
-    error = AssertionError(why)
-    error.add_note("\n".join(_table(attempts)))
-    raise error
+def _met_a_conflict(
+    attempt: Attempt, attempts: list[Attempt], conflicts: Sequence[type[Exception]]
+) -> bool:
+    others = (it for it in attempts if it.began and it is not attempt)
+    return (
+        isinstance(attempt.result, Raised)
+        and issubclass(attempt.result.kind, tuple(conflicts))
+        and any(not (it.precedes(attempt) or attempt.precedes(it)) for it in others)
+    )
 
 
 def _refuse(why: str) -> None:
@@ -93,9 +119,10 @@ def _refuse(why: str) -> None:
     active.run.refuse(why)
 
 
-async def _make(calls: Calls, kind: type[Crew]) -> tuple[list[list[Attempt]], bool]:
+async def _make(
+    calls: Calls, subject: object, kind: type[Crew]
+) -> tuple[list[list[Attempt]], bool]:
     """Returns the histories to explain, and whether the invariant holds."""
-    subject = await awaited(calls.factory())
     for operation, *arguments in every_call(calls):
         _check_fit(subject, operation, arguments)
     async with kind.open() as crew:
@@ -128,13 +155,12 @@ async def _make(calls: Calls, kind: type[Crew]) -> tuple[list[list[Attempt]], bo
 
 def _check_fit(subject: object, operation: Any, arguments: list[object]) -> None:
     """A call that always raised TypeError would fit every order."""
-    is_named = isinstance(operation, str)
-    function = getattr(subject, operation, None) if is_named else partial(operation, subject)
-    if not callable(function):
+    if not callable(function := bound(subject, operation)):
         return _refuse(f"its {type(subject).__name__} has no method {operation!r}")
+    args, kwargs = apart(arguments)
     try:
         with suppress(ValueError):  # It has no signature.
-            signature(function, follow_wrapped=False).bind(*arguments)
+            signature(function, follow_wrapped=False).bind(*args, **kwargs)
     except TypeError as error:
         _refuse(f"{name_of(operation)} cannot take {describe(tuple(arguments), 60)}: {error}")
 
@@ -155,33 +181,3 @@ def _table(attempts: Sequence[Attempt]) -> Iterator[str]:
     rows += [[text * (it == by) for it in callers] for _, (by, text) in sorted(cells.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return (" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def arguments_of(calls: Calls) -> dict[str, str]:
-    """As source code, and without the factory."""
-
-    def row(made: Sequence[Call]) -> str:
-        texts = (f"({', '.join(map(source_of, it))}{',' * (len(it) == 1)})" for it in made)
-        return f"[{', '.join(texts)}]"
-
-    texts = {"before": row(calls.before), "callers": f"[{', '.join(map(row, calls.callers))}]"}
-    texts["after"] = row(calls.after)
-    for name in ("threads", "model", "invariant", "compare"):
-        texts[name] = source_of(getattr(calls, name))
-    return {name: text for name, text in texts.items() if getattr(calls, name) or name == "callers"}
-
-
-def as_text(calls: Calls) -> str | None:
-    """None unless all but the factory is literal."""
-    text = ", ".join(f"{name!r}: {value}" for name, value in arguments_of(calls).items())
-    with suppress(Refused):
-        if every_call(from_text(calls.factory, f"{{{text}}}")) == every_call(calls):
-            return f"{{{text}}}"
-    return None
-
-
-def from_text(factory: Any, text: object) -> Calls:
-    try:
-        return Calls(factory, **ast.literal_eval(str(text)))
-    except (ValueError, SyntaxError, TypeError):
-        raise Refused(f"The trace's calls cannot be read: {describe(text, 80)}.") from None

@@ -1,6 +1,7 @@
 """Makes the calls of a session again, one at a time, in each order that could explain it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 from itertools import combinations
 from math import inf
 
@@ -8,7 +9,7 @@ import attrs
 
 from hocket._loops.crew import Crew
 from hocket._program.objects.results import Compare, Likeness
-from hocket._program.objects.session import Attempt, Batch, Session, awaited
+from hocket._program.objects.session import Attempt, Batch, Session
 
 Order = tuple[Attempt, ...]
 
@@ -16,7 +17,7 @@ Order = tuple[Attempt, ...]
 @attrs.frozen
 class Oracle:
     crew: type[Crew]
-    factory: Callable[[], object]
+    fresh: Callable[[], AbstractAsyncContextManager[object]]
     compare: Compare | None
 
     async def explains(self, attempts: Sequence[Attempt]) -> bool:
@@ -48,8 +49,8 @@ class Oracle:
         """
         again = tuple(Attempt(it.caller, it.call, was_cancelled=it.was_cancelled) for it in order)
         likeness = Likeness(self.compare)
-        async with self.crew.open() as crew:
-            session = Session(crew, await awaited(self.factory()))
+        async with self.fresh() as subject, self.crew.open() as crew:
+            session = Session(crew, subject)
             batches = [session.batch([it]) for it in again]
             for caller in sorted({it.caller for it in again}):
                 own = [it for it in batches if it.attempts[0].caller == caller]

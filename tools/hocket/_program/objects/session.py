@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from inspect import isawaitable
 from typing import Any
 
@@ -32,6 +33,32 @@ class Earlier:
         return f"hocket.Earlier({source_of(self.operation)})"
 
 
+class Keywords(dict[str, Any]):
+    """As the last of a call's arguments, it gives those that are passed by name."""
+
+    def __repr__(self) -> str:
+        return f"hocket.Keywords({', '.join(f'{name}={it!r}' for name, it in self.items())})"
+
+
+def apart(arguments: Sequence[Any]) -> tuple[Sequence[Any], Keywords]:
+    has_names = bool(arguments) and isinstance(arguments[-1], Keywords)
+    return (arguments[:-1], arguments[-1]) if has_names else (arguments, Keywords())
+
+
+def wanted_by(arguments: Sequence[Any]) -> list[Operation]:
+    """The operations whose earlier results these arguments are."""
+    positional, named = apart(arguments)
+    return [it.operation for it in (*positional, *named.values()) if isinstance(it, Earlier)]
+
+
+def bound(subject: object, operation: Operation) -> Any:
+    if not isinstance(operation, str):
+        return partial(operation, subject)
+    if operation.startswith("."):
+        return lambda: getattr(subject, operation[1:])
+    return getattr(subject, operation, None)
+
+
 @attrs.define(eq=False)
 class Attempt:
     """A call, and what became of it. Its moments count the session's starts and ends of calls."""
@@ -48,8 +75,11 @@ class Attempt:
 
     @property
     def text(self) -> str:
-        operation, *arguments = self.call
-        return f"{name_of(operation)}({', '.join(describe(it, 40) for it in arguments)})"
+        positional, named = apart(self.call[1:])
+        texts = [describe(it, 40) for it in positional]
+        texts += [f"{name}={describe(it, 40)}" for name, it in named.items()]
+        name = name_of(self.call[0])
+        return name if name.startswith(".") else f"{name}({', '.join(texts)})"
 
     @property
     def outcome(self) -> str:
@@ -115,22 +145,22 @@ class Session:
         self, attempt: Attempt, results: dict[Operation, list[object]], races: bool
     ) -> None:
         operation, *given = attempt.call
-        wanted = [it.operation for it in given if isinstance(it, Earlier)]
+        wanted = wanted_by(given)
         if any(len(results[it]) < wanted.count(it) for it in wanted):
             return
-        arguments = [
-            results[it.operation].pop() if isinstance(it, Earlier) else _own(it) for it in given
-        ]
+
+        def value_of(it: object) -> object:
+            return results[it.operation].pop() if isinstance(it, Earlier) else _own(it)
+
+        positional, named = apart(given)
+        args, kwargs = [*map(value_of, positional)], {k: value_of(it) for k, it in named.items()}
         if races:
             await self.crew.dawdle()
         attempt.began = self._moments = self._moments + 1
         has_ended, result = False, None
         with cancellable() if races and self._may_cancel else nullcontext():
             try:
-                if isinstance(operation, str):
-                    result = await awaited(getattr(self.subject, operation)(*arguments))
-                else:
-                    result = await awaited(operation(self.subject, *arguments))
+                result = await awaited(bound(self.subject, operation)(*args, **kwargs))
                 if not attempt.was_cancelled:  # As one is whose effect alone is repeated.
                     results[operation].append(result)
             except Exception as error:
@@ -158,4 +188,8 @@ def name_of(thing: object) -> str:
 
 
 def source_of(thing: object) -> str:
+    if type(thing) is tuple:
+        return f"({', '.join(map(source_of, thing))}{',' * (len(thing) == 1)})"
+    if type(thing) is list:
+        return f"[{', '.join(map(source_of, thing))}]"
     return name_of(thing) if callable(thing) else repr(thing)

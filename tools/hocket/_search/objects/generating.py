@@ -1,7 +1,7 @@
 """Sets of calls to try: random ones, and smaller ones than a set that fails."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -9,7 +9,7 @@ import attrs
 from hocket._data.errors import Refused
 from hocket._data.text import describe
 from hocket._program.objects.calling import Calls, every_call
-from hocket._program.objects.session import Call, Earlier, Operation, name_of
+from hocket._program.objects.session import Call, Earlier, Operation, name_of, wanted_by
 
 Pools = Mapping[Operation, Sequence[tuple[Any, ...]]]  # Arguments, the simplest first.
 _EXAMPLES = 20
@@ -26,9 +26,9 @@ def pools_of(operations: Mapping[Operation, Any], seed: int) -> Pools:
                 f"The arguments of {name_of(operation)} must be tuples, as from st.tuples(...), "
                 f"not {describe(pool[:3], 60)}."
             )
-        for it in (it for arguments in pool for it in arguments if isinstance(it, Earlier)):
-            if it.operation not in operations:
-                raise Refused(f"{it!r} names no operation.")
+        for wanted in (it for arguments in pool for it in wanted_by(arguments)):
+            if wanted not in operations:
+                raise Refused(f"{Earlier(wanted)!r} names no operation.")
     return pools
 
 
@@ -56,7 +56,12 @@ def _draw(operation: Operation, strategy: Any, seed: int) -> list[Any]:
     except Exception as error:
         raise Refused(f"The strategy of {name_of(operation)} failed: {error!r}") from None
     first, *rest = drawn.values()
-    return [first, *sorted(rest, key=lambda it: (len(repr(it)), repr(it)))]
+    return [first, *simplest_first(rest)]
+
+
+def simplest_first(values: Iterable[Any]) -> list[Any]:
+    distinct = {repr(it): it for it in values}
+    return [distinct[it] for it in sorted(distinct, key=lambda it: (len(it), it))]
 
 
 def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
@@ -69,7 +74,7 @@ def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
         known = [it for it in pool if it and repr(it[0]) in used]
         arguments = chance.choice(known if known and chance.random() < 0.8 else pool)
         used.extend(map(repr, arguments[:1]))
-        needed = [it.operation for it in arguments if isinstance(it, Earlier) and depth < 3]
+        needed = [it for it in wanted_by(arguments) if depth < 3]
         return [*(call for it in needed for call in calls(it, depth + 1)), (operation, *arguments)]
 
     def row(fewest: int, most: int) -> list[Call]:
@@ -77,7 +82,8 @@ def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
         return [call for operation in picked for call in calls(operation)]
 
     callers = [row(1, 2) for _ in range(chance.choice((2, 2, 3)))]
-    return attrs.evolve(template, before=row(0, 2), callers=callers, after=row(1, 3))
+    before, after = row(0, 2), [*row(1, 3), *template.after]
+    return attrs.evolve(template, before=before, callers=callers, after=after)
 
 
 def smaller(calls: Calls, pools: Pools) -> Iterator[Calls]:
@@ -97,7 +103,7 @@ def smaller(calls: Calls, pools: Pools) -> Iterator[Calls]:
         yield changed({0: [*rows[0], row[0]], number: row[1:]})
         yield changed({len(rows) - 1: [row[-1], *rows[-1]], number: row[:-1]})
     for operation, *arguments in every_call(calls):
-        for old, new in zip(arguments, pools[operation][0], strict=False):
+        for old, new in zip(arguments, pools.get(operation, [()])[0], strict=False):
             if repr(old) != repr(new):
                 simpler = [[_replaced(it, old, new, pools) for it in row] for row in rows]
                 if repr(simpler) != repr(rows):
@@ -107,7 +113,9 @@ def smaller(calls: Calls, pools: Pools) -> Iterator[Calls]:
 def _replaced(call: Call, old: object, new: object, pools: Pools) -> Call:
     """In every call, as a race needs equal keys. Only arguments that were drawn are allowed."""
     operation, *arguments = call
-    drawn = [repr(it) for it in pools[operation]]
+    drawn = [repr(it) for it in pools.get(operation, ())]
+    if repr(tuple(arguments)) not in drawn:  # It was not generated here.
+        return call
     simpler = tuple(new if repr(it) == repr(old) else it for it in arguments)
     is_simpler = repr(simpler) in drawn[: drawn.index(repr(tuple(arguments)))]
     return (operation, *simpler) if is_simpler else call
