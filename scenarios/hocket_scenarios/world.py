@@ -227,8 +227,13 @@ class World:
         marker.enter_context(hocket.explored())
         return marker
 
-    async def race(self, calls: Mapping[str, Call]) -> dict[str, str]:
-        """Make the calls at once, each in a task of that name, and return their outcomes."""
+    async def race(
+        self, calls: Mapping[str, Call], alike: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Make the calls at once, each in a task of that name, and return their outcomes.
+
+        `alike` has the names of calls that differ only in one text, each with that text.
+        """
         outcomes = dict.fromkeys(calls, "")
 
         async def call(name: str) -> None:
@@ -237,6 +242,9 @@ class World:
         async with trio.open_nursery() as nursery:
             for name in calls:
                 nursery.start_soon(call, name, name=name)
+            if alike:
+                tables = [outcomes, *(it for it in (calls, alike) if type(it) is dict)]
+                hocket.interchangeable(alike, alike.values(), tables=tables)
         return outcomes
 
     async def call(self, name: str, call: Call) -> str:

@@ -43,7 +43,15 @@ def test_the_exports_are_these():
         *("Faults", "Host", "Log", "Network", "current_host", "open_network"),
         *("explore", "prove", "replay", "sweep", "always", "assume", "eventually", "sometimes"),
         *("cancellable", "choose", "enabled_faults", "explored", "note", "reads", "show", "writes"),
-        *("Calls", "Earlier", "Keywords", "check_object", "explore_object"),
+        *(
+            "Calls",
+            "Earlier",
+            "Keywords",
+            "UnorderedDict",
+            "interchangeable",
+            "check_object",
+            "explore_object",
+        ),
     }
     assert all(getattr(hocket, name).__name__ == name for name in hocket.__all__)
     assert hocket.strategies.__all__ == ["STRATEGIES", "Profile", "Strand", "Strategy"]

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
         writes,
     )
     from hocket._program.faults import Faults
+    from hocket._program.interchanging import interchangeable
     from hocket._program.linearizability import History
     from hocket._program.log import Log
     from hocket._program.objects.calling import Calls
     from hocket._program.objects.session import Earlier, Keywords
     from hocket._program.scenario import Flaw, Scenario
+    from hocket._program.unordered import UnorderedDict
     from hocket._search.exploring import explore
     from hocket._search.objects.exploring import check_object, explore_object
     from hocket._search.proof.proving import prove
@@ -47,6 +49,7 @@ __all__ = [
     "Refused",
     "Result",
     "Scenario",
+    "UnorderedDict",
     "Violation",
     "always",
     "assume",
@@ -59,6 +62,7 @@ __all__ = [
     "explore",
     "explore_object",
     "explored",
+    "interchangeable",
     "note",
     "open_network",
     "prove",
@@ -77,11 +81,13 @@ _MODULES = {
     "_program.calls": "always assume cancellable choose enabled_faults eventually explored note "
     "reads show sometimes writes",
     "_program.faults": "Faults",
+    "_program.interchanging": "interchangeable",
     "_program.linearizability": "History",
     "_program.log": "Log",
     "_program.objects.calling": "Calls",
     "_program.objects.session": "Earlier Keywords",
     "_program.scenario": "Flaw Scenario",
+    "_program.unordered": "UnorderedDict",
     "_search.exploring": "explore",
     "_search.objects.exploring": "check_object explore_object",
     "_search.proof.proving": "prove",

@@ -50,7 +50,7 @@ class KnownAgents(Invariant):
     def forget(self, event: Booted) -> None:
         self.names: set[str] = set()
         self.ever: set[str] = set()
-        self.valid_throughout: dict[CallBegan, set[str]] = {}
+        self.valid_throughout = hocket.UnorderedDict[CallBegan, set[str]]()
         self.acknowledged = hocket.Log[Mail]()
 
     @on(events.Registered)

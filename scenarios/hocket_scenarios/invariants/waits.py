@@ -1,10 +1,11 @@
 """Invariants about how long a caller waits, and why it stops (M3, M7)."""
 
 import contextlib
+from contextvars import ContextVar
 
 import trio
 
-from hocket_actors import Config, OutcomeUnknown, StoreError, ThreadId, events
+from hocket_actors import OutcomeUnknown, StoreError, ThreadId, events
 from hocket_actors.stores.rollout import decode
 from hocket_scenarios.faults import FaultInjected
 from hocket_scenarios.happenings import Booted, CallBegan, CallEnded
@@ -13,6 +14,8 @@ from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, t
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
 _INSTANT = 0.001  # In seconds. The explorer may have the clock tick at each reading.
+# Of the task's latest call. A dict by task would keep states apart by the order of the calls.
+_timeouts = ContextVar[float]("timeouts")
 
 
 class BoundedWait(Invariant):
@@ -20,22 +23,17 @@ class BoundedWait(Invariant):
 
     name = "bounded-wait"
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
-        self.timeouts: dict[trio.lowlevel.Task, float] = {}
-
     @on(CallBegan)
     def began(self, event: CallBegan) -> None:
-        self.timeouts[trio.lowlevel.current_task()] = 0.0
+        _timeouts.set(0.0)
 
     @on(events.WaitBegan)
     def waits(self, event: events.WaitBegan) -> None:
-        if (task := trio.lowlevel.current_task()) in self.timeouts:
-            self.timeouts[task] += event.seconds
+        _timeouts.set(_timeouts.get(0.0) + event.seconds)
 
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
-        limit = self.config.patience + self.timeouts.pop(trio.lowlevel.current_task(), 0.0)
+        limit = self.config.patience + _timeouts.get(0.0)
         if event.seconds > limit + _INSTANT and not timers_fire_early():
             self.fail(f"{event.caller} waited for {event.seconds:g} s")
 

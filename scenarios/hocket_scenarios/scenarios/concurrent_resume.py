@@ -44,13 +44,10 @@ async def concurrent_resume(
         agent = await world.spawn_idle("a", cold=True)
         for number in range(idle):
             await world.spawn_idle(f"idle_{number + 1}")
+        tasks = {f"caller {number}": f"task {number}" for number in range(1, callers + 1)}
+        calls = {name: partial(root.follow_up, agent, task) for name, task in tasks.items()}
         async with world.explored():
-            outcomes = await world.race(
-                {
-                    f"caller {number}": partial(root.follow_up, agent, f"task {number}")
-                    for number in range(1, callers + 1)
-                }
-            )
+            outcomes = await world.race(calls, alike=tasks)
         turns = world.count(events.TurnStarted)
         hocket.sometimes(SHARED_TURN, turns < callers)
     return {**outcomes, "turns": turns}

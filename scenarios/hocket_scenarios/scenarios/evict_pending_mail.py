@@ -40,10 +40,10 @@ async def evict_pending_mail(
         for number in range(1, capacity):
             await world.spawn_idle(f"idle_{number}")
         calls: dict[str, Call] = {"rival": partial(root.follow_up, cold, "wake up")}
-        for number in range(1, senders + 1):
-            calls[f"sender {number}"] = partial(root.follow_up, victim, f"task {number}")
+        tasks = {f"sender {number}": f"task {number}" for number in range(1, senders + 1)}
+        calls |= {name: partial(root.follow_up, victim, task) for name, task in tasks.items()}
         async with world.explored():
-            outcomes = await world.race(calls)
+            outcomes = await world.race(calls, alike=tasks)
         evicted = world.count(events.ResidentRemoved, agent=victim) > 0
         hocket.sometimes(HELD_OFF, not evicted)
         hocket.sometimes(EVICTED, evicted)

@@ -52,7 +52,7 @@ def test_it_is_found_and_so_is_its_undoing(change, group, monkeypatch):
     monkeypatch.setattr("hocket._state.tripwire._GROUP", group)
     names = things()
     batches = Reach(Owners([])).add(names)
-    tripwire = Tripwire(batches)
+    tripwire = Tripwire(batches, rebinds_functions=True)
     assert tripwire.changes() == []
     exec(change, {}, names)
     found = tripwire.changes()
@@ -76,6 +76,6 @@ def test_a_store_that_python_has_specialised_is_found(attributes, monkeypatch):
     batches = Reach(Owners([])).add({"plain": plain})
     for _ in range(1_000):
         store(0)
-    tripwire = Tripwire(batches)
+    tripwire = Tripwire(batches, rebinds_functions=True)
     store(1)
     assert [it.object for it in tripwire.changes()] == [plain]

@@ -13,6 +13,8 @@ from inspect import CO_OPTIMIZED
 from types import FrameType
 from typing import Any
 
+from hocket._cpython.structs import WORDS
+
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _DATA = object.__basicsize__ + _WORD  # A frame object begins with its caller, and then its data.
 _HAS_A_COPY = _DATA + 2 * _WORD + 6  # After its tracer, its line and two other flags.
@@ -77,7 +79,8 @@ def values_in(slots: Any, wanted: slice) -> list[Any]:
 
 def are_bound(frame: FrameType, count: int) -> Iterator[bool]:
     """For each of the first so many locals, of a frame that is running or suspended."""
-    return map(_TAG.__lt__, slots_of(frame, count)[:])
+    first = (WORDS[(id(frame) + _DATA) // _WORD] + _first_slot()) // _WORD
+    return map(_TAG.__lt__, WORDS[first : first + count])
 
 
 def set_slot(frame: FrameType, index: int, value: object) -> None:

@@ -4,13 +4,18 @@ import ctypes
 import gc
 import itertools
 import sys
-from collections.abc import Collection
-from operator import is_
+from collections.abc import Callable, Collection
+from functools import partial
+from operator import is_, itemgetter
 from typing import Any
 
 POINTER = ctypes.sizeof(ctypes.c_void_p)
 _HEADER = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
+# All of memory, by the word. It is several times quicker to read than through ctypes.
+WORDS = (
+    memoryview((ctypes.c_char * (sys.maxsize + 1 - POINTER)).from_address(0)).cast("B").cast("P")
+)
 
 
 class _Set(ctypes.Structure):
@@ -38,15 +43,16 @@ def has_a_version(it: object) -> bool:
     return is_counted and not _word_at(id(it) + _HEADER + 2 * POINTER + 8).value
 
 
-def versions_of(dicts: list[Any]) -> list[Any]:
-    """Buffers, which follow them for as long as the dicts live."""
-    return [ctypes.c_uint64.from_address(id(it) + _HEADER + POINTER) for it in dicts]
+def versions_of(dicts: list[Any]) -> Callable[[], Any]:
+    """Gives a function that reads them, for as long as the dicts live."""
+    places = [(id(it) + _HEADER + POINTER) // POINTER for it in dicts]
+    return partial(itemgetter(*places), WORDS) if places else tuple
 
 
 def knows_dicts() -> bool:
-    (version,) = versions_of([names := {"one": 1}])
-    before, names["one"] = version.value, 2
-    return version.value > before if has_a_version(names) else sys.version_info >= (3, 14)
+    version = versions_of([names := {"one": 1}])
+    before, names["one"] = version(), 2
+    return version() > before if has_a_version(names) else sys.version_info >= (3, 14)
 
 
 def table_of(members: Collection[object]) -> tuple[int, ...]:

@@ -8,21 +8,25 @@ import gc
 from collections.abc import Iterator
 from itertools import compress
 from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
-from typing import Any, NamedTuple
+from typing import Any
 
-from hocket._cpython.bytecode import live_locals
+import attrs
+
+from hocket._cpython.bytecode import live_locals, variables_of
 from hocket._cpython.frames import are_bound
 
 FRAME_OF = {GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame"}
 
 
-class Layout(NamedTuple):
-    """Of the locals that are bound, in order."""
+@attrs.frozen(eq=False)
+class Layout:
+    """Of a frame at one instruction."""
 
-    names: tuple[str, ...]
-    live: tuple[bool, ...]
-    dead: tuple[bool, ...]
-    live_names: str
+    code: CodeType
+    offset: int
+    names: tuple[str, ...]  # Of the locals that are bound, in order.
+    dead: tuple[bool, ...]  # For each of those.
+    counted: tuple[bool, ...]  # For all that `held_by` gives: whether it is no dead local.
 
 
 def held_by(it: Any, code: CodeType) -> tuple[Any, list[Any]]:
@@ -32,7 +36,7 @@ def held_by(it: Any, code: CodeType) -> tuple[Any, list[Any]]:
     return held[start - 2], held[start:]
 
 
-_layouts: dict[tuple[object, ...], tuple[Layout, CodeType]] = {}  # The code keeps its id valid.
+_layouts: dict[tuple[object, ...], Layout] = {}  # Each keeps the id of its code valid.
 _MOST_LAYOUTS = 50_000
 
 
@@ -44,10 +48,11 @@ def layout_of(frame: FrameType) -> Layout:
             _layouts.clear()
         names = tuple(compress(code.co_varnames, key[2:]))
         needed = live_locals(code).get(offset, code.co_varnames)
-        live = tuple(name in needed or name in code.co_cellvars for name in names)
-        dead = tuple(not it for it in live)
-        known = _layouts[key] = Layout(names, live, dead, " ".join(compress(names, live))), code
-    return known[0]
+        dead = tuple(name not in needed and name not in code.co_cellvars for name in names)
+        beyond = variables_of(code) + code.co_stacksize + 2  # With an exception, and to spare.
+        counted = (*(not it for it in dead), *[True] * beyond)
+        known = _layouts[key] = Layout(code, offset, names, dead, counted)
+    return known
 
 
 def locals_of(it: Any) -> dict[str, object]:

@@ -10,6 +10,7 @@ from hocket._engine.ending import (
     first_cause,
     only_cancelled,
 )
+from hocket._engine.groups import Group, Permutation, Renaming, Symmetry, symmetry_of
 from hocket._engine.growth import resident_pages
 from hocket._engine.interception import intercept
 from hocket._engine.loop import Loop, PlainSetting, Probes, Program, Task, versions

@@ -1,12 +1,13 @@
 """The part of a run that needs no clock, thread or event loop: its steps, choices and ending."""
 
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from hocket._data.model import Assumption, Findings, Standing
 from hocket._data.schedule import Recording
 from hocket._engine.control import Control
 from hocket._engine.ending import Ending
+from hocket._engine.groups import Group
 from hocket._engine.observer import Observer
 from hocket._engine.places import current_frames, user_line
 from hocket._engine.races import Races
@@ -21,6 +22,8 @@ class RunState:
     pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
     is_plain = False  # Whether the program is a plain function, which cannot see its loop.
     switches_lines = False  # Whether threads are switched between plain lines.
+    groups: tuple[Group, ...] = ()  # Of interchangeable tasks.
+    tables: tuple[tuple[int, Any], ...] = ()  # With an entry for each member of the numbered group.
     races: Races | None = None  # Set before it begins, if its accesses are to be watched.
     findings = Findings()  # What that has shown, once it is over.
     after_each_step: tuple[Callable[[], object], ...] = ()  # Whoever adds one sets `slow_path`.

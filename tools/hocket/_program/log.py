@@ -1,9 +1,12 @@
 """A log that keeps no two states of a proof apart by what nobody reads of it."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from hocket._engine import active
+
+if TYPE_CHECKING:
+    from hocket._state.contents import Notes
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -55,8 +58,8 @@ class Log(Sequence[T]):
     def __repr__(self) -> str:
         return f"Log({list(self)})"
 
-    def __compared__(self, details: Collection[str]) -> Sequence[object]:
-        if _IN_ORDER in details:
+    def __compared__(self, notes: "Notes") -> Sequence[object]:
+        if _IN_ORDER in (details := notes.details):
             return (self._mark, *self._entries)
         entries = self._entries[self._mark :]
         kinds = {
@@ -64,7 +67,8 @@ class Log(Sequence[T]):
             for kind in set(map(type, entries))
             if any(_name(base) in details for base in kind.__mro__)
         }
-        return sorted([it for it in entries if type(it) in kinds], key=repr)
+        notes.bags.append([it for it in entries if type(it) in kinds])
+        return ()
 
 
 def _name(kind: type) -> str:

@@ -17,11 +17,11 @@ from itertools import compress
 from typing import Any
 
 from hocket._cpython.structs import table_of, without_addresses
-from hocket._cpython.suspended import FRAME_OF, held_by, layout_of
+from hocket._cpython.suspended import FRAME_OF, Layout, held_by, layout_of
 from hocket._engine import Strand
 from hocket._state import facets
 from hocket._state.classes import can_change, class_name, slots_of
-from hocket._state.digests import code_name
+from hocket._state.digests import code_name, digest_of
 from hocket._world.sets import SET_LAYOUTS
 
 # Details that keep equal states apart, and so are left out unless the program looks at them.
@@ -37,6 +37,7 @@ class Notes:
     def __init__(self, details: set[str], labels: Mapping[int, str]) -> None:
         self.details, self.labels = details, labels
         self.sets: list[Collection[object]] = []  # Their members have yet to be put in order.
+        self.bags: list[Collection[object]] = []  # Likewise, by their `repr`.
         self.dead: list[object] = []  # The values of locals that no path reads again.
         self.generators: set[int] = set()
         self.managed: set[int] = set()  # Those of them that a `with` block will finish.
@@ -128,7 +129,7 @@ def function(it: types.FunctionType, _: Notes) -> Sequence[object]:
 
 def context(it: Context, _: Notes) -> Sequence[object]:
     """Its order follows addresses."""
-    return (Context, *sorted(it.items(), key=lambda item: item[0].name))
+    return (Context, *sorted(it.items(), key=lambda item: item[0].name)) if it else (Context,)
 
 
 def by_facets(kind: type, known: Sequence[facets.Facet]) -> Reader:
@@ -190,7 +191,7 @@ def traceback(it: types.TracebackType, notes: Notes) -> Sequence[object]:
 
 
 def members(it: Collection[object], notes: Notes) -> Sequence[object]:
-    if table := table_if_it_counts(it, notes):
+    if SET_LAYOUTS in notes.details and (table := table_if_it_counts(it, notes)):
         return (type(it), table, *it)
     if len(it) < 2:
         return (type(it), *it)
@@ -206,21 +207,26 @@ def table_if_it_counts(it: Collection[object], notes: Notes) -> tuple[int, ...]:
 
 def frame_of(it: Any, notes: Notes) -> Sequence[object]:
     """Of a coroutine or a generator."""
+    if id(it) in notes.summaries:
+        return notes.summaries[id(it)]
     kind = type(it)
     frame = getattr(it, FRAME_OF[kind])
     if frame is None:
         return (kind,)
-    if id(it) in notes.summaries:
-        return notes.summaries[id(it)]
-    code = frame.f_code
-    owner, held = held_by(it, code)
     layout = layout_of(frame)
-    start = (code_name(code), frame.f_lasti, owner.__globals__)
-    if kind is not types.CoroutineType and not code.co_flags & CO_ITERABLE_COROUTINE:
-        notes.generators.add(id(it))
-    elif kind is types.CoroutineType and it.cr_await is not None and held[-1] is None:
+    owner, held = held_by(it, code := layout.code)
+    if kind is not types.CoroutineType:
+        if not code.co_flags & CO_ITERABLE_COROUTINE:
+            notes.generators.add(id(it))
+    elif it.cr_await is not None and held[-1] is None:
         held.pop()  # It has handled an exception, and handles none now.
     if DEAD_LOCALS in notes.details:
-        return (*start, " ".join(layout.names), *held)
+        return (_place_in(layout), owner.__globals__, " ".join(layout.names), *held)
     notes.dead += compress(held, layout.dead)
-    return (*start, layout.live_names, *compress(held, layout.live), *held[len(layout.live) :])
+    return (_place_in(layout), owner.__globals__, *compress(held, layout.counted))
+
+
+@lru_cache(maxsize=50_000)
+def _place_in(layout: Layout) -> bytes:
+    live = [*compress(layout.names, layout.counted)]
+    return digest_of([code_name(layout.code), layout.offset, live])

@@ -39,12 +39,14 @@ class Walker:
         notes = self._notes = Notes(self.details, labels)
         tokens: list[object] = []
         try:
-            self._walk(list(roots), tokens)
+            self._walk_roots(roots, tokens)
+            self._walk_the_unordered(tokens)
             if notes.dead:  # Only to look for finalizers.
                 self._among_the_dead = True
                 while dead := notes.dead:
                     notes.dead = []
                     self._walk(dead, [])
+                    self._walk_the_unordered([])
             if not notes.generators <= notes.managed:
                 self.details.add(DEAD_LOCALS)  # A `finally` runs when the last reference goes.
             return tokens
@@ -57,6 +59,21 @@ class Walker:
 
     def read(self, it: object) -> Sequence[object]:
         return (self._readers.get(type(it)) or self._reader(type(it)))(it, self._notes)
+
+    def _walk_roots(self, roots: Iterable[object], tokens: list[object]) -> None:
+        self._walk(list(roots), tokens)
+
+    def _walk_the_unordered(self, tokens: list[object]) -> None:
+        """By now most members of sets have numbers to be sorted by."""
+        notes = self._notes
+        while notes.sets or notes.bags:
+            ordered = [(*sorted(members, key=self._rank),) for members in notes.sets]
+            ordered += [(*sorted(members, key=self._text_of),) for members in notes.bags]
+            notes.sets, notes.bags = [], []
+            self._walk(ordered, tokens)
+
+    def _text_of(self, it: object) -> str:
+        return repr(it)
 
     def _walk(self, queue: list[Any], tokens: list[object]) -> None:
         self._queue.append(queue)  # Readers make objects, whose ids must stay valid.
@@ -77,19 +94,21 @@ class Walker:
                 if len(queue) > limit:
                     raise Opaque("the state is too large to compare")
             emit(token)
-        if sets := notes.sets:  # By now most of their members have numbers to be sorted by.
-            notes.sets = []
-            self._walk([(*sorted(members, key=self._rank),) for members in sets], tokens)
 
     def _rank(self, it: Any, depth: int = 2) -> str:
         """Any order would be sound. One that follows only the state lets equal states meet."""
         if type(it) in SCALARS:
-            return hex(it) if type(it) is int else repr(it)
+            return hex(it) if type(it) is int else self._text_of(it)
         if token := self._seen.get(id(it)) or self._names.by_id.get(id(it)):
             return repr(token)
         if not depth or type(it) in (set, frozenset, *FRAME_OF):
             return ""
-        return " ".join([self._rank(part, depth - 1) for part in self.read(it)])
+        parts = (self._readers.get(type(it)) or self._reader(type(it)))(it, self._aside())
+        return " ".join([self._rank(part, depth - 1) for part in parts])
+
+    def _aside(self) -> Notes:
+        """For a look at objects that does not count."""
+        return Notes(self.details, self._notes.labels)
 
     def _reader(self, kind: type) -> Reader:
         if len(self._readers) > _MOST_TYPES:  # Each run may make classes of its own.

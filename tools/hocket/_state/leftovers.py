@@ -28,7 +28,7 @@ from hocket._state.ownership import Owners
 from hocket._state.reach import Batch, Reach
 from hocket._state.snapshot import Saved, alone, changes, cost_of
 from hocket._state.tripwire import Tripwire
-from hocket._state.unseen import unseen_changes
+from hocket._state.unseen import rebinds_functions, unseen_changes
 from hocket._world.outsiders import Outsiders
 
 # In the units of `cost_of`, in which a step takes about 150.
@@ -126,9 +126,11 @@ class Leftovers:
     @property
     def tripwire(self) -> Tripwire:
         """Tells what the run in progress has changed so far, of all that a state takes in."""
-        self._tripwire = self._tripwire or Tripwire(
-            it for it in (*self._always, *self._seldom) if it.facet is not process.SETTINGS
-        )
+        if self._tripwire is None:
+            batches = (
+                it for it in (*self._always, *self._seldom) if it.facet is not process.SETTINGS
+            )
+            self._tripwire = Tripwire(batches, rebinds_functions(self.reach))
         return self._tripwire
 
     def flush(self) -> None:

@@ -302,7 +302,7 @@ def _default_reader(kind: Any, row: Shape, origin: Origin, sees_all: bool) -> Re
     if origin.owner == "tool":
         return contents.refuse
     if hasattr(kind, "__compared__") and origin.hidden:  # It knows what of it counts.
-        return lambda it, notes: (kind, *it.__compared__(notes.details))
+        return lambda it, notes: (kind, *it.__compared__(notes))
     if is_plain(kind):
         return contents.attributes_of(kind)
     if "__next__" in vars(kind) and "iterator" in kind.__name__:

@@ -3,17 +3,19 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from hocket._cpython.bytecode import with_nested
-from hocket._engine import Run, Strand, by_place, error_text, uncontrolled
+from hocket._engine import Permutation, Run, Strand, by_place, error_text, uncontrolled
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
 from hocket._state.fingerprint import Walker
 from hocket._state.leftovers import Leftovers
 from hocket._state.namespaces import Namespace
 from hocket._state.naming import Names
+from hocket._state.orbits import OrbitWalker
 from hocket._state.process import configured_loggers
 from hocket._state.unseen import setters_among
 from hocket._world.sets import AGES
@@ -34,6 +36,9 @@ _BEYOND_THE_WALKER = frozenset(
 _THEIR_MODULES = frozenset({"gc", "sys", "weakref", "os", "posix"})
 
 
+Order = Callable[[Strand], Any]
+
+
 class State(NamedTuple):
     digest: bytes | None  # None for a state that is equal to no other.
     size: int  # The references that were followed.
@@ -49,36 +54,72 @@ class States:
             self.names = Names(reach)
         self.details = details
         self._walker = Walker(self.names, details)
+        self._orbit_walker = OrbitWalker(self.names, details)
         self._functions = self._objects = 0
         self._mentioned: set[str] = set()  # By the program's own code.
         self._size_of_a_look = 0
         self._beyond = ""
         self._read_the_code()
 
-    @uncontrolled()
     def of(
         self,
         run: Run,
         more: Iterable[object],
         normalise: Callable[[float], object] | None = None,
         labels: Mapping[int, str] | None = None,
-        order: Callable[[Strand], Any] = by_place,
+        order: Order = by_place,
     ) -> State:
         """`normalise` gives what counts of a float, such as a deadline's distance from now."""
+
+        def tokens() -> list[object]:
+            roots = [*_holdings(run, order), *more, *self._of_the_process(self._walker)]
+            found = self._walker.tokens(roots, labels or {})
+            return (
+                [normalise(it) if type(it) is float else it for it in found] if normalise else found
+            )
+
+        return self._digested(tokens)
+
+    def of_orbit(
+        self,
+        run: Run,
+        arrange: Callable[[Permutation], tuple[Order, Iterable[object]]],
+        labels: Mapping[int, str],
+        order: Order,
+    ) -> State:
+        """The same whichever of the interchangeable tasks is which.
+
+        `arrange` is told how they have been ranked, and gives the `order` and `more` for that.
+        """
+        walker, tasks = self._orbit_walker, _tasks(run, order)
+
+        def roots(ranks: Permutation) -> list[object]:
+            ranked, more = arrange(ranks)
+            return [*_holdings(run, ranked), *more, *self._of_the_process(walker)]
+
+        return self._digested(lambda: walker.tokens_of(run, tasks, roots, labels))
+
+    @uncontrolled()
+    def values_in(self, run: Run) -> list[object]:
+        """The numbers and texts of a state, if it can be seen. This adds nothing to `details`."""
+        walker = Walker(self.names, {*self.details, DEAD_LOCALS})
+        with suppress(Opaque):
+            roots = [*_holdings(run, by_place), *self._of_the_process(walker)]
+            tokens = [] if self.hidden_in(run) else walker.tokens(roots, {})
+            return [it for it in tokens if type(it) in (int, str, bytes, bool)]
+        return []
+
+    @uncontrolled()
+    def _digested(self, tokens: Callable[[], list[object]]) -> State:
         try:
-            tokens = self._tokens(run, [*_holdings(run, order), *more], labels or {})
-            if normalise is not None:
-                tokens = [normalise(it) if type(it) is float else it for it in tokens]
-            return State(digest_of(tokens), len(tokens) + self._size_of_a_look)
+            if len(self._leftovers.reach.objects) > self._objects:
+                self._read_the_code()
+            found = tokens()
+            return State(digest_of(found), len(found) + self._size_of_a_look)
         except Opaque as reason:
             return State(None, reason.size, str(reason))
         except Exception as error:
             return State(None, 0, f"Hocket failed to read an object ({error_text(error)})")
-
-    def _tokens(self, run: Run, roots: Iterable[object], labels: Mapping[int, str]) -> list[object]:
-        if len(self._leftovers.reach.objects) > self._objects:
-            self._read_the_code()
-        return self._walker.tokens([*roots, *self._of_the_process(run)], labels)
 
     def hidden_in(self, run: Run) -> str:
         """What this run holds that no digest shows."""
@@ -103,11 +144,11 @@ class States:
             else:
                 yield name, *walker.read(saved.object)
 
-    def _of_the_process(self, run: Run) -> Iterator[object]:
+    def _of_the_process(self, walker: Walker) -> Iterator[object]:
         yield os.getcwd()
-        yield from self.changed(self._walker)
+        yield from self.changed(walker)
         for it in self.names.unwatched:
-            yield (*self._walker.read(it),)
+            yield (*walker.read(it),)
         if "getLogger" in self._mentioned:  # Which gives any logger, though no variable holds it.
             yield from configured_loggers()
 
@@ -138,13 +179,17 @@ class States:
             self._beyond = f"the program calls {min(setters)}"
 
 
-def _holdings(run: Run, order: Callable[[Strand], Any]) -> list[object]:
+def _tasks(run: Run, order: Order) -> list[Any]:
+    return [strand.task for strand in sorted(run.strands.tasks.values(), key=order)]
+
+
+def _holdings(run: Run, order: Order) -> list[object]:
     """Tasks count by their order, not their paths, which grow as a loop starts more of them.
 
     A new field of the run that steers later steps must be listed here.
     """
-    tasks = [strand.task for strand in sorted(run.strands.tasks.values(), key=order)]
+    tasks = _tasks(run, order)
     return [
         *(len(tasks), *tasks, *run.loop.holdings(tasks), *run.timers.holdings()),
-        *(run.watches, run.marker.owner, run.marker.depth, run.afterwards),
+        *(run.watches, run.marker.owner, run.marker.depth, run.afterwards, len(run.groups)),
     ]

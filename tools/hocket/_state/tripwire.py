@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import chain, repeat
 from operator import is_
+from types import FunctionType
 from typing import Any
 
 from hocket._cpython.structs import addresses_of, has_a_version, versions_of
@@ -24,7 +25,9 @@ _GROUP = 200  # Of holders. What they refer to then fits in the processor's cach
 class Tripwire:
     """It holds until a batch is edited, as by `accept`."""
 
-    def __init__(self, batches: Iterable[Batch]) -> None:
+    def __init__(self, batches: Iterable[Batch], rebinds_functions: bool) -> None:
+        """Unless some code may give one other defaults or another dict, no function can change."""
+        self._is_still = frozenset(() if rebinds_functions else [FunctionType])
         self._wired: list[Batch] = []
         self._others: list[Batch] = []
         for batch in batches:
@@ -46,6 +49,7 @@ class Tripwire:
             is_still = changed.isdisjoint(map(id, batch.objects))
             (self._wired if is_still else self._others).append(batch)
         holders = [*{id(it): it for batch in self._wired for it in _holders(batch)}.values()]
+        holders = [it for it in holders if type(it) not in self._is_still]
         holders.sort(key=has_a_version)
         self._groups = [_Group(holders[at : at + _GROUP]) for at in range(0, len(holders), _GROUP)]
 
@@ -55,12 +59,12 @@ class _Group:
         self._holders = holders
         self._sized = [it for it in holders if type(it) in _CONTAINERS]
         self._dicts = [it for it in holders if type(it) is dict and it]
-        self._counters = versions_of(holders) if all(map(has_a_version, holders)) else []
-        self._versions = b"".join(self._counters)
+        self._read_versions = versions_of(holders if all(map(has_a_version, holders)) else [])
+        self._versions = self._read_versions()
         self._kept, *self._first = self._look()  # So that no address is used again.
 
     def has_changed(self) -> bool:
-        before, self._versions = self._versions, b"".join(self._counters)
+        before, self._versions = self._versions, self._read_versions()
         return not (before and before == self._versions) and self._look()[1:] != self._first
 
     def _look(self) -> list[object]:

@@ -65,3 +65,9 @@ def unseen_changes(reach: Reach) -> str:
     if stored := attributes_in(codes, mentioned & _IN_NO_FACET, stored=True):
         return f"the program assigns to {min(stored)}"
     return ""
+
+
+def rebinds_functions(reach: Reach) -> bool:
+    codes = [function.__code__ for function in reach.functions]
+    has_defaults = not reach.names.isdisjoint(("__defaults__", "__kwdefaults__"))
+    return has_defaults or bool(attributes_in(codes, {"__dict__"}, stored=True))

@@ -30,6 +30,7 @@ _AGAIN = "Leave out --resume to start again."
 _PLAIN_CLASSES = {("builtins", name) for name in ("set", "frozenset", "dict", "int")} | {
     ("collections", "Counter"),
     ("collections", "defaultdict"),
+    ("hocket._engine.groups", "Group"),
     ("hocket._engine.timers", "Timeout"),
 }
 _OWN_CLASSES = ("hocket._search.proof.", "hocket._search.tally", "hocket._data.")

@@ -22,11 +22,12 @@ from typing import NamedTuple
 import attrs
 
 from hocket._cpython.frames import getframe
-from hocket._engine import Handler, Strand, frames_of_step
+from hocket._engine import Handler, Renaming, Strand, Symmetry, frames_of_step
 from hocket._observe.footprints import INSPECTED, Footprints
 
 _EVERYTHING, _FRESH = "everything", "fresh"
-_PATHS = "the paths of tasks"
+_SETS_OF_NAMES = ("reads", "writes", "cohort")
+PATHS = "the paths of tasks"
 
 
 class StepKeys(NamedTuple):
@@ -38,6 +39,19 @@ class StepKeys(NamedTuple):
     everything: bool
     disables: bool  # Whether another strand could step before it, and cannot after it.
     cohort: frozenset[str]  # The tasks that were alive, or had ended in this epoch.
+
+    def renamed(self, renaming: Renaming) -> "StepKeys":
+        sets = {it: frozenset(renaming[key] for key in getattr(self, it)) for it in _SETS_OF_NAMES}
+        return self._replace(who=renaming[self.who], site=renaming[self.site], **sets)  # type: ignore[arg-type]
+
+
+def with_their_images(steps: set[StepKeys], symmetry: Symmetry) -> set[StepKeys]:
+    """What one of the interchangeable tasks does, each does in some state that is not visited."""
+    found, renamings = list(steps), list(map(symmetry.renaming, symmetry.generators()))
+    for step in found:
+        found += (new := {step.renamed(it) for it in renamings} - steps)
+        steps |= new
+    return steps
 
 
 @attrs.define
@@ -85,7 +99,7 @@ class StateFootprints(Footprints):
         inspected = (it.removeprefix(INSPECTED) for it in details if it.startswith(INSPECTED))
         super().__init__(rules, on_step, frozenset(inspected))
         self._details = details
-        self.uses_paths = _PATHS in details
+        self.uses_paths = PATHS in details
         self._fresh: dict[int, int] = {}  # What this step has made, with the call that did.
         self.who: dict[Strand, str] = {}
         self.cohort = frozenset[str]()
@@ -103,7 +117,7 @@ class StateFootprints(Footprints):
     def expect(self, cohort: frozenset[str]) -> None:
         """A name that holds an address is another in each run."""
         if cohort != self.cohort:
-            self._details.add(_PATHS)
+            self._details.add(PATHS)
 
     def cuts_others_short(self) -> bool:
         return super().cuts_others_short() and bool(self.run.strands.tasks)
@@ -119,10 +133,10 @@ class StateFootprints(Footprints):
         for new in islice(named.values(), first, None) if len(named) > first else ():
             if new.task is not None:
                 self._name_task(new, self.run.loop.name_of(new.task))
-                owner = new
+                owner = owner if any(new.path in it.paths for it in self.run.groups) else new
         self._spawned = len(named)
         if self._fresh:
-            maker = self.who.get(owner, owner.path).replace(" ", "_")
+            maker = self.who.get(owner, owner.path)
             for number, (key, call) in enumerate(self._fresh.items()):
                 self.names[key] = f"{maker}#{number}@{call}"
             self._fresh.clear()

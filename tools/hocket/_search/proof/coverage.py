@@ -1,16 +1,16 @@
 """What an exhaustive search has covered, and what it could not."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import ClassVar
 
 import attrs
 
 from hocket._data.model import Findings, Pair
 from hocket._data.schedule import Recording
-from hocket._engine import Observer, Opportunity, Run, Scheduler
+from hocket._engine import Group, Observer, Opportunity, Run, Scheduler
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
-from hocket._search.tally import Tally
+from hocket._search.tally import MOST_OUTCOMES, Tally
 
 RANDOM_SEED = 0
 REFERENCES_IN_A_STEP = 20  # As many take as long to compare.
@@ -51,6 +51,9 @@ class Coverage:
     races: Findings = attrs.Factory(Findings)
     unswitched: set[str] = attrs.Factory(set)  # The sites that were known, and yet passed over.
     specimens: list[Recording] = attrs.Factory(list)  # Of a reduced search, the unusual first.
+    has_groups: bool = False  # Of interchangeable tasks.
+    # Runs that ended, each of which stands for others: one for each outcome, and then some.
+    endings: dict[Hashable, tuple[Recording, tuple[Group, ...]]] = attrs.Factory(dict)
     lengths_seen: set[tuple[str, int]] = attrs.Factory(set)
 
     @property
@@ -91,6 +94,7 @@ class Coverage:
             self.cut_off += 1
             self.stranded += stranded
         self.hidden = self.hidden or run.hidden
+        self.has_groups |= bool(run.groups)
         if run.started_threads:
             self.has_threads, self.races = True, self.races.union(run.findings)
             self.unswitched |= run.findings.sites.intersection(harness.control.model.races)
@@ -100,6 +104,14 @@ class Coverage:
         if self.unseen and run.ending is not None and run.ending.kind == "returned":
             self.unseen.discard(run.ending.message)
         return run
+
+    def keep_its_ending(self, run: Run) -> None:
+        if run.ending is not None and run.ending.kind not in ("abandoned", "livelock"):
+            key: Hashable = outcome_of(run)
+            if key in self.endings and len(self.endings) < _MOST_SPECIMENS:
+                key = hash((*run.strands.schedule,))
+            if len(self.endings) < MOST_OUTCOMES:
+                self.endings.setdefault(key, (run.recording, run.groups))
 
     def _keep(self, run: Run) -> None:
         """All of the first runs, and then those in which some task takes a new number of steps."""
@@ -118,9 +130,18 @@ class Coverage:
         self.bounded |= later.bounded
         self.effort += later.effort
         self.unswitched |= later.unswitched
+        self.has_groups |= later.has_groups
+        has_room = len(self.endings) < _MOST_SPECIMENS
+        self.endings |= {k: it for k, it in later.endings.items() if has_room or type(k) is not int}
         self.has_threads |= later.has_threads
         self.races = self.races.union(later.races)
         if not later.lengths_seen <= self.lengths_seen:
             self.specimens = [*later.specimens[:1], *self.specimens][:_MOST_SPECIMENS]
             self.lengths_seen |= later.lengths_seen
         self.hidden = self.hidden or later.hidden
+
+
+def outcome_of(run: Run) -> Hashable:
+    assert run.ending is not None
+    reached = frozenset(name for name, is_so in run.sometimes.items() if is_so)
+    return run.ending.signature, "" if run.ending.failed else run.ending.message, reached

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from hocket._data.schedule import Schedule
+from hocket._engine import Permutation
 from hocket._search.proof.events import Action
 
 Digest = bytes
@@ -36,6 +37,7 @@ class Vertex(NamedTuple):
     runnable: int  # The first so many options, which a fair schedule must take. Others are faults.
     timed: bool  # Whether a timer is set.
     cohort: frozenset[str] = frozenset()  # The tasks, by the names that the reduction gives them.
+    ranks: Permutation = ()  # Of interchangeable tasks, at the end of this route.
 
 
 class Edge(NamedTuple):

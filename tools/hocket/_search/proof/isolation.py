@@ -260,7 +260,7 @@ def _code_at(line: Line) -> str:
     return linecache.getline(line.file, line.number).strip()
 
 
-def _without_address(token: object) -> object:
+def without_address(token: object) -> object:
     """Two orders of allocation give two addresses, which is no sharing."""
     if type(token) is int and token >= SMALLEST_ADDRESS and not token % 8:
         return None
@@ -284,6 +284,6 @@ def _state_after(
             strands = sorted(run.strands.tasks.values(), key=by_path)
             tasks = [(it.task, *run.loop.own_state(it.task)) for it in strands]
             roots = [*tasks, *sorted(sending.sent.items()), *harness.states.changed(walker)]
-            tokens = list(map(_without_address, walker.tokens(roots, {})))
+            tokens = list(map(without_address, walker.tokens(roots, {})))
         sending.sent.clear()
     return digest_of(tokens), len(tokens)

@@ -5,15 +5,15 @@ from itertools import chain, islice
 
 import attrs
 
-from hocket._engine import Ending, Run
+from hocket._engine import Ending, Run, symmetry_of
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.settings import MOST_MAX_STEPS
 from hocket._search.proof import cycles
-from hocket._search.proof.contention import Contention, StepKeys
+from hocket._search.proof.contention import Contention, StepKeys, with_their_images
 from hocket._search.proof.coverage import REFERENCES_IN_A_STEP, Coverage
 from hocket._search.proof.graph import EARLY, Digest, Graph, Move, Transition
-from hocket._search.proof.walking import Guide, Walk
+from hocket._search.proof.walking import IDENTITIES, Guide, Walk
 
 _FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
 _STEPS_TO_CONFIRM_A_LOOP = 200
@@ -35,6 +35,7 @@ class Merging:
     # A worker's piece lists what it finds, and leaves the conclusions to the whole.
     news: list[Transition] | None = None
     new_steps: set[StepKeys] = attrs.Factory(set)
+    _imaged: set[StepKeys] = attrs.Factory(set)
     _next_look: int = _FIRST_LOOK_FOR_CYCLES
     _settled: int = 0  # So many states were looked at with all of their moves.
     _probes: int = 0
@@ -60,7 +61,7 @@ class Merging:
         return self.graph.tried / (self.graph.tried + self.graph.left)
 
     def lighten(self) -> None:
-        self.graph = Graph()  # Its news is all that the whole needs.
+        self.graph, self._imaged = Graph(), set()  # Its news is all that the whole needs.
 
     def split(self) -> "_Shares":
         return _Shares(self)
@@ -75,9 +76,16 @@ class Merging:
             walk = self._walk(harness, coverage, state, move, self._next_move)
             self.steps += len(walk.steps)
             self.private_steps += walk.private
-            self.learn(set(walk.steps), frozenset(details))
+            self.learn(self._steps_of(walk), frozenset(details))
         elif self.must_look:
             self._look_for_cycles(harness, coverage)
+
+    def _steps_of(self, walk: Walk) -> set[StepKeys]:
+        steps = set(walk.steps)
+        if walk.groups:
+            steps = with_their_images(steps - self._imaged, symmetry_of(walk.groups))
+            self._imaged |= steps
+        return steps
 
     @property
     def must_look(self) -> bool:
@@ -131,7 +139,10 @@ class Merging:
             if run.ending is None and is_first_cut and not self.contention:
                 finish_fairly(harness, run, harness.settings.max_steps)  # It may be a livelock.
 
-        coverage.run(harness, walk, walk.footprints, at_the_end)
+        run = coverage.run(harness, walk, walk.footprints, at_the_end)
+        if run.groups:
+            walk.groups = run.groups
+            coverage.keep_its_ending(run)
         for told in walk.transitions if harness.forks else ():  # The fork's graph is gone.
             guide(*told)
         coverage.effort += walk.references // REFERENCES_IN_A_STEP
@@ -150,6 +161,10 @@ class Merging:
             start = min(component, key=lambda state: (graph.vertices[state].length, state))
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
+            if any(graph.vertices[state].ranks for state in component):
+                # The lap may end with the parts given out otherwise, which no trace could show.
+                self.learn(set(), self.details | {IDENTITIES})
+                return
             timed = [state for state in component if graph.vertices[state].timed]
             polls_the_clock = cycles.reads_the_clock(component)
             if not (timed or polls_the_clock):

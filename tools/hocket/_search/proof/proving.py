@@ -23,7 +23,7 @@ from hocket._execute.settings import (
 )
 from hocket._execute.targets import FlawLike, Target, TargetLike
 from hocket._program.scenario import Parameter
-from hocket._search.proof import checkpoints
+from hocket._search.proof import checkpoints, symmetry
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import MOST_WATCHED, RANDOM_SEED, Coverage
@@ -96,7 +96,7 @@ class Proof(Search):
         self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
         self._audit = Audit(harness)
-        self._sampling_cut_short = False
+        self._sampling_cut_short = self._has_checked_symmetry = False
         self._step_budget = inf
         self._driver = Driver(harness, self.progress)
 
@@ -158,6 +158,9 @@ class Proof(Search):
         settings, course = self.settings, self.course
         self._note_unswitched_races()
         self._check_for_shared_files(resume=False)
+        if course.merged and self.coverage.has_groups:
+            self._check_the_symmetry()
+            symmetry.add_the_images(self.harness, self.coverage)
         if course.merged and not (self._may_reduce or self.tally.failures):
             self._check_the_merging()
         finished = course.finished_by is not None
@@ -190,7 +193,20 @@ class Proof(Search):
                 (is_complete and not self.tally.failures) or not self._must_stop()
             ):
                 self._check_isolation(claimed_complete=is_complete)
+        self._continue(lambda: bool(course.merging) or self.tally.runs >= _RUNS_BEFORE_SAMPLING)
+        if course.merging and self.coverage.has_groups:  # So as not to spend time on a false claim.
+            self._check_the_symmetry()
         self._continue()
+
+    def _check_the_symmetry(self) -> None:
+        if not (self._has_checked_symmetry or self.tally.has_failed(self.settings)):
+            began, self._has_checked_symmetry = real_seconds(), True
+            symmetry.check_the_claim(self.harness, self.tally, self._is_out_of_time)
+            self.seconds_apart += real_seconds() - began
+
+    def _is_out_of_time(self) -> bool:
+        self._sampling_cut_short |= (is_late := real_seconds() >= self.deadline)
+        return is_late
 
     def _begin_among_threads(self) -> None:
         """The runs so far took other steps, or were reduced too far, so they only count as made."""
@@ -289,6 +305,9 @@ class Proof(Search):
                 "one object"
             )
             assumes["merging"] = Assumption(text, "assumed")
+        if self.course.merged and self._has_checked_symmetry:
+            text = "symmetry: the interchangeable tasks differ only in their names and values"
+            assumes["symmetry"] = Assumption(text, "assumed")
 
     def _check_the_merging(self) -> None:
         """An outcome that only sampling has seen shows state that no digest does."""

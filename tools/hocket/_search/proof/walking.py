@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hocket._data.schedule import CLOCK
-from hocket._engine import Strand, Strands, by_place
+from hocket._engine import Group, Permutation, Renaming, Strand, Strands, by_place, symmetry_of
 from hocket._execute.harness import Harness
-from hocket._search.proof.contention import StateFootprints, StepKeys
+from hocket._search.proof.contention import PATHS, StateFootprints, StepKeys
 from hocket._search.proof.coverage import ProofScheduler
 from hocket._search.proof.events import Action
 from hocket._search.proof.graph import (
@@ -21,6 +21,9 @@ from hocket._search.proof.graph import (
     one_of,
 )
 from hocket._state.digests import digest_of
+from hocket._state.states import Order
+
+IDENTITIES = "which task is which"  # A detail of states, with which none is interchangeable.
 
 # Where only one strand can step there is nothing to branch on, but a loop must still be noticed.
 _MOST_STEPS_UNCOMPARED = 16
@@ -33,6 +36,7 @@ class Walk(ProofScheduler):
     """With `shared`, the steps at all other sites are taken as private."""
 
     findings = ("steps", "difference", "obstacle", "references", "private", "transitions")
+    groups: tuple[Group, ...] = ()  # Those that its run declared.
     _uncompared: int
 
     def __init__(
@@ -49,6 +53,7 @@ class Walk(ProofScheduler):
         self._position = 0
         self._expected: int | None = None if source == START else vertex.options
         self._source, self._move, self._cohort = source, move, vertex.cohort
+        self._ranks = vertex.ranks
         self.steps: list[StepKeys] = []
         self.transitions: list[tuple[Transition, int]] = []  # All that the guide was told.
         self._begin_move([])
@@ -59,7 +64,7 @@ class Walk(ProofScheduler):
             self.footprints = StateFootprints(
                 harness.loop.state_rules, self._step_ended, self._states.details
             )
-        self._order: Callable[[Strand], Any] = by_place if shared is None else self._by_name
+        self._order: Order = by_place if shared is None else self._by_name
         self._epoch = 0
         self._alone = True  # Whether each step of this epoch was the only one possible.
         self._site, self._options = "", list[Strand]()
@@ -87,12 +92,14 @@ class Walk(ProofScheduler):
                 self.differs("other tasks are ready than before")
                 return None
             self._expected = None
+            if self._ranks:
+                self._arrange(ready, options, self._ranks)
             if self.footprints is not None:
                 self.footprints.expect(self._cohort)
         elif (strand := self._without_a_branch(ready, options)) is not None:
             self._uncompared += 1
             return self._take(strand)
-        elif not self._arrive(len(ready), options):
+        elif not self._arrive(ready, options):
             strands.abandon()
             return None
         self._begin_move(ready)
@@ -178,42 +185,74 @@ class Walk(ProofScheduler):
             self._sites[strand] = strand.steps, site
         return site
 
-    def _arrive(self, runnable: int, options: list[Strand]) -> bool:
+    def _arrive(self, ready: list[Strand], options: list[Strand]) -> bool:
         """Ends the move. Returns whether another follows."""
-        digest = self._digest(options)
+        digest = self._digest(ready, options)
         waiting = [
             options.index(strand) if strand.steps == steps and strand in options else -1
             for strand, steps in self._runnable
         ]
         cohort = one_of(self.footprints.cohort) if self.footprints else frozenset()
         timed = self.run.timers.can_move()
-        vertex = Vertex(
-            self._route, self._position, self.run.steps, len(options), runnable, timed, cohort
-        )
+        where = self._route, self._position, self.run.steps
+        vertex = Vertex(*where, len(options), len(ready), timed, cohort, self._ranks)
         current = self.strands.current
         last = options.index(current) if current in options else -1
         self._move = self._ask(self._transition(digest, waiting, vertex), last) or ()
         self._source = digest
         return bool(self._move)
 
-    def _digest(self, options: list[Strand]) -> Digest:
-        run, labels = self.run, None
-        more = [*run.timers.reading(), *options]
-        if (footprints := self.footprints) is not None:
-            # Keys and tasks must have the same names after two states that are taken as one.
-            strands = sorted(run.strands.tasks.values(), key=self._order)
-            labels, who = footprints.names, footprints.who
-            by_path = footprints.uses_paths  # Then so may those that a task has yet to start.
-            more.append(repr([(who[it], by_path and (it.path, it.children)) for it in strands]))
-            more += (self._epoch, self._alone, repr(sorted(footprints.cohort)))
-        obstacle = self._states.hidden_in(run)
-        if not obstacle:
-            digest, size, obstacle = self._states.of(run, more, labels=labels, order=self._order)
+    def _digest(self, ready: list[Strand], options: list[Strand]) -> Digest:
+        """With interchangeable tasks, this also puts the strands in the order of their ranks."""
+        run, states, self._ranks = self.run, self._states, ()
+        labels = self.footprints.names if self.footprints else {}
+
+        def arrange(ranks: Permutation) -> tuple[Order, list[object]]:
+            self._ranks = one_of(ranks)
+            order = self._arrange(ready, options, ranks)
+            return order, self._more(options, order, symmetry_of(run.groups).renaming(ranks))
+
+        if not (obstacle := states.hidden_in(run)):
+            if self._is_symmetric:
+                digest, size, obstacle = states.of_orbit(run, arrange, labels, self._order)
+            else:
+                more = self._more(options, self._order, None)
+                digest, size, obstacle = states.of(run, more, labels=labels, order=self._order)
             self.references += size
             if digest is not None:
                 return digest
         self.obstacle = obstacle
         return digest_of([self._source, self._move, self._route[self._began :]])
+
+    @property
+    def _is_symmetric(self) -> bool:
+        return bool(self.run.groups) and self._states.details.isdisjoint((IDENTITIES, PATHS))
+
+    def _more(self, options: list[Strand], order: Order, renaming: Renaming | None) -> list[object]:
+        run = self.run
+        more = [*run.timers.reading(), *options]
+        if (footprints := self.footprints) is not None:
+            # Keys and tasks must have the same names after two states that are taken as one.
+            strands = sorted(run.strands.tasks.values(), key=order)
+            more += map(footprints.who.__getitem__, strands)
+            if footprints.uses_paths:  # Then so may those that a task has yet to start.
+                more.append(repr([(it.path, it.children) for it in strands]))
+            cohort = sorted(
+                footprints.cohort, key=None if renaming is None else renaming.__getitem__
+            )
+            more += (self._epoch, self._alone, (*cohort,))
+        return more
+
+    def _arrange(self, ready: list[Strand], options: list[Strand], ranks: Permutation) -> Order:
+        symmetry, who = symmetry_of(self.run.groups), self.footprints.who if self.footprints else {}
+        renamed, moved = symmetry.renaming(ranks), symmetry.moving(ranks)
+
+        def order(strand: Strand) -> Any:
+            return renamed[who.get(strand, "")], len(path := moved[strand.path]), path
+
+        ready.sort(key=order)
+        options[:] = *(ready or options[:1]), *sorted(options[len(ready) or 1 :], key=order)
+        return order
 
     def _begin_move(self, ready: list[Strand]) -> None:
         self._runnable = [(strand, strand.steps) for strand in ready]
@@ -233,6 +272,9 @@ class Walk(ProofScheduler):
         if is_plain and steps and not any(step.everything or step.disables for step in steps):
             reads = frozenset().union(*[step.reads for step in steps])
             writes = frozenset().union(*[(*step.writes, step.who) for step in steps])
+            if self.run.groups:  # Two runs may meet in a state with the parts given out otherwise.
+                mask = symmetry_of(self.run.groups).masking.__getitem__
+                reads, writes = frozenset(map(mask, reads)), frozenset(map(mask, writes))
             edge = edge._replace(footprint=one_of(Action("", (), reads, writes)), steps=len(steps))
         return Transition(self._source, self._move, tuple(self._widths), edge, vertex)
 
