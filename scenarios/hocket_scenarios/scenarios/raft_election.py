@@ -39,14 +39,20 @@ class Node:
     def save(self) -> None:
         self.host.durable.update({"term": self.term, "voted for": self.voted_for})
 
+    def use_state(self) -> None:
+        """Its two tasks share what it knows."""
+        hocket.writes(self.host.name)
+
     async def send(self, to: str, kind: str) -> None:
         message = f"{kind} {self.term} {self.host.name}"
         await self.socket.sendto(message.encode(), (self.peers[to], PORT))
 
     async def campaign(self) -> None:
+        self.use_state()
         while self.term < self.terms:
             self.granted = False
             await trio.sleep(self.patience)
+            self.use_state()
             if not self.granted and self.term < self.terms:
                 await self.stand()
 
@@ -58,9 +64,12 @@ class Node:
             for peer in self.peers:
                 if self.votes and peer not in self.votes:
                     await self.send(peer, "ask")
+                    self.use_state()
             await trio.sleep(ASK_AGAIN)
+            self.use_state()
 
     async def handle(self, kind: str, term: int, sender: str) -> None:
+        self.use_state()
         if term > self.term:
             self.term, self.voted_for, self.votes = term, None, []
             self.save()
@@ -101,6 +110,7 @@ class Tally:
         self.candidates: dict[int, str] = {}
 
     def supported(self, name: str, term: int) -> None:
+        hocket.writes("tally")
         hocket.sometimes(CONTESTED, self.candidates.setdefault(term, name) != name)
 
     def elected(self, name: str, term: int) -> None:
@@ -141,4 +151,5 @@ SCENARIO = hocket.Scenario(
         hocket.Flaw("duplicates-counted", "A candidate counts votes, not voters", CountsDuplicates),
     ],
     sometimes=[ELECTED, CONTESTED, RESTARTED],
+    isolated=True,
 )

@@ -2,6 +2,7 @@
 
 import attrs
 import trio
+import trio.testing
 
 import hocket
 from hocket_scenarios.defining import require
@@ -147,6 +148,7 @@ async def two_phase_commit(
         network.start_soon(COORDINATOR, coordinate)
         for finished in ledger.finished.values():
             await finished.wait()
+        await trio.testing.wait_all_tasks_blocked()  # Or else the end would race with every step.
         network.cancel_scope.cancel()
     return ledger.decisions[names[0]]
 

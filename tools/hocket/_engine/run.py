@@ -25,7 +25,7 @@ from hocket._engine.timers import Timers
 _NOBODY = Scheduler()
 _REMAINS = (
     *("ending", "random_seed", "sometimes", "strands", "marker", "hidden", "findings", "groups"),
-    *("started_threads", "took_calls", "closed", "timeouts", "duration", "delay"),
+    *("started_threads", "took_calls", "closed", "timeouts", "duration", "delay", "uses_network"),
 )
 
 

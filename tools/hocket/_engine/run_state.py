@@ -18,6 +18,7 @@ from hocket._engine.watches import Watch
 
 class RunState:
     hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
+    uses_network = False
     instrumented = False  # Whether the event loop tells the program of each step.
     pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
     is_plain = False  # Whether the program is a plain function, which cannot see its loop.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hocket._cpython.bytecode import with_nested
 from hocket._engine import Permutation, Run, Strand, by_place, error_text, uncontrolled
+from hocket._state import network
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
 from hocket._state.fingerprint import Walker
@@ -17,8 +18,11 @@ from hocket._state.namespaces import Namespace
 from hocket._state.naming import Names
 from hocket._state.orbits import OrbitWalker
 from hocket._state.process import configured_loggers
+from hocket._state.shapes import declare_shapes
 from hocket._state.unseen import setters_among
 from hocket._world.sets import AGES
+
+declare_shapes(network.SHAPES)
 
 _COST_OF_A_REFERENCE = 5  # In the units of `cost_of`.
 
@@ -78,7 +82,7 @@ class States:
                 [normalise(it) if type(it) is float else it for it in found] if normalise else found
             )
 
-        return self._digested(tokens)
+        return self._digested(run, tokens)
 
     def of_orbit(
         self,
@@ -97,7 +101,7 @@ class States:
             ranked, more = arrange(ranks)
             return [*_holdings(run, ranked), *more, *self._of_the_process(walker)]
 
-        return self._digested(lambda: walker.tokens_of(run, tasks, roots, labels))
+        return self._digested(run, lambda: walker.tokens_of(run, tasks, roots, labels))
 
     @uncontrolled()
     def values_in(self, run: Run) -> list[object]:
@@ -106,15 +110,18 @@ class States:
         with suppress(Opaque):
             roots = [*_holdings(run, by_place), *self._of_the_process(walker)]
             tokens = [] if self.hidden_in(run) else walker.tokens(roots, {})
+            network.number_descriptors(tokens)
             return [it for it in tokens if type(it) in (int, str, bytes, bool)]
         return []
 
     @uncontrolled()
-    def _digested(self, tokens: Callable[[], list[object]]) -> State:
+    def _digested(self, run: Run, tokens: Callable[[], list[object]]) -> State:
         try:
             if len(self._leftovers.reach.objects) > self._objects:
                 self._read_the_code()
             found = tokens()
+            if run.uses_network:
+                network.number_descriptors(found)
             return State(digest_of(found), len(found) + self._size_of_a_look)
         except Opaque as reason:
             return State(None, reason.size, str(reason))
@@ -192,4 +199,5 @@ def _holdings(run: Run, order: Order) -> list[object]:
     return [
         *(len(tasks), *tasks, *run.loop.holdings(tasks), *run.timers.holdings()),
         *(run.watches, run.marker.owner, run.marker.depth, run.afterwards, len(run.groups)),
+        *(network.holdings(run, tasks) if run.uses_network else ()),
     ]

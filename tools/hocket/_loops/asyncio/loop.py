@@ -169,6 +169,7 @@ class AsyncioLoop(Loop):
             loop._unretrieved.futures(),
             *(task_states.get(it) for it in tasks),
             run_variables.get(loop),
+            *((loop._selector, [*loop._transports.items()]) if self._run.uses_network else ()),
         ]
 
     def probes(self, narrator: Observer) -> AsyncioProbes:

@@ -70,6 +70,7 @@ class ReadyQueue:
         return strand
 
     def add_host(self, root: Strand) -> Callbacks:
+        self.run.hidden = "the program has hosts on asyncio"
         self.has_hosts, host = True, Callbacks(self.run, root.path)
         self._lanes[host.strand] = host
         return host

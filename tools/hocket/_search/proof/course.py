@@ -77,6 +77,17 @@ class Course:
     def merged(self) -> bool:
         return self.finished_by is not None and self.finished_by is self.merging
 
+    @property
+    def states(self) -> int:
+        """Of the search that has got further."""
+        rests = len(self.stateless.rests) if isinstance(self.stateless, Dpor) else 0
+        is_merging = self.merging is not None and self.finished_by in (None, self.merging)
+        return (
+            self.merging.states
+            if self.merging and is_merging
+            else rests * bool(self.coverage.cut_with)
+        )
+
     def current(self) -> Algorithm:
         """The algorithm whose turn it is. Ask again after each run, or each round of jobs."""
         runs, cost = self.coverage.tally.runs, self.coverage.cost
@@ -84,6 +95,8 @@ class Course:
             self.merging_runs += runs - self._counted[0]
             self._merging_cost += cost - self._counted[1]
         self._counted = runs, cost
+        if isinstance(self.stateless, Dpor) and self.stateless.reduces and self.races is None:
+            self._compare_rests(self.stateless)
         if self.merging is None:
             self._consider_merging()
         else:
@@ -116,6 +129,15 @@ class Course:
         self.merging = self.finished_by = None
         self.may_merge, self.no_merging = False, reason
 
+    def _compare_rests(self, search: Dpor) -> None:
+        coverage = self.coverage
+        if any(it != coverage.details for it in coverage.cut_with):  # They may have differed.
+            self.stateless, self.split = Dpor(details=frozenset(coverage.details)), None
+            self._turn_ends = 0
+            coverage.cut_with.clear()
+        elif search.details is None and coverage.tally.runs >= _REDUCED_RUNS_BEFORE_MERGING:
+            search.details = frozenset(coverage.details)
+
     def _consider_merging(self) -> None:
         coverage, tally = self.coverage, self.coverage.tally
         if not self.may_merge:
@@ -126,6 +148,8 @@ class Course:
             self._merge_alone()
         elif not self.reduced and tally.runs >= _RUNS_BEFORE_MERGING:
             self.merging = Merging()
+        elif coverage.uses_network:  # Its rules count from the start of a run.
+            return
         elif self.reduced and tally.runs >= max(
             _REDUCED_RUNS_BEFORE_MERGING, _RUNS_FOR_EACH_OUTCOME * len(tally.outcomes)
         ):
@@ -143,6 +167,8 @@ class Course:
         )
         if self.reduced and (merging.has_cycles or self.coverage.cut_off):
             self._merge_alone()
+        elif merging.reduces and self.coverage.uses_network:
+            self.merging = None
         elif merging.has_cycles or self.coverage.cut_off:
             self.stateless = self.split = None
         elif self.stateless and is_fruitless:
@@ -157,7 +183,7 @@ class Course:
 
     def _take_turns(self, merging: Merging) -> None:
         """Either may be far quicker than the other. Merging is, if many steps are private."""
-        share = 25 if merging.private_steps * 4 > merging.steps else 1
+        share = 25 if merging.private_steps * 8 > merging.steps or self.coverage.has_groups else 1
         cost = self.coverage.cost
         turn = max(_SHORTEST_TURN, cost // 2)
         is_mergings = self._current is not merging

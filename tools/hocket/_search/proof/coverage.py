@@ -48,12 +48,15 @@ class Coverage:
     most_schedules: int = 0  # As if every run had as many decisions as the one with most.
     hidden: str = ""  # What some run has had that no digest of a state would show.
     has_threads: bool = False
+    uses_network: bool = False
+    details: set[str] = attrs.Factory(set)  # Of states, that some reduced run has looked at.
+    cut_with: set[frozenset[str]] = attrs.Factory(set)  # Those that counted, as one was cut short.
     races: Findings = attrs.Factory(Findings)
     unswitched: set[str] = attrs.Factory(set)  # The sites that were known, and yet passed over.
     specimens: list[Recording] = attrs.Factory(list)  # Of a reduced search, the unusual first.
     has_groups: bool = False  # Of interchangeable tasks.
     # Runs that ended, each of which stands for others: one for each outcome, and then some.
-    endings: dict[Hashable, tuple[Recording, tuple[Group, ...]]] = attrs.Factory(dict)
+    ended_runs: dict[Hashable, tuple[Recording, tuple[Group, ...]]] = attrs.Factory(dict)
     lengths_seen: set[tuple[str, int]] = attrs.Factory(set)
 
     @property
@@ -94,6 +97,7 @@ class Coverage:
             self.cut_off += 1
             self.stranded += stranded
         self.hidden = self.hidden or run.hidden
+        self.uses_network |= run.uses_network
         self.has_groups |= bool(run.groups)
         if run.started_threads:
             self.has_threads, self.races = True, self.races.union(run.findings)
@@ -108,10 +112,10 @@ class Coverage:
     def keep_its_ending(self, run: Run) -> None:
         if run.ending is not None and run.ending.kind not in ("abandoned", "livelock"):
             key: Hashable = outcome_of(run)
-            if key in self.endings and len(self.endings) < _MOST_SPECIMENS:
+            if key in self.ended_runs and len(self.ended_runs) < _MOST_SPECIMENS:
                 key = hash((*run.strands.schedule,))
-            if len(self.endings) < MOST_OUTCOMES:
-                self.endings.setdefault(key, (run.recording, run.groups))
+            if len(self.ended_runs) < MOST_OUTCOMES:
+                self.ended_runs.setdefault(key, (run.recording, run.groups))
 
     def _keep(self, run: Run) -> None:
         """All of the first runs, and then those in which some task takes a new number of steps."""
@@ -130,9 +134,14 @@ class Coverage:
         self.bounded |= later.bounded
         self.effort += later.effort
         self.unswitched |= later.unswitched
+        self.details |= later.details
+        self.cut_with |= later.cut_with
+        self.uses_network |= later.uses_network
         self.has_groups |= later.has_groups
-        has_room = len(self.endings) < _MOST_SPECIMENS
-        self.endings |= {k: it for k, it in later.endings.items() if has_room or type(k) is not int}
+        has_room = len(self.ended_runs) < _MOST_SPECIMENS
+        self.ended_runs |= {
+            k: it for k, it in later.ended_runs.items() if has_room or type(k) is not int
+        }
         self.has_threads |= later.has_threads
         self.races = self.races.union(later.races)
         if not later.lengths_seen <= self.lengths_seen:

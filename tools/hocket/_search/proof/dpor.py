@@ -19,13 +19,15 @@ from hocket._execute.harness import Harness
 from hocket._observe.footprints import Footprints
 from hocket._observe.thread_footprints import ThreadFootprints
 from hocket._search.proof.algorithm import Algorithm
-from hocket._search.proof.coverage import Coverage, ProofScheduler
+from hocket._search.proof.coverage import REFERENCES_IN_A_STEP, Coverage, ProofScheduler
 from hocket._search.proof.dpor_split import Forks
 from hocket._search.proof.events import Action, HappensBefore
+from hocket._search.proof.rests import Rests
 from hocket._search.proof.wakeups import Node, Stack
 
 # The path of the stand-in step for a choice that is made outside the explored part.
 _OUTSIDE = "outside"
+_MOST_RESTS_FOR_A_CUT, _CUTS_ON_CREDIT = 50, 10
 
 # Wakeup sequences outlive their runs, so equal events share one object.
 _shared_event = lru_cache(maxsize=50_000)(Action)
@@ -35,6 +37,7 @@ _shared_event = lru_cache(maxsize=50_000)(Action)
 class Dpor(Stack, Algorithm):
     # For a program with threads, the instructions that race. With none, it must be isolated.
     racing: frozenset[Pair] | None = None
+    details: frozenset[str] | None = None  # Set once its states of rest are to be compared.
 
     @property
     def reduces(self) -> bool:
@@ -46,8 +49,20 @@ class Dpor(Stack, Algorithm):
     def run_next(self, harness: Harness, coverage: Coverage) -> None:
         rules = harness.loop.rules if self.racing is None else None
         descent = _Descent(rules, self.nodes, self.inspected)
+        is_fruitless = len(self.rests) > _MOST_RESTS_FOR_A_CUT * (self.cuts + _CUTS_ON_CREDIT)
+        if self.details is not None and not is_fruitless:
+            harness.states.details |= self.details
+            descent.rests = Rests(harness, self.rests)
         coverage.run(harness, descent, descent.footprints, known=self.racing or ())
+        coverage.details |= harness.control.looked_at
+        if (rests := descent.rests) is not None:
+            self.rests.update(rests.new)
+            coverage.effort += rests.references // REFERENCES_IN_A_STEP
+            if rests.cut_with is not None:
+                self.cuts += 1
+                coverage.cut_with.add(rests.cut_with)
         if descent.footprints.inspected != self.inspected:
+            self.rests = set()
             self.nodes, self.floor, self.inspected = [], 0, descent.footprints.inspected
             return
         order = descent.order
@@ -64,7 +79,8 @@ class Dpor(Stack, Algorithm):
 class _Descent(ProofScheduler):
     """Follows the stack to its end, and then extends it, one node for each step."""
 
-    findings = ("repeat", "order", "difference", "_nodes")
+    findings = ("repeat", "order", "difference", "_nodes", "rests")
+    rests: Rests | None = None
 
     def __init__(
         self, rules: Mapping[str, Handler] | None, nodes: list[Node], inspected: frozenset[str]
@@ -85,7 +101,13 @@ class _Descent(ProofScheduler):
 
     def pick(self, woken: list[Strand]) -> Strand | None:
         strands, depth = self.strands, len(self.order.events)
+        rests = self.rests if self.rests and not (strands.busy() or strands.faults()) else None
+        if rests is not None:
+            rests.reach(self.run)
         if depth == len(self._nodes):
+            if rests is not None and rests.is_known(self.run):
+                strands.abandon()
+                return None
             ready = tuple(strand.path for strand in strands.ready()) or (CLOCK,)
             if not self._push(Node(ready, tuple(fault.path for fault in strands.faults()))):
                 self.repeat = True

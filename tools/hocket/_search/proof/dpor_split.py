@@ -56,6 +56,10 @@ class Forks(Generic[Piece]):
             self._start(worked)
             return
         before, trail = self._taken.pop(id(taken))
+        root = self._root
+        root.rests |= worked.rests
+        root.cuts += worked.cuts - before.cuts
+        worked.rests, worked.cuts = root.rests, root.cuts
         if trail and before.nodes[len(trail) - 1].event is None:
             fork, ran = trail[-1][0], worked.nodes[len(trail) - 1]
             assert ran.event is not None

@@ -106,7 +106,7 @@ class Proof(Search):
 
     @property
     def states(self) -> int:  # type: ignore[override]
-        return self.course.merging.states if self.course.merging else 0
+        return self.course.states
 
     @property
     def audited_runs(self) -> int:  # type: ignore[override]
@@ -298,7 +298,7 @@ class Proof(Search):
         if self.course.reduced:
             text = "isolation: tasks share only Trio's primitives and the keys that they declare"
             assumes["isolation"] = Assumption(text, "assumed")
-        if self.course.merged:
+        if self.course.merged or self.coverage.cut_with:
             text = (
                 f"merging: no setting that Python or {self.harness.loop.name} keeps for the whole "
                 "process steers the program, nor whether two equal strings, numbers or tuples are "
@@ -431,7 +431,7 @@ class Proof(Search):
             runs = self.tally.runs - self.tally.repeats - self.course.merging_runs
             what = "behaviour" if self.course.is_by_races else "schedule"
             return f"Every {what} was covered{faults}: {runs:,} in all."
-        through = f", through {count(self.states, 'state')}" if self.course.merged else ""
+        through = f", through {count(self.states, 'state')}" if self.states else ""
         return (
             f"Every behaviour was covered{faults}{through}, assuming that the program is isolated: "
             "its tasks affect each other only through Trio's primitives and declared keys. "

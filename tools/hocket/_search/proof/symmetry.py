@@ -44,8 +44,8 @@ def check_the_claim(harness: Harness, tally: Tally, is_late: Callable[[], bool])
 
 def add_the_images(harness: Harness, coverage: Coverage) -> None:
     """Each outcome and failure that was found stands for those with the tasks in other parts."""
-    tally, queue = coverage.tally, deque(coverage.endings.values())
-    outcomes, schedules = set(coverage.endings), {(*it.schedule,) for it, _ in queue}
+    tally, queue = coverage.tally, deque(coverage.ended_runs.values())
+    outcomes, schedules = set(coverage.ended_runs), {(*it.schedule,) for it, _ in queue}
     spare = max(_FEWEST_IMAGES, tally.runs // _RUNS_FOR_AN_IMAGE)
     while queue and len(outcomes) < MOST_OUTCOMES and not tally.has_failed(harness.settings):
         recording, groups = queue.popleft()

@@ -150,6 +150,9 @@ class Stack:
     floor: int = 0  # The nodes before this one are another piece's to branch from.
     finished: bool = False
     inspected: frozenset[str] = frozenset()  # As in `Footprints`.
+    # The states of rest that some piece has reached, and how many runs have been cut at one.
+    rests: set[bytes] = attrs.Factory(set)
+    cuts: int = 0
 
     def backtrack(self) -> None:
         nodes = self.nodes

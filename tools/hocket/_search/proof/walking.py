@@ -212,7 +212,8 @@ class Walk(ProofScheduler):
             order = self._arrange(ready, options, ranks)
             return order, self._more(options, order, symmetry_of(run.groups).renaming(ranks))
 
-        if not (obstacle := states.hidden_in(run)):
+        is_unruled = self.footprints is not None and run.uses_network
+        if not (obstacle := "it has begun to use sockets" if is_unruled else states.hidden_in(run)):
             if self._is_symmetric:
                 digest, size, obstacle = states.of_orbit(run, arrange, labels, self._order)
             else:

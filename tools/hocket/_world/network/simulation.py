@@ -140,7 +140,7 @@ def existing() -> Simulation | None:
 def simulation_of(run: Run) -> Simulation:
     """Built on first use, so that a run with no sockets pays nothing."""
     if run not in _simulations:
-        _simulations[run], run.hidden = Simulation(run), "the program uses the network"
+        _simulations[run], run.uses_network = Simulation(run), True
         run.control.needs_real_time = True
         run.defer(lambda: _simulations.pop(run))
         for prepare in on_first_use:

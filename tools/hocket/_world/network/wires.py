@@ -47,7 +47,7 @@ def draw_fault(simulation: Simulation, possible: tuple[str, ...]) -> Fault | Non
 
 
 @attrs.define(eq=False)
-class _Flight:
+class Flight:
     arrive: Callable[[], object]
     number: int
     delayed: bool
@@ -66,7 +66,7 @@ class Wire:
         self.on_stall: Callable[[bool], None] | None = None
         self._simulation = simulation
         self._reliable = reliable
-        self._flights: deque[_Flight] = deque()
+        self._flights: deque[Flight] = deque()
         self._sent = 0
         self._strand: Strand | None = None
         self._stalled = False
@@ -133,7 +133,7 @@ class Wire:
         self.direct = False  # Nothing may overtake what is delayed.
         if not self._reliable and self._link in simulation.partitioned:
             return
-        flight = _Flight(arrive, self._sent, delayed=delay > 0)
+        flight = Flight(arrive, self._sent, delayed=delay > 0)
         self._sent += 1
         self._flights.append(flight)
         run.tell("dispatch", self.name, flight.number)
@@ -141,7 +141,7 @@ class Wire:
             run.timers.set_alarm(delay, partial(self._release, flight))
         self._go_on()
 
-    def _release(self, flight: _Flight) -> None:
+    def _release(self, flight: Flight) -> None:
         flight.delayed = False
         self._go_on()
 
