@@ -35,6 +35,9 @@ class Nearest:
 
     parts_at: int
     story: Story
+    # The steps of the pair whose order decides the failure: the one that comes first in the failing
+    # run, and the one that comes first here. Empty if no pair does. Older traces have None.
+    race: list[int] | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -23,6 +23,7 @@ from hocket._explain.nearest import nearest_passing, passing_by_chance
 from hocket._explain.oldest_first import passing_in_order_of_age
 from hocket._explain.report import replay_line
 from hocket._explain.shrinking import shrink
+from hocket._explain.swapping import with_the_race_swapped
 from hocket._observe.narrator import Narrator
 
 _OWN_RUNS, _OWN_STEPS, _OWN_SECONDS = 200, 100_000, 3.0
@@ -98,14 +99,7 @@ def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest 
         or passing_in_order_of_age(harness, failing)
         or passing_by_chance(harness, failing)
     )
-    if passing is None:
-        return None
-    step = 0
-    for one, other in zip(failing.schedule, passing.schedule, strict=False):
-        step += isinstance(one, str)
-        if one != other:
-            break
-    return Nearest(step, checked_story(harness, passing)[1])
+    return passing and with_the_race_swapped(harness, failing, story, passing)
 
 
 def _try_the_own_order(harness: Harness, failing: Recording) -> tuple[int, int]:

@@ -15,7 +15,8 @@ from hocket._data.text import columns, count, duration, padded, shorten
 from hocket._data.trace import Trace
 from hocket._explain.failure import Failure
 from hocket._explain.highlights import ENOUGH_NOTES, steps_in_libraries, steps_that_matter
-from hocket._explain.race import deciding_choice, explain, find_race, told_around
+from hocket._explain.parting import deciding_choice
+from hocket._explain.race import explain, find_race, race_title, told_around
 from hocket._explain.telling import Teller, squeezed, told_events, weight, weightiest
 from hocket._explain.variables import with_variables
 
@@ -56,7 +57,8 @@ def failure_lines(
     closing = mishap_lines(trace)
     if trace.nearest is not None:
         if race is not None:
-            closing.append(f"> The race: {explain(race, trace.story, trace.nearest.story)}")
+            told = explain(race, trace.story, trace.nearest.story)
+            closing.append(f"> {race_title(trace.nearest)}: {told}")
         closing.append(f"* {deciding_choice(story, trace.nearest)}")
     closing = (
         _wrapped(closing, width)

@@ -140,6 +140,12 @@ def abridged(event: Event) -> str:
     return _FIRST_KEYWORD.sub("", wrapped[1] if wrapped else _REPLY_ADDRESS.sub("", event.text))
 
 
+def quoted_name(story: Story, lane: str) -> str:
+    """Quoted where it would otherwise run into the sentence around it."""
+    name = story.name(lane)
+    return f'"{name}"' if " " in name else name
+
+
 def squeezed(name: str, limit: int) -> str:
     """Keeps both ends, since tasks of one kind differ only at the end of their names."""
     end = limit // 2

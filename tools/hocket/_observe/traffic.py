@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import count
 
+from hocket._data.sql import main_clause
 from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
 from hocket._engine import Handler, Strand
 from hocket._observe.stops import Stops
 from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.simulation import existing
+
+_SQL_LENGTH = 80  # What is told of a longer statement must still have its verb.
 
 
 class Traffic(Stops):
@@ -47,7 +50,10 @@ class Traffic(Stops):
 
     def _queried(self, sql: object) -> None:
         if type(sql) is str:
-            self.report(Event("query", f"`{describe(' '.join(sql.split()), 80, str)}`"))
+            text, clause = (" ".join(it.split()) for it in (sql, main_clause(sql)))
+            if clause not in ("", text) and (len(text) > _SQL_LENGTH or "--" in text):
+                text = f"with … {clause}" if text.lower().startswith("with") else clause
+            self.report(Event("query", f"`{describe(text, _SQL_LENGTH, str)}`"))
 
     handlers: Mapping[str, Handler] = {
         "begin receive": _reading,

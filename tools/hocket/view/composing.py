@@ -9,7 +9,8 @@ from hocket._data.schedule import CLOCK, EARLY_CLOCK, MAIN, is_fault, parent_pat
 from hocket._data.story import Step, Story
 from hocket._data.text import count
 from hocket._data.trace import Trace
-from hocket._explain.race import deciding_choice, explain, find_race, instead, told_around
+from hocket._explain.parting import deciding_choice, instead
+from hocket._explain.race import explain, find_race, race_title, told_around
 from hocket._explain.report import mishap_lines
 from hocket._explain.telling import Teller
 from hocket.view.diagram import Arrow, Banner, Diagram, Item, Label, Lifeline, Mark, Row
@@ -61,8 +62,8 @@ def compose(trace: Trace) -> Composed:
     there[nearest.parts_at].append(("deciding", "The two runs part here."))
     cause = " ".join(mishap_lines(trace)) or deciding_choice(story, nearest)
     if race is not None:
-        cause = f"The race: {explain(race, story, nearest.story)}"
-        texts = ["The race: this comes too early", "The race: this comes too late"]
+        cause = f"{race_title(nearest)}: {explain(race, story, nearest.story)}"
+        texts = [f"{race_title(nearest)}: this comes too {when}" for when in ("early", "late")]
         for number, text in zip(race.steps, texts, strict=False):
             here[number].append(("race", text))
         texts = ["Here this comes first", "Here this comes second"]
