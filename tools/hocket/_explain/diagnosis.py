@@ -99,7 +99,7 @@ def find_nearest(harness: Harness, failing: Recording, story: Story) -> Nearest 
         or passing_in_order_of_age(harness, failing)
         or passing_by_chance(harness, failing)
     )
-    return passing and with_the_race_swapped(harness, failing, story, passing)
+    return with_the_race_swapped(harness, failing, story, passing) if passing else None
 
 
 def _try_the_own_order(harness: Harness, failing: Recording) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from heapq import heappop, heappush
 
 from hocket._data.clock import real_seconds
 from hocket._data.schedule import Recording
-from hocket._engine import Scheduler, Strand, Strands
+from hocket._engine import Run, Scheduler, Strand, Strands
 from hocket._execute.harness import Harness
 from hocket._execute.resuming import Resumed
 
@@ -26,6 +26,12 @@ class OldestFirst(Scheduler):
         return heappop(self._heap)[2] if self._heap else None
 
 
+def in_order_of_age(harness: Harness, failing: Recording, length: int) -> Run:
+    """After so much of the failing run's schedule."""
+    resumed = Resumed.after(harness, failing.schedule[:length], failing.random_seed)
+    return resumed.run(OldestFirst(), failing.random_seed, 3 * len(failing.schedule) + 500)
+
+
 def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording | None:
     """The run that stays with the failing one longest, and then passes with the oldest first.
 
@@ -37,8 +43,7 @@ def passing_in_order_of_age(harness: Harness, failing: Recording) -> Recording |
     for length in reversed(range(len(schedule))):
         if steps_left <= 0 or real_seconds() > deadline or failing.kind == "livelock":
             break
-        resumed = Resumed.after(harness, schedule[:length], failing.random_seed)
-        run = resumed.run(OldestFirst(), failing.random_seed, 3 * len(schedule) + 500)
+        run = in_order_of_age(harness, failing, length)
         if (recording := run.recording).kind == "returned":
             return recording
         steps_left -= run.steps

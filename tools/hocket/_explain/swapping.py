@@ -16,7 +16,9 @@ from hocket._data.story import Story
 from hocket._data.trace import Nearest
 from hocket._execute.determinism import checked_story
 from hocket._execute.harness import Harness
+from hocket._explain.oldest_first import in_order_of_age
 from hocket._explain.pairs import Race, swapped_pairs
+from hocket._explain.parting import spared_fault
 from hocket._explain.plans import Move, Plan, Trials, path_of
 
 _STEPS, _SECONDS = 300_000, 5.0
@@ -31,17 +33,14 @@ def with_the_race_swapped(
 ) -> Nearest:
     """The run that passes because the race goes the other way. With no race, `passing` itself."""
     swapper = _Swapper(harness, failing, story)
-    # Between this failure and a pass there may lie another failure, which hides neither boundary.
-    for is_spared in (_passes, swapper.ends_otherwise):
-        still_failing, spared = swapper.neighbours(passing, is_spared)
-        if swapper.ends_otherwise(still_failing):
-            continue
-        nearest = swapper.nearest(spared if _passes(spared) else passing)
-        race = swapper.race(still_failing, spared, nearest)
-        if race is not None:
-            return attrs.evolve(nearest, race=list(race.address))
-        break
-    return swapper.nearest(passing)
+    if found := swapper.between(passing):
+        return found
+    # The nearest may pass by a fluke, far from the failing run's race. So try one in which no
+    # task overtakes another.
+    serial = in_order_of_age(harness, failing, 0).recording
+    is_new = _passes(serial) and serial != passing
+    nearest = swapper.nearest(passing)
+    return (is_new and not spared_fault(story, nearest) and swapper.between(serial)) or nearest
 
 
 class _Swapper:
@@ -50,13 +49,23 @@ class _Swapper:
         self._trials = Trials(harness, failing, _STEPS, _SECONDS)
         self._stories = {tuple(failing.schedule): story}
 
-    def ends_otherwise(self, recording: Recording) -> bool:
+    def _ends_otherwise(self, recording: Recording) -> bool:
         return recording.signature != self._failing.signature
 
     def nearest(self, passing: Recording) -> Nearest:
         return Nearest(_parts_at(self._failing, passing), self._story(passing), [])
 
-    def neighbours(self, passing: Recording, is_spared: Test) -> tuple[Recording, Recording]:
+    def between(self, passing: Recording) -> Nearest | None:
+        # Another failure may lie between this one and a pass. Then its edge is the next best.
+        for is_spared in (_passes, self._ends_otherwise):
+            failing, spared = self._neighbours(passing, is_spared)
+            if not self._ends_otherwise(failing) and not self._trials.exhausted:
+                nearest = self.nearest(spared if _passes(spared) else passing)
+                race = self._race(failing, spared, nearest)
+                return attrs.evolve(nearest, race=list(race.address)) if race else None
+        return None
+
+    def _neighbours(self, passing: Recording, is_spared: Test) -> tuple[Recording, Recording]:
         """A run that is not spared and one that is, in which two steps have changed places."""
         # Which step of the passing run is the first that spares it?
         taken, failing, spared = self._bisect(
@@ -89,18 +98,22 @@ class _Swapper:
                 low = middle, recording
         return *low, high[1]
 
-    def race(self, failing: Recording, spared: Recording, nearest: Nearest) -> Race | None:
+    def _race(self, failing: Recording, spared: Recording, nearest: Nearest) -> Race | None:
         """Of the pairs that the two neighbours swap, and that the reported runs swap too."""
-        if self._trials.exhausted:  # So they may be far apart.
+        story = self._story(self._failing)
+        if spared_fault(story, nearest):
             return None
-        swapped = self._swapped(failing, spared)
-        pairs = swapped_pairs(self._story(self._failing), nearest)
+        swapped, step = self._swapped(failing, spared), _parts_at(failing, spared)
+        here, there = (Plan.of(it.schedule).order[step - 1 : step] for it in (failing, spared))
+        pairs = (it for it in swapped_pairs(story, nearest) if it.identity in swapped)
         inseparable = []  # Such as two uses of a variable under a lock, or within asyncio's queue.
-        for race in islice((it for it in pairs if it.identity in swapped), _MOST_PUT_BACK):
-            back = self._put_back(swapped[race.identity], spared, failing)
-            if back is None:
-                inseparable.append(race)
-            elif not self.ends_otherwise(back):
+        for race in islice(pairs, _MOST_PUT_BACK):
+            pair = swapped[race.identity]
+            if (back := self._put_back(pair, spared, failing)) is None:
+                # If the decision is a `choose`, it may matter for any other reason.
+                if here != there and (pair.passing_second or pair.early.begins_at == step):
+                    inseparable.append(race)
+            elif not self._ends_otherwise(back):
                 # What is done under a lock says more than the taking of it.
                 is_a_lock = race.early.event.kind == "acquire"
                 return inseparable[0] if inseparable and is_a_lock else race
@@ -121,7 +134,7 @@ class _Swapper:
         if not _comes_before(second, first, guide.done.order):
             return None
         # To send two messages in the other order is not yet to have them arrive in it.
-        is_restored = not self.ends_otherwise(back) or race.identity in self._swapped(back, spared)
+        is_restored = not self._ends_otherwise(back) or race.identity in self._swapped(back, spared)
         return back if is_restored else None
 
     def _swapped(self, one: Recording, other: Recording) -> dict[object, Race]:
