@@ -188,6 +188,14 @@ class RolloutSaved(AgentEvent):
 
 
 @attrs.frozen
+class MailInTransit(Event):
+    """The Mailbox has begun to store the mail, or has finished, whether or not that succeeded."""
+
+    mail: Mail = attrs.field(repr=_with_id)
+    finished: bool
+
+
+@attrs.frozen
 class MailStored(Event):
     mail: Mail = attrs.field(repr=_with_id)
 

@@ -115,11 +115,14 @@ class Mailbox(Actor):
         put = Put(mail[0], mail[1:], self.current)
         for one in mail:
             self.last_put[one.recipient] = put
+            self.publish(events.MailInTransit(one, finished=False))
         self.writer.tell(put)
         return Later.LATER
 
     def on_put_done(self, message: PutDone) -> None:
         put, stored = message.put, message.stored
+        for mail in (put.mail, *put.copies):
+            self.publish(events.MailInTransit(mail, finished=True))
         if isinstance(stored, StoreError):
             put.request.answer(stored)
         else:

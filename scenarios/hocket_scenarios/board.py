@@ -17,6 +17,7 @@ class Board:
         self._forget()
 
     def _forget(self) -> None:
+        self._in_transit: list[Mail] = []
         self._lru: list[Agent] = []
         self._pending: dict[int, Agent] = {}
         self._pins: Counter[Agent] = Counter()
@@ -29,22 +30,24 @@ class Board:
         for event in self._log[self._seen :]:
             self._apply(event)
         self._seen = len(self._log)
-        unread: dict[str, list[str]] = {}
-        for mail in self._unread:
-            unread.setdefault(self._paths.get(mail.recipient, mail.recipient), []).append(
-                repr(mail)
-            )
         return {
             "Slots": f"{len(self._lru) + len(self._pending)} of {self._capacity}",
             "LRU": [self._resident(agent) for agent in self._lru],
             "Pending slots": [agent.path for agent in self._pending.values()],
             "Sessions": [f"{agent} ({self._statuses[agent]})" for agent in self._sessions],
-            "Unread mail": {path: ", ".join(mail) for path, mail in unread.items()},
+            "Being stored": self._by_recipient(self._in_transit),
+            "Unread mail": self._by_recipient(self._unread),
             "Agents": {
                 agent.path: "loaded" if agent in self._sessions else "cold"
                 for agent in sorted(self._registered, key=lambda agent: agent.path)
             },
         }
+
+    def _by_recipient(self, mail: list[Mail]) -> dict[str, str]:
+        found: dict[str, list[str]] = {}
+        for one in mail:
+            found.setdefault(self._paths.get(one.recipient, one.recipient), []).append(repr(one))
+        return {path: ", ".join(texts) for path, texts in found.items()}
 
     def _resident(self, agent: Agent) -> str:
         pinned = " (pinned)" if self._pins[agent] else ""
@@ -91,6 +94,10 @@ class Board:
                 self._statuses[agent] = "running"
             case events.TurnEnded(agent, _, status):
                 self._statuses[agent] = status.state.value
+            case events.MailInTransit(mail, finished=False):
+                self._in_transit.append(mail)
+            case events.MailInTransit(mail) if mail in self._in_transit:
+                self._in_transit.remove(mail)
             case events.MailStored(mail):
                 self._unread.append(mail)
             case events.MailRemoved(mail) if mail in self._unread:

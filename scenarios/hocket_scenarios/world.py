@@ -33,7 +33,7 @@ from hocket_actors import (
     Turn,
     open_runtime,
 )
-from hocket_actors.events import Event, TurnEnded
+from hocket_actors.events import Event, MailInTransit, TurnEnded
 from hocket_actors.protocols.closing import stop_sessions
 from hocket_actors.runtime import start_runtime
 from hocket_actors.stores.memory import STALL_SECONDS, Fault, MemoryStorage
@@ -393,6 +393,9 @@ class World:
         # After a crash, tasks still unwind; what they do then never happened.
         if self._live:
             self.events.append(event)
+        if isinstance(event, MailInTransit):  # For the state panel. A report has the `Post`.
+            return
+        if self._live:
             hocket.note(event)
         self._tell_monitors(event)
 

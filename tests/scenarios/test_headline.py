@@ -37,6 +37,7 @@ async def test_the_board_shows_the_state():
         "LRU": ["/root/b"],
         "Pending slots": [],
         "Sessions": ["/root (pending_init)", "/root/b (completed)"],
+        "Being stored": {},
         "Unread mail": {"/root": "result('done'), result('done')"},
         "Agents": {"/root": "loaded", "/root/a": "cold", "/root/b": "loaded"},
     }
