@@ -99,6 +99,11 @@ class Tally:
     def __init__(self) -> None:
         self.leaders: dict[int, str] = {}
         self.candidates: dict[int, str] = {}
+        self.nodes: dict[str, Node] = {}
+        hocket.show(lambda: {"Votes in memory": self.votes()})
+
+    def votes(self) -> list[str]:
+        return [f"{name} for {it.voted_for or 'nobody'}" for name, it in sorted(self.nodes.items())]
 
     def supported(self, name: str, term: int) -> None:
         hocket.sometimes(CONTESTED, self.candidates.setdefault(term, name) != name)
@@ -121,7 +126,8 @@ async def raft_election(
 
     async def serve(name: str, patience: float) -> None:
         peers = {peer: network[peer].address for peer in names if peer != name}
-        await (design or Node)(peers, patience, terms, tally).run()
+        tally.nodes[name] = (design or Node)(peers, patience, terms, tally)
+        await tally.nodes[name].run()
 
     kinds = ["loss", "duplication", "delay", "bounce"]
     async with hocket.open_network(faults=kinds, budget=faults) as network:
