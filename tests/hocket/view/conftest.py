@@ -5,6 +5,7 @@ import trio
 
 import hocket
 from hocket._data import trace as traces
+from hocket.view import render
 from tools.benchmarks.programs import races
 
 HOSTILE = "</script></text><img src=x onerror=alert(1)>{{ 7*7 }}\x1b[2J\ud800\n;#%%"
@@ -91,3 +92,34 @@ def long_trace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
     result = hocket.explore(crowd, seed=1, runs=1, save_passing=True, out=folder)
     return traces.read(result.passing_trace)
+
+
+@pytest.fixture(scope="session")
+def eviction():
+    found = hocket.explore("evict-pending-mail", flaw="unpinned-eviction", seed=3, out=None)
+    return found.failure.details
+
+
+@pytest.fixture(scope="session")
+def election():
+    return hocket.explore("raft-election", flaw="vote-forgotten", seed=3, out=None).failure.details
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a trace's page, and afterwards checks that it raised and fetched nothing."""
+    page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+    surprises = []
+    file = tmp_path / "page.html"
+    page.on("pageerror", lambda error: surprises.append(error))
+    page.on("console", lambda message: surprises.append(message.text))
+    page.on("request", lambda asked: asked.url == file.as_uri() or surprises.append(asked.url))
+
+    def open_page(trace, fragment=""):
+        file.write_text(render(trace), encoding="utf-8")
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield open_page
+    page.close()
+    assert surprises == []

@@ -193,7 +193,7 @@ def test_an_edited_trace_is_drawn_or_refused(overtaken, edits):
 
 
 def test_a_lane_keeps_its_column_however_many_there_are(long_trace):
-    _, sheets = lay_out(compose(long_trace).run.full)
+    sheets = lay_out(compose(long_trace).run.full).sheets
     places = {(lane, x) for sheet in sheets for lane, x in sheet.xs.items()}
     assert len(places) == len(dict(places)) > 500
     assert len({x for _, x in places}) <= 10

@@ -11,26 +11,6 @@ from hocket.view import render
 from tests.pages import SMALLEST_TEXT
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a trace's page, and afterwards checks that it raised and fetched nothing."""
-    page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
-    surprises = []
-    file = tmp_path / "page.html"
-    page.on("pageerror", lambda error: surprises.append(error))
-    page.on("console", lambda message: surprises.append(message.text))
-    page.on("request", lambda asked: asked.url == file.as_uri() or surprises.append(asked.url))
-
-    def open_page(trace, fragment=""):
-        file.write_text(render(trace), encoding="utf-8")
-        page.goto(file.as_uri() + fragment)
-        return page
-
-    yield open_page
-    page.close()
-    assert surprises == []
-
-
 def messages(page, pane="this"):
     return page.locator(f"#{pane} text.message").all_text_contents()
 
@@ -132,12 +112,6 @@ def test_a_long_run_puts_only_what_is_on_screen_in_the_document(long_trace, visi
     page.locator("#this .scroller").evaluate("scroller => scroller.scrollTop = 0")
     expect(page.locator("[data-step='1']")).to_be_in_viewport()
     assert page.locator("*").count() < 1_000
-
-
-@pytest.fixture(scope="module")
-def eviction():
-    found = hocket.explore("evict-pending-mail", flaw="unpinned-eviction", seed=3, out=None)
-    return found.failure.details
 
 
 def test_a_reader_finds_a_message_and_follows_it_to_its_receipt(eviction, visit):

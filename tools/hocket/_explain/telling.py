@@ -54,6 +54,9 @@ class Teller:
     def __init__(self, story: Story) -> None:
         self.story = story
         self.messages = _messages(story)
+        self._born = {
+            lane: step.number for step in reversed(story.steps) for lane in (step.lane, *step.woke)
+        }
         self.switched_out = {
             before.number
             for before, step in pairwise(story.steps)
@@ -80,11 +83,21 @@ class Teller:
             return message.sent.lane if message.sent else None
         return message.to
 
+    def addressee(self, send: Event) -> str:
+        """Its reader's name. If that task does not exist yet, its host's, or else none."""
+        message = self.message(send)
+        if message.to is None:
+            return ""
+        is_unborn = message.sent and self._born.get(message.to, 0) > message.sent.number
+        return self.story.lanes[message.to].host if is_unborn else self.story.name(message.to)
+
     def event(self, event: Event, limit: int | None = None) -> str:
         """With a `limit`, the value and the other lane's name are abridged to fit it."""
         verb, text, lane = _VERBS[event.kind], event.text, self.other_end(event)
-        name = self.story.name(lane) if lane else ""
-        link = "" if not lane else " from " if event.kind == "receive" else " to "
+        name = (
+            self.addressee(event) if event.kind == "send" else self.story.name(lane) if lane else ""
+        )
+        link = "" if not name else " from " if event.kind == "receive" else " to "
         tail = " (closed)" if event.kind == "bounce" and (limit is None or limit > 60) else ""
         if limit is not None:
             text, room = abridged(event), limit - len(f"{verb} {link}{tail}")
@@ -122,14 +135,23 @@ class Teller:
 
     def place(self, step: Step) -> int | None:
         """The source line that says most about the step."""
+        if (place := self._weightiest_place(step)) is not None:
+            return place
+        # An actor whose loop is hidden has no line of its own, so show where it was asked.
+        asked = (self.message(event).place for event in step.events if event.kind == "receive")
+        return next(asked, None)
+
+    def own_place(self, step: Step) -> int | None:
+        """The same, of the lines that the step's own task ran."""
+        if (place := self._weightiest_place(step)) is not None:
+            return place
+        return next((it.place for it in reversed(step.events) if it.place is not None), None)
+
+    def _weightiest_place(self, step: Step) -> int | None:
         if step.number in self.never_woke and step.place is not None:
             return step.place  # Where it is stuck matters more than what it did on the way.
         placed = [event for event in step.events if event.place is not None and weight(event)]
-        if placed:
-            return max(reversed(placed), key=_weight_of_its_line).place
-        # An actor whose loop is hidden has no line of its own, so show where it was asked.
-        asked = (self.message(event).place for event in step.events if event.kind == "receive")
-        return next(asked, None) if step.place is None else step.place
+        return max(reversed(placed), key=_weight_of_its_line).place if placed else step.place
 
 
 def abridged(event: Event) -> str:

@@ -165,12 +165,12 @@ class Narrator(Traffic):
                     step.events.append(Event("spawn", self._lanes[strand.path].name))
 
     def _note_state(self) -> None:
-        if self._show is None:
-            return
         try:
-            state = {_text(title): _lines(value) for title, value in self._show().items()}
+            shown = self._show() if self._show else {}
+            state = {_text(title): _lines(value) for title, value in shown.items()}
         except Exception as error:
             state = {"hocket.show": [error_text(error)]}
+        state |= self.stored()
         if state != self._state:
             self._step.state = self._state = state
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import count
+from itertools import count, islice
 
 from hocket._data.sql import main_clause
 from hocket._data.story import Event, EventKind
 from hocket._data.text import describe
 from hocket._engine import Handler, Strand
+from hocket._observe.accesses.glances import glance
 from hocket._observe.stops import Stops
 from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.simulation import existing
 
+_MOST_HOSTS_SHOWN, _MOST_KEYS_SHOWN = 50, 30
 _SQL_LENGTH = 80  # What is told of a longer statement must still have its verb.
 
 
@@ -22,6 +24,7 @@ class Traffic(Stops):
         super().__init__()
         self.message_numbers = count(1)
         self._readers: dict[str, str] = {}  # By socket, the lane that last tried to receive.
+        self._stored: dict[str, list[str]] = {}
 
     def report(self, event: Event) -> None:
         raise NotImplementedError
@@ -30,6 +33,22 @@ class Traffic(Stops):
         simulation = existing()
         machine = simulation and simulation.machine_of(strand.path)
         return describe(machine.name, 60, str) if machine and machine.host else ""
+
+    def stored(self) -> dict[str, list[str]]:
+        """What each host has in `durable`, by a title. A host's step changes only its own."""
+        if (simulation := existing()) is None:
+            return {}
+        own = simulation.here()
+        for machine in [own] if own.host else dict.fromkeys(simulation.machines.values()):
+            title = f"{describe(machine.name, 60, str)} stored"
+            durable = machine.host.durable if machine.host else None
+            is_new = bool(durable) and len(self._stored) < _MOST_HOSTS_SHOWN
+            if type(durable) is dict and (is_new or title in self._stored):
+                items = islice(durable.items(), _MOST_KEYS_SHOWN)
+                lines = [f"{glance(key)}: {glance(value)}" for key, value in items]
+                more = len(durable) - len(lines)
+                self._stored[title] = lines + [f"and {more:,} more"] * bool(more)
+        return self._stored
 
     def _reading(self, endpoint: Endpoint) -> None:
         if self.run.strands.current.kind != "wire":

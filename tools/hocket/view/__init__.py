@@ -1,6 +1,7 @@
 """Pictures of a trace. Nothing here imports or runs the program that the trace is of.
 
 `composing` picks what to show, `drawing` places it, and `rendering` and `mermaid` write it out.
+`inspecting` adds what the page tells beside the picture.
 """
 
 from typing import Literal

@@ -1,6 +1,7 @@
 """Chooses the rows, marks and lanes of a trace's diagrams."""
 
 from collections import Counter, defaultdict
+from hashlib import sha256
 from itertools import permutations
 
 import attrs
@@ -8,7 +9,7 @@ import attrs
 from hocket._data.schedule import CLOCK, EARLY_CLOCK, MAIN, is_fault, parent_path
 from hocket._data.story import Step, Story
 from hocket._data.text import count
-from hocket._data.trace import Trace
+from hocket._data.trace import Trace, file_stem
 from hocket._explain.parting import deciding_choice, instead
 from hocket._explain.race import explain, find_race, race_title, told_around
 from hocket._explain.report import mishap_lines
@@ -35,6 +36,7 @@ class Composition:
 
 @attrs.frozen
 class Composed:
+    stem: str  # For the names of files. It differs from one trace to the next.
     title: str
     verdict: str
     detail: str
@@ -48,11 +50,13 @@ def compose(trace: Trace) -> Composed:
     flaw = [f"--flaw {trace.flaw}"] if trace.flaw else []
     settings = [f"--set {key}={value}" for key, value in trace.parameters.items()]
     title = " ".join([trace.target.rpartition("/")[2], *flaw, *settings])
+    digest = sha256(repr((title, trace.random_seed, story.schedule)).encode()).hexdigest()
+    stem = f"{file_stem(trace.target, trace.flaw)}-{digest[:8]}"
     ending = _ending(story)
     verdict, detail = ending.title, "; ".join(ending.lines)
     if nearest is None:
         run = _composition(told_around(None, story), {})
-        return Composed(title, verdict, detail, " ".join(mishap_lines(trace)), run, None)
+        return Composed(stem, title, verdict, detail, " ".join(mishap_lines(trace)), run, None)
 
     race, other = find_race(story, nearest), instead(story, nearest)
     here: Callouts = defaultdict(list)
@@ -71,7 +75,7 @@ def compose(trace: Trace) -> Composed:
             there[number].append(("race", text))
     run = _composition(told_around(race, story), here)
     passing = told_around(race, nearest.story, is_passing=True)
-    return Composed(title, verdict, detail, cause, run, _composition(passing, there, run))
+    return Composed(stem, title, verdict, detail, cause, run, _composition(passing, there, run))
 
 
 def unmarked(story: Story) -> Diagram:
@@ -96,7 +100,12 @@ def _composition(story: Story, callouts: Callouts, like: Composition | None = No
     racing = [n for n, marks in callouts.items() if any(mark == "race" for mark, _ in marks)]
     beside = list(like.key.lifelines) if like else []
     chosen = key_steps(teller, callouts, beside, like.teller.story.end.message if like else None)
-    key = [_row(step, items, callouts) for step, items in chosen]
+    kept = {*callouts, story.end.step}
+    key = [
+        attrs.evolve(_row(step, items, callouts), rank=0 if step.number in kept else rank)
+        for rank, (step, items) in enumerate(chosen, 1)
+    ]
+    key.sort(key=lambda row: row.number)
     full = [_row(step, every_item(teller, step), callouts) for step in story.steps]
     key, full = _on_one_wire(story, key), _on_one_wire(story, full)
     lanes = _arranged(key, beside)
@@ -185,7 +194,8 @@ def _with_banners(story: Story, rows: list[Row], fold_set_up: bool) -> list[Row 
     banners = [_ending(story)]
     explored = next((step.number for step in story.steps if step.explored), 1)
     if fold_set_up and explored > 1:
-        banners.append(Banner("fold", 1, f"{count(explored - 1, 'step')} of set-up"))
+        title = f"{count(explored - 1, 'step')} of set-up"
+        banners.append(Banner("fold", 1, title, rank=len(rows) + 1))
     for before, step in zip(story.steps, story.steps[1:], strict=False):
         if (gap := step.number - before.number - 1) > 0:
             banners.append(Banner("fold", before.number + 1, f"{count(gap, 'step')} not recorded"))

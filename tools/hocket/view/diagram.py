@@ -39,6 +39,7 @@ class Row:
     lane: str
     items: list[Item]
     callouts: list[tuple[Mark, str]] = attrs.Factory(list)
+    rank: int = 0  # A short screen drops the key steps of the highest rank, and never those of 0.
 
     @property
     def lanes(self) -> list[str]:
@@ -53,6 +54,7 @@ class Banner:
     number: int
     title: str
     lines: list[str] = attrs.Factory(list)
+    rank: int = 0
 
 
 @attrs.frozen

@@ -6,16 +6,15 @@ from typing import Any
 import attrs
 import jinja2
 
-from hocket._data.story import Step
-from hocket._explain.telling import Teller
-from hocket.view.composing import Composed, Composition
+from hocket.view.composing import Composed
 from hocket.view.diagram import Diagram
-from hocket.view.drawing import draw
-from hocket.view.items import stuck_waits
+from hocket.view.drawing import Drawing, draw
+from hocket.view.inspecting import inspected
 from hocket.view.mermaid import to_mermaid
 from hocket.view.shapes import CHARACTER, LINE, fitted, wrapped
 
-_MOST_PHRASES = 30
+_ROOMS = (420, 520, 700, 980)  # From a phone to a laptop. The page takes the widest that fits.
+_MOST_ROWS_REDRAWN = 1_000  # A longer diagram is drawn once, and the page pans it.
 _KEY = "Time runs down. A request is drawn where it is received, a reply (dashed) where it is sent."
 
 
@@ -58,55 +57,30 @@ def to_html(composed: Composed | None) -> str:
 
 
 def page_data(composed: Composed) -> dict[str, Any]:
-    runs = {"this": composed.run, "passing": composed.passing}
+    runs = {"this": (composed.run, composed.passing), "passing": (composed.passing, composed.run)}
     return {
+        "stem": composed.stem,
         "verdict": fitted(composed.verdict, 140),
         "title": fitted(composed.title, 140),
         "detail": fitted(composed.detail, 300),
         "cause": fitted(composed.cause, 500),
-        "runs": {name: _run_data(composed, run) for name, run in runs.items() if run is not None},
-    }
-
-
-def _run_data(composed: Composed, run: Composition) -> dict[str, Any]:
-    story = run.teller.story
-    return {
-        "key": draw(run.key),
-        "all": draw(run.full),
-        "svg": to_svg(composed, run.key),
-        "mermaid": to_mermaid(run.key),
-        "opensAt": run.opens_at,
-        "end": attrs.asdict(story.end) | {"failed": story.end.failed},
-        "lanes": story.lanes,
-        "places": story.places,
-        "steps": [_step_data(run.teller, step) for step in story.steps],
-        "messages": {
-            number: [fitted(message.text, 200)]
-            + [step and step.number for step in (message.sent, message.received)]
-            for number, message in run.teller.messages.items()
-        },
-        "stuck": [[wait.lane, wait.place] for wait in stuck_waits(story)],
-        "lastWaits": {
-            wait.lane: run.teller.waiting(wait.waits_for, wait.holders)
-            for wait in story.waits
-            if wait.waits_for
+        "runs": {
+            name: {
+                "key": _drawings(run.key),
+                "all": _drawings(run.full),
+                "svg": to_svg(composed, run.key),
+                "mermaid": to_mermaid(run.key),
+                "opensAt": run.opens_at,
+                **inspected(run.teller, other.teller if other else None),
+            }
+            for name, (run, other) in runs.items()
+            if run is not None
         },
     }
 
 
-def _step_data(teller: Teller, step: Step) -> dict[str, Any]:
-    data = {
-        "number": step.number,
-        "lane": step.lane,
-        "then": step.then,
-        "phrases": teller.phrases(step, most=_MOST_PHRASES),
-        "messages": [e.message for e in step.events[:_MOST_PHRASES] if e.message is not None]
-        or None,
-        "place": teller.place(step),
-        "waits": teller.waiting(step.waits_for, step.holders) if step.then == "blocks" else None,
-        "woke": step.woke or None,
-        "withdrew": step.withdrew or None,
-        "state": step.state,
-        "fixed": not step.explored or None,
-    }
-    return {key: value for key, value in data.items() if value is not None}
+def _drawings(diagram: Diagram) -> list[Drawing]:
+    """The narrowest first."""
+    widest = draw(diagram)
+    rooms = _ROOMS if len(diagram.rows) <= _MOST_ROWS_REDRAWN else ()
+    return [*(draw(diagram, room) for room in rooms if room < widest.width), widest]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from hocket._data.schedule import is_fault, parent_path
-from hocket._data.story import Step
+from hocket._data.story import Step, Story
 from hocket._explain.highlights import ENOUGH_NOTES, steps_that_matter
 from hocket._explain.telling import Message, Teller
 from hocket.view.diagram import Arrow, Item, lanes_of
@@ -21,29 +21,61 @@ Choice = tuple[Step, list[Item]]
 def key_steps(
     teller: Teller, marked: Collection[int], beside: Collection[str], failure: str | None
 ) -> list[Choice]:
-    """For a run shown next to a failing one, give that one's lanes and its message."""
-    essential = {*marked, teller.story.end.step} if teller.story.end.failed else {*marked}
+    """The weightiest first. For a run beside a failing one, give that one's lanes and message."""
+    story = teller.story
+    essential = {*marked, *_rival_of_the_failure(story), *_first_after_a_crash(story)}
+    essential |= {story.end.step} if story.end.failed else set()
     candidates = list(islice(_candidates(teller, marked, essential, failure), _STEPS_CONSIDERED))
     lanes = _lanes(candidates[:_STEPS_THAT_VOTE], essential, beside)
     chosen: dict[int, Choice] = {}
     for step, items in candidates:
-        if sum(len(kept) for _, kept in chosen.values()) >= _MOST_ITEMS:
+        is_full = sum(len(kept) for _, kept in chosen.values()) >= _MOST_ITEMS
+        if is_full and step.number not in essential:
             break
         if kept := _fitting(items, lanes, always_one=step.number in essential):
             chosen[step.number] = step, kept
         for earlier, context in _context(teller, step, kept):
             if earlier.explored and (fitting := _fitting(context, lanes)):
                 chosen.setdefault(earlier.number, (earlier, fitting))
-    return [chosen[number] for number in sorted(chosen)]
+    return list(chosen.values())
+
+
+def _rival_of_the_failure(story: Story) -> list[int]:
+    """The last step of another task that notes what the failing one does, as a first leader's."""
+    ending = [step for step in story.steps if step.number == story.end.step and story.end.failed]
+    notes = {event.text for step in ending for event in step.events if event.kind == "note"}
+    return [
+        step.number
+        for step in story.steps
+        if notes and step.explored and step.number < story.end.step and step.lane != ending[0].lane
+        if any(event.kind == "note" and event.text in notes for event in step.events)
+    ][-1:]
+
+
+def _first_after_a_crash(story: Story) -> list[int]:
+    """The next step of the last host to crash that has a note, where what it forgot may show."""
+    crashes = [step for step in story.steps if step.mishaps and step.lane in step.withdrew]
+    return [
+        step.number
+        for crash in crashes[-1:]
+        for step in story.steps
+        if crash.number < step.number <= story.end.step
+        if story.lanes[step.lane].host == story.lanes[crash.lane].host
+        if any(event.kind == "note" for event in step.events)
+    ][:1]
 
 
 def _candidates(
     teller: Teller, marked: Collection[int], essential: set[int], failure: str | None
 ) -> Iterator[Choice]:
-    for step in steps_that_matter(teller, marked, failure):
+    for step in steps_that_matter(
+        teller, {*marked, *(essential - {teller.story.end.step})}, failure
+    ):
         items = key_items(teller, step) if step.explored or step.number in essential else []
         if step.number in marked and not items:
             items = every_item(teller, step)[-1:]
+        elif step.number not in marked and any(item.style == "note" for item in items):
+            items = [item for item in items if item.style != "action"]  # The note says it better.
         if items:
             yield step, items
 

@@ -16,6 +16,7 @@ GUTTER, LANE_WIDTH = 56, 164
 MOST_LANES = 7  # That fit a screen.
 _MOST_COLUMNS = 10  # Beyond these, lanes that are in use at the same time take turns.
 _LEAST_WIDTH, _USUAL_MOST_WIDTH = 720, 1270
+_LEAST_PITCH, _LEAST_PITCH_IN_ONE_ROW = 48, 116  # From one lifeline to the next.
 _ARROW_LENGTH, _ARROW_MARGIN = 40, 36
 _SUFFIXES = {"unread": " (unread)", "bounce": " (channel closed)"}
 
@@ -24,6 +25,15 @@ _SUFFIXES = {"unread": " (unread)", "bounce": " (channel closed)"}
 class Panel:
     xs: dict[str, int]
     rows: list[Row | Banner]
+
+
+@attrs.frozen
+class Layout:
+    width: int
+    sheets: list[Panel]  # From top to bottom.
+    head_width: int = LANE_WIDTH
+    lower_heads: frozenset[int] = frozenset()  # By x. Lanes that are close take turns in two rows.
+    pitch: int = LANE_WIDTH + 8  # The least room that a lane has.
 
 
 @attrs.define
@@ -37,8 +47,8 @@ def arrow_text(arrow: Arrow) -> str:
     return fitted(arrow.text, _ARROW_LENGTH) + _SUFFIXES.get(arrow.style, "")
 
 
-def lay_out(diagram: Diagram) -> tuple[int, list[Panel]]:
-    """The width of the drawing, and its sheets from top to bottom."""
+def lay_out(diagram: Diagram, room: int | None = None) -> Layout:
+    """Given less `room` than they would like, the lanes close ranks as far as they can."""
     uses: dict[str, list[int]] = {}
     for index, row in enumerate(diagram.rows):
         for lane in dict.fromkeys(row.lanes if isinstance(row, Row) else ()):
@@ -49,10 +59,25 @@ def lay_out(diagram: Diagram) -> tuple[int, list[Panel]]:
     width = max(_LEAST_WIDTH, _width(gaps))
     spare = (width - _width(gaps)) // (len(gaps) + 2)
     xs = list(accumulate((gap + spare for gap in gaps), initial=GUTTER + LANE_WIDTH // 2 + spare))
-    return width, [
+    layout = Layout(width, [])
+    if room is not None and room < width:
+        layout, xs = _narrowed(len(xs), room)
+    sheets = [
         Panel({lane: xs[column] for column, lane in sorted(holders.items())}, rows)
         for holders, rows in _cut(diagram, column_of, uses)
     ]
+    return attrs.evolve(layout, sheets=sheets)
+
+
+def _narrowed(columns: int, room: int) -> tuple[Layout, list[int]]:
+    pitch = (room - GUTTER - 8) // columns
+    if pitch >= _LEAST_PITCH_IN_ONE_ROW:
+        xs = [GUTTER + pitch // 2 + pitch * column for column in range(columns)]
+        return Layout(room, [], min(LANE_WIDTH, pitch - 8), pitch=pitch), xs
+    pitch = max(_LEAST_PITCH, min(pitch, room // (columns + 1)))
+    xs = [max(GUTTER + 8, pitch) + pitch * column for column in range(columns)]
+    head_width = min(LANE_WIDTH, 2 * pitch - 8)
+    return Layout(max(room, xs[-1] + pitch), [], head_width, frozenset(xs[1::2]), pitch), xs
 
 
 def _columns(diagram: Diagram, uses: dict[str, list[int]]) -> list[_Column]:

@@ -2,8 +2,11 @@
 // The playground imports it too.
 
 const LEAST_SCALE = 0.86, MOST_SCALE = 1.4; // At the least, the diagram's 14 px text is 12 px.
-const ZOOM_STEP = 1.2;
-const MARGIN = 300;
+const SMALLEST_OPENING = 0.5; // For the marked steps alone, where even they are too tall.
+export const ZOOM_STEP = 1.2;
+const MARGIN = 300, SCROLL_BAR = 18, GUTTER = 56;
+// These stay at the left edge while the lanes are panned.
+const PINNED = /^(number|callout|tag|banner|title|detail)\b/;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -32,6 +35,17 @@ function shapeElement([style, ...rest]) {
   return svgElement("text", attributes, whole ? [text, svgElement("title", {}, [whole])] : [text]);
 }
 
+function stripElement(strip, left) {
+  const isPinned = ([style]) => left > 0 && PINNED.test(style);
+  const backing = svgElement("rect", { class: "mask", width: GUTTER - 6, height: strip.height });
+  const pinned = svgElement(
+    "g", { transform: `translate(${left} 0)` }, [backing, ...strip.shapes.filter(isPinned).map(shapeElement)]);
+  return svgElement(
+    "g",
+    { class: strip.band, "data-step": strip.number, transform: `translate(0 ${strip.top})` },
+    [...strip.shapes.filter((shape) => !isPinned(shape)).map(shapeElement), ...(left > 0 ? [pinned] : [])]);
+}
+
 // The index of the last entry whose `field` is at most `value`, or -1.
 function lastUpTo(entries, field, value) {
   let low = 0, high = entries.length;
@@ -41,6 +55,27 @@ function lastUpTo(entries, field, value) {
     else high = middle;
   }
   return low - 1;
+}
+
+// The drawing without its least important strips, so that it is no taller than `height`.
+function thinned(drawing, height) {
+  const dropped = new Set();
+  let excess = drawing.head_height + drawing.height - height;
+  for (const strip of drawing.strips.filter((one) => one.rank).sort((a, b) => b.rank - a.rank)) {
+    if (excess <= 0) break;
+    dropped.add(strip);
+    excess -= strip.height;
+  }
+  if (!dropped.size) return drawing;
+  const raised = (y) => [...dropped].reduce(
+    (sum, strip) => sum - Math.max(0, Math.min(strip.height, y - strip.top)), y);
+  return {
+    ...drawing,
+    dropped: dropped.size,
+    height: raised(drawing.height),
+    poles: drawing.poles.map((pole) => ({ ...pole, top: raised(pole.top), bottom: raised(pole.bottom) })),
+    strips: drawing.strips.filter((strip) => !dropped.has(strip)).map((strip) => ({ ...strip, top: raised(strip.top) })),
+  };
 }
 
 export class Pane {
@@ -59,15 +94,35 @@ export class Pane {
     this.heads.addEventListener("click", ({ target }) => onPick({ subject: target.dataset.subject }));
   }
 
+  // Of one diagram's drawings, the narrowest first, the one that suits this pane, and its scale.
+  // With `whole`, nothing of it is out of view until one zooms in.
+  fit(drawings, { zoom = 0, whole = false }) {
+    const across = ({ width }) => (this.scroller.offsetWidth - SCROLL_BAR) / width;
+    const widestAt = (scale) => drawings.findLast((one) => across(one) >= scale) ?? drawings[0];
+    const tall = this.scroller.offsetHeight - 2;
+    const wholly = (full) => {
+      const drawing = thinned(full, tall / LEAST_SCALE);
+      const down = Math.max(SMALLEST_OPENING, tall / (drawing.head_height + drawing.height));
+      return { drawing, scale: Math.min(across(drawing), down, MOST_SCALE) };
+    };
+    let opening = { drawing: widestAt(LEAST_SCALE) };
+    opening.scale = Math.max(LEAST_SCALE, Math.min(1, across(opening.drawing)));
+    if (whole) {
+      const fits = drawings.map(wholly), best = Math.max(...fits.map((one) => one.scale));
+      opening = fits.findLast((one) => one.scale >= Math.min(best, LEAST_SCALE));
+    }
+    if (!zoom) return opening;
+    const scale = opening.scale * ZOOM_STEP ** zoom, drawing = widestAt(scale);
+    if (zoom > 0) return { drawing, scale };
+    // One step out always brings every lane into view.
+    const smaller = Math.min(scale, across(drawing) * ZOOM_STEP ** (zoom + 1));
+    return { drawing: whole ? thinned(drawing, tall / smaller) : drawing, scale: smaller };
+  }
+
   // `found` holds the numbers of the steps to shade.
-  show(drawing, number, { fitHeight = false, zoom = 0, found = new Set() } = {}) {
-    Object.assign(this, { drawing, number, found });
+  show(drawing, number, { zoom = 0, scale = this.fit([drawing], { zoom }).scale, found = new Set() } = {}) {
+    Object.assign(this, { drawing, number, scale, found });
     const { width, height, head_height: headHeight } = drawing;
-    const across = (this.scroller.offsetWidth - 18) / width;
-    const down = (this.scroller.offsetHeight - 2) / (height + headHeight);
-    // The key steps shrink a little more if that brings them all into view.
-    const wanted = Math.min(across, fitHeight ? down : 1);
-    this.scale = Math.min(MOST_SCALE, Math.max(wanted, LEAST_SCALE)) * ZOOM_STEP ** zoom;
     for (const [svg, tall] of [[this.heads, headHeight], [this.strips, height]]) {
       svg.setAttribute("viewBox", `0 0 ${width} ${tall}`);
       svg.setAttribute("width", width * this.scale);
@@ -85,19 +140,26 @@ export class Pane {
     const first = strips[lastUpTo(strips, "number", this.number - 1) + 1];
     const bottom = strips[last].top + strips[last].height;
     if (strips[last].number !== this.number) return { top: bottom, height: 1 };
-    return { top: first.top, height: bottom - first.top, focus: strips[last].focus };
+    return { top: first.top, height: bottom - first.top, spans: first.spans };
   }
 
   reveal() {
     const { scroller, scale } = this;
-    const { top, height, focus } = this.cursor();
+    const { top, height, spans = [] } = this.cursor();
     const room = scroller.clientHeight - this.drawing.head_height * scale;
     if (top * scale < scroller.scrollTop || (top + height) * scale > scroller.scrollTop + room) {
-      scroller.scrollTop = (top + height / 2) * scale - room / 2;
+      scroller.scrollTop = top * scale - Math.max(0, room - height * scale) / 2;
     }
-    const offCentre = focus * scale - scroller.scrollLeft - scroller.clientWidth / 2;
-    const slack = Math.max(0, scroller.clientWidth / 2 - 200 * scale);
-    if (Math.abs(offCentre) > slack) scroller.scrollLeft += offCentre - Math.sign(offCentre) * slack;
+    // The later span matters more, and so has the last word.
+    for (const [left, right] of spans) {
+      const least = (right + 8) * scale - scroller.clientWidth, most = (left - GUTTER) * scale;
+      scroller.scrollLeft = Math.min(most, Math.max(least, scroller.scrollLeft));
+    }
+  }
+
+  // In parts of the pane's size.
+  pan(across, down) {
+    this.scroller.scrollBy(across * this.scroller.clientWidth, down * this.scroller.clientHeight);
   }
 
   paint() {
@@ -110,7 +172,7 @@ export class Pane {
     // A run with many tasks is drawn as several sheets, each with lanes and heads of its own.
     const sheetTop = poles[lastUpTo(poles, "top", top)]?.top;
     const lifelines = poles.filter((pole) => pole.top >= sheetTop && pole.top < bottom + MARGIN);
-    const cursor = this.cursor();
+    const cursor = this.cursor(), left = scroller.scrollLeft / scale;
     this.strips.replaceChildren(
       ...strips.filter((strip) => strip.band).map((strip) =>
         svgElement("rect", { class: `band ${strip.band}`, y: strip.top, width, height: strip.height })),
@@ -118,10 +180,7 @@ export class Pane {
         shapeElement(["lifeline", `M${pole.x} ${pole.top && pole.top + 8}V${pole.bottom}${pole.ended ? "m-9 0h18" : ""}`])),
       ...lifelines.filter((pole) => pole.top > 0).map((pole) =>
         svgElement("g", { transform: `translate(0 ${pole.top})` }, pole.head.map(shapeElement))),
-      ...strips.map((strip) => svgElement(
-        "g",
-        { class: strip.band, "data-step": strip.number, transform: `translate(0 ${strip.top})` },
-        strip.shapes.map(shapeElement))),
+      ...strips.map((strip) => stripElement(strip, left)),
       ...strips.filter((strip) => this.found.has(strip.number)).map((strip) =>
         svgElement("rect", { class: "found", y: strip.top, width, height: strip.height })),
       svgElement("rect", { class: "cursor", x: 2, y: cursor.top, width: width - 4, height: cursor.height, rx: 4 }),

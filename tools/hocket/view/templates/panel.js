@@ -35,8 +35,7 @@ function sourceElements(place, owner, withContext) {
     const line = place.first_context_line + offset, current = line === place.line;
     const lead = `${current ? "▶" : " "}${String(line).padStart(4)} `;
     const code = withContext ? text.slice(Math.min(...indents)) : text.trim();
-    const item = Object.assign(element("li", current ? "current" : "", lead + code), { title: text });
-    return current || withContext ? [item] : [];
+    return current || withContext ? [element("li", current ? "current" : "", lead + code)] : [];
   });
   const heading = Object.assign(element("div", "where", owner + where), { title: place.file });
   return [heading, element("ul", "", ...lines)];
@@ -74,15 +73,28 @@ function showState(run, index) {
     value.dataset.longest = longest;
     return [element("dt", text === valueText(before.get(title)) ? "" : "changed", title), value];
   }));
+  // A state that is too long for its box scrolls to the first change.
+  const changed = byId("state").querySelector(".changed");
+  if (changed) byId("state").scrollTop = changed.offsetTop - byId("state").clientHeight / 3;
 }
 
 function messageItem(run, step, number, follow) {
-  const [text, sent, received] = run.messages[number];
+  const { text, sent, received } = run.messages[number];
   const end = (verb, at) => at === step.number ? `${verb} here` : at
     ? button(`${verb} at step ${at}`, () => follow(at, `message ${number}`))
     : `not ${verb}`;
-  const item = element("li", "", `message #${number}: `, end("sent", sent), ", ", end("received", received));
-  return Object.assign(item, { title: text });
+  return element("li", "", `${text}: `, end("sent", sent), ", ", end("received", received));
+}
+
+function showOnItsWay(run, { number }) {
+  const all = Object.values(run.messages);
+  const travelling = all.filter(({ sent, received = Infinity }) => sent <= number && number < received);
+  byId("travelling-section").hidden = !all.length;
+  byId("travelling").replaceChildren(...listItems(
+    travelling.sort((a, b) => b.sent - a.sent),
+    ({ text, from, to, received }) => element(
+      "li", "", element("b", "", text), ` from ${run.lanes[from].name}`, to ? ` to ${to}` : "",
+      received ? "" : element("span", "faint", " (never read)"))));
 }
 
 function showPanel(run, index, follow) {
@@ -101,6 +113,7 @@ function showPanel(run, index, follow) {
     ? run.stuck.map(([lane, place]) => [`${name(lane)} waits at `, place])
     : [["", (failing ? run.end.place : null) ?? step.place]]);
   showState(run, index);
+  showOnItsWay(run, step);
 
   // A failure wakes every task that it cancels, which says nothing about who could have run.
   const before = failing && !stuck;
