@@ -21,7 +21,7 @@ from hocket._explain.pairs import Race, swapped_pairs
 from hocket._explain.parting import spared_fault
 from hocket._explain.plans import Move, Plan, Trials, path_of
 
-_STEPS, _SECONDS = 300_000, 5.0
+_STEPS, _SECONDS = 600_000, 10.0  # Only a very long run or very slow steps come near these.
 _MOST_PUT_BACK = 6
 
 Test = Callable[[Recording], bool]
