@@ -12,6 +12,7 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
+from functools import partial
 
 import trio
 import trio.testing
@@ -125,6 +126,11 @@ class World:
             held = {invariant.name for invariant in self._invariants.values()}
             spared = {it.name: None for it in (*INVARIANTS, *classes) if it.name not in held}
             hocket.assume("codex", f"{self.design.release} is not held to {', '.join(spared)}")
+        self._not_yet_owing = [
+            it
+            for it in self._invariants.values()
+            if type(it).awaits_progress is not Invariant.awaits_progress
+        ]
         self._outage: Callable[[Operation], Fault | None] = lambda operation: None
         self._dying = False
         self._before_commit: list[Mail] | None = None
@@ -213,11 +219,21 @@ class World:
         await self._settle()
         self._tell_monitors(Rested())
         self.events.mark()
+        for invariant in self._not_yet_owing:
+            is_owed = partial(self._is_owed_by, invariant)
+            hocket.leads_to(invariant.name, is_owed, partial(self._is_paid_by, invariant), keys=())
+        self._not_yet_owing = []
         with self._marker(), self._sabotaged(faults):
             yield
             await trio.testing.wait_all_tasks_blocked()
             if self._unsettled or _next_timer() is not None:
                 await self.rest()
+
+    def _is_owed_by(self, invariant: Invariant) -> bool:
+        return self._live and invariant.awaits_progress()
+
+    def _is_paid_by(self, invariant: Invariant) -> bool:
+        return not (self._live and invariant.awaits_progress())
 
     def _marker(self) -> contextlib.AbstractContextManager[object]:
         if not self._live or self._exploring is not None:

@@ -47,6 +47,8 @@ def test_the_exports_are_these():
             "Calls",
             "Earlier",
             "Keywords",
+            "endless",
+            "leads_to",
             "UnorderedDict",
             "interchangeable",
             "check_object",

@@ -56,6 +56,10 @@ class Invariant:
     def at_rest(self, snapshot: Snapshot) -> None:
         """Nothing is in flight. A turn may still be blocked in its behaviour."""
 
+    def awaits_progress(self) -> bool:
+        """Whether something must yet happen. A loop in which it never does names this rule."""
+        return False
+
     def fail(self, detail: str) -> None:
         __tracebackhide__ = True
         hocket.always(self.name, False, detail)

@@ -161,9 +161,18 @@ class NoStrandedMail(Invariant):
     def forget(self, event: Booted) -> None:
         self.fresh: set[Mail] = set()
         self.closed: set[ThreadId] = set()
+        self.unread_tasks = 0
+
+    def awaits_progress(self) -> bool:
+        return self.unread_tasks > 0
+
+    @on(events.MailRead)
+    def was_read(self, event: events.MailRead) -> None:
+        self.unread_tasks -= event.mail.triggers and event.mail in self.fresh
 
     @on(events.MailStored)
     def stored(self, event: events.MailStored) -> None:
+        self.unread_tasks += event.mail.triggers and event.mail not in self.fresh
         self.fresh.add(event.mail)
 
     @on(events.Unregistered)

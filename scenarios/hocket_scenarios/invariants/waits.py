@@ -23,8 +23,16 @@ class BoundedWait(Invariant):
 
     name = "bounded-wait"
 
+    @on(Booted)
+    def forget(self, event: Booted) -> None:
+        self.open_calls = 0
+
+    def awaits_progress(self) -> bool:
+        return self.open_calls > 0
+
     @on(CallBegan)
     def began(self, event: CallBegan) -> None:
+        self.open_calls += 1
         _timeouts.set(0.0)
 
     @on(events.WaitBegan)
@@ -33,6 +41,7 @@ class BoundedWait(Invariant):
 
     @on(CallEnded)
     def ended(self, event: CallEnded) -> None:
+        self.open_calls -= 1
         limit = self.config.patience + _timeouts.get(0.0)
         if event.seconds > limit + _INSTANT and not timers_fire_early():
             self.fail(f"{event.caller} waited for {event.seconds:g} s")

@@ -48,6 +48,16 @@ def test_list_names_each_scenario_with_its_flaws(hocket):
     assert "--flaw unpinned-eviction" in hocket("list").output
 
 
+def test_list_gives_the_targets_in_ones_own_file(hocket):
+    Path("own.py").write_text(
+        "import hocket\nasync def run(flaw, *, size=2): pass\n"
+        "MINE = hocket.Scenario('mine', 'It is mine', run)\n"
+    )
+    assert hocket("list", "own.py").output == "own.py:MINE: It is mine\n  --set size=2\n"
+    Path("none.py").write_text("")
+    assert "has no hocket.Scenario" in hocket("list", "none.py").output
+
+
 def test_run_without_a_target_runs_every_scenario(hocket):
     listed = [entry["name"] for entry in hocket("list", "--json").objects]
     assert [r["target"] for r in hocket("run", "--runs", 1, "--json").objects] == listed

@@ -47,12 +47,17 @@ class Endings(Coverage):
         return walk.finished
 
 
-SEARCHES = {"reduced": Dpor, "merging": Merging, "reduced merging": lambda: Merging(Contention())}
+SEARCHES = {
+    "reduced": Dpor,
+    "merging": Merging,
+    "reduced merging": lambda: Merging(Contention()),
+    "resting": lambda: Dpor(details=frozenset()),  # Last, when all that counts has been seen.
+}
 
 
 def compare(program, most_runs=1_500, reduce=None, searches=tuple(SEARCHES)):
     """Returns "equal", or "subset" if the unreduced search was too long to finish."""
-    target = Target("generated", partial(interpret, program))
+    target = Target("generated", program if callable(program) else partial(interpret, program))
     found, unreduced = {}, Endings()
     with open_harness(target, Settings(seed=1, faults="cancel", out=None)) as harness:
         rehearse(harness)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Set
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import dropwhile, islice, pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -145,6 +145,14 @@ def returns_only_constants(code: CodeType) -> bool:
         for before, it in pairwise(dis.get_instructions(code))
         if it.opname == "RETURN_VALUE"
     )
+
+
+@lru_cache(maxsize=10_000)
+def lines_of(code: CodeType) -> frozenset[int]:
+    """Those of which a tracer can be told. What comes before the first RESUME is in none."""
+    instructions = dropwhile(lambda it: it.opname != "RESUME", instructions_of(code))
+    places = (it.positions for it in islice(instructions, 1, None))
+    return frozenset(it.lineno for it in places if it and it.lineno) - {code.co_firstlineno}
 
 
 def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:

@@ -47,4 +47,4 @@ from hocket._engine.takeover import (
 from hocket._engine.threads import Parked, ThreadStrand
 from hocket._engine.timers import ORIGIN, TICK, Alarm, Timeout, Timer, Timers
 from hocket._engine.watchdog import Interrupt, seconds_without_a_core, wants_a_core
-from hocket._engine.watches import Watch, check_watches, unmet_watch
+from hocket._engine.watches import Debts, Watch, check_watches, unmet_watch

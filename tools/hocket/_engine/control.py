@@ -42,6 +42,7 @@ class Control:
         self.stopped: BaseException | None = None  # What came from outside to end the search.
         self.folder = os.getcwd()
         self.runs = 0
+        self.keeps_what_is_shown = False  # By `hocket.show`, for a graph of states.
         self.looked_at: set[str] = set()  # Details that count in a state only once some run has.
         self.files_read: set[str] = set()
         self.databases_read: set[str] = set()

@@ -84,6 +84,15 @@ class Ending:
             loop_from=prefix,
         )
 
+    def owing(self, names: Iterable[str]) -> "Ending":
+        """For a livelock, with the properties that never come true in it."""
+        owed = " or ".join(dict.fromkeys(map(repr, names)))
+        return (
+            attrs.evolve(self, message=f"{self.message}, and {printable(owed)} never comes true")
+            if owed
+            else self
+        )
+
     @classmethod
     def broken(cls, name: str, detail: str) -> "Ending":
         message = render(f"{name}: {detail}" if detail else name, str)

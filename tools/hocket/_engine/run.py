@@ -3,7 +3,7 @@
 import gc
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
@@ -26,6 +26,7 @@ _NOBODY = Scheduler()
 _REMAINS = (
     *("ending", "random_seed", "sometimes", "strands", "marker", "hidden", "findings", "groups"),
     *("started_threads", "took_calls", "closed", "timeouts", "duration", "delay", "uses_network"),
+    *("was_stopped", "lines"),
 )
 
 
@@ -37,6 +38,7 @@ class Run(RunState):
     threads: Threads | None = None  # Made when the program first starts one, or blocks.
     driving: list[Any]  # The scheduler in charge, and the arguments of `drive`.
     passed_over: tuple[Strand, ...] = ()  # Picked while a task was pinned, so to be offered again.
+    lines: Set[tuple[str, int]] = frozenset()  # Those that no earlier run did, if that is watched.
     _concluded = False
 
     def __init__(

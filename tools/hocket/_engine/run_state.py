@@ -1,6 +1,7 @@
 """The part of a run that needs no clock, thread or event loop: its steps, choices and ending."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from math import inf
 from typing import Any, NoReturn
 
 from hocket._data.model import Assumption, Findings, Standing
@@ -13,12 +14,17 @@ from hocket._engine.places import current_frames, user_line
 from hocket._engine.races import Races
 from hocket._engine.scheduling import Opportunity, Scheduler, Strands
 from hocket._engine.strand import Strand
-from hocket._engine.watches import Watch
+from hocket._engine.watches import Debts, Watch
 
 
 class RunState:
     hidden = ""  # Set by a part of the world whose state no walker sees: why none can be compared.
     uses_network = False
+    is_endless = False  # Whether the program has said that it may run for ever.
+    enough_steps = inf  # Then it is stopped after so many, once it has paid what it owes by then.
+    debts: Debts | None = None
+    was_stopped = False
+    shown: Callable[[], Mapping[str, object]] | None = None  # Kept only for a graph of states.
     instrumented = False  # Whether the event loop tells the program of each step.
     pools_are_atomic = False  # Whether the locks within a pool of threads offer no switch.
     is_plain = False  # Whether the program is a plain function, which cannot see its loop.
@@ -125,6 +131,17 @@ class RunState:
         self.slow_path = True
         if self.observer is not None:
             self.observer.watching(watch)
+
+    def become_endless(self) -> None:
+        self.is_endless = self.slow_path = True
+        self.control.unreal = "it never ends"
+
+    def stop_if_it_has_paid(self) -> None:
+        if self.steps >= self.enough_steps and self.ending is None:
+            self.debts = self.debts or Debts(self.watches)
+            if not self.debts.look():
+                self.was_stopped = True
+                self.abandon()
 
     def cross_marker(self, direction: int) -> None:
         marker = self.marker

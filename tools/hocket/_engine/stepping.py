@@ -99,13 +99,15 @@ def after_step(run: Run, strand: Strand) -> None:
         run.timers.fire_overdue()
     if run.watches and run.ending is None and (broken := check_watches(run.watches)):
         run.end(broken)
+    if run.is_endless:
+        run.stop_if_it_has_paid()
     if run.threads is not None:
         run.threads.after_step(strand)
         run.loop.after_step_among_threads(strand)
     if run.observer is not None:
         run.observer.step_ends(strand)
-    elif not (
-        run.instrumented or run.watches or run.timers.tied or run.after_each_step or run.threads
+    elif not (run.instrumented or run.watches or run.timers.tied or run.is_endless) and not (
+        run.after_each_step or run.threads
     ):
         run.slow_path = False
 

@@ -7,6 +7,7 @@ from hocket._data.schedule import Recording, steps_in
 from hocket._data.story import Story
 from hocket._data.text import printable, shorten
 from hocket._engine import Observer, RoundRobin, Run, Stuck
+from hocket._execute.fairness import enough_steps
 from hocket._execute.following import Diverged, follow
 from hocket._execute.harness import Harness
 from hocket._observe.narrator import KEPT_STEPS, Narrator
@@ -42,6 +43,7 @@ def run_in_fixed_order(harness: Harness, observer: Observer | None = None) -> Ru
 
     def make_run() -> tuple[Run, Extents]:
         with harness.begin(scheduler := RoundRobin(), 0, observer) as run:
+            run.enough_steps = enough_steps(harness.settings.max_steps)
             harness.drive(run, scheduler, harness.settings.max_steps)
             return run, extents_of(run.strands, harness.marked)
 

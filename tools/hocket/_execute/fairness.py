@@ -12,9 +12,15 @@ from hocket.strategies.uniform import Uniform
 
 _STEPS_BETWEEN_MOVES = 20
 _MOST_STEPS_OF_A_LAP = 200
+_STEPS_OF_AN_ENDLESS_RUN = 300
 _PATIENT_MOVES = 10
 _STEPS_WATCHING_THE_CLOCK = 50
 _SECONDS_OF_ANY_WORK = 1.0  # About what Trio takes for the default number of steps.
+
+
+def enough_steps(max_steps: int) -> int:
+    """For a sampled run of an endless program."""
+    return min(_STEPS_OF_AN_ENDLESS_RUN, max_steps // 4)
 
 
 def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None = None) -> None:
@@ -36,8 +42,11 @@ def finish_fairly(harness: Harness, run: Run, steps: int, fair: Scheduler | None
         until = run.steps + steps
         scheduler = _PassingTime(rng, run.timers, steps // (4 * _PATIENT_MOVES), polled)
         drive_through(run, scheduler, until)
-    if run.ending is None and in_full and spins(harness, run, time_passes=True):
-        run.end(Ending.livelock(steps))
+    may_spin = in_full and (run.debts is not None or not run.is_endless)
+    if run.ending is None and may_spin and spins(harness, run, time_passes=True):
+        run.end(
+            Ending.livelock(steps).owing(it.name for it in (run.debts.look() if run.debts else ()))
+        )
     elif run.ending and run.ending.failed and run.timers.now - hurried_from > _SECONDS_OF_ANY_WORK:
         run.ending = None  # On a real clock, the work might well have beaten that timeout.
     run.strands.abandon()

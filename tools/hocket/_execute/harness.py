@@ -207,6 +207,7 @@ def open_harness(target: Target, settings: Settings) -> Iterator[Harness]:
         ),
         Patches() as patches,
     ):
+        control.keeps_what_is_shown = settings.graph is not None
         use_temporary_folder(patches, boundary.temporary)
         roots = {target.name: target.program, **target.roots}
         leftovers = Leftovers(roots, patches, boundary, settings.most_objects if around else inf)

@@ -5,10 +5,11 @@ the rounds in between could repeat for ever, and be fair to every task.
 """
 
 import random
+from collections.abc import Callable
 from math import inf
 
 from hocket._data.schedule import Recording, steps_in
-from hocket._engine import RoundRobin, Run, Scheduler, Strand, drive, drive_through
+from hocket._engine import Debts, RoundRobin, Run, Scheduler, Strand, drive, drive_through
 from hocket._execute.following import Diverged, Follower
 from hocket._execute.harness import Harness
 
@@ -63,6 +64,11 @@ class _EarlyClock(Scheduler):
 
 
 def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
+    more = [run.strands.ready(), hash(random.getstate())]
+    return harness.states.of(run, more, relative_to_now(run))[:2]
+
+
+def relative_to_now(run: Run) -> Callable[[float], object]:
     now, deadlines = run.timers.now, {timer.deadline for timer in run.timers.pending()}
 
     def normalise(value: float) -> object:
@@ -70,8 +76,7 @@ def _state(harness: Harness, run: Run) -> tuple[bytes | None, int]:
         is_deadline = value in deadlines or (now - 1e-6 < value <= now)
         return round(value - now, 6) + 0.0 if is_deadline and value < inf else value.hex()
 
-    more = [run.strands.ready(), hash(random.getstate())]
-    return harness.states.of(run, more, normalise)[:2]
+    return normalise
 
 
 def check_loop(harness: Harness, recording: Recording) -> None:
@@ -79,15 +84,19 @@ def check_loop(harness: Harness, recording: Recording) -> None:
     if (prefix := recording.loop_from) is None:
         return
 
-    def make_run() -> set[bytes | None]:
+    def make_run() -> str:
         follower, digests = Follower(recording.schedule, {}), set()
         with harness.begin(follower, recording.random_seed) as run:
             for until in (prefix, steps):
+                if until == steps and run.is_endless:
+                    run.enough_steps, run.debts = prefix, Debts(run.watches)
                 drive_through(run, follower, until)
                 _state(harness, run)  # A first look may find that more details count.
                 digests.add(_state(harness, run)[0])
-        return digests
+        if run.was_stopped:
+            return "nothing is owed all the way round the loop"
+        return f"the steps no longer return to the state after step {prefix:,}" * (len(digests) > 1)
 
     steps = steps_in(recording.schedule)
-    if len(harness.apart(make_run)) > 1:
-        raise Diverged(steps, f"the steps no longer return to the state after step {prefix:,}")
+    if difference := harness.apart(make_run):
+        raise Diverged(steps, difference)

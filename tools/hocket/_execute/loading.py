@@ -16,23 +16,25 @@ def load(reference: str) -> object:
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise Refused(f"{reference!r} should be path/file.py:name or package.module:name.")
-    active.importing = True
-    try:
-        module = _import_file(Path(source)) if is_file(source) else _import_module(source)
-    except Refused:
-        raise
-    except (Exception, SystemExit) as error:
-        raise Refused(f"Importing {source} failed{_where(error)}\n{error_text(error)}") from None
-    finally:
-        active.importing = False
-
-    found: object = module
+    found: object = load_module(source)
     for part in name.split("."):
         if not hasattr(found, part):
             public = [known for known in dir(found) if not known.startswith("_")]
             raise Refused(f"{source}: {unknown('name', part, public)}")
         found = getattr(found, part)
     return found
+
+
+def load_module(source: str) -> ModuleType:
+    active.importing = True
+    try:
+        return _import_file(Path(source)) if is_file(source) else _import_module(source)
+    except Refused:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Refused(f"Importing {source} failed{_where(error)}\n{error_text(error)}") from None
+    finally:
+        active.importing = False
 
 
 def is_file(source: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from hocket._data.schedule import EARLY_CLOCK
 from hocket._engine import Run, Scheduler
-from hocket._execute.fairness import finish_fairly
+from hocket._execute.fairness import enough_steps, finish_fairly
 from hocket._execute.harness import Harness
 from hocket._execute.targets import portfolio
 from hocket._world.chance import PrivateRandom
@@ -64,7 +64,7 @@ class Sampler:
         if self.profile.spins:
             # Waiting out the full limit in every run is slow. Only a failure needs that patience.
             run = self._run(number, min(max_steps, _STEPS_BEFORE_TIME_PASSES))
-            if run.ending is not None and run.ending.kind == "returned":
+            if run.ending is not None and (run.ending.kind == "returned" or run.was_stopped):
                 return run
         return self._run(number, max_steps)
 
@@ -88,6 +88,7 @@ class Sampler:
             random_seed = self._random_seed
             strategy.planner = Planner(rng, profile, as_proved=True)
         run = harness.begin(scheduler, random_seed)
+        run.enough_steps = enough_steps(max_steps)
         if self.watched:
             harness.watch(run, self.watched)
         with run:

@@ -19,6 +19,7 @@ from hocket.strategies import Strategy
 
 DEFAULT_RUNS = 1_000
 DEFAULT_MAX_STEPS = 100_000
+DEFAULT_CUT_OFF = 10_000  # Likewise, in a proof.
 MOST_MAX_STEPS = 5_000_000
 DEFAULT_MAX_STATES = 1_000_000
 DEFAULT_STEP_SECONDS = 5.0
@@ -117,6 +118,15 @@ def writable_folder(given: str | os.PathLike[str] | None, what: str = "Traces") 
     return folder
 
 
+def _graph_file(given: str | os.PathLike[str] | None) -> Path | None:
+    if given is None:
+        return None
+    if (path := Path(given).absolute()).suffix.lower() not in (".dot", ".json") or path.is_dir():
+        raise Refused(f"The graph {given} should be a file that ends in .dot or .json.")
+    writable_folder(path.parent, "A graph")
+    return path
+
+
 @attrs.frozen(kw_only=True)
 class Settings:
     seed: int = attrs.field(default=None, converter=_seed, validator=_whole_number(-math.inf))
@@ -142,6 +152,8 @@ class Settings:
     bound: int | None = attrs.field(default=None, validator=_whole_number(0))
     max_states: int = attrs.field(default=DEFAULT_MAX_STATES, validator=_whole_number(1))
     resume: bool = False
+    graph: Path | None = attrs.field(default=None, converter=_graph_file)
+    unexercised: bool = False
     out: Path | None = attrs.field(default=Path(DEFAULT_OUT), converter=writable_folder)
     workers: int | str = attrs.field(default=1, converter=_workers)
     cluster: str | None = attrs.field(default=None, validator=_check_cluster)

@@ -112,6 +112,42 @@ def eventually(
         (active.run or Unexplored.current).watch(watch)
 
 
+def leads_to(
+    name: str,
+    whenever: Callable[[], object],
+    later: Callable[[], object],
+    *,
+    keys: Iterable[Hashable] | None = None,
+) -> None:
+    """Each time that `whenever()` is true after a step, `later()` must be, then or later on.
+
+    A run fails if it ends first. A proof also fails if tasks can go on for ever without that,
+    while each that is ready keeps getting its turn.
+    """
+    if not (callable(whenever) and callable(later)):
+        _misused(f"leads_to({name!r}) needs two functions, which it calls after each step")
+    is_met = _holds(name, later)
+    watch = Watch(
+        name,
+        later,
+        "the run ended first",
+        keys,
+        True,
+        whenever,
+        _holds(name, whenever) and not is_met,
+    )
+    (active.run or Unexplored.current).watch(watch)
+
+
+def endless() -> None:
+    """Says that the program may run for ever, as a server does, so that a loop is no failure.
+
+    A loop in which an `eventually` or a `leads_to` is never met still is.
+    """
+    if active.run is not None:
+        active.run.become_endless()
+
+
 def _holds(name: str, condition: object) -> bool:
     """Refuses the mistakes that would make a property true whatever the program does."""
     if not isinstance(name, str):
@@ -145,6 +181,8 @@ def note(event: object) -> None:
 def show(state: Callable[[], Mapping[str, object]]) -> None:
     """Has `view` and `play` display `state()` as it is after each later step."""
     run = active.run
+    if run is not None and run.control.keeps_what_is_shown:
+        run.shown = state
     if run is not None and run.observer is not None:
         run.observer.shown(state)
 

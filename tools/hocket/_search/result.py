@@ -19,6 +19,8 @@ EXIT_CODES: dict[Verdict, int] = {
     "passed": 0, "proved": 0, "failed": 1, "refused": 2, "incomplete": 3,
 }  # fmt: skip
 
+_MOST_UNEXERCISED = 20
+
 
 def _internal() -> Any:
     return attrs.field(default=False, repr=False, metadata={"internal": True})
@@ -47,6 +49,7 @@ class Result:
     message: str = ""  # Why it was refused, or what was covered.
     every_schedule: bool = False  # Whether sampling stopped because it had seen them all.
     assumes: list[str] = attrs.Factory(list)  # Each begins with its kind and a colon.
+    unexercised: list[str] = attrs.Factory(list)  #: What no run reached, if `prove` was asked.
     passing_trace: Path | None = None
     interrupted: bool = False
     #: From `explore_object`: the source of a test that makes the failing calls.
@@ -90,6 +93,10 @@ def _report(result: Result, every_step: bool) -> str:
         lines += [f"  Assumes {assumption}" for assumption in result.assumes]
     if not result.failures or len(result.failures) > 1 or result.failures[0].count > 1:
         lines += _rates(result)
+    shown = result.unexercised[: None if every_step else _MOST_UNEXERCISED]
+    lines += [f"  Never exercised: {it}" for it in shown]
+    if more := len(result.unexercised) - len(shown):
+        lines.append(f"  and {more:,} more, which --steps or --json lists")
     if result.passing_trace:
         lines.append(f"  A passing run is saved as {result.passing_trace}")
     for failure in result.failures:

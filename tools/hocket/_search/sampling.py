@@ -25,7 +25,9 @@ def sample(sampler: Sampler, numbers: range, tally: Tally, is_last: Callable[[Ru
     settings = sampler.harness.settings
     for number in numbers:
         tally.count(run := sampler.run(number))
-        tally.cut_off += run.ending is not None and run.ending.kind == "abandoned"
+        tally.cut_off += (
+            run.ending is not None and run.ending.kind == "abandoned" and not run.was_stopped
+        )
         if is_last(run) or tally.stops(settings):
             return
         if number % _RUNS_PER_CHECK == _RUNS_PER_CHECK - 1 and (passing := tally.passing()):

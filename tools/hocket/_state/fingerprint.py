@@ -6,7 +6,7 @@ its contents only once it has changed.
 """
 
 import gc
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from hocket._cpython.suspended import FRAME_OF
@@ -67,10 +67,13 @@ class Walker:
         """By now most members of sets have numbers to be sorted by."""
         notes = self._notes
         while notes.sets or notes.bags:
-            ordered = [(*sorted(members, key=self._rank),) for members in notes.sets]
-            ordered += [(*sorted(members, key=self._text_of),) for members in notes.bags]
+            ordered = [self._in_order(members, self._rank) for members in notes.sets]
+            ordered += [self._in_order(members, self._text_of) for members in notes.bags]
             notes.sets, notes.bags = [], []
             self._walk(ordered, tokens)
+
+    def _in_order(self, members: Collection[object], key: Callable[[Any], str]) -> object:
+        return (*sorted(members, key=key),)
 
     def _text_of(self, it: object) -> str:
         return repr(it)

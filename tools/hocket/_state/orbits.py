@@ -7,13 +7,15 @@ single walk, and lets nearly all such states meet.
 """
 
 import marshal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress, count
 from typing import Any
 
 from hocket._engine import Permutation, Renaming, Run, Symmetry, symmetry_of
+from hocket._state.contents import ADDRESS
 from hocket._state.fingerprint import Walker
+from hocket._state.naming import Names
 
 _TEXTS = frozenset({str, bytes})
 
@@ -65,17 +67,23 @@ class OrbitWalker(Walker):
                 entries[member].append((number, entry))
         self._walk([*tasks[None], *entries[None]], tokens)
         self._places, self._first_part = _places_of_texts(tokens, 0), len(tokens)
-        texts = map(tokens.__getitem__, self._places)
+        own = {it: [*tasks[it], *entries[it]] for it in symmetry.identity}
+        order = self._order_of(symmetry, map(tokens.__getitem__, self._places), own)
+        ranks = tuple(map(order.index, symmetry.identity))
+        self._renaming = symmetry.renaming(ranks)
+        self._walk([*roots(ranks), *((*entries[it],) for it in order)], tokens)
+
+    def _order_of(
+        self, symmetry: Symmetry, texts: Iterable[str], own: Mapping[int, list[object]]
+    ) -> list[int]:
         met = dict.fromkeys(chain.from_iterable(map(symmetry.mentioned_in, texts)))
         order = []
         for members in symmetry.ranges:
             rest = [it for it in members if it not in met]
             if len(rest) > 1:
-                rest.sort(key=lambda it: self._looks([*tasks[it], *entries[it]], symmetry))
+                rest.sort(key=lambda it: self._looks(own[it], symmetry))
             order += [*(it for it in met if it in members), *rest]
-        ranks = tuple(map(order.index, symmetry.identity))
-        self._renaming = symmetry.renaming(ranks)
-        self._walk([*roots(ranks), *((*entries[it],) for it in order)], tokens)
+        return order
 
     def _looks(self, roots: list[object], symmetry: Symmetry) -> bytes:
         seen, notes, tokens = self._seen, self._notes, list[object]()
@@ -87,6 +95,23 @@ class OrbitWalker(Walker):
         return marshal.dumps(
             [symmetry.masking[it] if type(it) in _TEXTS else it for it in tokens], 2
         )
+
+
+class RecastWalker(OrbitWalker):
+    """Takes the tasks in a given order, so that a run can be compared with its image."""
+
+    has_ties = False  # Whether the order of some set was left to chance.
+
+    def __init__(self, names: Names, details: set[str], order: Permutation) -> None:
+        super().__init__(names, details)
+        self._given = order
+
+    def _order_of(self, *_: object) -> list[int]:
+        return list(self._given)
+
+    def _in_order(self, members: Collection[object], key: Callable[[Any], str]) -> object:
+        self.has_ties |= len({ADDRESS.sub("", key(it)) for it in members}) < len(members)
+        return super()._in_order(members, lambda it: ADDRESS.sub("", key(it)))
 
 
 def _places_of_texts(tokens: list[object], start: int) -> list[int]:

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from hocket._cpython.bytecode import with_nested
-from hocket._engine import Permutation, Run, Strand, by_place, error_text, uncontrolled
+from hocket._engine import Permutation, Run, Strand, by_place, error_text, symmetry_of, uncontrolled
 from hocket._state import network
 from hocket._state.contents import CHECKPOINT_COUNTS, DEAD_LOCALS, PEAK_BUFFERS, Opaque
 from hocket._state.digests import digest_of
@@ -16,7 +16,7 @@ from hocket._state.fingerprint import Walker
 from hocket._state.leftovers import Leftovers
 from hocket._state.namespaces import Namespace
 from hocket._state.naming import Names
-from hocket._state.orbits import OrbitWalker
+from hocket._state.orbits import OrbitWalker, RecastWalker
 from hocket._state.process import configured_loggers
 from hocket._state.shapes import declare_shapes
 from hocket._state.unseen import setters_among
@@ -77,12 +77,9 @@ class States:
 
         def tokens() -> list[object]:
             roots = [*_holdings(run, order), *more, *self._of_the_process(self._walker)]
-            found = self._walker.tokens(roots, labels or {})
-            return (
-                [normalise(it) if type(it) is float else it for it in found] if normalise else found
-            )
+            return self._walker.tokens(roots, labels or {})
 
-        return self._digested(run, tokens)
+        return self._digested(run, tokens, normalise)
 
     def of_orbit(
         self,
@@ -90,6 +87,7 @@ class States:
         arrange: Callable[[Permutation], tuple[Order, Iterable[object]]],
         labels: Mapping[int, str],
         order: Order,
+        normalise: Callable[[float], object] | None,
     ) -> State:
         """The same whichever of the interchangeable tasks is which.
 
@@ -101,25 +99,41 @@ class States:
             ranked, more = arrange(ranks)
             return [*_holdings(run, ranked), *more, *self._of_the_process(walker)]
 
-        return self._digested(run, lambda: walker.tokens_of(run, tasks, roots, labels))
+        return self._digested(run, lambda: walker.tokens_of(run, tasks, roots, labels), normalise)
 
     @uncontrolled()
-    def values_in(self, run: Run) -> list[object]:
-        """The numbers and texts of a state, if it can be seen. This adds nothing to `details`."""
-        walker = Walker(self.names, {*self.details, DEAD_LOCALS})
+    def recast(self, run: Run, order: Permutation) -> tuple[list[Any], bool]:
+        """The tokens of a state with the interchangeable tasks in that order, if it can be seen.
+
+        They come with whether they are in one order. This adds nothing to `details`.
+        """
+        walker = RecastWalker(self.names, {*self.details, DEAD_LOCALS}, order)
+
+        def roots(ranks: Permutation) -> list[object]:
+            moved = symmetry_of(run.groups).moving(ranks)
+            holdings = _holdings(run, lambda it: (len(moved[it.path]), moved[it.path]))
+            return [*holdings, *self._of_the_process(walker)]
+
         with suppress(Opaque):
-            roots = [*_holdings(run, by_place), *self._of_the_process(walker)]
-            tokens = [] if self.hidden_in(run) else walker.tokens(roots, {})
-            network.number_descriptors(tokens)
-            return [it for it in tokens if type(it) in (int, str, bytes, bool)]
-        return []
+            if not self.hidden_in(run):
+                tokens = walker.tokens_of(run, _tasks(run, by_place), roots, {})
+                network.number_descriptors(tokens)
+                return tokens, not walker.has_ties
+        return [], True
 
     @uncontrolled()
-    def _digested(self, run: Run, tokens: Callable[[], list[object]]) -> State:
+    def _digested(
+        self,
+        run: Run,
+        tokens: Callable[[], list[object]],
+        normalise: Callable[[float], object] | None,
+    ) -> State:
         try:
             if len(self._leftovers.reach.objects) > self._objects:
                 self._read_the_code()
             found = tokens()
+            if normalise is not None:
+                found = [normalise(it) if type(it) is float else it for it in found]
             if run.uses_network:
                 network.number_descriptors(found)
             return State(digest_of(found), len(found) + self._size_of_a_look)
@@ -199,5 +213,6 @@ def _holdings(run: Run, order: Order) -> list[object]:
     return [
         *(len(tasks), *tasks, *run.loop.holdings(tasks), *run.timers.holdings()),
         *(run.watches, run.marker.owner, run.marker.depth, run.afterwards, len(run.groups)),
+        run.is_endless,
         *(network.holdings(run, tasks) if run.uses_network else ()),
     ]

@@ -35,6 +35,7 @@ MOST_CELLS = 100_000
 MOST_RUNS = 10**9
 MOST_SECONDS = 365 * 24 * 3_600
 NO_FLAW, EVERY_FLAW = "none", "all"
+PROVE, PROVE_ISOLATED = "prove", "prove --isolated"  # In place of a strategy.
 _MOST_PROBES = 200
 
 
@@ -70,6 +71,10 @@ class Cell:
     def strategy_name(self) -> str:
         return name_of_strategy(self.strategy)
 
+    @property
+    def proves(self) -> bool:
+        return self.strategy in (PROVE, PROVE_ISOLATED)
+
 
 def name_of_strategy(strategy: StrategyLike) -> str:
     return strategy if isinstance(strategy, str) else strategy.__name__
@@ -97,7 +102,9 @@ def cells_of(
 ) -> list[Cell]:
     """A flaw or a parameter applies to the targets that have it. Seeds vary fastest."""
     seeds = list(dict.fromkeys(map(_checked_seed, seeds)))
-    classes = {strategy: portfolio(strategy) for strategy in _distinct(strategies)}
+    classes = {
+        it: () if it in (PROVE, PROVE_ISOLATED) else portfolio(it) for it in _distinct(strategies)
+    }
     _check_names("strategies", map(name_of_strategy, classes))
     variants = _variants(_distinct(targets), flaws, loop)
     axes = [_parameter_axes(variant, found, parameters) for variant, found in variants]

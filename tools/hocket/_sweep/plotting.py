@@ -25,6 +25,8 @@ _MEASURES = {
     "cpu_seconds_to_failure": "CPU seconds to the first failure",
     "cpu_seconds": "CPU seconds",
     "steps": "Steps",
+    "runs": "Runs",
+    "proof_states": "States",
 }
 # Users' text is not mathematics, and stays text in an SVG file.
 _STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "hocket"}
@@ -75,7 +77,9 @@ class Plot:
             raise Refused(unknown("measure", self.y, known))
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = self._figure([row for row in rows if self.x in row])
+            # What an unfinished proof has taken so far is not what it takes.
+            whole = [it for it in rows if "proof_states" not in it or it["verdict"] != "incomplete"]
+            figure = self._figure([row for row in whole or rows if self.x in row])
             try:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
                 figure.savefig(self.file, dpi=150)
@@ -134,7 +138,10 @@ class Plot:
         spread = "95% interval" if is_rate(self.y) else "median and quartiles"
         axes.set_xlabel(describe(self.x.removeprefix(PARAMETER), 60, str))
         axes.set_ylabel(f"{measure} ({spread})")
-        axes.set_ylim(bottom=0)
+        if "proof_states" in rows[0] and all(row.get(self.y) for row in rows):
+            axes.set_yscale("log")  # A proof grows by a factor with each task.
+        else:
+            axes.set_ylim(bottom=0)
         if is_rate(self.y):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         fixed = [name for name in ("target", "flaw") if name not in (self.x, *self.curves)]

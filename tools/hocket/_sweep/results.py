@@ -33,7 +33,7 @@ from hocket._sweep.spreadsheet import Spreadsheet
 
 MOST_BYTES = 512 * 2**20
 _FORMATS: dict[str, type[Sheet]] = {".csv": Spreadsheet, ".jsonl": JsonLines}
-_VERDICTS = ("passed", "failed", "refused", "incomplete")
+_VERDICTS = ("passed", "proved", "failed", "refused", "incomplete")
 
 
 class Results:

@@ -10,7 +10,12 @@ from typing import Any
 
 import attrs
 
-from hocket._execute.settings import DEFAULT_MAX_STEPS, DEFAULT_SLACK, DEFAULT_STEP_SECONDS
+from hocket._execute.settings import (
+    DEFAULT_CUT_OFF,
+    DEFAULT_MAX_STEPS,
+    DEFAULT_SLACK,
+    DEFAULT_STEP_SECONDS,
+)
 from hocket._sweep.grid import Cell
 from hocket._sweep.measuring import Measurement
 from hocket._sweep.provenance import digest, versions
@@ -21,15 +26,15 @@ VERSION = 1
 PARAMETER, SOMETIMES = "set.", "sometimes."
 NAMES = "column_names"
 """Lists the row's `set.` and `sometimes.` columns, whose headers a user may restyle or drop."""
-COUNTS = ("runs", "failures", "first_failure", "steps")
+COUNTS = ("runs", "failures", "first_failure", "steps", "proof_states")
 TIMES = ("cpu_seconds", "cpu_seconds_to_failure")
 RATES = ("failure_rate", "rate_low", "rate_high")
 # `cell` comes last, so a row that has it was written whole.
 _ORDER = (
     "target", "flaw", "strategy", PARAMETER, "seed", "verdict", "runs", "failures", *RATES,
-    "first_failure", SOMETIMES, "steps", *TIMES, "message", "assumes", "max_runs", "max_seconds",
-    "faults", "max_steps", "step_seconds", "keep_going", "code", "versions", "command", NAMES,
-    "format_version", "cell",
+    "first_failure", SOMETIMES, "steps", "proof_states", *TIMES, "message", "assumes", "max_runs",
+    "max_seconds", "faults", "max_steps", "step_seconds", "keep_going", "code", "versions",
+    "command", NAMES, "format_version", "cell",
 )  # fmt: skip
 _LONGEST_NAMES = 30_000  # A spreadsheet's cell holds little more.
 _Z = NormalDist().inv_cdf(0.975)
@@ -92,6 +97,8 @@ def row_of(cell: Cell, measured: Measurement, made_with: str = "") -> Row:
         "format_version": VERSION,
         "cell": "cell-{}-{}".format(*identity(cell)),
     }
+    if not cell.proves:
+        del row["proof_states"]
     names = json.dumps(sorted(name for name in row if name.startswith((PARAMETER, SOMETIMES))))
     row[NAMES] = names if len(names) <= _LONGEST_NAMES else ""
     return {name: row[name] for name in in_order(row)}
@@ -139,21 +146,22 @@ def _command(cell: Cell) -> str:
     target, budget = cell.target, cell.budget
     if target.reference is None or not isinstance(cell.strategy, str):
         return ""
+    usual_steps = DEFAULT_CUT_OFF if cell.proves else DEFAULT_MAX_STEPS
     options = {
         "flaw": target.flaw,
-        "strategy": cell.strategy,
+        "strategy": None if cell.proves else cell.strategy,
         "seed": cell.seed,
         "loop": _loop_of(cell),
         "runs": budget.runs,
         "seconds": budget.seconds,
         "faults": ",".join(budget.faults) or None,
         "slack": None if budget.slack == DEFAULT_SLACK else budget.slack,
-        "max-steps": None if budget.max_steps == DEFAULT_MAX_STEPS else budget.max_steps,
+        "max-steps": None if budget.max_steps == usual_steps else budget.max_steps,
         "step-seconds": None
         if budget.step_seconds == DEFAULT_STEP_SECONDS
         else budget.step_seconds,
     }
-    words = ["hocket", "run", target.reference]
+    words = ["hocket", *(cell.strategy.split() if cell.proves else ["run"]), target.reference]
     words += [f"--{name}={value}" for name, value in options.items() if value is not None]
     words += [f"--set={name}={value}" for name, value in target.parameters.items()]
     words += [f"--allow={entry}" for entry in budget.allow]

@@ -9,6 +9,7 @@ from typing import Any
 
 from hocket._data.errors import Refused
 from hocket._execute.settings import (
+    DEFAULT_CUT_OFF,
     DEFAULT_MAX_STEPS,
     DEFAULT_OUT,
     DEFAULT_RUNS,
@@ -20,7 +21,16 @@ from hocket._execute.settings import (
 from hocket._execute.targets import TargetLike
 from hocket._program.scenario import Parameter
 from hocket._search.search import OnProgress, Progress
-from hocket._sweep.grid import Cell, CellOptions, StrategyLike, axis, cells_of, probe
+from hocket._sweep.grid import (
+    PROVE,
+    PROVE_ISOLATED,
+    Cell,
+    CellOptions,
+    StrategyLike,
+    axis,
+    cells_of,
+    probe,
+)
 from hocket._sweep.measuring import Measurement
 from hocket._sweep.plotting import Plot
 from hocket._sweep.provenance import digest, versions
@@ -47,6 +57,8 @@ def sweep(
     step_seconds: float = DEFAULT_STEP_SECONDS,
     allow: Allowed = (),
     keep_going: bool = True,
+    prove: bool = False,
+    isolated: bool = False,
     workers: int | str = 1,
     cluster: str | None = None,
     out: FileLike | None = None,
@@ -59,7 +71,7 @@ def sweep(
 
     Returns one flat dict for each cell. Each is written to `out` (.csv or .jsonl) as it is
     finished, and a cell that the file already has is not run again. A wrong grid raises `Refused`
-    before any search. Ctrl-C raises `KeyboardInterrupt`.
+    before any search. Ctrl-C raises `KeyboardInterrupt`. With `prove`, each cell is a proof.
     """
     given = dict(locals())
     del given["out"], given["on_progress"]
@@ -78,9 +90,20 @@ class Sweep:
         x: str | None,
         y: str | None,
         loop: str | None = None,
+        prove: bool = False,
+        isolated: bool = False,
         **options: Any,
     ) -> None:
-        if options["runs"] is None and options["seconds"] is None:
+        if isolated and not prove:
+            raise Refused("Only a proof can be isolated, so add prove.")
+        if prove:
+            if axis("strategies", strategies) != ["auto"]:
+                raise Refused("A proof has no strategy, so leave that out.")
+            strategies, options["keep_going"] = PROVE_ISOLATED if isolated else PROVE, False
+            if options["max_steps"] == DEFAULT_MAX_STEPS:
+                options["max_steps"] = DEFAULT_CUT_OFF
+            y = y or (plot and "proof_states")  # type: ignore[assignment]
+        elif options["runs"] is None and options["seconds"] is None:
             options["runs"] = DEFAULT_RUNS
         self._settings = Settings(**options, out=None)
         values = {key: axis(f"values of {key}", it) for key, it in (parameters or {}).items()}

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hocket._execute.settings import (
+    DEFAULT_CUT_OFF,
     DEFAULT_MAX_STATES,
     DEFAULT_OUT,
     DEFAULT_SLACK,
@@ -41,12 +42,18 @@ def prove(
     slack: options.Slack = DEFAULT_SLACK,
     max_steps: Annotated[
         int, typer.Option(help="Cut a run off after this many steps.")
-    ] = proving.DEFAULT_CUT_OFF,
+    ] = DEFAULT_CUT_OFF,
     max_states: Annotated[
         int, typer.Option(help="Stop at this many states. Each takes about a kilobyte.")
     ] = DEFAULT_MAX_STATES,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the proof that was stopped.")
+    ] = False,
+    graph: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the states as .dot or .json.")
+    ] = None,
+    unexercised: Annotated[
+        bool, typer.Option("--unexercised", help="List the lines and properties that never ran.")
     ] = False,
     step_seconds: options.StepSeconds = DEFAULT_STEP_SECONDS,
     allow: options.Allow = None,

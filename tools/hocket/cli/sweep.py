@@ -25,6 +25,7 @@ from hocket.cli.ranges import expanded, listed
 app = options.command_app()
 
 _MOST_LINES, _MOST_PROBLEMS = 40, 3
+_OF_SAMPLING = ("failure rate (95%)", "first failure")
 _VALUES = "Values are a list (1,2,5) or a range (1..8, 0..1:0.25 or 1..64x2)."
 
 
@@ -65,6 +66,10 @@ def sweep(
             "--keep-going/--stop-at-failure", help="Stopping is quicker, but gives no failure rate."
         ),
     ] = True,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Prove each cell, and give its states, runs and time.")
+    ] = False,
+    isolated: Annotated[bool, typer.Option("--isolated", help="As for hocket prove.")] = False,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -105,6 +110,8 @@ def sweep(
             step_seconds=step_seconds,
             allow=allow or (),
             keep_going=keep_going,
+            prove=prove,
+            isolated=isolated,
             workers=workers,
             cluster=cluster,
         )
@@ -170,16 +177,15 @@ def _stop(verdict: str, message: str, planned: Sweep | None, out: Path | None) -
 def _summarize(rows: list[Row]) -> None:
     axes = varying(rows) or ["target"]
     names = [printable(name.removeprefix(PARAMETER)) for name in axes]
-    table = Table(*names, "verdict", "runs", "failure rate (95%)", "first failure", box=None)
+    columns = ("states", "CPU seconds") if "proof_states" in rows[0] else _OF_SAMPLING
+    table = Table(*names, "verdict", "runs", *columns, box=None)
     groups = list(grouped(rows, axes).items())
     for key, group in groups[:_MOST_LINES]:
-        rate, first = estimate(group, "failure_rate"), estimate(group, "first_failure")
         table.add_row(
             *("" if value is None else describe(value, 40, str) for value in key),
             ", ".join(dict.fromkeys(row["verdict"] for row in group)),
             f"{sum(row['runs'] for row in group):,}",
-            "{:.1%} ({:.1%} to {:.1%})".format(*rate) if rate else "",
-            f"{first.value:,g}" if first and first.value < inf else "",
+            *_figures(group),
         )
     Console(width=250, markup=False, emoji=False, highlight=False).print(table)
     if len(groups) > _MOST_LINES:
@@ -188,3 +194,14 @@ def _summarize(rows: list[Row]) -> None:
     kinds = list(grouped(problems, ["verdict", "message"]).items())
     for (verdict, message), group in kinds[:_MOST_PROBLEMS]:
         typer.echo(f"{count(len(group), 'cell')} {verdict}: {describe(message, 600, str)}")
+
+
+def _figures(group: list[Row]) -> tuple[str, str]:
+    if "proof_states" in group[0]:
+        states, seconds = estimate(group, "proof_states"), estimate(group, "cpu_seconds")
+        return f"{states.value:,.0f}" if states else "", f"{seconds.value:.1f}" if seconds else ""
+    rate, first = estimate(group, "failure_rate"), estimate(group, "first_failure")
+    return (
+        "{:.1%} ({:.1%} to {:.1%})".format(*rate) if rate else "",
+        f"{first.value:,g}" if first and first.value < inf else "",
+    )

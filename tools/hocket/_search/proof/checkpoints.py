@@ -96,7 +96,14 @@ def _question(harness: Harness) -> tuple[object, ...]:
     target, settings = harness.target, harness.settings
     asked = (target.name, target.flaw, sorted(target.parameters.items()), settings.faults)
     limits = (settings.slack, settings.bound, settings.max_steps)
-    return (*asked, *limits, settings.isolated, settings.keep_going)
+    return (
+        *asked,
+        *limits,
+        settings.isolated,
+        settings.keep_going,
+        bool(settings.graph),
+        settings.unexercised,
+    )
 
 
 def _difference(harness: Harness, header: dict[str, Any]) -> str:

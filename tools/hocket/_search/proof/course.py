@@ -125,6 +125,9 @@ class Course:
             self.coverage.bounded = False
         self.finished_by = algorithm
 
+    def merge_from_the_start(self) -> None:
+        self.merging, self.stateless = Merging(Contention() if self.reduced else None), None
+
     def give_up_merging(self, reason: str) -> None:
         self.merging = self.finished_by = None
         self.may_merge, self.no_merging = False, reason
@@ -169,6 +172,8 @@ class Course:
             self._merge_alone()
         elif merging.reduces and self.coverage.uses_network:
             self.merging = None
+            if self.stateless is None:
+                self._merge_alone()
         elif merging.has_cycles or self.coverage.cut_off:
             self.stateless = self.split = None
         elif self.stateless and is_fruitless:

@@ -10,6 +10,7 @@ from hocket._data.schedule import Recording
 from hocket._engine import Group, Observer, Opportunity, Run, Scheduler
 from hocket._execute.determinism import not_deterministic
 from hocket._execute.harness import Harness
+from hocket._search.proof import exercise
 from hocket._search.tally import MOST_OUTCOMES, Tally
 
 RANDOM_SEED = 0
@@ -49,6 +50,7 @@ class Coverage:
     hidden: str = ""  # What some run has had that no digest of a state would show.
     has_threads: bool = False
     uses_network: bool = False
+    lines: set[tuple[str, int]] = attrs.Factory(set)  # Those executed, if that is asked for.
     details: set[str] = attrs.Factory(set)  # Of states, that some reduced run has looked at.
     cut_with: set[frozenset[str]] = attrs.Factory(set)  # Those that counted, as one was cut short.
     races: Findings = attrs.Factory(Findings)
@@ -81,6 +83,8 @@ class Coverage:
             if harness.control.model.fixed_steps:
                 harness.watch(scheduler.run, MOST_WATCHED, known)
             with scheduler.run as run:
+                if harness.settings.unexercised:
+                    exercise.watch(run, self.lines)
                 harness.drive(run, scheduler, most if steps is None else steps)
                 unfinished = run.ending is None or run.ending.kind == "abandoned"
                 is_cut_off = unfinished and steps is None and run.steps >= most
@@ -97,6 +101,7 @@ class Coverage:
             self.cut_off += 1
             self.stranded += stranded
         self.hidden = self.hidden or run.hidden
+        self.lines |= run.lines
         self.uses_network |= run.uses_network
         self.has_groups |= bool(run.groups)
         if run.started_threads:
@@ -134,6 +139,7 @@ class Coverage:
         self.bounded |= later.bounded
         self.effort += later.effort
         self.unswitched |= later.unswitched
+        self.lines |= later.lines
         self.details |= later.details
         self.cut_with |= later.cut_with
         self.uses_network |= later.uses_network

@@ -9,7 +9,7 @@ cut down to the steps that stay in it whatever is chosen (end components: de Alf
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from hocket._search.proof.graph import Digest, Edge, Graph, Move
 
@@ -17,8 +17,25 @@ Component = dict[Digest, dict[Move, Edge]]  # Some states, each with some of its
 Lap = list[tuple[Move, Digest]]  # Each move, and the state that it leads to.
 
 
-def end_components(graph: Graph, states: Iterable[Digest]) -> Iterator[Component]:
-    parts = [{state: graph.edges.get(state, {}) for state in states}]
+def suspects(graph: Graph, states: list[Digest]) -> Iterator[Component]:
+    """Any loop is a failure, unless the program is endless. Then one must leave something owed."""
+    edges = {state: graph.edges.get(state, {}) for state in states}
+    yield from _end_components(
+        graph, {it: edges[it] for it in states if not graph.vertices[it].is_endless}
+    )
+    endless = [it for it in states if graph.vertices[it].is_endless]
+    for debt in sorted(
+        {debt for it in endless for edge in edges[it].values() for debt in edge.unmet}
+    ):
+        owing = {}
+        for state in endless:
+            paying = {move[0] for move, edge in edges[state].items() if debt not in edge.unmet}
+            owing[state] = {move: it for move, it in edges[state].items() if move[0] not in paying}
+        yield from _end_components(graph, owing)
+
+
+def _end_components(graph: Graph, whole: Component) -> Iterator[Component]:
+    parts = [whole]
     while parts:
         part = parts.pop()
         for members in cyclic_components(part):
@@ -83,9 +100,23 @@ def fair_lap(graph: Graph, component: Component, start: Digest) -> Lap | None:
             places = component[state][move].waiting
             state, waiting = target, [places[it] for it in waiting if places[it] >= 0]
         lap += path
+    timed = (it for it, edges in component.items() for edge in edges.values() if edge.takes_time)
+    if (before := next(timed, None)) is not None:  # Time is to pass as well.
+        lap += (
+            _shortest(component, state, -1, lambda it, _: it == before) or []
+            if state != before
+            else []
+        )
+        move, edge = next(it for it in component[before].items() if it[1].takes_time)
+        assert edge.target is not None
+        lap.append((move, state := edge.target))
     if state != start or not lap:
         lap += _shortest(component, state, -1, lambda it, _: it == start) or []
     return lap
+
+
+def takes_time(component: Component) -> bool:
+    return any(edge.takes_time for edges in component.values() for edge in edges.values())
 
 
 def reads_the_clock(component: Component) -> bool:

@@ -38,6 +38,8 @@ class Vertex(NamedTuple):
     timed: bool  # Whether a timer is set.
     cohort: frozenset[str] = frozenset()  # The tasks, by the names that the reduction gives them.
     ranks: Permutation = ()  # Of interchangeable tasks, at the end of this route.
+    is_endless: bool = False
+    label: str = ""  # For a drawing.
 
 
 class Edge(NamedTuple):
@@ -49,6 +51,9 @@ class Edge(NamedTuple):
     # What its steps touch, and how many they are. None unless it could commute with another move.
     footprint: Action | None = None
     steps: int = 0
+    unmet: frozenset[tuple[str, int]] = frozenset()  # What is owed throughout, by name and number.
+    takes_time: bool = False
+    label: str = ""  # For a drawing.
 
 
 class Transition(NamedTuple):
@@ -154,9 +159,10 @@ class Graph:
         # More steps may follow the two together than follow either alone.
         footprint = other.footprint if last.steps == first.steps else None
         sites = first.sites | other.sites | last.sites
-        return Edge(
+        edge = Edge(
             last.target, one_of(tuple(waiting)), False, one_of(sites), footprint, other.steps
         )
+        return edge._replace(label=other.label) if other.label else edge
 
     def forget(self, sites: set[str]) -> None:
         """The moves that went past these sites must be made again."""

@@ -58,7 +58,8 @@ class Merging:
         return self.contention is not None
 
     def fraction(self) -> float:
-        return self.graph.tried / (self.graph.tried + self.graph.left)
+        """Moves that are left lead to more, and more so early on. The power fits known searches."""
+        return (self.graph.tried / (self.graph.tried + self.graph.left)) ** 4
 
     def lighten(self) -> None:
         self.graph, self._imaged = Graph(), set()  # Its news is all that the whole needs.
@@ -157,7 +158,7 @@ class Merging:
             self._settled = len(graph.untried)
         cyclic = list(cycles.cyclic_components({it: graph.edges.get(it, {}) for it in states}))
         self.has_cycles |= bool(cyclic)
-        for component in () if self.contention else cycles.end_components(graph, chain(*cyclic)):
+        for component in () if self.contention else cycles.suspects(graph, [*chain(*cyclic)]):
             start = min(component, key=lambda state: (graph.vertices[state].length, state))
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
@@ -167,7 +168,7 @@ class Merging:
                 return
             timed = [state for state in component if graph.vertices[state].timed]
             polls_the_clock = cycles.reads_the_clock(component)
-            if not (timed or polls_the_clock):
+            if cycles.takes_time(component) or not (timed or polls_the_clock):
                 self._show_livelock(harness, coverage, start, lap)
             elif is_complete:
                 self._let_time_pass(harness, coverage, timed or [start], polls_the_clock)
@@ -185,7 +186,10 @@ class Merging:
             self.gap = "A task polls the clock, so the moments at which it may go on are endless."
         elif "timers" not in harness.control.faults:
             for state in states:
-                self.graph.add_moves(state, [(EARLY,)])
+                if (EARLY,) not in (*self.graph.edges[state], *self.graph.untried[state]):
+                    self.graph.add_moves(state, [(EARLY,)])
+                    if self.graph.vertices[state].is_endless:
+                        self._settled = 0  # That move may lead back to any state.
 
     def _probe(self, harness: Harness, coverage: Coverage, state: Digest) -> None:
         vertex = self.graph.vertices[state]
@@ -213,6 +217,7 @@ class Merging:
         """
         graph, moves, ends = self.graph, iter(lap * laps), set[Digest | None]()
         source, (move, target) = start, next(moves)
+        owed: list[frozenset[tuple[str, int]]] = []
 
         def guide(transition: Transition, _: int) -> Move | None:
             nonlocal source, move, target
@@ -222,10 +227,12 @@ class Merging:
                 or transition.edge.waiting != graph.edges[source][move].waiting
             ):
                 return None
+            owed.append(transition.edge.unmet)
             ends.update([transition.edge.target] if target == start else ())
             source, (move, target) = target, next(moves, ((), start))
             if not move and len(ends) == 1:
-                walk.run.end(Ending.loop(graph.vertices[start].steps, walk.run.steps))
+                loop = Ending.loop(graph.vertices[start].steps, walk.run.steps)
+                walk.run.end(loop.owing(name for name, _ in sorted(frozenset.intersection(*owed))))
             return move
 
         walk = Walk(harness, start, graph.vertices[start], move, guide)

@@ -11,10 +11,11 @@ from hocket._boundary import ask
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.model import Assumption, Findings, Standing
-from hocket._data.text import count, printable, shorten
+from hocket._data.text import count, duration, printable, shorten
 from hocket._execute.harness import Harness
 from hocket._execute.sampler import Sampler
 from hocket._execute.settings import (
+    DEFAULT_CUT_OFF,
     DEFAULT_MAX_STATES,
     DEFAULT_OUT,
     DEFAULT_SLACK,
@@ -23,7 +24,7 @@ from hocket._execute.settings import (
 )
 from hocket._execute.targets import FlawLike, Target, TargetLike
 from hocket._program.scenario import Parameter
-from hocket._search.proof import checkpoints, symmetry
+from hocket._search.proof import checkpoints, drawing, exercise, symmetry
 from hocket._search.proof.checkpoints import Checkpoint
 from hocket._search.proof.course import Course
 from hocket._search.proof.coverage import MOST_WATCHED, RANDOM_SEED, Coverage
@@ -36,8 +37,6 @@ from hocket._search.workers import JobLost
 from hocket._world import file_races
 from hocket._world.blocks import UNSWITCHED, function_in
 
-DEFAULT_CUT_OFF = 10_000
-
 _DECLARE = "Declare what they share with hocket.reads and hocket.writes, or leave out --isolated."
 _SECONDS_BEFORE_WORKERS = 1.0  # Starting them takes about as long.
 _RUNS_BEFORE_SAMPLING = 200
@@ -45,6 +44,7 @@ _SAMPLED_RUNS, _FEWEST_SAMPLED_RUNS, _SAMPLED_STEPS = 1_000, 100, 30_000
 # Once a run is cut off no proof can follow, so a search with no budget goes on only this long.
 _STEPS_AFTER_A_CUT_OFF = 1_000_000
 _STEPS_AFTER_A_LONG_RACE = 5_000  # Likewise, once a loop has raced too often to try each switch.
+_LEAST_TO_JUDGE_BY = 0.01
 _STEPS_TO_CANCEL_A_TASK = 10  # What it costs, roughly.
 
 
@@ -64,6 +64,8 @@ def prove(
     max_steps: int = DEFAULT_CUT_OFF,
     max_states: int = DEFAULT_MAX_STATES,
     resume: bool = False,
+    graph: str | os.PathLike[str] | None = None,
+    unexercised: bool = False,
     step_seconds: float = DEFAULT_STEP_SECONDS,
     allow: Allowed = (),
     keep_going: bool = False,
@@ -80,6 +82,7 @@ def prove(
     declare with `reads` and `writes`; one run of each behaviour is then enough. A search that
     meets `runs`, `seconds`, `bound` or `max_steps` is "incomplete". So is one that a few runs
     under plain `trio.run` or `asyncio.run` contradict, unless `plain` is false.
+    `graph` is a .dot or .json file for the states. `unexercised` lists the lines that never ran.
     """
     return run_search(Proof, **locals())
 
@@ -93,6 +96,10 @@ class Proof(Search):
         self._is_reducible = settings.bound is None and "timers" not in settings.faults
         self._may_reduce = self._isolated and self._is_reducible and bool(harness.loop.rules)
         self.course = Course.new(Coverage(self.tally), self._may_reduce, settings.bound)
+        if settings.graph is not None:
+            if settings.bound is not None:
+                raise Refused("A search with a bound merges no states, so it has no graph.")
+            self.course.merge_from_the_start()
         self._runs_before = 0  # Those of the proof that this one continues.
         self._sampled = 0
         self._audit = Audit(harness)
@@ -142,6 +149,7 @@ class Proof(Search):
             raise
         finally:
             self._list_assumptions()
+        self._write_the_graph()
         if verdict == "incomplete" and (
             self.course.finished_by is None or self._sampling_cut_short
         ):
@@ -149,6 +157,23 @@ class Proof(Search):
         elif path is not None and path.exists():
             ask(Path.unlink, path, True)
         return verdict
+
+    def _write_the_graph(self) -> None:
+        if (path := self.settings.graph) is None:
+            return
+        if (merging := self.course.merging) is None:
+            self.last_notes.append(f"There is no graph, as {self.course.no_merging}.")
+        else:
+            drawing.write(merging.graph, path, self.harness.target.name, self.course.merged)
+            self.last_notes.append(f"The graph is in {printable(os.path.relpath(path))}.")
+
+    def result(self) -> Result:
+        result = super().result()
+        if not (self.settings.unexercised and result.verdict in ("proved", "incomplete")):
+            return result
+        return attrs.evolve(
+            result, unexercised=exercise.unexercised(self.harness, self.coverage.lines)
+        )
 
     def _verdict_of_the_search(self) -> Verdict:
         self._cover()
@@ -160,7 +185,7 @@ class Proof(Search):
         self._check_for_shared_files(resume=False)
         if course.merged and self.coverage.has_groups:
             self._check_the_symmetry()
-            symmetry.add_the_images(self.harness, self.coverage)
+            symmetry.add_the_images(self.harness, self.coverage, _FEWEST_SAMPLED_RUNS)
         if course.merged and not (self._may_reduce or self.tally.failures):
             self._check_the_merging()
         finished = course.finished_by is not None
@@ -357,7 +382,7 @@ class Proof(Search):
             sampled.count(run)
             ending = run.ending
             assert ending is not None
-            if ending.kind in ("livelock", "abandoned"):
+            if ending.kind in ("livelock", "abandoned") and not run.was_stopped:
                 self.coverage.cut_off += not self.course.merged
                 break
             if ending.failed and ending.signature not in self.tally.failures:
@@ -406,13 +431,24 @@ class Proof(Search):
             return f"{text}."
         if (merging := self.course.merging) is not None:
             left = count(merging.graph.left, "move")
-            return f"{text}, meeting {count(self.states, 'state')}, with {left} still to try."
+            text += f", meeting {count(self.states, 'state')}, with {left} still to try."
+            return f"{text} {self._outlook_of(merging.fraction())}"
         if 0 <= self.course.covered_bound < inf:
             most = count(int(self.course.covered_bound), "departure")
             return f"{text}, covering every schedule with at most {most} from the plain one."
         if self.fraction() < 1:
-            return f"{text}, roughly {self.fraction():.0%} of the search."
+            return f"{text}. {self._outlook_of(self.fraction())}"
         return f"{text}."
+
+    def _outlook_of(self, done: float) -> str:
+        if done < _LEAST_TO_JUDGE_BY:
+            return "It is too soon to tell how much is left."
+        times = (1 - done) / done
+        runs, seconds = (
+            float(f"{it * times:.1g}") for it in (self.tally.runs, real_seconds() - self.started)
+        )
+        pace = f", or {duration(seconds)} at this pace" * (not self._runs_before)
+        return f"That is roughly {done:.0%} of the search, with {runs:,.0f} runs to go{pace}."
 
     def _obstacle(self) -> list[str]:
         course = self.course

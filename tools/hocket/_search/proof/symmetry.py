@@ -7,7 +7,9 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from random import Random
+from typing import Any
 
 import attrs
 
@@ -25,7 +27,6 @@ from hocket._world.chance import PrivateRandom
 
 _MOST_RUNS, _FEWEST_RUNS, _MOST_STEPS = 200, 20, 8_000
 _STATES_IN_A_RUN = 3
-_FEWEST_IMAGES, _RUNS_FOR_AN_IMAGE = 100, 20
 
 
 def check_the_claim(harness: Harness, tally: Tally, is_late: Callable[[], bool]) -> None:
@@ -38,15 +39,18 @@ def check_the_claim(harness: Harness, tally: Tally, is_late: Callable[[], bool])
         runs, steps = runs + 1, steps + run.steps
         if run.groups and run.recording.kind != "livelock":
             _compare(harness, run, tally, chance)
-        if tally.has_failed(harness.settings) or run.recording.kind in ("abandoned", "livelock"):
+        is_long = run.recording.kind in ("abandoned", "livelock") and not run.was_stopped
+        if is_long or tally.has_failed(harness.settings):
             return
 
 
-def add_the_images(harness: Harness, coverage: Coverage) -> None:
-    """Each outcome and failure that was found stands for those with the tasks in other parts."""
+def add_the_images(harness: Harness, coverage: Coverage, spare: int) -> None:
+    """Each outcome and failure that was found stands for those with the tasks in other parts.
+
+    It makes `spare` more runs than that takes, for a last step that tells them apart after all.
+    """
     tally, queue = coverage.tally, deque(coverage.ended_runs.values())
     outcomes, schedules = set(coverage.ended_runs), {(*it.schedule,) for it, _ in queue}
-    spare = max(_FEWEST_IMAGES, tally.runs // _RUNS_FOR_AN_IMAGE)
     while queue and len(outcomes) < MOST_OUTCOMES and not tally.has_failed(harness.settings):
         recording, groups = queue.popleft()
         symmetry = symmetry_of(groups)
@@ -56,7 +60,6 @@ def add_the_images(harness: Harness, coverage: Coverage) -> None:
             schedules.add(key)
             tally.count(run := _follow(harness, image, symmetry, parts))
             spare -= 1
-            # More than is needed, for a last step that tells the tasks apart after all.
             if outcome_of(run) not in outcomes or spare > len(queue):
                 queue.append((run.recording, groups))
             outcomes.add(outcome_of(run))
@@ -77,16 +80,31 @@ def _compare(harness: Harness, run: Run, tally: Tally, chance: Random) -> None:
     if ends[0] != ends[1]:
         raise _false(symmetry, parts, f"one run {_end_of(run)}, and the other {_end_of(other)}")
     steps = sorted(chance.sample(range(run.steps), min(run.steps, _STATES_IN_A_RUN)))
-    held = [
-        harness.apart(partial(_values_after, harness, it, steps, symmetry))
-        for it in (run.recording, image)
+    orders = {symmetry.identity: run.recording, parts: image}
+    states = [
+        harness.apart(partial(_states_after, harness, it, steps, by)) for by, it in orders.items()
     ]
-    for step, one, another in zip(steps, *held, strict=True):
-        if one != another:
-            values = [[value for _, value in it] for it in (one - another, another - one)]
-            shown = [describe(it[0], 60) for it in values if it and type(it[0]) is not bytes]
-            what = f"holds {' and not '.join(shown)}" if shown else "stands at another line"
-            raise _false(symmetry, parts, f"after step {step:,} one of the runs {what}")
+    back = symmetry.renaming(tuple(map(parts.index, symmetry.identity)))
+    for step, (one, is_in_order), (another, _) in zip(steps, *states, strict=True):
+        if not is_in_order:
+            one, another = (_in_no_order(it, symmetry) for it in (one, another))
+        for own, its in zip_longest(one, another):
+            # A constant may read like a task's name, and then only the image has had it changed.
+            if own != its and not (type(own) in (str, bytes) and back[own] == its):
+                is_plain = {type(own), type(its)} <= {int, str, bool}
+                what = f"{describe(its, 60)} in place of {describe(own, 60)}" if is_plain else ""
+                raise _false(
+                    symmetry,
+                    parts,
+                    f"after step {step:,} the program holds {what or 'something else'}",
+                )
+
+
+def _in_no_order(tokens: list[Any], symmetry: Symmetry) -> list[Any]:
+    """Its numbers and texts, with all the tasks alike."""
+    return sorted(
+        (symmetry.masking[it] for it in tokens if type(it) in (int, str, bytes, bool)), key=ascii
+    )
 
 
 def _image(recording: Recording, symmetry: Symmetry, parts: Permutation) -> Recording:
@@ -106,16 +124,16 @@ def _end_of(run: Run) -> str:
     return f"returns {recording.message}" if recording.kind == "returned" else recording.signature
 
 
-def _values_after(
-    harness: Harness, recording: Recording, steps: Sequence[int], symmetry: Symmetry
-) -> list[Counter[tuple[type, object]]]:
-    """The numbers and texts in each of those states, in no order and with all the tasks alike."""
-    follower, found = Follower(recording.schedule, {}), list[Counter[tuple[type, object]]]()
+def _states_after(
+    harness: Harness, recording: Recording, steps: Sequence[int], order: Permutation
+) -> list[tuple[list[Any], bool]]:
+    follower, found = Follower(recording.schedule, {}), []
     with harness.begin(follower, recording.random_seed) as run:
         for step in steps:
             drive_through(run, follower, step)
-            values = map(without_address, harness.states.values_in(run) if run.groups else ())
-            found.append(Counter((type(it), symmetry.masking[it]) for it in values))
+            is_declared = sum(len(it.paths) for it in run.groups) == len(order)
+            tokens, is_in_order = harness.states.recast(run, order) if is_declared else ([], True)
+            found.append(([*map(without_address, tokens)], is_in_order))
     return found
 
 

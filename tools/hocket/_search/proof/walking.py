@@ -5,8 +5,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hocket._data.schedule import CLOCK
-from hocket._engine import Group, Permutation, Renaming, Strand, Strands, by_place, symmetry_of
+from hocket._engine import (
+    Debts,
+    Group,
+    Permutation,
+    Renaming,
+    Strand,
+    Strands,
+    by_place,
+    symmetry_of,
+)
 from hocket._execute.harness import Harness
+from hocket._execute.livelock import relative_to_now
+from hocket._search.proof import drawing
 from hocket._search.proof.contention import PATHS, StateFootprints, StepKeys
 from hocket._search.proof.coverage import ProofScheduler
 from hocket._search.proof.events import Action
@@ -23,6 +34,7 @@ from hocket._search.proof.graph import (
 from hocket._state.digests import digest_of
 from hocket._state.states import Order
 
+_THE_TIME = "the time"
 IDENTITIES = "which task is which"  # A detail of states, with which none is interchangeable.
 
 # Where only one strand can step there is nothing to branch on, but a loop must still be noticed.
@@ -37,6 +49,8 @@ class Walk(ProofScheduler):
 
     findings = ("steps", "difference", "obstacle", "references", "private", "transitions")
     groups: tuple[Group, ...] = ()  # Those that its run declared.
+    _debts: Debts | None = None  # Since the move began.
+    _time, _label = 0.0, ""
     _uncompared: int
 
     def __init__(
@@ -53,7 +67,7 @@ class Walk(ProofScheduler):
         self._position = 0
         self._expected: int | None = None if source == START else vertex.options
         self._source, self._move, self._cohort = source, move, vertex.cohort
-        self._ranks = vertex.ranks
+        self._ranks, self._draws = vertex.ranks, harness.settings.graph is not None
         self.steps: list[StepKeys] = []
         self.transitions: list[tuple[Transition, int]] = []  # All that the guide was told.
         self._begin_move([])
@@ -84,6 +98,8 @@ class Walk(ProofScheduler):
         if self._position < len(self._route):
             return self._follow()
         strands = self.strands
+        if self._debts is not None:
+            self._debts.look()
         ready = sorted(strands.ready(), key=self._order)
         options = self._options = [*(ready or [strands.clock]), *strands.faults()]
         self._alone &= len(options) == 1
@@ -103,9 +119,12 @@ class Walk(ProofScheduler):
             strands.abandon()
             return None
         self._begin_move(ready)
-        self._readings = self.run.timers.readings
-        option = self._move[0]
-        return self._take(self.run.strands.early_clock if option == EARLY else options[option])
+        run, option = self.run, self._move[0]
+        self._readings, self._time = run.timers.readings, run.timers.now
+        self._debts = Debts(run.watches) if run.watches and self._shared is None else None
+        strand = strands.early_clock if option == EARLY else options[option]
+        self._label = drawing.name_of(run, strand) if self._draws else ""
+        return self._take(strand)
 
     def choose(self, options: int) -> int:
         if options == 1:
@@ -132,6 +151,7 @@ class Walk(ProofScheduler):
         if self._position < len(self._route) or self._expected is not None:
             self.difference = self.difference or "it ends sooner than it did"
         elif self._move:
+            self._note_readings()
             self._ask(self._transition(None, (), None), -1)
 
     def _ask(self, transition: Transition, last: int) -> Move | None:
@@ -195,7 +215,11 @@ class Walk(ProofScheduler):
         cohort = one_of(self.footprints.cohort) if self.footprints else frozenset()
         timed = self.run.timers.can_move()
         where = self._route, self._position, self.run.steps
-        vertex = Vertex(*where, len(options), len(ready), timed, cohort, self._ranks)
+        vertex = Vertex(
+            *where, len(options), len(ready), timed, cohort, self._ranks, self.run.is_endless
+        )
+        if self._draws:
+            vertex = vertex._replace(label=drawing.label_of(self.run))
         current = self.strands.current
         last = options.index(current) if current in options else -1
         self._move = self._ask(self._transition(digest, waiting, vertex), last) or ()
@@ -206,6 +230,7 @@ class Walk(ProofScheduler):
         """With interchangeable tasks, this also puts the strands in the order of their ranks."""
         run, states, self._ranks = self.run, self._states, ()
         labels = self.footprints.names if self.footprints else {}
+        relative = relative_to_now(run) if self._is_timeless else None
 
         def arrange(ranks: Permutation) -> tuple[Order, list[object]]:
             self._ranks = one_of(ranks)
@@ -215,15 +240,27 @@ class Walk(ProofScheduler):
         is_unruled = self.footprints is not None and run.uses_network
         if not (obstacle := "it has begun to use sockets" if is_unruled else states.hidden_in(run)):
             if self._is_symmetric:
-                digest, size, obstacle = states.of_orbit(run, arrange, labels, self._order)
+                digest, size, obstacle = states.of_orbit(
+                    run, arrange, labels, self._order, relative
+                )
             else:
                 more = self._more(options, self._order, None)
-                digest, size, obstacle = states.of(run, more, labels=labels, order=self._order)
+                digest, size, obstacle = states.of(run, more, relative, labels, self._order)
             self.references += size
             if digest is not None:
                 return digest
         self.obstacle = obstacle
         return digest_of([self._source, self._move, self._route[self._began :]])
+
+    def _note_readings(self) -> None:
+        if self.run.is_endless and self.run.timers.readings:
+            self._states.details.add(_THE_TIME)
+
+    @property
+    def _is_timeless(self) -> bool:
+        """An endless program that only sleeps is in the same state again at a later time."""
+        self._note_readings()
+        return self.run.is_endless and _THE_TIME not in self._states.details
 
     @property
     def _is_symmetric(self) -> bool:
@@ -231,7 +268,7 @@ class Walk(ProofScheduler):
 
     def _more(self, options: list[Strand], order: Order, renaming: Renaming | None) -> list[object]:
         run = self.run
-        more = [*run.timers.reading(), *options]
+        more = [*([run.timers.delay] if self._is_timeless else run.timers.reading()), *options]
         if (footprints := self.footprints) is not None:
             # Keys and tasks must have the same names after two states that are taken as one.
             strands = sorted(run.strands.tasks.values(), key=order)
@@ -267,6 +304,14 @@ class Walk(ProofScheduler):
     ) -> Transition:
         read = self.run.timers.readings > self._readings
         edge = Edge(target, one_of(tuple(waiting)), read, one_of(frozenset(self._private)))
+        if self._debts or self._draws or self.run.is_endless:
+            edge = edge._replace(
+                unmet=one_of(self._unmet()), takes_time=self.run.timers.now > self._time
+            )
+            if self._draws:
+                edge = edge._replace(
+                    label=drawing.move_of(self.run, self._label, self._route[self._began :])
+                )
         steps = self.steps[self._first_step :]
         # A choice, or a step of the clock, adds to the route and not to these.
         is_plain = len(steps) == self._position - self._began and target is not None
@@ -278,6 +323,13 @@ class Walk(ProofScheduler):
                 reads, writes = frozenset(map(mask, reads)), frozenset(map(mask, writes))
             edge = edge._replace(footprint=one_of(Action("", (), reads, writes)), steps=len(steps))
         return Transition(self._source, self._move, tuple(self._widths), edge, vertex)
+
+    def _unmet(self) -> frozenset[tuple[str, int]]:
+        watches, owed = self.run.watches, self._debts.look() if self._debts else ()
+        namesakes = ([other for other in watches if other.name == it.name] for it in owed)
+        return frozenset(
+            (it.name, all_.index(it)) for it, all_ in zip(owed, namesakes, strict=True)
+        )
 
     def _step_ended(self) -> None:
         site, options, self._site, self._options = self._site, self._options, "", []
