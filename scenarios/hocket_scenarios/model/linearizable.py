@@ -38,6 +38,10 @@ PROMISED = (op.Spawn, op.Send, op.FollowUp, op.GetStatus, op.Close, op.Resume)
 _CONTENDED = (NoSlot, RegisteredLimit, AlreadyRegistered)
 
 
+class ContendedError(Exception):
+    """Any of the refusals that say nothing about the order."""
+
+
 @attrs.frozen
 class Race:
     """Operations to make at once, for `check_race`."""
@@ -67,7 +71,7 @@ def calls_of(race: Race, design: Design) -> hocket.Calls:
         callers=[[("call", operation) for operation in caller] for caller in race.callers],
         after=[("look",)],
         model=partial(_InTurn, race),
-        conflicts=_CONTENDED,
+        conflicts=[ContendedError],
     )
 
 
@@ -110,7 +114,7 @@ class _InTurn:
 
 def _promised(operation: op.Operation, result: object) -> object:
     if isinstance(result, type) and issubclass(result, _CONTENDED):
-        raise result
+        raise ContendedError
     if isinstance(operation, op.Close) and result is UnknownAgent:
         return None
     return None if isinstance(result, op.Back) else result

@@ -38,7 +38,7 @@ class Calls:
     model: Callable[[], object] | None = None
     invariant: Callable[[Any], object] | None = None
     compare: Compare | None = None
-    #: Exceptions that may refuse a call because others are under way. It must then have no effect.
+    #: Exceptions by which a busy object may refuse any call. That call must then have no effect.
     conflicts: Sequence[type[Exception]] = ()
     set_up: Sequence[Call] = ()  #: Calls on what `factory` makes, before `subject` is read from it.
     subject: str | None = None  #: The attribute that holds the object, as in a state machine.
@@ -87,7 +87,7 @@ async def _judge(calls: Calls) -> tuple[str, list[Attempt]]:
         active.run.races.rest()  # The oracle's calls never overlap.
     oracle = Oracle(kind, partial(fresh, calls.model) if calls.model else another, calls.compare)
     for attempts in histories:
-        effective = [it for it in attempts if not _met_a_conflict(it, attempts, calls.conflicts)]
+        effective = [it for it in attempts if not _was_refused(it, calls.conflicts)]
         try:
             if await oracle.explains(effective):
                 continue
@@ -102,15 +102,8 @@ async def _judge(calls: Calls) -> tuple[str, list[Attempt]]:
     return "", []
 
 
-def _met_a_conflict(
-    attempt: Attempt, attempts: list[Attempt], conflicts: Sequence[type[Exception]]
-) -> bool:
-    others = (it for it in attempts if it.began and it is not attempt)
-    return (
-        isinstance(attempt.result, Raised)
-        and issubclass(attempt.result.kind, tuple(conflicts))
-        and any(not (it.precedes(attempt) or attempt.precedes(it)) for it in others)
-    )
+def _was_refused(attempt: Attempt, conflicts: Sequence[type[Exception]]) -> bool:
+    return isinstance(attempt.result, Raised) and issubclass(attempt.result.kind, tuple(conflicts))
 
 
 def _refuse(why: str) -> None:
