@@ -24,15 +24,11 @@ T = TypeVar("T", bound=Hashable)
 
 
 class _Node:
-    __slots__ = ("below", "closed", "options")
+    __slots__ = ("closed", "options")
 
     def __init__(self) -> None:
         self.options: frozenset[Hashable] = frozenset()  # It has none at the end of a schedule.
-        self.below: dict[Hashable, _Node] = {}
         self.closed = False
-
-    def is_open(self, option: Hashable) -> bool:
-        return option not in self.below or not self.below[option].closed
 
 
 class Seen(Scheduler):
@@ -47,6 +43,8 @@ class Seen(Scheduler):
         self._rng = PrivateRandom(settings.seed % 2**64)
         self._most_steps = settings.max_steps // 4  # Another scheduler finishes a longer run.
         self._root = _Node()
+        # Not in the nodes: freeing a long chain of those would overflow a browser's stack.
+        self._below: dict[tuple[_Node, Hashable], _Node] = {}
         self._branches = 1  # Each holds at least one schedule.
         self._repeats_in_a_row = 0
         self.schedules = 0
@@ -68,7 +66,7 @@ class Seen(Scheduler):
         decisions, end = [], self._root
         for options, taken in self._decisions:
             decisions.append(end)
-            end.options, end = options, end.below.get(taken) or end.below.setdefault(taken, _Node())
+            end.options, end = options, self._below.setdefault((end, taken), _Node())
         self._repeats_in_a_row = self._repeats_in_a_row + 1 if end.closed else 0
         self.given_up |= (
             bool(end.options)
@@ -81,7 +79,7 @@ class Seen(Scheduler):
             self.schedules += 1
             end.closed = True
             for node in reversed(decisions):
-                if any(map(node.is_open, node.options)):
+                if any(self._is_open(node, option) for option in node.options):
                     break
                 node.closed = True
 
@@ -139,11 +137,14 @@ class Seen(Scheduler):
         if len(node.options) != len(options) or not node.options.issuperset(options):
             self.given_up = True
             return wanted
-        if self._steers and not node.is_open(wanted):
-            wanted = self._rng.choice(list(filter(node.is_open, options)))
+        if self._steers and not self._is_open(node, wanted):
+            wanted = self._rng.choice([it for it in options if self._is_open(node, it)])
         self._decisions.append((node.options, wanted))
-        self._node = node.below.get(wanted)
+        self._node = self._below.get((node, wanted))
         return wanted
+
+    def _is_open(self, node: _Node, option: Hashable) -> bool:
+        return (below := self._below.get((node, option))) is None or not below.closed
 
 
 def follows_its_seed(run: Run, control: Control) -> bool:
