@@ -1,13 +1,16 @@
-"""Reads a lesson: one Markdown file, which is also its page in the docs."""
+"""Reads a lesson: a Markdown file, which is also its page in the docs, and its checks."""
 
+import ast
 import re
 import shlex
+import tomllib
 from argparse import ArgumentError, ArgumentParser
 from pathlib import Path
 
 import attrs
 
 from hocket import Refused
+from hocket._sweep.checks import Checks
 from hocket.play.hints import Hint
 
 _DETAILS = re.compile(r"<details>\s*<summary>.*?</summary>(.*?)</details>", re.DOTALL)
@@ -33,6 +36,8 @@ class Lesson:
     moves: list[Hint]
     faults: list[str]
     isolated: bool
+    checks: str  # The source of a file that imports `student`.
+    helpers: dict[str, str]  # The modules that it may import, by file name.
 
 
 def lessons_in(folder: Path) -> list[Lesson]:
@@ -47,12 +52,27 @@ def lessons_in(folder: Path) -> list[Lesson]:
 
 def read(path: Path) -> Lesson:
     try:
-        return _parsed(path.stem, path.read_text(encoding="utf-8-sig"))
-    except (ValueError, OSError, ArgumentError) as problem:
-        raise Refused(f"{path} is not a lesson: {problem}.") from None
+        return _parsed(path)
+    except (ValueError, OSError, ArgumentError, SyntaxError, Refused) as problem:
+        raise Refused(f"{path} is not a lesson: {str(problem).removesuffix('.')}.") from None
 
 
-def _parsed(name: str, text: str) -> Lesson:
+def stops_in(folder: Path) -> dict[str, str]:
+    """What the events that are worth stopping at mean, by name. A folder need not say."""
+    path = folder / "stops.toml"
+    try:
+        stops = tomllib.loads(_text(path)) if path.exists() else {}
+    except (ValueError, OSError) as problem:
+        raise Refused(f"{path} cannot be read: {problem}.") from None
+    return {name: str(meaning) for name, meaning in stops.items()}
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig")
+
+
+def _parsed(path: Path) -> Lesson:
+    text = _text(path)
     title = _find(r"\A\s*# ([^\n]+)", text, "a title")
     code = _block("python", text)
     command = _find(r"^hocket prove ([^\n]*)", _block("sh", text), "a `hocket prove` command")
@@ -66,8 +86,16 @@ def _parsed(name: str, text: str) -> Lesson:
     given, others = parser.parse_known_args(options)
     if others:
         raise ValueError(f"its command may have only --faults and --isolated, not {others[0]}")
+    checks, helpers = path.parent / "checks" / f"{path.stem}.py", {}
+    if checks.exists():
+        source = _text(checks)
+        beside = sorted(it for it in checks.parent.glob("*.py") if it.stem.isidentifier())
+        helpers = {it.name: _text(it) for it in beside if it.name not in (checks.name, file)}
+    else:
+        source = _own_checks(code, function, ",".join(given.faults), given.isolated)
+    Checks.read(source.encode(), f"checks/{checks.name}")
     return Lesson(
-        name,
+        path.stem,
         title,
         _find(r"\A\s*# [^\n]+\n(.*?)^```python", text, "its program").strip(),
         _part("Cause it", text),
@@ -79,7 +107,27 @@ def _parsed(name: str, text: str) -> Lesson:
         _moves(_block("moves", text)),
         given.faults,
         given.isolated,
+        source,
+        helpers,
     )
+
+
+def _own_checks(code: str, function: str, faults: str, isolated: bool) -> str:
+    """For a lesson with no file of checks: its function as it was, with the student's others."""
+    defined = (it for it in ast.parse(code).body if getattr(it, "name", None) == function)
+    original = "\n".join(map(ast.unparse, defined))
+    return f'''import student
+
+FAULTS = {faults!r}
+ISOLATED = {isolated}
+
+exec({original!r}, vars(student))
+
+
+async def check_{function}():
+    """The lesson's own `{function}` passes."""
+    await student.{function}()
+'''
 
 
 def _find(pattern: str, text: str, what: str) -> str:
