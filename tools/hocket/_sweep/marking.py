@@ -1,14 +1,12 @@
 """Runs each check against each student's file, in a process of its own.
 
 A sweep's workers are shared between cells and cannot be limited one by one, so this starts the
-`hocket` command instead. Each student gets a folder with copies of both files, in which the traces
+`hocket` command instead. Each student gets a folder with copies of the files, in which the traces
 replay whatever becomes of the originals.
 """
 
-import ast
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +14,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib.machinery import PathFinder
+from itertools import count
 from pathlib import Path
 from threading import Event
 from typing import IO
@@ -25,10 +25,13 @@ import psutil
 
 from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
-from hocket._data.text import shorten, unknown
+from hocket._data.text import shorten
+from hocket._sweep import submissions
+from hocket._sweep.checks import Checks, judged
+from hocket._sweep.submissions import MARKED, STUDENT, Submission
 
-STUDENT, _CHECKS = "student.py", "checks.py"
-_MOST_FILE_BYTES, _MOST_WRITTEN_BYTES = 2**20, 256 * 2**20
+_CHECKS = "checks.py"
+_MOST_WRITTEN_BYTES = 256 * 2**20
 _SECONDS_BETWEEN_LOOKS = 0.05
 _SHARE_FOR_THE_SEARCH = 0.6  # The rest is for starting, and for shrinking a failure.
 
@@ -45,37 +48,54 @@ class Mark:
 
 @attrs.frozen
 class Examiner:
-    checks: Path
-    names: Sequence[str]
+    path: Path  # Of the checks.
+    checks: Checks
+    wanted: str | None  # The file to check, of a student who has several.
     command: Sequence[str]  # What follows `hocket`, without the target.
     seconds: float
     megabytes: int
     out: Path
     _stop: Event = attrs.field(factory=Event, init=False)
 
-    def marks(self, files: Sequence[Path], workers: int) -> Iterator[Mark]:
+    def marks(self, files: Sequence[Path], workers: int) -> Iterator[list[Mark]]:
+        """Those of each student in turn."""
         with ThreadPoolExecutor(workers) as pool:
             try:
-                for marks in pool.map(self._mark_file, files):
-                    yield from marks
+                yield from pool.map(self._mark_student, files)
             finally:
                 self._stop.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _mark_file(self, file: Path) -> list[Mark]:
-        return [self._mark(file, name) for name in self.names if not self._stop.is_set()]
-
-    def _mark(self, file: Path, check: str) -> Mark:
-        folder = self.out / f"{file.name}.marked"  # Unlike a stem, this cannot be "..".
+    def _mark_student(self, file: Path) -> list[Mark]:
+        folder = self.out / f"{file.name}{MARKED}"  # Unlike a stem, this cannot be "..".
+        names = self.checks.promises
         try:
-            if file.is_dir():
-                message = f"It is a folder. Put the student's file beside it, as {file.name}.py."
-                return Mark(file.name, check, "refused", message)
-            if not file.is_file() or file.stat().st_size > _MOST_FILE_BYTES:
-                return Mark(file.name, check, "refused", "It is not a file of at most 1 MiB.")
-            folder.mkdir(exist_ok=True)
-            shutil.copyfile(file, folder / STUDENT)
-            shutil.copyfile(self.checks, folder / _CHECKS)
+            self._fill(folder, submissions.read(file, self.wanted), self._home_for(file))
+        except (Refused, OSError) as error:
+            why = f"It could not be copied: {error}." if isinstance(error, OSError) else str(error)
+            return [Mark(file.name, name, "refused", why) for name in names]
+        return [self._mark(file, name, folder) for name in names if not self._stop.is_set()]
+
+    def _home_for(self, file: Path) -> list[str]:
+        """Among the students' files, one named like a library would break everybody's run."""
+        home = self.path.resolve().parent
+        return [] if home == file.parent.resolve() else [str(home)]
+
+    def _fill(self, folder: Path, submission: Submission, home: list[str]) -> None:
+        files = {
+            folder / name: content
+            for name, content in submission.modules.items()
+            if not _would_shadow(name.parts[0].removesuffix(".py"), home)
+        }
+        files |= {folder / STUDENT: submission.program, folder / _CHECKS: self.checks.source}
+        if not set(folder.rglob("*.py")) <= files.keys():  # They could still be imported.
+            set_aside(folder)
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def _mark(self, file: Path, check: str, folder: Path) -> Mark:
+        try:
             with (
                 tempfile.TemporaryFile() as output,
                 tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
@@ -91,8 +111,9 @@ class Examiner:
             result = json.loads(last_line)
             failure = result["failure"] or {"message": result["message"], "trace": None}
             trace = failure["trace"] and f"{folder.name}/{Path(failure['trace']).name}"
-            message = shorten(" ".join(failure["message"].split()), 500)
-            return Mark(file.name, check, result["verdict"], message, result["runs"], trace or "")
+            verdict, message = judged(result["verdict"], failure["message"], result["unreached"])
+            message = shorten(" ".join(message.split()), 500)
+            return Mark(file.name, check, verdict, message, result["runs"], trace or "")
         except (ValueError, LookupError, TypeError):
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return Mark(file.name, check, "crashed", f"Its process ended with no verdict ({how}).")
@@ -105,10 +126,7 @@ class Examiner:
         command = [sys.executable, "-B", "-m", "hocket.cli.dependent", str(os.getpid())]
         command += [*self.command, f"{_CHECKS}:{check}"]
         command += ["--json", "--out=.", f"--seconds={self.seconds * _SHARE_FOR_THE_SEARCH}"]
-        home = self.checks.resolve().parent
-        # Among the students' files, one named like a library would break everybody's run.
-        beside = ["" if home == file.parent.resolve() else str(home), os.environ.get("PYTHONPATH")]
-        path = os.pathsep.join(filter(None, beside))
+        path = os.pathsep.join(filter(None, [*self._home_for(file), os.environ.get("PYTHONPATH")]))
         process = psutil.Popen(
             command,
             cwd=folder,
@@ -140,6 +158,18 @@ class Examiner:
         return ""
 
 
+def _would_shadow(module: str, home: list[str]) -> bool:
+    """A student's file must not stand in for a library, or for a module of the teacher's."""
+    if (
+        module in ("__init__", "checks", "student", *sys.stdlib_module_names)
+        or module in sys.modules
+    ):
+        return True
+    folders = [*home, *(it for it in sys.path if it not in ("", os.getcwd()))]
+    found = PathFinder.find_spec(module, folders)
+    return found is not None and found.origin is not None  # A mere folder has none.
+
+
 def _kill(process: psutil.Popen) -> None:
     """With all that it started."""
     with suppress(psutil.Error):
@@ -149,33 +179,18 @@ def _kill(process: psutil.Popen) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def checks_in(reference: str) -> tuple[Path, list[str]]:
-    """Reads the file without running it, as it imports a student's."""
+def checks_in(reference: str) -> tuple[Path, Checks]:
     source, _, name = (
         (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
     )
     path = Path(source or reference)
     try:
-        body = ast.parse(path.read_bytes(), str(path)).body
+        return path, Checks.read(path.read_bytes(), str(path), name)
     except OSError as error:
         raise Refused(f"{path} cannot be read: {error.strerror}.") from None
-    except (SyntaxError, ValueError) as error:
-        raise Refused(f"{path} is not Python: {error}.") from None
-    defined = list(dict.fromkeys(n.name for n in body if isinstance(n, ast.AsyncFunctionDef)))
-    if name and name not in defined:
-        raise Refused(f"{path}: {unknown('async function', name, defined)}")
-    if not (names := [name] if name else [n for n in defined if n.startswith("check")]):
-        raise Refused(f"{path} has no async function whose name begins with `check`.")
-    return path, names
 
 
-def submissions_in(folder: Path, checks: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise Refused(f"There is no folder {folder}.")
-    found = (it for it in folder.iterdir() if it.suffix.lower() == ".py" or any(it.glob("*.py")))
-    files = sorted(
-        p for p in found if not p.name.startswith(".") and p.resolve() != checks.resolve()
-    )
-    if not files:
-        raise Refused(f"{folder} has no .py files.")
-    return files
+def set_aside(path: Path) -> Path:
+    """Gives it a numbered name, since the teacher may have written in it."""
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
