@@ -22,6 +22,7 @@ from hocket.play.hints import Hinter
 from hocket.play.moves import IllegalMove
 from hocket.play.parsing import obey
 from hocket.play.screen import HELP, screen
+from hocket.play.winning import NO_RACE, is_won
 
 _PROMPT = "> "
 _WELCOME = "You are the scheduler: break the program to win. Type a number, or help."
@@ -57,7 +58,7 @@ class _Console:
                 if game.position.story.end.failed:
                     break
         if won := game.position.story.end.failed:
-            self._announce_win()
+            self._announce_failure()
         return won
 
     def _lines(self) -> Iterator[tuple[int, str]]:
@@ -96,14 +97,17 @@ class _Console:
     def _say(self, text: str) -> None:
         typer.echo("\n".join(wrap(printable(text), _size()[0] - 1)))
 
-    def _announce_win(self) -> None:
+    def _announce_failure(self) -> None:
         game = self._game
         with _quiet():
-            trace = game.trace()
+            trace, is_a_race = game.trace(), is_won(game)
         end, path = trace.story.end, save(game.harness, trace)
         failure = Failure(end.kind, end.name, end.message, 1, None, trace)
         width, height = _size()
-        typer.secho(f"You win, in {count(game.moves, 'move')}.", bold=True, fg="green")
+        if is_a_race:
+            typer.secho(f"You win, in {count(game.moves, 'move')}.", bold=True, fg="green")
+        else:
+            typer.secho(NO_RACE, bold=True, fg="red")
         lines = failure_lines(failure, width=width - 1, height=height - 4)
         lines.append(f"See it: hocket view {shlex.quote(str(path))}")
         typer.echo("\n".join(printable(line).rstrip() for line in lines))

@@ -1,6 +1,8 @@
 """Names a move that leads to a failure: onwards if one is known from here, and otherwise back."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import attrs
 
@@ -53,7 +55,9 @@ class Hinter:
         return Hint(f"No failure in up to {count(_RUNS, 'run')}. The program may be correct.")
 
     def _from_solution(self, start: Position) -> Hint | None:
-        """The shortest ending of the solution that wins from there."""
+        """Its next move for a player who is on it, or else its shortest ending that wins."""
+        if hint := self._along_solution.get(tuple(start.schedule)):
+            return hint
         for first in reversed(range(len(self._solution))):
             position = start
             try:
@@ -64,6 +68,18 @@ class Hinter:
             except IllegalMove:
                 continue
         return None
+
+    @cached_property
+    def _along_solution(self) -> dict[tuple[str | int, ...], Hint]:
+        """By the schedule before each move. Empty if, after an edit, they do not win."""
+        position, hints = self._game.positions[0], {}
+        with suppress(IllegalMove):
+            for hint in self._solution:
+                hints[tuple(position.schedule)] = hint
+                position = self._game.after(position, parse(hint.move, position))
+                if position.story.end.failed:
+                    return hints
+        return {}
 
     def _win_from(self, position: Position, seconds: float) -> Recording | None:
         if position.over:
@@ -124,7 +140,7 @@ class Hinter:
             yield f"follow {name}"
             pairs = enumerate(zip(reached, win, strict=False))
             shared = steps_in(win[: next((i for i, (a, b) in pairs if a != b), len(win))])
-            if texts := [text for text, step in follow.milestones.items() if step <= shared]:
+            if texts := [text for text, stop in follow.milestones.items() if stop.step <= shared]:
                 yield f"follow {name} until {texts[-1]}"
 
     def _length_after(self, move: str, win: Schedule) -> int:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from hocket._data.schedule import is_fault
-from hocket._data.story import Step
+from hocket._data.story import Event, Step
 from hocket._engine import Strand
 from hocket._explain.oldest_first import age
 from hocket._explain.telling import abridged
@@ -18,6 +18,12 @@ _MILESTONE = re.compile(r"[A-Z]\w+(?=\()|(?<=^\(')[^']{1,30}|.{1,40}")
 
 class IllegalMove(Exception):
     """Its message is for the player."""
+
+
+class Milestone(NamedTuple):
+    step: int
+    lane: str
+    event: Event
 
 
 class Move:
@@ -74,7 +80,7 @@ class Follow(Move):
         self._name = name
         self._until = until
         self._arrived = False
-        self.milestones: dict[str, int] = {}  # What `until` could be, with the step that it ends.
+        self.milestones: dict[str, Milestone] = {}  # By what `until` could be.
 
     def saw(self, step: Step, is_new: bool) -> None:
         if step.lane not in self._crew:
@@ -89,7 +95,9 @@ class Follow(Move):
                 text = abridged(event)
                 found = _MILESTONE.match(text, 2 * text.startswith("('"))
                 if found and text != "None":  # A bare signal, which names nothing.
-                    self.milestones.setdefault(found[0].strip(), step.number)
+                    self.milestones.setdefault(
+                        found[0].strip(), Milestone(step.number, step.lane, event)
+                    )
 
     def pick(self, options: Sequence[Strand], taken: int) -> Strand | None:
         if self._arrived or taken >= _MOST_STEPS:
