@@ -6,11 +6,15 @@ from hocket._data.schedule import MAIN, parent_path
 from hocket._data.story import REPLY
 from hocket._explain.telling import Teller, abridged
 from hocket.play.game import Game
+from hocket.play.moves import Follow, IllegalMove, Milestone
+from hocket.play.parsing import parse
 from hocket.play.position import Position
 from hocket.play.screen import blocked, next_actions
 from hocket.play.variables import GLOBALS
+from hocket.play.winning import is_won
 from hocket.view.composing import unmarked
 from hocket.view.drawing import draw
+from hocket_playground.wording import ending
 
 _MOST_LISTED = 100
 
@@ -27,8 +31,9 @@ def board(game: Game, file: str) -> dict[str, Any]:
         "since": game.steps_before_last_move,
         "schedule": position.schedule,
         "over": position.over,
-        "won": story.end.failed,
-        "ending": story.end.message,
+        "failed": story.end.failed,
+        "won": is_won(game),
+        "ending": ending(story.end.kind, story.end.message),
         "line": _line(position, end_place, file),
         "question": question
         and {
@@ -43,6 +48,23 @@ def board(game: Game, file: str) -> dict[str, Any]:
         "channels": _unread(teller),
         "drawing": draw(unmarked(story)),
     }
+
+
+def stops(game: Game, name: str) -> list[dict[str, str]]:
+    """What following the task would come to, in order."""
+    follow = parse(f"follow {name}", game.position)
+    if not isinstance(follow, Follow):
+        raise IllegalMove("Answer the question first.")
+    story = game.after(game.position, follow).story
+
+    def told(stop: Milestone) -> str:
+        who, what, to = story.name(stop.lane), abridged(stop.event), stop.event.to
+        if stop.event.kind == "note":
+            return f"{who} notes {what}"
+        return f"{who} sends {what}" + (f" to {story.name(to)}" if to else "")
+
+    found = [{"name": text, "told": told(stop)} for text, stop in follow.milestones.items()]
+    return found[:_MOST_LISTED]
 
 
 def _tasks(position: Position, teller: Teller, file: str) -> list[dict[str, Any]]:

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import tempfile
+from base64 import b64encode
+from hashlib import sha256
 from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,8 +18,9 @@ import typer
 from markdown_it import MarkdownIt
 
 from hocket import Refused
+from hocket._sweep.checks import Checks
 from hocket.view.rendering import to_html
-from hocket_playground.lessons import Lesson, lessons_in
+from hocket_playground.lessons import Lesson, lessons_in, stops_in
 
 _SOURCES = Path(__file__).parents[1]
 _LESSONS = _SOURCES.parent / "docs/lessons"
@@ -37,13 +40,26 @@ def build(out: Path, folder: Path = _LESSONS) -> None:
     if not shutil.which("node"):
         raise Refused("Building the site needs Node.js 20 or later.")
     out.mkdir(parents=True, exist_ok=True)
-    (out / "lessons.json").write_text(json.dumps([_as_data(lesson) for lesson in lessons]))
-    (out / "viewer.html").write_text(to_html(None), encoding="utf-8")
-    for page in (_SOURCES / "web").glob("*.html"):
-        shutil.copy(page, out)
+    course = {"lessons": list(map(_as_data, lessons)), "stops": stops_in(folder)}
+    (out / "lessons.json").write_text(json.dumps(course))
+    for name, page in _pages().items():
+        (out / name).write_text(page, encoding="utf-8")
     with tempfile.TemporaryDirectory() as scratch:
         _pack(packages := Path(scratch, "packages.zip"))
         subprocess.run(["node", _SOURCES / "bundle.js", packages, out], check=True)
+
+
+def _pages() -> dict[str, str]:
+    def source(name: str) -> str:
+        return (_SOURCES / "web" / name).read_text(encoding="utf-8")
+
+    retrying = source("retrying.js")
+    digest = f"sha256-{b64encode(sha256(retrying.encode()).digest()).decode()}"
+    return {
+        "index.html": source("index.html").format(retrying=retrying, digest=digest),
+        "sandbox.html": source("sandbox.html"),
+        "viewer.html": f"{to_html(None)}<script>{source('embedded.js')}</script>\n",
+    }
 
 
 def _pack(path: Path) -> None:
@@ -69,7 +85,11 @@ def _as_data(lesson: Lesson) -> dict[str, Any]:
     data = attrs.asdict(lesson, filter=attrs.filters.exclude("repaired"))
     for part in ("cause", "fix"):
         data[part] = {key: html(text) for key, text in data[part].items()}
-    return data | {"story": html(lesson.story)}
+    promises = Checks.read(lesson.checks.encode(), lesson.name).promises
+    return data | {
+        "story": html(lesson.story),
+        "promises": [promise or name for name, promise in promises.items()],
+    }
 
 
 def main(

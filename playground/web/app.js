@@ -1,268 +1,323 @@
 // Ties the lesson, the editor, the board and Python together.
 
 import { button, byId, element } from "../../tools/hocket/view/templates/pane.js";
-import { clearBoard, flagsOf, showBoard } from "./board.js";
+import { clearBoard, flagsOf, showBoard, showPrinted } from "./board.js";
 import { Editor } from "./editor.js";
-import { Engine, Stopped } from "./engine.js";
-import { fromLink, keep, recall, toLink } from "./keeping.js";
+import { Engine, Refusal, Stopped } from "./engine.js";
+import { NotLoaded, fetched } from "./fetching.js";
+import { Jobs } from "./jobs.js";
+import { allIsStored, keep, movesIn } from "./keeping.js";
+import { showLesson, showTicks } from "./lesson.js";
+import { toLink } from "./links.js";
+import { say, sayDoing } from "./status.js";
 import { showTrace } from "./viewer.js";
+import { NEW_GAME, OWN, linkedWork, namedWork } from "./work.js";
 
-const NEW_GAME = { seed: 0, schedule: [], stops: [] };
 const MOST_TRACE_BYTES = 64 * 2 ** 20;
-const MS_BEFORE_SAYING_BUSY = 300;
+const SEARCHING = "Searching…";
 
 const engine = new Engine(({ runs, fraction }) =>
-  say("", `Searching: ${Number(runs).toLocaleString()} runs, about ${Math.floor(100 * fraction)}%.`));
+  sayDoing(`Searching: ${Number(runs).toLocaleString()} runs, about ${Math.floor(100 * fraction)}%.`));
+engine.ready();
+const { lessons, stops } = await course();
+const jobs = new Jobs(engine, { onChange: showControls, onError });
 const editor = new Editor(byId("editor"), edited);
-const lessons = await (await fetch("lessons.json")).json();
+const boardActions = { move, until, meanings: new Map(Object.entries(stops)) };
 
-// `work.name` is where it is kept. A link is kept apart, so it never replaces the reader's own text.
-let work, game, position = null, busy = null;
+let work, position = null;
+let lastPlayed = null; // The text and the game before an edit, for if it is undone.
+let linkHasRun = false;
 
-const program = () => ({ ...work.program, code: editor.text });
-
-function say(kind, text, ...extras) {
-  byId("status").className = kind;
-  byId("status").replaceChildren(element("span", "", text), ...extras);
-}
-
-function remember(changes) {
-  byId("unsaved").hidden = keep(work.name, changes);
+async function course() {
+  for (;;) {
+    try {
+      return await fetched("lessons.json", "json");
+    } catch (error) {
+      await new Promise((resolve) => say("bad", error.message, button("Try again", resolve)));
+    }
+  }
 }
 
 function showControls() {
-  document.body.setAttribute("aria-busy", Boolean(busy));
-  const playing = position !== null;
+  document.body.setAttribute("aria-busy", Boolean(jobs.current));
   const enabled = {
-    stop: busy,
-    undo: playing && position.moves,
-    restart: playing && position.moves,
-    hint: playing && !position.won,
-    finish: playing && !position.over,
+    stop: jobs.current,
+    undo: position?.moves,
+    restart: position?.moves,
+    hint: position && !position.failed,
+    finish: position && !position.over,
   };
-  for (const [id, on] of Object.entries(enabled)) byId(id).disabled = !on;
-  lessons.forEach(({ name, title }, index) => {
-    const { caused, proved } = recall(name);
-    byId("lessons").options[index].textContent = `${title}${caused && proved ? " ✓" : caused || proved ? " ½" : ""}`;
-  });
-  for (const part of ["caused", "proved"]) byId(part).hidden = !recall(work.name)[part];
+  keepingFocus(() => Object.entries(enabled).forEach(([id, on]) => byId(id).disabled = !on));
+  byId("unsaved").hidden = allIsStored();
+  showTicks(lessons, work.name);
+  showDrafts();
 }
+
+function showDrafts() {
+  const { others } = work.drafts, lines = new Set(editor.text.split("\n"));
+  const items = others.map((draft, index) => {
+    const own = (draft.code ?? work.given.code).split("\n").find((line) => !lines.has(line));
+    const when = draft.at ? `${new Date(draft.at).toLocaleString()}, ` : "";
+    return element("li", "", button(`Open version ${index + 1}`, () => switchTo(draft)),
+      `${when}at move ${movesIn(draft)} `, element("code", "", own?.trim().slice(0, 60) ?? ""));
+  });
+  byId("drafts").hidden = !others.length;
+  byId("drafts").firstChild.textContent = `Other versions of your work (${others.length})`;
+  keepingFocus(() => byId("drafts").lastChild.replaceChildren(...items));
+}
+
+// A change may take away the button that has the focus, and the keyboard must not be left nowhere.
+function keepingFocus(change) {
+  const before = document.activeElement, name = (one) => one.ariaLabel ?? one.textContent;
+  change();
+  if (before.isConnected && !before.disabled && before.checkVisibility()) return;
+  const buttons = ["#ready", "#blocked", "#status", "#game", "#code"].flatMap((part) =>
+    [...document.querySelectorAll(`${part} button:enabled`)]).filter((one) => one.checkVisibility());
+  (buttons.find((one) => name(one) === name(before)) ?? buttons[0])?.focus({ preventScroll: true });
+}
+
+const tell = (...message) => keepingFocus(() => say(...message));
 
 function leaveGame() {
   position = null;
-  clearBoard();
+  keepingFocus(clearBoard);
 }
 
-// Python does one thing at a time.
-async function attempt(doing, action) {
-  if (busy) return;
-  const hadFocus = byId("game").contains(document.activeElement) && document.activeElement.ariaLabel;
-  const own = busy = setTimeout(() => say("", doing), MS_BEFORE_SAYING_BUSY);
-  showControls();
-  try {
-    await action();
-  } catch (error) {
-    if (busy !== own) return;
-    if (!error.harmless) leaveGame();
-    if (error.line) editor.flag([{ line: error.line, text: "error", kind: "failed" }]);
-    if (error instanceof Stopped) say("", "Stopped. Your text is as you left it.");
-    else say("bad", error.message);
-  } finally {
-    clearTimeout(own);
-    if (busy === own) busy = null;
-    showControls();
-    if (hadFocus !== false) keepFocus(hadFocus);
-  }
+// The job is dropped if the reader goes to another program first.
+function attempt(doing, action, isWanted = () => true) {
+  const own = work;
+  jobs.add({ doing, action, isWanted: () => own === work && isWanted() });
 }
 
-// A move replaces the buttons, and the keyboard must not be left nowhere.
-function keepFocus(label) {
-  if (document.activeElement !== document.body && !document.activeElement.disabled) return;
-  const buttons = ["#ready", "#blocked", "#status", "#game"].flatMap((part) =>
-    [...document.querySelectorAll(`${part} button:enabled`)]);
-  (buttons.find((one) => label && one.ariaLabel === label) ?? buttons[0])?.focus({ preventScroll: true });
+class Outdated extends Error {}
+
+// Gives up if the program has changed by the time that Python answers.
+async function ask(name, request) {
+  const own = work, asked = work.request;
+  linkHasRun ||= work.fromLink;
+  const answer = engine.ask(name, { ...asked, ...request });
+  await answer.catch((error) => {
+    if (!(error instanceof Refusal)) throw error;
+  });
+  if (own !== work || JSON.stringify(asked.program) !== JSON.stringify(work.program)) throw new Outdated();
+  return answer;
 }
 
-function abandonWork() {
-  engine.restart();
-  clearTimeout(busy);
-  busy = null;
+function onError(error, job) {
+  if (error instanceof Outdated || error instanceof Stopped) return;
+  if (error.line) editor.flag([{ line: error.line, text: "error", kind: "failed" }]);
+  if (error.printed) showPrinted(error.printed);
+  tell("bad", error.message, ...(error instanceof NotLoaded ? [button("Try again", () => jobs.add(job))] : []));
 }
 
-const explain = () => attempt("Comparing it with a passing run…", async () => showTrace(await engine.ask("explain")));
+const askOfGame = (name, request) => ask(name, { game: work.game, ...request });
+const inGame = (doing, action) => attempt(doing, action, () => position);
 
-async function showPosition(name, request, byHand = true) {
-  const code = editor.text, reached = await engine.ask(name, request);
-  if (code !== editor.text) return; // It was edited meanwhile.
-  position = reached;
-  game = { seed: game.seed, schedule: position.schedule, stops: position.stops };
-  remember({ game });
-  showBoard(position, { move, milestones });
+function explain() {
+  inGame("Comparing it with a passing run…", async () => showTrace(await askOfGame("explain"), work.given.file));
+}
+
+function sayFailure(byHand) {
+  const { won, ending, moves, isTheLessons } = position, why = button("See why", explain);
+  if (!won) return say("bad", `This is an error in the code, and no race. ${ending}`, why);
+  if (!byHand || !moves) return say("", `It fails. ${ending}`, why);
+  if (isTheLessons) keep(work.name, { caused: true });
+  const noTick = work.lesson && !isTheLessons ? "\nThat earns no tick, as you changed the code. Reset brings it back." : "";
+  say("good", `You win. ${ending}${noTick}`, why);
+}
+
+async function showPosition(game, line) {
+  position = await ask("play", { game, move: line });
+  const reached = { seed: game.seed, schedule: position.schedule, stops: position.stops };
+  if (position.moves || movesIn(work)) work.drafts.change({ game: reached });
   editor.flag(flagsOf(position));
-  if (position.won) {
-    if (byHand && code === work.lesson?.code) remember({ caused: true });
-    const verdict = byHand && position.moves ? "You win." : "It fails.";
-    say("good", `${verdict} ${position.ending}`, button("See why", explain));
-  } else if (position.over) {
-    say("", `Nothing broke: the program returned ${position.ending}. Undo, or take a hint.`);
-  } else if (!position.question && !position.tasks.some((task) => task.ready)) {
-    say("bad", `The program had not ended after ${position.steps} steps. Is there an endless loop?`);
-  } else {
-    say("", "You are the scheduler: break the program. Click a task to take one step of it.");
-  }
+  keepingFocus(() => {
+    showBoard(position, boardActions);
+    if (position.failed) {
+      sayFailure(Boolean(line));
+    } else if (position.over) {
+      say("", `Nothing broke: the program returned ${position.ending}.${position.moves ? " Undo, or take a hint." : ""}`);
+    } else if (!position.question && !position.tasks.some((task) => task.ready)) {
+      say("bad", `The program had not ended after ${position.steps} steps. Is there an endless loop?`);
+    } else {
+      say("", "You are the scheduler: break the program. Click a task to take one step of it.");
+    }
+  });
 }
 
-const move = (line) => attempt("Moving…", () => showPosition("move", { line }));
+function move(line) {
+  inGame("Moving…", () => showPosition(work.game, line));
+}
 
-const milestones = (name, show) => attempt("Looking ahead…", async () => {
-  show(await engine.ask("milestones", { name }));
-  say("", `Where should ${name} stop?`);
-});
+function until(name, show) {
+  inGame("Looking ahead…", async () => show((await askOfGame("until", { name })).stops));
+}
 
-const play = (from = game) => attempt("Starting Python…", async () => {
-  const { seed, schedule, stops } = { ...NEW_GAME, ...from };
-  const request = { program: program(), solution: work.lesson?.moves ?? [], seed, schedule, stops };
-  game = { ...NEW_GAME, seed }; // So that moves which no longer fit are tried only once.
-  await showPosition("play", request, false);
-});
+// With no `game`, the one so far.
+function play(game, isWanted) {
+  attempt("Playing…", async () => {
+    try {
+      await showPosition(game ?? work.game);
+    } catch (error) {
+      if (error.harmless && movesIn(work)) work.drafts.switchTo({ ...work.drafts.shown, game: NEW_GAME });
+      throw error;
+    }
+  }, isWanted);
+}
 
-const hint = () => attempt("Looking for a way to win…", async () => {
-  const { reason, move: line } = await engine.ask("hint");
-  say("", reason, ...(line ? [button(`Try: ${line}`, () => move(line))] : []));
-  byId("status").querySelector("button")?.focus({ preventScroll: true });
-});
+function hint() {
+  inGame("Looking for a way to win…", async () => {
+    const { reason, move: line } = await askOfGame("hint");
+    tell("", reason, ...(line ? [button(`Try: ${line}`, () => move(line))] : []));
+    if (document.activeElement === byId("hint")) byId("status").querySelector("button")?.focus({ preventScroll: true });
+  });
+}
 
-const search = (prove) => attempt("Searching…", async () => {
+function sayVerdict(result) {
+  const { verdict, message, race } = result, { file } = work.given;
+  const buttons = [
+    result.page && button("See why", () => attempt("Drawing the trace…", () => showTrace(result, file))),
+    race && button("Show on the board", () => play(race)),
+    element("details", "", element("summary", "", "The report"), element("pre", "", result.report)),
+  ].filter(Boolean);
+  const lag = result.hasOneSchedule && !work.lesson ? " It has only one. If sleep(0) stands for I/O, turn on the fault “lag”." : "";
+  const [kind, text] = {
+    failed: ["bad", `Found a failure. ${message}`],
+    objection: ["bad", `No schedule breaks ${work.given.function}, but the lesson needs more: ${message}`],
+    proved: ["good", `Proved: no schedule breaks it.${lag}`],
+    passed: ["", `No race was found in the schedules that were tried.${lag || " Prove tries them all."}`],
+    refused: ["bad", `Refused. ${message}`],
+  }[verdict] ?? ["bad", `Incomplete. ${message}`];
+  tell(kind, text, ...buttons);
+}
+
+function search(prove) {
   const seed = Number(byId("seed").value);
-  if (!Number.isSafeInteger(seed)) throw Object.assign(new Error("The seed must be a whole number."), { harmless: true });
-  leaveGame();
-  editor.flag([]);
-  const searched = program();
-  const result = await engine.ask("search", { program: searched, prove, seed, original: (work.lesson ?? work.program).code });
-  const report = element("details", "", element("summary", "", "The report"), element("pre", "", result.report));
-  if (searched.code !== editor.text) {
-    say("", `The code has changed since this search began. Before that it was: ${result.verdict}.`, report);
-  } else if (result.verdict === "failed") {
-    const race = { ...result.race, stops: [result.race.schedule.length] };
-    say("bad", `Found a failure. ${result.ending}`,
-      button("See why", () => showTrace(result)), button("Show on the board", () => play(race)), report);
-    game = race;
-    remember({ game });
-  } else if (result.verdict === "proved" && work.lesson && !result.keptChecks) {
-    say("bad", `That program is proved, but you changed ${searched.function}, which holds the lesson's check. Repair the rest instead.`, report);
-  } else if (result.verdict === "proved") {
-    remember({ proved: true });
-    say("good", "Proved: no schedule breaks it.", report);
-  } else if (result.verdict === "passed") {
-    say("", "No race was found in the schedules that were tried. Prove tries them all.", report);
-  } else {
-    say("bad", `${result.verdict === "refused" ? "Refused" : "Incomplete"}. ${result.message}`, report);
-  }
-});
+  if (!Number.isSafeInteger(seed)) return say("bad", "The seed must be a whole number.");
+  attempt(SEARCHING, async () => {
+    tell("", "");
+    const result = await ask("search", { prove, seed });
+    if (result.verdict === "proved") keep(work.name, { proved: true });
+    showPrinted(result.printed);
+    sayVerdict(result);
+  });
+}
 
 function edited(code) {
-  game = NEW_GAME;
-  remember({ code, game });
+  if (position || movesIn(work)) lastPlayed = { code: work.program.code, game: work.game };
+  work.edit(code, code === lastPlayed?.code ? lastPlayed.game : NEW_GAME);
+  changed();
+}
+
+function changed() {
   leaveGame();
   showControls();
-  if (!busy) say("", "The code has changed. Press Play, Find a race or Prove.");
+  say("", "The program has changed. Press Play, Find a race or Prove.");
 }
 
 async function share() {
-  const link = new URL(`#link=${await toLink({ lesson: work.lesson?.name, program: program(), game })}`, location);
+  const { lesson, program, game } = work;
+  const link = new URL(`#link=${await toLink({ lesson: lesson?.name, program, game })}`, location);
   const field = Object.assign(element("input", ""), { value: link, readOnly: true, ariaLabel: "The link" });
-  const copied = await navigator.clipboard?.writeText(link.href).then(() => true, () => false);
-  say("", `${copied ? "Copied. " : ""}This link carries the program and the moves so far.`, field);
+  const note = element("span", "", "This link carries the program and the moves so far.");
+  byId("shared").replaceChildren(note, field, button("Done", () => {
+    byId("shared").replaceChildren();
+    byId("share").focus();
+  }));
+  field.focus();
   field.select();
+  navigator.clipboard?.writeText(link.href).then(() => note.prepend("Copied. "), () => {});
 }
 
 function openTrace(file) {
   if (file.size > MOST_TRACE_BYTES) return say("bad", `${file.name} is over 64 MB. Draw it with hocket view.`);
-  attempt("Drawing the trace…", async () => {
-    showTrace(await engine.ask("view", { text: await file.text(), name: file.name }));
+  const action = async () => {
+    await showTrace(await engine.ask("view", { text: await file.text(), name: file.name }), file.name);
     say("", `Opened ${file.name}.`);
-  });
+  };
+  jobs.add({ doing: "Drawing the trace…", action, isWanted: () => true });
 }
 
-function open(next, sharedGame) {
-  // A program from a link may have tampered with its Python.
-  if (busy || work?.fromLink) abandonWork();
-  work = next;
-  const { lesson } = work, kept = recall(work.name);
-  byId("lessons").value = work.fromLink ? "" : lesson.name;
-  byId("lesson").hidden = !lesson;
-  document.title = `${lesson?.title ?? "A shared program"} · Hocket`;
-  if (lesson) {
-    byId("story").innerHTML = lesson.story; // The site's own files, made from Markdown with no HTML.
-    for (const part of ["cause", "fix"]) {
-      byId(`${part}-task`).innerHTML = lesson[part].task;
-      byId(`${part}-solution`).innerHTML = lesson[part].solution;
-      byId(`${part}-solution`).parentElement.open = false;
-    }
-    byId("lesson").scrollTop = 0;
-  }
-  editor.open(kept.code ?? work.program.code);
-  game = kept.game ?? sharedGame ?? NEW_GAME;
+// Code from a link runs only when the reader asks.
+function showWork(problem) {
+  const { code, faults } = work.program;
+  editor.open(code);
+  for (const box of byId("faults").elements) box.checked = faults.includes(box.value);
+  lastPlayed = null;
   leaveGame();
   showControls();
+  if (problem) return tell("bad", problem);
+  if (work.fromLink) return tell("", "This program came in a link, and has not been run. Read it, then press Play.");
+  tell("", "");
+  play(undefined, () => code === work.program.code);
 }
 
-const programOf = ({ file, function: name, code, faults, isolated }) =>
-  ({ file, function: name, code, faults, isolated: Boolean(isolated) });
+function switchTo(draft) {
+  work.drafts.switchTo(draft);
+  showWork();
+}
 
-async function route() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  const named = (wanted) => lessons.find(({ name }) => name === wanted);
+async function route(isReload = false) {
+  const { hash } = location, given = new URLSearchParams(hash.slice(1));
   let problem;
-  if (given.has("link")) {
-    try {
-      const shared = await fromLink(given.get("link"));
-      const name = `link ${given.get("link").length} ${given.get("link").slice(-40)}`;
-      const lesson = named(shared.lesson);
-      open({ name, lesson, program: programOf(shared.program), fromLink: true }, shared.game);
-      return say("", "This program came in a link, and has not been run. Read it, then press Play.");
-    } catch (error) {
-      problem = error.message;
-    }
-  }
-  const lesson = named(given.get("lesson")) ?? named(recall("visit").lesson) ?? lessons[0];
-  keep("visit", { lesson: lesson.name });
-  open({ name: lesson.name, lesson, program: programOf(lesson) });
-  if (problem) say("bad", problem);
-  else play();
+  const linked = given.has("link") && await linkedWork(given.get("link"), lessons, isReload)
+    .catch((error) => void (problem = error.message));
+  if (hash !== location.hash) return;
+  // A program from a link may have tampered with its Python.
+  if (linkHasRun || (engine.isReady && jobs.current?.doing === SEARCHING)) engine.stop();
+  linkHasRun = false;
+  work = linked || namedWork(given.get("lesson"), lessons);
+  // So that a reload comes back here, whatever another tab has opened since.
+  if (!given.has("link")) history.replaceState(null, "", `#${new URLSearchParams({ lesson: work.name })}`);
+  byId("lessons").value = work.fromLink ? "" : work.name;
+  document.title = `${work.lesson?.title ?? byId("lessons").selectedOptions[0].text} · Hocket`;
+  for (const part of document.querySelectorAll("body > header, main")) part.hidden = false;
+  showLesson(work.lesson);
+  byId("shared").replaceChildren();
+  if (!jobs.current) sayDoing("");
+  showWork(problem);
 }
 
 const buttons = {
-  play: () => play(position ? NEW_GAME : game),
+  play: () => play(position ? NEW_GAME : undefined),
   find: () => search(false),
   prove: () => search(true),
-  stop: () => engine.restart(),
+  stop: () => {
+    jobs.stopAll();
+    say("", "Stopped. Your text and your moves are as you left them.");
+  },
   undo: () => move("undo"),
   restart: () => move("restart"),
   finish: () => move("finish"),
   hint,
   share,
-  reset: () => {
-    editor.replace(work.program.code);
-    say("", "The code is as it began. Press Play, or take your own text back.", button("Undo reset", () => editor.undo()));
-  },
+  reset: () => switchTo({}),
   open: () => byId("file").click(),
   large: () => {
     byId("large").setAttribute("aria-pressed", document.documentElement.classList.toggle("large"));
-    if (position) showBoard(position, { move, milestones });
+    if (position) showBoard(position, boardActions);
   },
 };
 
 byId("lessons").append(
   ...lessons.map(({ name, title }) => new Option(title, name)),
+  new Option("My program", OWN),
   Object.assign(new Option("A shared program", ""), { hidden: true }));
 for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", () => action());
 byId("lessons").addEventListener("change", ({ target }) => {
-  location.hash = new URLSearchParams({ lesson: target.value });
+  history.pushState(null, "", `#${new URLSearchParams({ lesson: target.value })}`);
+  route();
+});
+byId("faults").addEventListener("change", ({ target: { value, checked } }) => {
+  const others = work.program.faults.filter((fault) => fault !== value);
+  work.drafts.change({ faults: checked ? [...others, value] : others, game: NEW_GAME });
+  lastPlayed = null;
+  changed();
 });
 byId("file").addEventListener("change", ({ target }) => {
   if (target.files.length) openTrace(target.files[0]);
   target.value = "";
 });
-addEventListener("hashchange", route);
-route();
+addEventListener("storage", () => work && showControls());
+addEventListener("popstate", () => route()); // Unlike "hashchange", also for the same link again.
+await route(performance.getEntriesByType("navigation")[0]?.type === "reload");

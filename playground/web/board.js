@@ -3,6 +3,7 @@
 import { Pane, button, byId, element } from "../../tools/hocket/view/templates/pane.js";
 
 const pane = new Pane(byId("diagram"));
+const FEW_STOPS = 6;
 let valuesInView = new Map();
 
 function labelled(text, label, onclick) {
@@ -20,14 +21,25 @@ function variables(owner, values, seen) {
   });
 }
 
-function taskItem(task, seen, over, { move, milestones }) {
+// Those that the lessons explain come first, or else the earliest. The rest are folded away.
+function stopsList(name, stops, { move, meanings }) {
+  const item = (stop) => {
+    const line = `follow ${name} until ${stop.name}`;
+    return element("div", "", labelled(stop.name, line, () => move(line)), meanings.get(stop.name) ?? stop.told);
+  };
+  const explained = stops.filter((stop) => meanings.has(stop.name));
+  const first = explained.length ? explained : stops.slice(0, FEW_STOPS);
+  const rest = stops.filter((stop) => !first.includes(stop));
+  const more = element("details", "", element("summary", "", `${rest.length} more`), ...rest.map(item));
+  return [stops.length ? "Stop when:" : "It comes to no message or note.", ...first.map(item), ...(rest.length ? [more] : [])];
+}
+
+function taskItem(task, seen, over, actions) {
   const { name, ready, isTask } = task;
-  const moveButton = (text, verb) => labelled(text, `${verb} ${name}`, () => move(`${verb} ${name}`));
+  const moveButton = (text, verb) => labelled(text, `${verb} ${name}`, () => actions.move(`${verb} ${name}`));
   const stops = element("div", "stops");
-  const until = labelled("Until…", `follow ${name} until`, () => milestones(name, (texts) => {
-    stops.replaceChildren(
-      texts.length ? "Follow until: " : "It comes to no message or note.",
-      ...texts.map((text) => labelled(text, `follow ${name} until ${text}`, () => move(`follow ${name} until ${text}`))));
+  const until = labelled("Until…", `follow ${name} until`, () => actions.until(name, (found) => {
+    stops.replaceChildren(...stopsList(name, found, actions));
     stops.scrollIntoView({ block: "nearest" });
   }));
   const canFollow = !over && isTask && (ready || task.leads);
@@ -45,6 +57,11 @@ function fill(id, children) {
   byId(id).closest("section").hidden = !children.length;
 }
 
+export function showPrinted(text) {
+  fill("printed", text ? [text] : []);
+  byId("printed").scrollTop = byId("printed").scrollHeight;
+}
+
 export function showBoard(position, actions) {
   const seen = new Map();
   const tasks = (test) => position.tasks.filter(test)
@@ -58,6 +75,8 @@ export function showBoard(position, actions) {
   fill("idle", tasks((task) => !task.ready && task.idle));
   fill("state", variables("", position.state, seen));
   fill("channels", position.channels.map((text) => element("li", "", text)));
+  showPrinted(position.printed);
+  byId("legend").hidden = position.over;
   valuesInView = seen;
   byId("count").textContent = `Move ${position.moves}, step ${position.steps}`;
   const found = new Set(drawing.strips.map((strip) => strip.number).filter((number) => number > position.since));
@@ -69,6 +88,8 @@ export function showBoard(position, actions) {
 
 export function clearBoard() {
   for (const id of ["ready", "blocked", "idle", "state", "channels"]) fill(id, []);
+  showPrinted("");
+  byId("legend").hidden = true;
   valuesInView = new Map();
   byId("count").textContent = "";
   pane.show({ width: 100, height: 0, head_height: 0, poles: [], strips: [] }, 0);

@@ -1,6 +1,6 @@
 // The code, with a flag on each line at which a task stands.
 
-import { indentWithTab, isolateHistory, undo } from "@codemirror/commands";
+import { indentLess, indentMore } from "@codemirror/commands";
 import { python } from "@codemirror/lang-python";
 import { indentUnit } from "@codemirror/language";
 import { EditorState, StateEffect, StateField } from "@codemirror/state";
@@ -15,6 +15,22 @@ const flags = StateField.define({
   provide: (field) => EditorView.decorations.from(field),
 });
 
+// Tab indents only for someone who has clicked or typed here. Anyone else is just passing through.
+function tabKey() {
+  let isEditing = false;
+  const indent = (command) => (view) => isEditing && command(view);
+  return [
+    keymap.of([{ key: "Tab", run: indent(indentMore), shift: indent(indentLess) }]),
+    EditorView.domEventObservers({
+      click: () => isEditing = true,
+      blur: () => isEditing = false,
+      keydown: ({ key }) => {
+        if (!["Tab", "Shift"].includes(key)) isEditing = key !== "Escape";
+      },
+    }),
+  ];
+}
+
 export class Editor {
   constructor(parent, onChange) {
     this.view = new EditorView({ parent });
@@ -22,9 +38,9 @@ export class Editor {
       basicSetup,
       python(),
       indentUnit.of("    "),
-      keymap.of([indentWithTab]),
+      tabKey(),
       flags,
-      EditorView.contentAttributes.of({ "aria-label": "The program. Press Escape, then Tab, to leave." }),
+      EditorView.contentAttributes.of({ "aria-label": "The program", "aria-describedby": "leaving" }),
       EditorView.updateListener.of((update) => update.docChanged && onChange(this.text)),
     ];
   }
@@ -35,16 +51,6 @@ export class Editor {
 
   open(doc) {
     this.view.setState(EditorState.create({ doc, extensions: this.extensions }));
-  }
-
-  // As an edit, which can be undone.
-  replace(insert) {
-    const changes = { from: 0, to: this.view.state.doc.length, insert };
-    this.view.dispatch({ changes, annotations: isolateHistory.of("full") });
-  }
-
-  undo() {
-    undo(this.view);
   }
 
   // Each mark is { line, text, kind }. The first is scrolled into view.

@@ -1,63 +1,81 @@
 // Asks Python, which runs in a worker inside a sandboxed frame. Whatever comes back is only data.
 
+import { fetched, framed } from "./fetching.js";
+
 const FILES = ["pyodide.asm.wasm", "stdlib.zip", "packages.zip"];
 const MOST_SILENT_MS = 45_000;
 
 export class Stopped extends Error {}
 
-async function fetched(name) {
-  const response = await fetch(name);
-  if (!response.ok) throw new Error(`${name} could not be loaded (${response.status}).`);
-  return response;
-}
-
-async function download() {
-  const script = fetched("worker.js").then((response) => response.text());
-  const files = FILES.map(async (name) => [name, await (await fetched(name)).arrayBuffer()]);
-  return { files: Object.fromEntries(await Promise.all(files)), script: await script };
-}
+// What Python said against a request. It may have `line`, `printed` and `harmless`.
+export class Refusal extends Error {}
 
 export class Engine {
-  #downloaded = download();
-  #frame; #port; #pending; #timer;
+  #files = new Map();
+  #holder = document.body.appendChild(Object.assign(document.createElement("div"), { hidden: true }));
+  #started; #port; #pending; #timer;
+  isReady = false;
 
   constructor(onProgress) {
     this.onProgress = onProgress;
-    addEventListener("message", ({ source, data }) => {
-      if (source === this.#frame.contentWindow) this.restart(new Error(`Python failed: ${data}`), false);
-    });
-    this.restart();
   }
 
   // Ends whatever is running, however stuck, by taking its frame away.
-  restart(reason = new Stopped("Stopped."), atOnce = true) {
+  stop(reason = new Stopped()) {
     this.#settle()?.reject(reason);
-    this.#frame?.remove();
+    this.#holder.replaceChildren();
     this.#port?.close();
-    this.#port = null;
-    if (atOnce) this.#start();
+    this.#started = this.#port = null;
+    this.isReady = false;
   }
 
-  #start() {
-    const { port1, port2 } = new MessageChannel();
-    const frame = Object.assign(document.createElement("iframe"), { src: "sandbox.html", hidden: true });
-    frame.sandbox = "allow-scripts";
-    frame.onload = () => this.#downloaded.then(
-      (handed) => frame.contentWindow?.postMessage(handed, "*", [port2]),
-      (error) => this.restart(error, false));
-    port1.onmessage = ({ data }) => this.#hear(data);
-    document.body.append(frame);
-    [this.#frame, this.#port] = [frame, port1];
+  // Starts Python, unless it is running or starting.
+  ready() {
+    if (!this.#started) {
+      const { port1, port2 } = new MessageChannel();
+      this.#port = port1;
+      port1.onmessage = ({ data }) => this.#hear(data);
+      this.#started = this.#reply().then(() => this.isReady = true);
+      this.#started.catch(() => {}); // Nobody may be waiting for it.
+      this.#start(port2).catch((error) => this.#port === port1 && this.stop(error));
+    }
+    return this.#started;
+  }
+
+  async #start(port) {
+    const [frame, script, ...files] = await Promise.all([
+      framed(this.#holder, { sandbox: "allow-scripts", src: "sandbox.html" },
+        (problem) => this.stop(new Error(`Python failed: ${problem}`))),
+      this.#file("worker.js", "text"),
+      ...FILES.map(async (name) => [name, await this.#file(name, "arrayBuffer")]),
+    ]);
+    frame?.contentWindow?.postMessage({ script, files: Object.fromEntries(files) }, "*", [port]);
+  }
+
+  #file(name, form) {
+    if (!this.#files.has(name)) {
+      this.#files.set(name, fetched(name, form));
+      this.#files.get(name).catch(() => this.#files.delete(name));
+    }
+    return this.#files.get(name);
   }
 
   #hear({ progress, reply, crash }) {
     if (!this.#pending) return;
-    if (crash) return this.restart(new Error(`Python crashed: ${crash}`), false);
+    if (crash) return this.stop(new Error(`Python crashed: ${crash}`));
     if (reply) return this.#settle().resolve(reply);
     if (progress) this.onProgress(progress);
+    this.#expectASign();
+  }
+
+  #expectASign() {
     clearTimeout(this.#timer);
     const silent = new Error(`The program gave no sign of life for ${MOST_SILENT_MS / 1000} s, and was stopped.`);
-    this.#timer = setTimeout(() => this.restart(silent), MOST_SILENT_MS);
+    this.#timer = setTimeout(() => this.stop(silent), MOST_SILENT_MS);
+  }
+
+  #reply() {
+    return new Promise((resolve, reject) => this.#pending = { resolve, reject });
   }
 
   #settle() {
@@ -67,14 +85,14 @@ export class Engine {
     return pending;
   }
 
-  // One at a time. A refusal is thrown, with what Python said about it.
-  async ask(name, request = {}) {
-    if (!this.#port) this.#start();
-    const reply = JSON.parse(await new Promise((resolve, reject) => {
-      this.#pending = { resolve, reject };
-      this.#port.postMessage({ name, request: JSON.stringify(request) });
-    }));
-    if (reply.error) throw Object.assign(new Error(reply.error), { line: reply.line, harmless: reply.harmless });
-    return reply;
+  // One at a time.
+  async ask(name, request) {
+    await this.ready();
+    this.#port.postMessage({ name, request: JSON.stringify(request) });
+    this.#expectASign();
+    const reply = JSON.parse(await this.#reply());
+    if (reply.error === undefined) return reply;
+    const { error, line, printed, harmless } = reply;
+    throw Object.assign(new Refusal(error), { line, printed, harmless });
   }
 }

@@ -32,7 +32,7 @@ async function start(files, port) {
     createPyodideModule,
     env: { PYTHONHASHSEED: "0", PYTHONDONTWRITEBYTECODE: "1" },
     stdin: () => null,
-    stdout: () => {}, // The program runs again for each move.
+    stdout: () => {}, // The session collects what a program prints.
     stderr: () => {},
   });
   self.fetch = realFetch;
@@ -44,15 +44,17 @@ async function start(files, port) {
   return python.pyimport("hocket_playground.session").Session(onProgress);
 }
 
-addEventListener("message", ({ data: files, ports: [port] }) => {
-  const session = start(files, port);
-  port.onmessage = async ({ data: { name, request } }) => {
+addEventListener("message", async ({ data: files, ports: [port] }) => {
+  const reply = async (answer) => {
     try {
-      const ready = await session;
-      port.postMessage({ began: true });
-      port.postMessage({ reply: ready.answer(name, request) });
+      port.postMessage({ reply: await answer() });
     } catch (error) {
       port.postMessage({ crash: String(error).slice(-500) });
     }
   };
+  await reply(async () => {
+    const session = await start(files, port);
+    port.onmessage = ({ data: { name, request } }) => reply(() => session.answer(name, request));
+    return "ready";
+  });
 }, { once: true });
