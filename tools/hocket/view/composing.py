@@ -20,6 +20,7 @@ from hocket.view.selecting import key_steps
 from hocket.view.sheets import MOST_LANES
 
 _MOST_STEPS_IN_PLAY = 1_000
+_COLUMNS_IN_PLAY = 24  # A player must find a task in the column where it was.
 
 Callouts = dict[int, list[tuple[Mark, str]]]
 
@@ -85,7 +86,7 @@ def unmarked(story: Story) -> Diagram:
     rows = _on_one_wire(story, [_row(step, every_item(teller, step), {}) for step in steps])
     lanes = list(dict.fromkeys(lane for row in rows for lane in row.lanes))
     ending = [] if story.end.kind == "abandoned" else [_ending(story)]
-    return Diagram(_lifelines(story, lanes), [*rows, *ending])
+    return Diagram(_lifelines(story, lanes), [*rows, *ending], own_columns=_COLUMNS_IN_PLAY)
 
 
 def _composition(story: Story, callouts: Callouts, like: Composition | None = None) -> Composition:

@@ -69,6 +69,7 @@ class Lifeline:
 class Diagram:
     lifelines: dict[str, Lifeline]  # By path, from left to right.
     rows: list[Row | Banner]
+    own_columns: int = 0  # If given, so many lanes get a column each before any two share one.
 
 
 def lanes_of(item: Item) -> tuple[str, ...]:

@@ -84,7 +84,8 @@ def _columns(diagram: Diagram, uses: dict[str, list[int]]) -> list[_Column]:
     columns: list[_Column] = []
     for lane, rows in uses.items():
         host = diagram.lifelines[lane].host
-        column = _shared(columns, host, rows) if len(columns) >= MOST_LANES else None
+        shares = len(columns) >= (diagram.own_columns or MOST_LANES)
+        column = _shared(columns, host, rows) if shares else None
         if column is None:
             columns.append(column := _Column(host))
         column.lanes.append(lane)
