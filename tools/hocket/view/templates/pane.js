@@ -186,6 +186,9 @@ export class Pane {
       svgElement("rect", { class: "cursor", x: 2, y: cursor.top, width: width - 4, height: cursor.height, rx: 4 }),
     );
     const heads = lifelines.filter((pole) => pole.top === sheetTop).flatMap((pole) => pole.head);
+    // Otherwise any scrolling would take away a head that is being clicked.
+    if (this.shownHeads === JSON.stringify(heads)) return;
+    this.shownHeads = JSON.stringify(heads);
     this.heads.replaceChildren(...heads.map(shapeElement));
   }
 }
