@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from hocket._search import plain_check
-from tests.pages import chromium
+from tests.pages import BROWSERS, launched
 
 
 def pytest_configure():
@@ -18,10 +18,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    with launched(request.param) as running:
+        yield running
 
 
 @pytest.fixture
