@@ -3,6 +3,7 @@ import math
 import student
 import trio
 from common import ask, background
+from trio.testing import wait_all_tasks_blocked
 
 import hocket
 
@@ -42,3 +43,15 @@ async def check_both_ways():
     answered = await pay_at_once([(0, 5), (1, 60)])
     for payer, name in enumerate(["first", "second"]):
         hocket.sometimes(f"the {name} payer is answered first", answered[0] == payer)
+
+
+async def check_a_busy_partner():
+    """An account goes on answering while the other is busy."""
+    (address, inbox), (other, _unread) = (trio.open_memory_channel(math.inf) for _ in "01")
+    reply, _answer = trio.open_memory_channel(math.inf)
+    async with background() as actors:
+        actors.start_soon(student.account, inbox, other)
+        for request in ("pay", 9), ("balance", 0):
+            address.send_nowait((request, reply))
+        await wait_all_tasks_blocked()
+        assert not address.statistics().current_buffer_used, "it waits inside its loop"
