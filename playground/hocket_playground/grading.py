@@ -13,6 +13,7 @@ from hocket_playground.loading import mend_libraries
 from hocket_playground.wording import ending, without_options
 
 _FILE = "checks.py"
+_ELSEWHERE = "Keep the lesson's names. For a program of your own, choose “My program” above."
 
 Prove = Callable[[str, tuple[str, ...], bool], Result]  # A target, its faults, and `isolated`.
 
@@ -39,5 +40,7 @@ def first_objection(
         said = ending(failure.kind, failure.message) if failure else without_options(result.message)
         verdict, reason = judged(result.verdict, said, result.unreached)
         if verdict != "proved":
+            if f"module {student.__name__!r} has no attribute" in reason:
+                reason += f". {_ELSEWHERE}"
             return Objection(name, promise, reason, result)
     return None

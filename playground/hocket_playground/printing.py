@@ -2,6 +2,7 @@
 
 import io
 import weakref
+from types import SimpleNamespace
 
 from hocket._engine import Origin, Run, active, declare_origin
 
@@ -12,6 +13,8 @@ declare_origin(__name__, Origin("tool", hidden=True, atomic=True))  # No part of
 
 class Printed(io.TextIOBase):
     """Stands in for both `sys.stdout` and `sys.stderr`."""
+
+    encoding = "utf-8"
 
     def __init__(self) -> None:
         self.clear()
@@ -33,6 +36,14 @@ class Printed(io.TextIOBase):
                 self._run, self._in_run = weakref.ref(run), ""
             self._in_run, self.runs_print = _joined(self._in_run, text), True
         return len(text)
+
+    @property
+    def buffer(self) -> SimpleNamespace:
+        def write(data: bytes) -> int:
+            self.write(data.decode(errors="replace"))
+            return len(data)
+
+        return SimpleNamespace(write=write, flush=self.flush)
 
     @property
     def text(self) -> str:

@@ -38,7 +38,9 @@ class Script(ast.NodeTransformer):
             return None
         self._tree.body, rest = body[: starts[0]], body[starts[0] :]
         match rest:
-            case [ast.Expr(ast.Await(ast.Call(ast.Name(name), [], [])))]:
+            case [ast.Expr(ast.Await(ast.Call(ast.Name(name), [], [])))] if (
+                name not in self._starters
+            ):
                 return name  # So that a trace replays beside the file.
         self._tree.body.append(_as_function(rest))
         return _NAME

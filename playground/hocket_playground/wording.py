@@ -2,7 +2,9 @@
 
 import re
 
-_OPTION = r"--(?:allow|bound|isolated|loop|max-sta?e\w+|resume|seconds|slack|step-seconds)\b"
+_OPTION = (
+    r"--(?:allow|bound|isolated|loop|max-states|max-steps|resume|seconds|slack|step-seconds)\b"
+)
 _IN_PAGE_TERMS = [
     (r"try --faults (\w+)", r"turn on the fault “\1”"),
     (r"(?<=because of )--bound or ", ""),

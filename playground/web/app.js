@@ -119,7 +119,7 @@ function explain() {
 
 function sayFailure(byHand) {
   const { won, ending, moves, isTheLessons } = position, why = button("See why", explain);
-  if (!won) return say("bad", `This is an error in the code, and no race. ${ending}`, why);
+  if (!won) return say("bad", `${ending}\nThis is an error in the code, and no win: your moves did not cause it.`, why);
   if (!byHand || !moves) return say("", `It fails. ${ending}`, why);
   if (isTheLessons) keep(work.name, { caused: true });
   const noTick = work.lesson && !isTheLessons ? "\nThat earns no tick, as you changed the code. Reset brings it back." : "";
@@ -219,7 +219,7 @@ async function share() {
   const { lesson, program, game } = work;
   const link = new URL(`#link=${await toLink({ lesson: lesson?.name, program, game })}`, location);
   const field = Object.assign(element("input", ""), { value: link, readOnly: true, ariaLabel: "The link" });
-  const note = element("span", "", "This link carries the program and the moves so far.");
+  const note = element("span", "", `This link carries the program, at move ${movesIn(work)}.`);
   byId("shared").replaceChildren(note, field, button("Done", () => {
     byId("shared").replaceChildren();
     byId("share").focus();
@@ -257,18 +257,19 @@ function switchTo(draft) {
   showWork();
 }
 
-async function route(isReload = false) {
+async function route() {
   const { hash } = location, given = new URLSearchParams(hash.slice(1));
   let problem;
-  const linked = given.has("link") && await linkedWork(given.get("link"), lessons, isReload)
+  const linked = given.has("link") && await linkedWork(given.get("link"), lessons, given.has("opened"))
     .catch((error) => void (problem = error.message));
   if (hash !== location.hash) return;
   // A program from a link may have tampered with its Python.
   if (linkHasRun || (engine.isReady && jobs.current?.doing === SEARCHING)) engine.stop();
   linkHasRun = false;
   work = linked || namedWork(given.get("lesson"), lessons);
-  // So that a reload comes back here, whatever another tab has opened since.
-  if (!given.has("link")) history.replaceState(null, "", `#${new URLSearchParams({ lesson: work.name })}`);
+  // A reload then comes back here, and can be told from a second use of the same link.
+  const here = given.has("link") ? { link: given.get("link"), opened: 1 } : { lesson: work.name };
+  history.replaceState(null, "", `#${new URLSearchParams(here)}`);
   byId("lessons").value = work.fromLink ? "" : work.name;
   document.title = `${work.lesson?.title ?? byId("lessons").selectedOptions[0].text} · Hocket`;
   for (const part of document.querySelectorAll("body > header, main")) part.hidden = false;
@@ -319,5 +320,5 @@ byId("file").addEventListener("change", ({ target }) => {
   target.value = "";
 });
 addEventListener("storage", () => work && showControls());
-addEventListener("popstate", () => route()); // Unlike "hashchange", also for the same link again.
-await route(performance.getEntriesByType("navigation")[0]?.type === "reload");
+addEventListener("hashchange", route);
+route();

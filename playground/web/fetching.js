@@ -17,7 +17,10 @@ export async function fetched(name, form) {
     await pause(ms);
     try {
       const response = await fetch(name, { cache: attempt ? "reload" : "default" });
-      if (response.ok) return await response[form]();
+      const body = await response.blob();
+      // Firefox takes a body that was cut short for a whole one.
+      const isWhole = response.headers.has("Content-Encoding") || body.size >= response.headers.get("Content-Length");
+      if (response.ok && isWhole) return await new Response(body)[form]();
     } catch {
       // It is tried again.
     }

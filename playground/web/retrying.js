@@ -1,6 +1,9 @@
 // Goes into index.html itself, as it must work when the script or the styles do not arrive.
 
-addEventListener("error", ({ target }) => {
+addEventListener("error", (event) => {
+  // Firefox runs a script that was cut short.
+  const target = event.error instanceof SyntaxError && !document.body.ariaBusy
+    ? document.querySelector("script[src]") : event.target;
   const attribute = { SCRIPT: "src", LINK: "href" }[target.tagName];
   if (!attribute) return;
   const address = new URL(target[attribute]), tries = Number(address.search.slice(1)) + 1;

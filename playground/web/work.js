@@ -38,7 +38,7 @@ class Work {
 
   get program() {
     const { code = this.given.code, faults = this.given.faults } = this.drafts.shown;
-    return { ...this.given, code, faults };
+    return { ...this.given, code: code.replace(/^\uFEFF/, ""), faults };
   }
 
   get game() {

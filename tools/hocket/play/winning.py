@@ -6,7 +6,7 @@ from hocket._execute.sampler import Sampler
 from hocket.play.game import Game
 from hocket.play.moves import Finish
 
-NO_RACE = "This is an error in the code, and no race."
+NO_RACE = "This is an error in the code, and no win: your moves did not cause it."
 
 _RUNS = 200
 # These may lie on a path that only some schedules take, and are typos all the same.
