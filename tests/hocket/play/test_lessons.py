@@ -51,9 +51,7 @@ def win_by_hints(lesson, first_moves, solution):
 
 
 def test_they_are_in_the_order_of_their_numbers():
-    assert [lesson.title.partition(".")[0] for lesson in LESSONS[:10]] == [
-        str(n) for n in range(1, 11)
-    ]
+    assert [lesson.title.partition(".")[0] for lesson in LESSONS] == [str(n) for n in range(1, 14)]
 
 
 @each_lesson
@@ -70,6 +68,21 @@ def test_the_moves_win_and_a_calm_order_does_not(lesson):
 def test_the_repair_is_proved(lesson):
     output = hocket("prove", lesson, lesson.repaired, *["--isolated"] * lesson.isolated)
     assert output.startswith("proved"), output
+
+
+@pytest.mark.parametrize("lesson", [LESSONS[0], LESSONS[6], LESSONS[9]], ids=lambda it: it.name)
+def test_the_first_hint_is_the_first_move_although_the_rest_win_without_it(lesson):
+    assert win_by_hints(lesson, [], lesson.moves)[:2] == [hint.move for hint in lesson.moves[:2]]
+
+
+@pytest.mark.parametrize(
+    "mistake", ["await trio.slep(0)", "1 / 0", "seen == 0 or sen", "assert seen == 5"]
+)
+def test_a_mistake_is_no_win(mistake):
+    lesson, line = LESSONS[0], '    await ask(address, "set"'
+    code = lesson.code.replace(line, f"    {mistake}\n{line}")
+    output = hocket("play", lesson, code, moves=["follow alice", "finish"])
+    assert "an error in the code" in output and "You win" not in output, output
 
 
 @each_lesson
