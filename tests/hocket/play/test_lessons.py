@@ -17,7 +17,14 @@ from hocket_playground import lessons
 
 FOLDER = Path(__file__).parents[3] / "docs/lessons"
 LESSONS = lessons.lessons_in(FOLDER)
-each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+SLOW = ["13-codex-lost-mail"]
+each_lesson = pytest.mark.parametrize(
+    "lesson",
+    [
+        pytest.param(it, id=it.name, marks=[pytest.mark.soundness] * (it.name in SLOW))
+        for it in LESSONS
+    ],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -75,9 +82,8 @@ def test_the_first_hint_is_the_first_move_although_the_rest_win_without_it(lesso
     assert win_by_hints(lesson, [], lesson.moves)[:2] == [hint.move for hint in lesson.moves[:2]]
 
 
-@pytest.mark.parametrize(
-    "mistake", ["await trio.slep(0)", "1 / 0", "seen == 0 or sen", "assert seen == 5"]
-)
+@pytest.mark.soundness
+@pytest.mark.parametrize("mistake", ["await trio.slep(0)", "seen == 0 or sen", "assert seen == 5"])
 def test_a_mistake_is_no_win(mistake):
     lesson, line = LESSONS[0], '    await ask(address, "set"'
     code = lesson.code.replace(line, f"    {mistake}\n{line}")

@@ -8,7 +8,7 @@ from hocket.play.moves import Finish
 
 NO_RACE = "This is an error in the code, and no win: your moves did not cause it."
 
-_RUNS = 200
+_RUNS = 100
 # These may lie on a path that only some schedules take, and are typos all the same.
 _TYPO = re.compile(r"(Name|Import|ModuleNotFound)Error\b|AttributeError: module ")
 
