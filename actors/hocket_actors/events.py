@@ -12,6 +12,8 @@ from hocket_actors.status import Status
 
 
 class Event:
+    """The base of all that an observer is called with."""
+
     __slots__ = ()
 
 
@@ -36,7 +38,10 @@ def _with_id(mail: Mail) -> str:
 
 @attrs.frozen
 class AgentEvent(Event):
+    """An event about one agent."""
+
     agent: Agent
+    """Whom it is about."""
 
 
 # Registry
@@ -44,20 +49,23 @@ class AgentEvent(Event):
 
 @attrs.frozen
 class Registered(AgentEvent):
-    pass
+    """The Registry has taken the agent in."""
 
 
 @attrs.frozen
 class Unregistered(AgentEvent):
-    pass
+    """The Registry has let the agent go."""
 
 
 @attrs.frozen
 class Configured(Event):
+    """The tree's settings were changed."""
+
     settings: Settings = attrs.field(repr=False)
+    """The new settings."""
 
 
-# Residency. A ticket tells one load from another.
+# Residency
 
 
 @attrs.frozen
@@ -65,63 +73,83 @@ class LoadBegan(AgentEvent):
     """Someone took a cold agent's gate. A resume that only looks abandons it again."""
 
     ticket: int
+    """A number that tells this load from others."""
 
 
 @attrs.frozen
 class CallerWaited(AgentEvent):
+    """A caller has to wait until something else is done with the agent."""
+
     behind: str
     """`load`, `eviction` or `close`."""
 
 
 @attrs.frozen
 class SlotReserved(AgentEvent):
+    """A load has been given a place among the residents."""
+
     ticket: int
+    """A number that tells this load from others."""
 
 
 @attrs.frozen
 class SlotRefused(AgentEvent):
+    """A load found no free slot, and nobody to evict."""
+
     reason: str
+    """Why, in words."""
 
 
 @attrs.frozen
 class LoadCommitted(AgentEvent):
+    """A load has ended, and the agent is resident."""
+
     ticket: int
+    """A number that tells this load from others."""
 
 
 @attrs.frozen
 class LoadAbandoned(AgentEvent):
+    """A load has ended without making the agent resident."""
+
     ticket: int
+    """A number that tells this load from others."""
 
 
 @attrs.frozen
 class Touched(AgentEvent):
-    pass
+    """The agent became the most recently used resident."""
 
 
 @attrs.frozen
 class Pinned(AgentEvent):
-    pass
+    """A caller holds the agent, so that it is not evicted."""
 
 
 @attrs.frozen
 class Unpinned(AgentEvent):
-    pass
+    """A caller has stopped holding the agent."""
 
 
 @attrs.frozen
 class VictimClaimed(AgentEvent):
+    """The agent was picked for eviction."""
+
     heir: Agent | None
     """Who gets the slot; nobody, for an explicit `unload`."""
 
 
 @attrs.frozen
 class VictimSpared(AgentEvent):
+    """The agent was picked to be stopped, but stays after all."""
+
     reason: str
+    """Why, in words."""
 
 
 @attrs.frozen
 class ResidentRemoved(AgentEvent):
-    pass
+    """The agent is no longer resident."""
 
 
 # ThreadManager and Sessions
@@ -129,14 +157,22 @@ class ResidentRemoved(AgentEvent):
 
 @attrs.frozen
 class SessionStarted(AgentEvent):
+    """The agent has a new Session."""
+
     status: Status
+    """The agent's status at that moment."""
     setup: Setup = attrs.field(repr=False)
+    """What the agent runs with."""
 
 
 @attrs.frozen
 class SessionStopped(AgentEvent):
+    """The agent's Session has stopped."""
+
     cause: Cause
+    """Why the Session was told to stop."""
     status: Status
+    """The agent's status at that moment."""
 
 
 @attrs.frozen
@@ -144,18 +180,27 @@ class TurnAborted(AgentEvent):
     """The Session was told to stop while it had a turn."""
 
     cause: Cause
+    """Why the Session was told to stop."""
 
 
 @attrs.frozen
 class TurnStarted(AgentEvent):
+    """The agent began a turn."""
+
     turn: int
+    """The turn's number."""
 
 
 @attrs.frozen
 class StepBegan(AgentEvent):
+    """The agent began a step of its turn."""
+
     turn: int
+    """The turn's number."""
     step: int
+    """The step's number within its turn."""
     setup: Setup = attrs.field(repr=False)
+    """What the agent runs with."""
 
 
 @attrs.frozen
@@ -163,13 +208,19 @@ class ReplyRecorded(AgentEvent):
     """A reply that belongs to this turn and step was added to the history."""
 
     turn: int
+    """The turn's number."""
     step: int
+    """The step's number within its turn."""
 
 
 @attrs.frozen
 class TurnEnded(AgentEvent):
+    """The agent's turn is over."""
+
     turn: int
+    """The turn's number."""
     status: Status
+    """The agent's status at that moment."""
 
 
 @attrs.frozen
@@ -181,7 +232,7 @@ class MailRead(AgentEvent):
 
 @attrs.frozen
 class RolloutSaved(AgentEvent):
-    pass
+    """The agent's history was saved."""
 
 
 # Mailbox
@@ -193,15 +244,20 @@ class MailInTransit(Event):
 
     mail: Mail = attrs.field(repr=_with_id)
     finished: bool
+    """False when it begins, and true when it ends."""
 
 
 @attrs.frozen
 class MailStored(Event):
+    """The Mailbox has stored the mail."""
+
     mail: Mail = attrs.field(repr=_with_id)
 
 
 @attrs.frozen
 class MailRemoved(Event):
+    """The Mailbox no longer holds the mail."""
+
     mail: Mail = attrs.field(repr=_with_id)
 
 
@@ -220,18 +276,25 @@ class WaitBegan(AgentEvent):
     """The agent called `wait` or `wait_for_mail`."""
 
     seconds: float
+    """The timeout, once it has been brought within its limits."""
 
 
 @attrs.frozen
 class WaitTimedOut(AgentEvent):
+    """The agent's wait ran out of time."""
+
     targets: tuple[str, ...]
     """Their paths or ThreadIds. With none, it waited for mail."""
 
 
 @attrs.frozen
 class EdgeChanged(Event):
+    """The stored edge from a parent to its child was written."""
+
     child: ThreadId
+    """The thread that the edge leads to."""
     status: str
+    """The edge's status from now on."""
 
 
 @attrs.frozen
@@ -239,10 +302,16 @@ class ResumeBegan(Event):
     """A resume by id has passed its depth check."""
 
     caller: Agent
+    """Who asked for it."""
     thread: ThreadId
+    """The thread that was to be resumed."""
 
 
 @attrs.frozen
 class ResumeSkipped(Event):
+    """A resume left this thread out."""
+
     thread: ThreadId
+    """The thread that was to be resumed."""
     reason: str
+    """Why, in words."""

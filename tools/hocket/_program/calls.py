@@ -31,7 +31,12 @@ Unexplored.current = Unexplored()
 
 
 def choose(options: Sequence[T], name: str = "") -> T:
-    """Lets the explorer pick one option. Put the ordinary one first: shrinking prefers it."""
+    """Lets the explorer pick one option. Put the ordinary one first: shrinking prefers it.
+
+    `name` labels the choice in reports, and has no effect on the search. With
+    ``choose([0, 5], name="delay")``, a step reads "chooses delay: 5" and not just "chooses 5".
+    Outside a search, the option is picked at random.
+    """
     if not options:
         raise ValueError("hocket.choose needs at least one option")
     run = active.run
