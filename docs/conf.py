@@ -6,7 +6,12 @@ docs/search.md does not meet Sphinx's own search.html.
 
 from importlib.metadata import version as version_of
 
+from docutils import nodes
 from pygments.lexers import BashLexer
+from sphinx import addnodes
+from sphinx.util.nodes import make_refnode
+
+from manual import ROOT, uses
 
 project = "Hocket"
 release = version_of("hocket")
@@ -45,6 +50,18 @@ def _skip_docstrings_of_modules(app, what, name, obj, options, lines):
         lines.clear()
 
 
+def _link_entries_to_examples(app, doctree, page):
+    for signature in doctree.findall(addnodes.desc_signature):
+        name = f"{signature['module']}.{signature['fullname']}"
+        if example := uses.example_of(name, uses.examples()):
+            target = example.page.relative_to(ROOT).with_suffix("").as_posix()
+            _, anchor, title = app.env.metadata[target]["myst_slugs"][example.anchor]
+            # The theme sets this class at the right of a signature.
+            label = nodes.inline(text="[example]", classes=["viewcode-link"])
+            signature += make_refnode(app.builder, page, target, anchor, label, title)
+
+
 def setup(app):
     app.add_lexer("moves", BashLexer)
     app.connect("autodoc-process-docstring", _skip_docstrings_of_modules)
+    app.connect("doctree-resolved", _link_entries_to_examples)

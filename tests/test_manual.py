@@ -11,16 +11,13 @@ from xml.etree import ElementTree
 
 import pytest
 from bs4 import BeautifulSoup
-from markdown_it import MarkdownIt
-from mdit_py_plugins.anchors import anchors_plugin
 
-from manual import PAGES, ROOT, diagram
+from manual import PAGES, ROOT, diagram, uses
 
 MODULES = [
     *("hocket", "hocket.strategies", "hocket_actors"),
     *("hocket_scenarios", "hocket_scenarios.model"),
 ]
-MARKDOWN = MarkdownIt("commonmark").enable("table").use(anchors_plugin, max_level=3)
 
 
 def public_names():
@@ -36,7 +33,7 @@ def bad_links(pages):
     def html(path):
         if path not in parsed:
             text = path.read_text(encoding="utf-8")
-            text = MARKDOWN.render(text) if path.suffix == ".md" else text
+            text = uses.MARKDOWN.render(text) if path.suffix == ".md" else text
             soup = BeautifulSoup(text, "html.parser")
             parsed[path] = soup, {"", *(tag["id"] for tag in soup.select("[id]"))}
         return parsed[path]
@@ -78,6 +75,65 @@ def test_every_public_class_and_function_has_a_docstring():
     assert [name for name, it in documentable if not it.__doc__] == []
 
 
+def test_every_public_name_has_an_example_that_runs():
+    assert dict(public_names()).keys() <= uses.entries().keys()
+    assert uses.lacking() == []
+
+
+SAMPLE_PAGE = """
+# Top
+
+Prose about `hocket.note` is no example.
+
+```python
+import hocket as h
+
+h.explore(main).verdict  # Nor is a comment about hocket.show.
+```
+
+## Never run
+
+```python
+# idle.py
+hocket.prove(main)
+```
+
+## Saved, and then run
+
+```python
+# busy.py
+from hocket import always, choose, replay
+from hocket_actors import NoSlot, events
+
+choose([NoSlot, events.Pinned, replay(trace).report()])
+```
+
+```console
+$ python busy.py
+```
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "anchor"),
+    [
+        ("hocket.explore", "top"),
+        ("hocket.Result", "top"),
+        ("hocket.Result.seed", "top"),
+        ("hocket.Result.report", "saved-and-then-run"),
+        ("hocket.choose", "saved-and-then-run"),
+        ("hocket_actors.DepthLimit", "saved-and-then-run"),
+        ("hocket_actors.events.MailStored.mail", "saved-and-then-run"),
+        *((f"hocket.{name}", None) for name in ("note", "show", "prove", "always", "Calls")),
+        *((f"hocket.{name}", None) for name in ("Failure", "Refused", "History.check")),
+    ],
+)
+def test_an_example_counts_only_for_what_it_runs(tmp_path, name, anchor):
+    (page := tmp_path / "page.md").write_text(SAMPLE_PAGE)
+    example = uses.example_of(name, uses.examples_in([page]))
+    assert (example and example.anchor) == anchor
+
+
 def test_the_diagram_shows_the_messages_that_the_actors_send():
     drawn = {
         tuple(arrow.find("{*}title").text.split("->")): {
@@ -99,5 +155,8 @@ def test_the_site_has_every_public_name_and_no_bad_link(tmp_path):
     api = "".join(page.read_text(encoding="utf-8") for page in tmp_path.glob("docs/api*.html"))
     anchors = set(re.findall(r'id="(?:module-)?([\w.]+)"', api))
     assert not (missing := dict(public_names()).keys() - anchors), missing
+    signatures = BeautifulSoup(api, "html.parser").select("dt.sig[id]")
+    assert [it["id"] for it in signatures if not it.select("a .viewcode-link")] == []
+    assert "hocket_actors.events.TurnEnded.status" in anchors
     styles = "".join(sheet.read_text(encoding="utf-8") for sheet in tmp_path.rglob("*.css"))
     assert not re.search(r"""(url\(|@import) *["']?(https?:)?//""", styles)
