@@ -27,7 +27,7 @@ def test_the_page_shows_the_records():
 def test_an_outcome_that_was_not_predicted_stands_out(monkeypatch):
     surprise = attrs.evolve(TRIALS[0], seen={"strange": 3})
     monkeypatch.setattr(records, "load_trials", lambda: [surprise])
-    assert "| strange | **3, not predicted** |" in page.refreshed(page.HEADING)
+    assert "**strange: 3, not predicted** |" in page.refreshed(page.HEADING)
 
 
 @each
