@@ -1,6 +1,9 @@
 """The default design passes every scenario, and a general invariant catches every flaw."""
 
 import os
+import re
+import subprocess
+import sys
 from collections import Counter
 from functools import cache, partial
 from pathlib import Path
@@ -27,14 +30,61 @@ def explore_flaw(scenario_name, flaw, seed):
     return explore(scenario_name, flaw=flaw, seed=seed)
 
 
-def documented_catches():
-    """From the page's table of invariants: the flaws that each one catches."""
-    section = PAGE.split("## Invariants")[1].split("\n## ")[0]
-    rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
-    return {row[1].strip(" `*"): [name.strip(" `") for name in row[3].split(",")] for row in rows}
-
-
-CATCHES = documented_catches()
+# The flaws that each invariant catches. The first of them is tested to trip it.
+CATCHES = {
+    "one-session": "stuck-session-forgotten",
+    "capacity": "victim-uncounted",
+    "no-false-refusal": "double-load slot-not-held lru-ghost late-eviction refused-too-late",
+    "no-aborted-turn": "unpinned-eviction",
+    "safe-eviction": "pins-ignored mailbox-unchecked save-error-ignored",
+    "sound-rollouts": (
+        "turn-left-open waits-write-at-once ordinal-reused close-deletes-history phantom-edge "
+        "torn-tail-kept"
+    ),
+    "no-lost-mail": (
+        "cold-parent-dropped late-watcher result-to-parent-only result-not-resent "
+        "owed-write-forgotten"
+    ),
+    "no-doubled-mail": "hand-over-repeated hand-over-interrupted history-before-mailbox",
+    "durable": (
+        "no-sync end-unsynced recovery-unsynced answered-before-commit edges-invented "
+        "torn-tail-kept edge-before-task sync-assumed"
+    ),
+    "fresh-ids": "ids-start-again",
+    "mail-in-order": "tasks-first",
+    "no-stranded-mail": "lost-wake-up unpinned-eviction",
+    "no-leak": "remove-by-id cancellable-protocol remembers-the-closed wait-never-withdrawn",
+    "turn-ends-once": "interrupt-always-ends",
+    "no-empty-turn": "turn-per-task",
+    "no-stale-step": "step-unchecked",
+    "no-late-write": "stop-without-draining",
+    "current-settings": "stale-policy",
+    "sound-graph": "first-edge-wins cycle-checked-apart",
+    "actors-agree": (
+        "evicted-taken-for-dead dying-session listing-trusted closed-edges-walked "
+        "edge-opens-first resumed-into-a-close edge-opens-unpinned"
+    ),
+    "status-kept": "reload-forgets-status eviction-erases-status index-trusted",
+    "bounded-wait": "unbounded-wait",
+    "no-missed-wake-up": "mail-wakes-nobody cold-target-forgotten spared-in-silence",
+    "no-needless-sparing": "mail-pins-resident interrupted-stays",
+    "one-identity": "path-unreserved name-given-away",
+    "known-agents": "load-then-send reservation-resolves",
+    "depth-limit": "depth-unchecked",
+    "registered-limit": "reservations-uncounted",
+    "running-limit": "counted-at-start recovery-unlimited",
+    "follows-edges": "walk-past-failure orphans-adopted",
+    "quiet-restart": "eager-resume",
+    "v1-needs-resume": "version-unchecked",
+    "index-kept-up": "index-forgets-turns",
+    "events-agree": "silent-touch",
+    "matches-model": (
+        "retry-overtakes wait-leaves-result damage-taken-for-torn close-starved silent-resume "
+        "exit-awaits-turns cascade-skipped woken-before-the-walk name-given-away "
+        "siblings-always-listed commit-per-post task-left-behind"
+    ),
+    "linearizable": "early-acknowledgement",
+}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
@@ -81,7 +131,7 @@ def test_an_invariant_catches_the_flaw_within_the_default_budget(scenario, flaw)
 
 @pytest.mark.parametrize("invariant", CATCHES)
 def test_a_flaw_trips_the_invariant(invariant):
-    flaw = FLAWS[CATCHES[invariant][0]]
+    flaw = FLAWS[CATCHES[invariant].split()[0]]
     scenario = next(scenario for scenario in SCENARIOS if flaw in scenario.flaws)
     results = (explore_flaw(scenario.name, flaw.name, seed) for seed in range(1, 41))
     assert any(result.failure.name == invariant for result in results)
@@ -95,19 +145,26 @@ def test_a_parameter_out_of_range_is_refused(value):
                 trio.run(partial(scenario.program, None, **{name: value}))
 
 
-def test_the_page_lists_everything():
+def test_the_page_lists_every_invariant():
     names = dict.fromkeys(invariant.name for invariant in INVARIANTS)
     assert list(CATCHES) == [*names, "linearizable"]
-    assert {name for names in CATCHES.values() for name in names} == set(FLAWS)
+    assert {name for flaws in CATCHES.values() for name in flaws.split()} == set(FLAWS)
     counts = f"{len(SCENARIOS)} scenarios, {len(FLAWS)} flaws and {len(names)} invariants"
-    assert counts in PAGE
+    assert counts in " ".join(PAGE.split())
+    terms = " ".join(re.findall(r"^- (`.*?): ", PAGE, re.MULTILINE))
     binding = {invariant.name for invariant in INVARIANTS if invariant.binds_codex}
-    assert [name for name in CATCHES if (f"| `{name}` * |" in PAGE) == (name in binding)] == []
+    marks = {name: "" if name in binding else "†" for name in CATCHES}
+    assert dict(re.findall(r"`([\w-]+)`(†?)", terms)) == marks
+
+
+def test_hocket_list_has_every_scenario_flaw_and_report():
+    listed = subprocess.check_output([sys.executable, "-m", "hocket", "list"], text=True)
+    entries = {entry.partition(":")[0]: entry for entry in re.split(r"\n(?=\S)", listed)}
     for scenario in SCENARIOS:
-        flaws = ", ".join(f"`{flaw.name}`" for flaw in scenario.flaws)
-        assert f"| `{scenario.name}` | {scenario.summary} | {flaws} |" in PAGE
-    for flaw in FLAWS.values():
-        assert all(f"({url})" in PAGE for url in flaw.urls)
+        entry = entries[scenario.name]
+        assert entry.startswith(f"{scenario.name}: {scenario.summary}\n")
+        assert re.findall(r"--flaw ([\w-]+):", entry) == [flaw.name for flaw in scenario.flaws]
+        assert all(url in entry for flaw in scenario.flaws for url in flaw.urls)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
