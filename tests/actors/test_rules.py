@@ -33,6 +33,54 @@ from hocket_actors.stores.storage import Edge, EdgeStatus, Operation
 
 OPEN, CLOSED = EdgeStatus
 
+# What checks each rule, besides the invariants that are named here:
+#   model      the state machine, which compares the actors with the sequential model
+#   marked     pytest tests/actors -m 'rule(id="XN")', for the rule XN
+#   a number   pytest tests/actors -m 'upstream(case=N)'
+#   test_...   pytest tests/actors -k test_...
+HELD_BY = {
+    "G1": "19 20 21",
+    "G2": "sound-graph test_a_child_has_one_edge",
+    "G3": "sound-rollouts test_a_child_has_one_edge",
+    "G4": "19 21",
+    "G5": "actors-agree test_descendants_go_by_depth",
+    "G6": "sound-rollouts marked",
+    "G7": "marked",
+    "R1": "no-leak marked 27",
+    "R2": "model marked",
+    "R3": "safe-eviction no-aborted-turn marked",
+    "R4": "safe-eviction marked",
+    "R5": "current-settings test_a_reload_takes",
+    "R6": "one-session marked",
+    "R7": "no-false-refusal v1-needs-resume test_a_refusal_names",
+    "R8": "capacity status-kept marked",
+    "R9": "no-needless-sparing test_parked_mail",
+    "M1": "model no-lost-mail test_a_job_that_waited test_a_result_goes_once marked 26 36",
+    "M2": (
+        "no-lost-mail durable no-doubled-mail mail-in-order no-stranded-mail marked "
+        "test_no_acknowledged_mail"
+    ),
+    "M3": "no-missed-wake-up no-empty-turn no-stranded-mail marked",
+    "M4": "no-stale-step turn-ends-once test_a_refresh_affects",
+    "M5": "depth-limit registered-limit running-limit marked test_each_limit",
+    "M6": "one-identity fresh-ids test_a_delivered_request test_a_second_close marked",
+    "M7": "bounded-wait no-late-write marked test_a_stuck_disk",
+    "V1": "depth-limit 49",
+    "V2": "marked",
+    "V3": "marked 33",
+    "V4": "actors-agree 42 45",
+    "V5": "model marked",
+    "T1": "quiet-restart test_a_lost_graph",
+    "T2": "marked 46 47",
+    "T3": "follows-edges marked 48",
+    "T4": "quiet-restart marked 44",
+    "T5": "follows-edges marked",
+    "F1": "marked test_bad_requests",
+    "F2": "sound-rollouts actors-agree marked",
+    "F3": "marked test_a_second_process test_a_rollout_that_names_no_version",
+    "F4": "status-kept index-kept-up test_an_old_index test_reindex",
+}
+
 
 def texts(mail):
     return [one.text for one in mail]
@@ -41,15 +89,15 @@ def texts(mail):
 def test_every_rule_names_tests_that_exist():
     here = Path(__file__).parent
     source = "".join(path.read_text() for path in here.glob("test_*.py"))
-    page = (here.parents[1] / "docs" / "rules.md").read_text().split("## Departures")[0]
-    rules = re.findall(r"^\| [GRMVTF]\d (?:† )?\|.*", page, re.MULTILINE)
-    assert len(rules) == 37
-    for rule in rules:
-        names = re.findall(r"`(test_\w+)`", rule)
-        wanted = [f"def {name}" for name in names]
-        wanted += [f"upstream(case={case})" for case in re.findall(r"[Cc]ase (\d+)", rule)]
-        if "marked tests" in rule.lower():
-            wanted.append(f'rule(id="{rule[2:4]}")')
+    page = (here.parents[1] / "docs" / "rules.md").read_text()
+    assert re.findall(r"^- \*\*([A-Z]\d)", page, re.MULTILINE) == list(HELD_BY)
+    assert len(HELD_BY) == 37
+    for rule, checks in HELD_BY.items():
+        names = checks.split()
+        wanted = [f"def {name}" for name in names if name.startswith("test_")]
+        wanted += [f"upstream(case={name})" for name in names if name.isdigit()]
+        if "marked" in names:
+            wanted.append(f'rule(id="{rule}")')
         assert wanted and all(text in source for text in wanted), rule
 
 

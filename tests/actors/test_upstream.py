@@ -1,8 +1,6 @@
-"""The behaviour of Codex's own tests, case by case. docs/rules.md names the case of each number."""
+"""The behaviour of Codex's own tests, case by case."""
 
 import inspect
-import re
-from pathlib import Path
 
 import attrs
 import pytest
@@ -32,15 +30,86 @@ from hocket_actors.stores.storage import EdgeStatus, Operation
 OPEN, CLOSED = EdgeStatus
 STRANGER = "t9-9"
 
+# The name of each case in Codex.
+CASES = {
+    1: "root_has_expected_name",
+    2: "join_builds_child_paths",
+    3: "resolve_supports_relative_and_absolute_references",
+    4: "invalid_names_and_paths_are_rejected",
+    5: "thread_spawn_depth_increments_and_enforces_limit",
+    6: "non_thread_spawn_subagents_default_to_depth_zero",
+    7: "reservation_drop_releases_slot",
+    8: "commit_holds_slot_until_release",
+    9: "release_ignores_unknown_thread_id",
+    10: "release_is_idempotent_for_registered_threads",
+    11: "failed_spawn_keeps_nickname_marked_used",
+    12: "agent_nickname_resets_used_pool_when_exhausted",
+    13: "released_nickname_stays_used_until_pool_reset",
+    14: "register_root_thread_indexes_root_path",
+    15: "reserved_agent_path_is_released_when_spawn_fails",
+    16: "committed_agent_path_is_indexed_until_release",
+    17: "residency_slot_reservation_unloads_oldest_idle_v2_agent",
+    18: "interrupted_v2_agent_is_lost_after_residency_eviction",
+    19: "local_store_upserts_and_lists_direct_children_with_status_filters",
+    20: "local_store_updates_edge_status",
+    21: "local_store_lists_descendants_breadth_first_with_status_filters",
+    22: "send_input_errors_when_thread_missing",
+    23: "get_status_returns_not_found_for_missing_thread",
+    24: "get_status_returns_pending_init_for_new_thread",
+    25: "subscribe_status_updates_on_shutdown",
+    26: "send_inter_agent_communication_without_turn_queues_message_without_triggering_turn",
+    27: "ensure_v2_agent_loaded_reloads_registered_unloaded_agent",
+    28: "ephemeral_spawn_does_not_persist_agent_graph_edge",
+    29: "spawn_agent_respects_legacy_max_threads_alias",
+    30: "spawn_agent_releases_slot_after_shutdown",
+    31: "spawn_agent_limit_shared_across_clones",
+    32: "resume_agent_respects_max_threads_limit",
+    33: "resume_agent_releases_slot_after_resume_failure",
+    34: "spawn_child_completion_notifies_parent_history",
+    35: "completion_watcher_notifies_parent_when_child_is_missing",
+    36: "multi_agent_v2_completion_queues_message_for_direct_parent",
+    37: "multi_agent_v2_completion_ignores_dead_direct_parent",
+    38: "resume_thread_subagent_restores_stored_metadata",
+    39: "list_agent_subtree_thread_ids_finds_live_descendants_of_unloaded_root",
+    40: "shutdown_agent_tree_closes_live_descendants",
+    41: "shutdown_agent_tree_closes_descendants_when_started_at_child",
+    42: "resume_closed_child_reopens_open_descendants",
+    43: "resume_agent_from_rollout_reads_archived_rollout_path",
+    44: "resume_agent_from_rollout_does_not_reopen_v2_descendants",
+    45: "resume_agent_from_rollout_does_not_reopen_closed_descendants",
+    46: "resume_agent_from_rollout_reopens_open_descendants_after_manager_shutdown",
+    47: "resume_agent_from_rollout_uses_edge_data_when_descendant_metadata_source_is_stale",
+    48: "resume_agent_from_rollout_skips_descendants_when_parent_resume_fails",
+    49: "resume_agent_rejects_when_depth_limit_exceeded",
+    50: "wait_agent_returns_not_found_for_missing_agents",
+    51: "wait_agent_times_out_when_status_is_not_final",
+    52: "wait_agent_clamps_short_timeouts_to_minimum",
+}
+
+# Where Hocket differs.
+DIFFERENCES = {
+    6: "Only the root is at depth 0: there are no review agents",
+    11: "No test: there are no nicknames",
+    12: "No test: there are no nicknames",
+    13: "No test: there are no nicknames",
+    18: "The agent comes back (R1, R8)",
+    28: "No test: there are no ephemeral threads",
+    29: "The limit has one name",
+    34: "A result for each turn, and no notice of a shutdown (M1)",
+    35: "No test: there is no watcher, as the child posts its own results (M1)",
+    36: "The agent that asked gets it too (M1)",
+    37: "The result waits for the cold parent (M2)",
+    38: "No nickname",
+    43: "No test: there are no archives",
+}
+
 
 def test_every_case_is_a_test_or_a_documented_difference():
-    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
-    rows = re.findall(r"^\| (\d+) \| `.*` \| *(.*?) *\|$", page, re.MULTILINE)
-    assert [int(number) for number, _ in rows] == list(range(1, 53))
+    assert list(CASES) == list(range(1, 53))
     tests = filter(inspect.isfunction, globals().values())
     marks = [mark for test in tests for mark in getattr(test, "pytestmark", [])]
     tested = {mark.kwargs["case"] for mark in marks if mark.name == "upstream"}
-    assert [number for number, why in rows if int(number) not in tested and not why] == []
+    assert CASES.keys() - tested - DIFFERENCES.keys() == set()
 
 
 # Paths

@@ -19,6 +19,27 @@ GENERATED = PLAYS[len(WRITTEN) :]
 RULES = (Path(__file__).parents[2] / "docs/rules.md").read_text()
 OLD, NEW = RELEASES = "codex-0.146", "codex-0.177"
 
+# The scripts that show each row of the table of differences in docs/rules.md.
+SHOWN_BY = {
+    "Unread mail": "v2-kill v1-redirect v1-close-unread",
+    "Queue-only mail": "v2-idle-mail v2-cold-send",
+    "A cold parent's result": "v2-cold-parent v2-restart-below",
+    "The result of a follow-up": "v2-sibling",
+    "A cold agent's status": "v2-interrupt-cold",
+    "A reloaded or resumed agent's status": (
+        "v2-reloaded-stays v2-reloaded-interrupted v1-limit v1-closed-edge-hides v1-no-room-below"
+    ),
+    "A resident that cannot be evicted": "v2-spared-goes-last",
+    "A spawn that is refused for its name": "v2-dup-evicts",
+    "A name of 65 characters": "v2-self",
+    "V1 results": "v1-results v1-shutdown-notice",
+    "V1 input or a result during a turn's last step": "v1-steer v1-late-result",
+    "V1 input to the root": "v1-follow-root",
+    "A second close": "v1-tree",
+    "Resume by id": "v1-reparent v1-too-deep",
+    "A V1 restart": "v1-kill",
+}
+
 
 def departures(play, runtime, design):
     script = Script.parse(play.script)
@@ -68,7 +89,8 @@ def test_a_difference_shrinks():
 
 def test_the_table_of_differences_is_what_the_runs_show():
     table = RULES.split("## Differences from Codex")[1].split("\n## ")[0]
-    cited = set(re.findall(r"`(v[12]-[a-z-]+)`", table))
+    assert re.findall(r"^\| (.*?) \|", table, re.MULTILINE) == ["Topic", *SHOWN_BY]
+    cited = {name for names in SHOWN_BY.values() for name in names.split()}
     shown = {it.name for it in WRITTEN if any(departures(it, one, DESIGN) for one in RELEASES)}
     assert cited == shown
 
@@ -76,10 +98,9 @@ def test_the_table_of_differences_is_what_the_runs_show():
 def test_the_written_scripts_name_real_rules():
     rows = (line.split(" | ") for line in (records.FOLDER / "written.txt").read_text().splitlines())
     named = {rule for row in rows if len(row) == 3 for rule in row[1].split()}
-    assert named and named <= set(re.findall(r"^\| ([A-Z]\d) ", RULES, re.MULTILINE))
+    assert named and named <= set(re.findall(r"^- \*\*([A-Z]\d)", RULES, re.MULTILINE))
 
 
-def test_the_marked_rules_are_those_that_depart_from_the_seeds():
-    table = RULES.split("## Departures from the seeds")[1].split("\n## ")[0]
-    listed = {rule for row in table.splitlines() for rule in re.findall(r"[A-Z]\d", row[:10])}
-    assert set(re.findall(r"(\w+) † \|", RULES)) == listed
+def test_the_marked_rules_are_those_that_depart_from_their_sources():
+    listed = set(re.findall(r"\b[A-Z]\d\b", RULES.split("## Sources")[1]))
+    assert set(re.findall(r"(\w+)†", RULES)) == listed
