@@ -23,7 +23,7 @@ __tracebackhide__ = True  # A report points at the step that broke the rule, not
 class Durable(Invariant):
     """What is acknowledged, read, answered or saved would survive a power cut in that very step.
 
-    Nor may zeros in what a crash finds unsynced make the rest unreadable.
+    A crash may leave zeros in place of what was not yet synced. The rest must still be readable.
     """
 
     name = "durable"

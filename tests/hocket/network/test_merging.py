@@ -108,3 +108,25 @@ def test_generated_programs_lose_no_outcome():
             return await _Performance(Script(seed)).play()
 
         compare(program, most_runs=300, searches=["merging", "resting"])
+
+
+def test_a_large_number_is_not_taken_for_a_descriptor():
+    async def main():
+        with trio.socket.socket(type=socket.SOCK_DGRAM) as own:
+            await own.bind(("127.0.0.1", 5000))
+        order = []
+
+        async def add(extra):
+            await trio.lowlevel.checkpoint()
+            order.append(2**30 + extra)
+
+        async with trio.open_nursery() as nursery:
+            for extra in range(5):
+                nursery.start_soon(add, extra)
+        await trio.sleep(1)
+        async with trio.open_nursery() as nursery:
+            for _ in range(2):
+                nursery.start_soon(trio.lowlevel.checkpoint)
+        assert [it - 2**30 for it in order] != [3, 1, 4, 0, 2]
+
+    assert prove(main, shrink=False).verdict == "failed"

@@ -120,3 +120,49 @@ def test_a_program_that_reads_the_clock_is_never_in_one_state_twice():
             assert trio.current_time() - began < 20_000
 
     assert prove(main, max_steps=100).verdict == "incomplete"
+
+
+def pipeline(beside=None, timeout=float("inf"), is_to_idle=False):
+    """Two tasks that are never both blocked, so that the clock has no turn of its own."""
+
+    async def main():
+        hocket.endless()
+        send, receive = trio.open_memory_channel(0)
+        has_idled = False
+        if is_to_idle:
+            hocket.eventually("idle", lambda: has_idled)
+
+        async def produce():
+            while True:
+                await send.send("job")
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(produce)
+            if beside:
+                nursery.start_soon(beside)
+            while True:
+                with trio.move_on_after(timeout) as idle:
+                    await receive.receive()
+                has_idled |= idle.cancelled_caught
+                assert is_to_idle or not has_idled
+
+    return main
+
+
+async def broken_janitor():
+    await trio.sleep(100)
+    raise RuntimeError("broken")
+
+
+@pytest.mark.parametrize(
+    ("program", "verdict"),
+    [
+        (pipeline(broken_janitor), "failed"),
+        (pipeline(partial(trio.sleep, 100)), "proved"),
+        (pipeline(timeout=60), "proved"),
+        (pipeline(timeout=60, is_to_idle=True), "failed"),
+        (pipeline(broken_janitor, timeout=60), "incomplete"),
+    ],
+)
+def test_a_timer_fires_during_a_busy_loop_only_if_it_outlasts_the_loop(program, verdict):
+    assert prove(program, max_steps=400).verdict == verdict

@@ -162,3 +162,39 @@ def test_the_comparison_notices(monkeypatch, name):
             list(map(comparison.compare, range(300)))
     finally:
         symmetry_of.cache_clear()
+
+
+async def timeouts_that_fall_due_together():
+    lock = trio.Lock()
+
+    async def work():
+        with trio.move_on_after(1.5):
+            async with lock:
+                await trio.sleep(1)
+
+    async with trio.open_nursery() as nursery:
+        for name in NAMES[:3]:
+            nursery.start_soon(work, name=name)
+        hocket.interchangeable(NAMES[:3])
+
+
+async def a_property_for_each_task():
+    lock, waiting = trio.Lock(), hocket.UnorderedDict.fromkeys(NAMES[:3], False)
+
+    async def work(name):
+        waiting[name] = True
+        async with lock:
+            waiting[name] = False
+            await checkpoint()
+
+    async with trio.open_nursery() as nursery:
+        for name in waiting:
+            waits = partial(waiting.get, name)
+            hocket.leads_to(f"{name} gets in", waits, lambda waits=waits: not waits())
+            nursery.start_soon(work, name, name=name)
+        hocket.interchangeable(waiting, tables=[waiting])
+
+
+@pytest.mark.parametrize("program", [timeouts_that_fall_due_together, a_property_for_each_task])
+def test_a_true_claim_is_accepted(program):
+    assert "symmetry" in str(prove(program))

@@ -125,7 +125,11 @@ class Timers:
 
     def holdings(self) -> list[object]:
         """The rest of a state: a new field that steers later steps must be listed here."""
-        return [self.pending(), self.tied or None, vars(self).get("_overtakers") or None]
+        overtakers = vars(self).get("_overtakers") or None
+        if self.run.groups and self.tied:  # They were tied in the order of their tasks' paths.
+            overdue = {(it, frozenset(batch)) for it, batch in (overtakers or {}).items()}
+            return [self.pending(), set(self.tied.items()), overdue]
+        return [self.pending(), self.tied or None, overtakers]
 
     def jump(self, seconds: float) -> None:
         if seconds < 0:
@@ -259,6 +263,9 @@ class Timers:
 
     def pending(self) -> set[Timer]:
         return {timer for when, _, _, timer in self._heap if when == timer.deadline}
+
+    def by_deadline(self) -> list[tuple[float, Timer]]:
+        return [(when, it) for when, _, _, it in sorted(self._heap) if when == it.deadline]
 
     def next_is_a_sleep(self) -> bool:
         return self.next_deadline() < inf and self._heap[0][3].only_sleeps()

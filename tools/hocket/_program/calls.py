@@ -127,7 +127,8 @@ def leads_to(
     """Each time that `whenever()` is true after a step, `later()` must be, then or later on.
 
     A run fails if it ends first. A proof also fails if tasks can go on for ever without that,
-    while each that is ready keeps getting its turn.
+    while each that is ready keeps getting its turn. A loop does not count if it needs a fault to
+    strike, or a choice to come out one way, for ever.
     """
     if not (callable(whenever) and callable(later)):
         _misused(f"leads_to({name!r}) needs two functions, which it calls after each step")

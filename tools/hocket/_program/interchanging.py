@@ -1,10 +1,14 @@
 """`hocket.interchangeable`: the claim that lets a proof take tasks for one another."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from hocket._data.text import describe
 from hocket._engine import Group, Run, active
+from hocket._program.unordered import UnorderedDict
+
+_DICTS = (dict, defaultdict, Counter, UnorderedDict)  # Their entries are all of their state.
 
 
 def interchangeable(
@@ -47,9 +51,10 @@ def _problem(run: Run, rows: tuple[tuple[str, ...], ...], tables: list[Any]) -> 
                     "mention, and a number cannot be told from any other"
                 )
             if value in taken:
-                return f"is given {value!r} twice"
+                return f"is given {value!r} twice in one run. Give each task a name of its own"
             taken.add(value)
     for table in tables:
-        if not (type(table) is dict or (type(table) is list and len(table) == len(rows[0]))):
-            return f"takes dicts, and lists with an item for each task, not {describe(table, 60)}"
+        if not (type(table) in _DICTS or (type(table) is list and len(table) == len(rows[0]))):
+            given = f"the {type(table).__name__} {describe(table, 60)}"
+            return f"takes dicts, and lists with an item for each task, not {given}"
     return ""

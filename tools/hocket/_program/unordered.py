@@ -1,6 +1,6 @@
 """A dict that keeps no two states of a proof apart by the order in which it was filled."""
 
-from collections.abc import ItemsView, Iterator, KeysView, Sequence, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Sequence, ValuesView
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -8,6 +8,20 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+
+class _Reversible(Iterable[Any]):
+    def __reversed__(self) -> Iterator[Any]:
+        return iter([*self][::-1])
+
+
+class _Keys(KeysView[Any], _Reversible): ...
+
+
+class _Values(ValuesView[Any], _Reversible): ...
+
+
+class _Items(ItemsView[Any, Any], _Reversible): ...
 
 
 class UnorderedDict(dict[K, V]):
@@ -26,13 +40,13 @@ class UnorderedDict(dict[K, V]):
         return reversed([*self])
 
     def keys(self) -> Any:
-        return KeysView(self)
+        return _Keys(self)
 
     def values(self) -> Any:
-        return ValuesView(self)
+        return _Values(self)
 
     def items(self) -> Any:
-        return ItemsView(self)
+        return _Items(self)
 
     def popitem(self) -> tuple[K, V]:
         for key in reversed(self):

@@ -11,7 +11,6 @@ from typing import Any
 from hocket._engine import Run
 from hocket._state.contents import DEAD_LOCALS, Notes, Reader, refuse
 from hocket._state.shapes import Shape
-from hocket._world.network import descriptors
 from hocket._world.network.calls import Handle
 from hocket._world.network.endpoint import Endpoint, Packet
 from hocket._world.network.hosts import Host
@@ -33,11 +32,14 @@ def holdings(run: Run, tasks: list[Any]) -> list[object]:
     ]
 
 
-def number_descriptors(tokens: list[Any]) -> None:
-    """In the order in which they are met."""
+def number_descriptors(run: Run, tokens: list[Any]) -> None:
+    """In the order in which they are met. The program's own numbers may be as large."""
+    if not run.uses_network:
+        return
+    used = simulation_of(run).used
     numbers: dict[int, tuple[str, int]] = {}
     for place, it in enumerate(tokens):
-        if type(it) is int and descriptors.is_simulated(it):
+        if type(it) is int and it in used:
             tokens[place] = numbers.setdefault(it, ("descriptor", len(numbers)))
 
 

@@ -120,7 +120,7 @@ def _places_of_texts(tokens: list[object], start: int) -> list[int]:
 
 def _entries(table: Any, symmetry: Symmetry, members: range) -> Iterable[tuple[int | None, object]]:
     """Each with its member. None has those of no member, or all of a list that has changed size."""
-    if type(table) is dict:
+    if isinstance(table, dict):
         owners = (symmetry.member_with.get(it) if type(it) is str else None for it in table)
         return zip(owners, table.items(), strict=True)
     return zip(members, table, strict=True) if len(table) == len(members) else [(None, (*table,))]

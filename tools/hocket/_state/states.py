@@ -97,7 +97,7 @@ class States:
 
         def roots(ranks: Permutation) -> list[object]:
             ranked, more = arrange(ranks)
-            return [*_holdings(run, ranked), *more, *self._of_the_process(walker)]
+            return [*_holdings(run, ranked, ranks), *more, *self._of_the_process(walker)]
 
         return self._digested(run, lambda: walker.tokens_of(run, tasks, roots, labels), normalise)
 
@@ -107,17 +107,17 @@ class States:
 
         They come with whether they are in one order. This adds nothing to `details`.
         """
-        walker = RecastWalker(self.names, {*self.details, DEAD_LOCALS}, order)
+        walker = RecastWalker(self.names, set(self.details), order)
 
         def roots(ranks: Permutation) -> list[object]:
             moved = symmetry_of(run.groups).moving(ranks)
-            holdings = _holdings(run, lambda it: (len(moved[it.path]), moved[it.path]))
+            holdings = _holdings(run, lambda it: (len(moved[it.path]), moved[it.path]), ranks)
             return [*holdings, *self._of_the_process(walker)]
 
         with suppress(Opaque):
             if not self.hidden_in(run):
                 tokens = walker.tokens_of(run, _tasks(run, by_place), roots, {})
-                network.number_descriptors(tokens)
+                network.number_descriptors(run, tokens)
                 return tokens, not walker.has_ties
         return [], True
 
@@ -134,8 +134,7 @@ class States:
             found = tokens()
             if normalise is not None:
                 found = [normalise(it) if type(it) is float else it for it in found]
-            if run.uses_network:
-                network.number_descriptors(found)
+            network.number_descriptors(run, found)
             return State(digest_of(found), len(found) + self._size_of_a_look)
         except Opaque as reason:
             return State(None, reason.size, str(reason))
@@ -204,15 +203,18 @@ def _tasks(run: Run, order: Order) -> list[Any]:
     return [strand.task for strand in sorted(run.strands.tasks.values(), key=order)]
 
 
-def _holdings(run: Run, order: Order) -> list[object]:
+def _holdings(run: Run, order: Order, ranks: Permutation = ()) -> list[object]:
     """Tasks count by their order, not their paths, which grow as a loop starts more of them.
 
     A new field of the run that steers later steps must be listed here.
     """
-    tasks = _tasks(run, order)
+    tasks, watches = _tasks(run, order), run.watches
+    if ranks and watches:  # Each task may have one that is named after it.
+        renamed = symmetry_of(run.groups).renaming(ranks)
+        watches = sorted(watches, key=lambda it: renamed[it.name])
     return [
         *(len(tasks), *tasks, *run.loop.holdings(tasks), *run.timers.holdings()),
-        *(run.watches, run.marker.owner, run.marker.depth, run.afterwards, len(run.groups)),
+        *(watches, run.marker.owner, run.marker.depth, run.afterwards, len(run.groups)),
         run.is_endless,
         *(network.holdings(run, tasks) if run.uses_network else ()),
     ]

@@ -84,7 +84,9 @@ def sweep(
     x: Annotated[
         str | None, typer.Option(metavar="AXIS", help="Default: the first parameter that varies.")
     ] = None,
-    y: Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: failure_rate.")] = None,
+    y: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Default: failure_rate, or proof_states.")
+    ] = None,
     workers: options.Workers = "1",
     cluster: options.Cluster = None,
 ) -> None:

@@ -131,6 +131,7 @@ class Course:
     def give_up_merging(self, reason: str) -> None:
         self.merging = self.finished_by = None
         self.may_merge, self.no_merging = False, reason
+        self.stateless = self.stateless or Exhaustive(min(self.limit, _FIRST_BOUNDS[0]))
 
     def _compare_rests(self, search: Dpor) -> None:
         coverage = self.coverage

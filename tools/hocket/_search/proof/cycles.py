@@ -34,6 +34,35 @@ def suspects(graph: Graph, states: list[Digest]) -> Iterator[Component]:
         yield from _end_components(graph, owing)
 
 
+def spins(graph: Graph, states: list[Digest]) -> Iterator[Component]:
+    """The loops of an endless program that take no time, and that a timer or a reading outlasts.
+
+    They need not be failures, but a real clock would go on during them.
+    """
+    instant = {
+        state: {move: it for move, it in graph.edges.get(state, {}).items() if not it.takes_time}
+        for state in states
+        if graph.vertices[state].is_endless
+    }
+    yield from filter(reads_the_clock, _end_components(graph, instant))
+    for timer in sorted({it for edge in edges_of(instant) for it in edge.outlasting}):
+        outlasted = {
+            state: {move: it for move, it in edges.items() if timer in it.outlasting}
+            for state, edges in instant.items()
+        }
+        yield from _end_components(graph, outlasted)
+
+
+def is_outlasted(component: Component, start: Digest, lap: Lap) -> bool:
+    sources = [start, *(target for _, target in lap)]
+    edges = (component[state][move] for state, (move, _) in zip(sources, lap, strict=False))
+    return bool(frozenset.intersection(*(it.outlasting for it in edges)))
+
+
+def edges_of(component: Component) -> Iterator[Edge]:
+    return (edge for edges in component.values() for edge in edges.values())
+
+
 def _end_components(graph: Graph, whole: Component) -> Iterator[Component]:
     parts = [whole]
     while parts:
@@ -116,11 +145,11 @@ def fair_lap(graph: Graph, component: Component, start: Digest) -> Lap | None:
 
 
 def takes_time(component: Component) -> bool:
-    return any(edge.takes_time for edges in component.values() for edge in edges.values())
+    return any(edge.takes_time for edge in edges_of(component))
 
 
 def reads_the_clock(component: Component) -> bool:
-    return any(edge.read_the_clock for edges in component.values() for edge in edges.values())
+    return any(edge.read_the_clock for edge in edges_of(component))
 
 
 def _shortest(

@@ -53,6 +53,10 @@ class Edge(NamedTuple):
     steps: int = 0
     unmet: frozenset[tuple[str, int]] = frozenset()  # What is owed throughout, by name and number.
     takes_time: bool = False
+    # In an endless program: the timers that outlast it, each by how far off it is and whether it
+    # is a sleep, and whether the one that was due first is not among them.
+    outlasting: frozenset[tuple[float, bool]] = frozenset()
+    drops_a_timer: bool = False
     label: str = ""  # For a drawing.
 
 

@@ -158,7 +158,11 @@ class Merging:
             self._settled = len(graph.untried)
         cyclic = list(cycles.cyclic_components({it: graph.edges.get(it, {}) for it in states}))
         self.has_cycles |= bool(cyclic)
-        for component in () if self.contention else cycles.suspects(graph, [*chain(*cyclic)]):
+        looping = [] if self.contention else [*chain(*cyclic)]
+        for component in cycles.spins(graph, looping) if is_complete else ():
+            if cycles.fair_lap(graph, component, min(component)) is not None:
+                self._let_time_pass(harness, component)
+        for component in cycles.suspects(graph, looping):
             start = min(component, key=lambda state: (graph.vertices[state].length, state))
             if (lap := cycles.fair_lap(graph, component, start)) is None:
                 continue
@@ -167,28 +171,35 @@ class Merging:
                 self.learn(set(), self.details | {IDENTITIES})
                 return
             timed = [state for state in component if graph.vertices[state].timed]
-            polls_the_clock = cycles.reads_the_clock(component)
-            if cycles.takes_time(component) or not (timed or polls_the_clock):
+            if graph.vertices[start].is_endless and not cycles.is_outlasted(component, start, lap):
+                timed = []  # Each is set anew before it can fire.
+            if cycles.takes_time(component) or not (timed or cycles.reads_the_clock(component)):
                 self._show_livelock(harness, coverage, start, lap)
             elif is_complete:
-                self._let_time_pass(harness, coverage, timed or [start], polls_the_clock)
+                self._probes += 1
+                if self._probes.bit_count() == 1:  # It is slow, so ever more seldom.
+                    self._probe(harness, coverage, (timed or [start])[0])
+                self._let_time_pass(harness, component)
             if coverage.tally.has_failed(harness.settings):
                 return
 
-    def _let_time_pass(
-        self, harness: Harness, coverage: Coverage, states: list[Digest], is_polled: bool
-    ) -> None:
+    def _let_time_pass(self, harness: Harness, component: cycles.Component) -> None:
         """A real clock goes on while tasks spin, so this cycle ends, or else starts again."""
-        self._probes += 1
-        if self._probes.bit_count() == 1:  # It is slow, so ever more seldom.
-            self._probe(harness, coverage, states[0])
-        if is_polled:
+        graph = self.graph
+        if cycles.reads_the_clock(component):
             self.gap = "A task polls the clock, so the moments at which it may go on are endless."
-        elif "timers" not in harness.control.faults:
-            for state in states:
-                if (EARLY,) not in (*self.graph.edges[state], *self.graph.untried[state]):
-                    self.graph.add_moves(state, [(EARLY,)])
-                    if self.graph.vertices[state].is_endless:
+        elif "timers" in harness.control.faults:
+            return
+        elif any(edge.drops_a_timer for edge in cycles.edges_of(component)):
+            self.gap = (
+                "A loop that takes no time keeps setting a timeout anew, so the timers after that "
+                "one are never reached. Put a sleep in the loop, or give --faults timers."
+            )
+        else:
+            for state in (it for it in component if graph.vertices[it].timed):
+                if (EARLY,) not in (*graph.edges[state], *graph.untried[state]):
+                    graph.add_moves(state, [(EARLY,)])
+                    if graph.vertices[state].is_endless:
                         self._settled = 0  # That move may lead back to any state.
 
     def _probe(self, harness: Harness, coverage: Coverage, state: Digest) -> None:

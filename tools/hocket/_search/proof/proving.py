@@ -338,7 +338,7 @@ class Proof(Search):
         """An outcome that only sampling has seen shows state that no digest does."""
         course = self.course
         assert course.merging is not None
-        if course.stateless is None:  # A sampled run that polls may have time moved on for it.
+        if course.merging.has_cycles:  # A sampled run that polls may have time moved on for it.
             return
         sampled = self._sample(Sampler(self.harness, random_seed=RANDOM_SEED), _FEWEST_SAMPLED_RUNS)
         if self._unseen_in(sampled):
@@ -430,8 +430,10 @@ class Proof(Search):
         if self.coverage.cut_off:
             return f"{text}."
         if (merging := self.course.merging) is not None:
-            left = count(merging.graph.left, "move")
-            text += f", meeting {count(self.states, 'state')}, with {left} still to try."
+            text += f", meeting {count(self.states, 'state')}"
+            if not merging.graph.left:
+                return f"{text}."
+            text += f", with {count(merging.graph.left, 'move')} still to try."
             return f"{text} {self._outlook_of(merging.fraction())}"
         if 0 <= self.course.covered_bound < inf:
             most = count(int(self.course.covered_bound), "departure")

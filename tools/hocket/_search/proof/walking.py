@@ -12,6 +12,7 @@ from hocket._engine import (
     Renaming,
     Strand,
     Strands,
+    Timer,
     by_place,
     symmetry_of,
 )
@@ -51,6 +52,7 @@ class Walk(ProofScheduler):
     groups: tuple[Group, ...] = ()  # Those that its run declared.
     _debts: Debts | None = None  # Since the move began.
     _time, _label = 0.0, ""
+    _timers: Sequence[tuple[float, Timer]] = ()
     _uncompared: int
 
     def __init__(
@@ -121,6 +123,7 @@ class Walk(ProofScheduler):
         self._begin_move(ready)
         run, option = self.run, self._move[0]
         self._readings, self._time = run.timers.readings, run.timers.now
+        self._timers = run.timers.by_deadline() if run.is_endless else []
         self._debts = Debts(run.watches) if run.watches and self._shared is None else None
         strand = strands.early_clock if option == EARLY else options[option]
         self._label = drawing.name_of(run, strand) if self._draws else ""
@@ -308,6 +311,12 @@ class Walk(ProofScheduler):
             edge = edge._replace(
                 unmet=one_of(self._unmet()), takes_time=self.run.timers.now > self._time
             )
+            if self._timers:
+                kept = [(when, it) for when, it in self._timers if it.deadline == when]
+                keys = ((round(when - self._time, 6), it.only_sleeps()) for when, it in kept)
+                edge = edge._replace(
+                    outlasting=one_of(frozenset(keys)), drops_a_timer=kept[:1] != self._timers[:1]
+                )
             if self._draws:
                 edge = edge._replace(
                     label=drawing.move_of(self.run, self._label, self._route[self._began :])
@@ -327,9 +336,10 @@ class Walk(ProofScheduler):
     def _unmet(self) -> frozenset[tuple[str, int]]:
         watches, owed = self.run.watches, self._debts.look() if self._debts else ()
         namesakes = ([other for other in watches if other.name == it.name] for it in owed)
-        return frozenset(
-            (it.name, all_.index(it)) for it, all_ in zip(owed, namesakes, strict=True)
-        )
+        debts = [(it.name, all_.index(it)) for it, all_ in zip(owed, namesakes, strict=True)]
+        if self._is_symmetric:  # The edges of a cycle may come from runs with the parts swapped.
+            return frozenset(map(symmetry_of(self.run.groups).masking.__getitem__, debts))
+        return frozenset(debts)
 
     def _step_ended(self) -> None:
         site, options, self._site, self._options = self._site, self._options, "", []
