@@ -89,6 +89,18 @@ class Graph:
         graph.add_state(START, Vertex([], 0, 0, 1, 0, False))
         return graph
 
+    def part(self, own: list[Digest], taken: set[Digest]) -> "Graph":
+        """For a worker. It has the edges into its own states, from which to deduce others."""
+        sources = {it: self.sources[it] for it in own if it in self.sources}
+        edges = {it: self.edges[it] for pairs in sources.values() for it, _ in pairs}
+        vertices = {it: self.vertices[it] for it in own}
+        part = Graph(self.untried | dict.fromkeys(taken, ()), vertices)
+        part.sources = {state: list(pairs) for state, pairs in sources.items()}
+        part.edges = {state: dict(moves) for state, moves in edges.items()}
+        for state in own:
+            part.enqueue(state)
+        return part
+
     def add_state(self, state: Digest, vertex: Vertex) -> None:
         self.vertices[state], self.untried[state] = vertex, ()
         self.add_moves(state, [(option,) for option in range(vertex.options)])

@@ -267,13 +267,9 @@ class _Shares:
         taken = {state for states in self._out.values() for state in states}
         free = [state for *_, state in sorted(graph.queue) if graph.untried[state]]
         free = [state for state in dict.fromkeys(free) if state not in taken]
-        if not (own := free[: _MOST_STARTS * 2 : 2] if spare else free[:_MOST_STARTS]):
+        if not (own := free[: min(_MOST_STARTS, (len(free) + spare) // (1 + spare))]):
             return None
-        part = Graph(
-            graph.untried | dict.fromkeys(taken, ()), {it: graph.vertices[it] for it in own}
-        )
-        for state in own:
-            part.enqueue(state)
+        part = graph.part(own, taken)
         contention = whole.contention and Contention(set(whole.contention.shared))
         piece = Merging(contention, part, whole.details, news=[])
         self._out[id(piece)] = own
