@@ -4,8 +4,10 @@ from functools import partial
 
 import hocket
 from hocket_actors import Config, Design, events
+from hocket_actors.stores.storage import Operation
 from hocket_scenarios.combining import build_design
 from hocket_scenarios.defining import require
+from hocket_scenarios.faults import CRASH, Faults
 from hocket_scenarios.flaws.residency import DOUBLE_LOAD
 from hocket_scenarios.invariants import INVARIANTS, Invariant, on
 from hocket_scenarios.world import World
@@ -34,11 +36,17 @@ class Arrivals(Invariant):
 
 
 async def concurrent_resume(
-    design: Design | None, *, callers: int = 2, capacity: int = 1, idle: int = 0
+    design: Design | None, *, callers: int = 2, capacity: int = 1, idle: int = 0, crashes: int = 0
 ) -> object:
-    """`idle` other agents are loaded first, so that the load may have to evict one."""
+    """`idle` other agents are loaded first, so that the load may have to evict one.
+
+    With `crashes=1` the process may die at any write to a store, and is then started again.
+    """
     require(1, callers=callers, capacity=capacity)
     require(0, idle=idle)
+    require(0, 1, crashes=crashes)
+    writes = {it: (CRASH,) for it in Operation if it.writes}
+    faults = Faults(writes, horizon=8 * callers) if crashes else None
     world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)
@@ -46,10 +54,13 @@ async def concurrent_resume(
             await world.spawn_idle(f"idle_{number + 1}")
         tasks = {f"caller {number}": f"task {number}" for number in range(1, callers + 1)}
         calls = {name: partial(root.follow_up, agent, task) for name, task in tasks.items()}
-        async with world.explored():
+        async with world.explored(faults):
             outcomes = await world.race(calls, alike=tasks)
         turns = world.count(events.TurnStarted)
         hocket.sometimes(SHARED_TURN, turns < callers)
+    if world.crashed:
+        async with world.boot():
+            return "crashed"
     return {**outcomes, "turns": turns}
 
 

@@ -30,6 +30,7 @@ async def _let_others_run(rounds: int) -> None:
     "store-traffic",
     "No call makes more store operations than it needs, and a burst of sends shares its commits",
     flaws=[registry.SIBLINGS_ALWAYS_LISTED, storage.COMMIT_PER_POST],
+    isolated=True,
 )
 async def store_traffic(design: Design | None, *, siblings: int = 2) -> object:
     require(1, siblings=siblings)
