@@ -6,10 +6,20 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test soundness threads conformance bench mutants examples pictures site serve lowest newest-trio installs
 
-# The second command is meant to fail: it shows a flawed design being caught.
+# Each of the two central races is found in a flawed design, and the repaired design is proved.
 run: .venv/installed
-	$(BIN)/hocket run --runs 50 --seconds 0.6 --seed 1
-	$(BIN)/hocket run evict-pending-mail --flaw unpinned-eviction --seed 3; test $$? -eq 1
+	@$(call find-and-prove,concurrent-resume,double-load)
+	@$(call find-and-prove,evict-pending-mail,unpinned-eviction)
+	@echo 'For the whole story of a failure, run its Replay command from $(BIN). See docs/getting-started.md.'
+
+define find-and-prove
+	echo '$$ hocket run $(1) --flaw $(2)'; \
+	report=$$($(BIN)/hocket run $(1) --flaw $(2) --seed 3); test $$? -eq 1 || exit 1; \
+	echo "$$report" | sed -n '1p; 4p; /^> The race/,/^[^ ]/{/^[> ]/p}; /^Replay/p'; \
+	echo; echo '$$ hocket prove $(1)'; \
+	report=$$($(BIN)/hocket prove $(1) --seed 1) || exit 1; \
+	echo "$$report" | sed -n '1p; 2s/, assuming.*/./p'; echo
+endef
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

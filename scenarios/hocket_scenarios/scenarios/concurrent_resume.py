@@ -45,8 +45,7 @@ async def concurrent_resume(
     require(1, callers=callers, capacity=capacity)
     require(0, idle=idle)
     require(0, 1, crashes=crashes)
-    writes = {it: (CRASH,) for it in Operation if it.writes}
-    faults = Faults(writes, horizon=8 * callers) if crashes else None
+    crash = Faults({it: (CRASH,) for it in Operation if it.writes}, horizon=8 * callers)
     world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)
@@ -54,7 +53,7 @@ async def concurrent_resume(
             await world.spawn_idle(f"idle_{number + 1}")
         tasks = {f"caller {number}": f"task {number}" for number in range(1, callers + 1)}
         calls = {name: partial(root.follow_up, agent, task) for name, task in tasks.items()}
-        async with world.explored(faults):
+        async with world.explored(crash if crashes else None):
             outcomes = await world.race(calls, alike=tasks)
         turns = world.count(events.TurnStarted)
         hocket.sometimes(SHARED_TURN, turns < callers)
