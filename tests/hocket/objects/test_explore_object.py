@@ -169,6 +169,10 @@ def test_the_form_for_a_test_raises_the_report():
         (Tally, {"add": [("a",)]}, {"runs": 0}, "runs"),
         (dict, {"clear": NONE}, {"faults": "cancel"}, "cannot be cancelled"),
         (dict, {"clear": NONE}, {"compare": lambda *_: 1 / 0}, "cannot be compared"),
+        (dict, {"pop": [(1,)]}, {"runs": 25}, "No call ever returned"),
+        (dict, {"clear": NONE, ".vlaue": NONE}, {"runs": 25}, "no attribute .vlaue"),
+        (dict, {"clear": NONE}, {"conflicts": 3}, "classes of exception"),
+        (dict, {contextlib.contextmanager(lambda _: (yield)): NONE}, {}, "nothing enters"),
         (lambda: 1 / 0, {"add": NONE}, {}, "Making the object failed"),
     ],
 )
@@ -220,4 +224,47 @@ def test_a_call_that_meets_a_conflict_must_have_no_effect(cost, verdict):
 
     operations = {"add": [("a",), ("b",)]}
     assert search(Optimist, operations).verdict == "failed"
-    assert search(Optimist, operations, conflicts=[OSError], runs=300).verdict == verdict
+    assert search(Optimist, operations, conflicts=OSError, runs=300).verdict == verdict
+
+
+def test_a_saved_failure_must_have_arguments_that_are_still_allowed(tmp_path):
+    class Half(Tally):
+        async def add(self, key):
+            return await super().add(key) if key == "racy" else 0
+
+    assert search(Half, {"add": [("racy",)]}, out=tmp_path).failure.trace
+    assert search(Half, {"add": [("safe",)]}, out=tmp_path, runs=25).verdict == "passed"
+
+
+def test_a_saved_failure_is_tried_although_another_seed_draws_other_arguments(tmp_path):
+    class Large(Tally):
+        async def add(self, key):
+            return await super().add(key) if key > 1000 else 0
+
+    operations = {"add": st.tuples(st.integers(0, 10**9))}
+    first = search(Large, operations, out=tmp_path)
+    assert search(Large, operations, out=tmp_path, runs=1, seed=2).test == first.test != ""
+
+
+def test_an_async_method_may_look_plain():
+    class Logged(Tally):
+        def add(self, key):
+            return super().add(key)
+
+    assert "add('a') ..." in search(Logged, {"add": [("a",)]}).message
+
+
+def test_a_shared_result_is_saved_and_replayed(tmp_path):
+    operations = {"copy": NONE, add_to_shared: [(hocket.Earlier("copy", nth=1),)]}
+    result = search(Tallies, operations, out=tmp_path)
+    assert "hocket.Earlier('copy', nth=1)" in result.test
+    assert hocket.replay(result.failure.trace).verdict == "failed"
+
+
+class Tallies:
+    def copy(self):
+        return Tally()
+
+
+async def add_to_shared(_, tally):
+    return await tally.add("a")

@@ -102,6 +102,29 @@ def test_passes_proofs_and_refusals(project):
     assert "three tasks" not in result.stdout.str()
 
 
+def test_a_draw_that_only_another_schedule_reaches_is_varied(project):
+    project.write(f"""{IMPORTS}
+        @pytest.mark.hocket(runs=8, seed=1)
+        @settings(max_examples=30, database=None, derandomize=True)
+        @given(st.data())
+        async def test_hidden(data):
+            order = []
+
+            async def add(number):
+                order.append(number)
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(add, 1)
+                nursery.start_soon(add, 2)
+            if order[0] == 2:
+                hocket.sometimes("heads", heads := data.draw(st.booleans()))
+                hocket.sometimes("tails", not heads)
+    """)
+    result = project.run()
+    result.assert_outcomes(passed=1)
+    assert "NEVER REACHED" not in result.stdout.str()
+
+
 def test_what_is_drawn_in_a_run_is_shrunk_and_replayed(project):
     project.write(f"""{IMPORTS}
         @pytest.mark.hocket

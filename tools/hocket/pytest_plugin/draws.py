@@ -2,11 +2,12 @@
 
 One run in the fixed order draws from the real example, so Hypothesis varies and shrinks those
 choices as usual. Every other run is given the same again, task by task. Where another schedule
-leads a task to draw something else, it gets a value that is just as repeatable.
+leads a task to draw something else, it gets a value that the example and the task determine.
 """
 
 import random
 import tempfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,6 +29,14 @@ class Draws:
         self._from_the_example = Service(self._record)
         self.choices: dict[str, list[Any]] = {}  # By the path of the strand that drew them.
         self.is_recording = self.is_recorded = False
+
+    def begin_recording(self, may_draw: bool) -> None:
+        """Only a test that is known from its first example to draw may draw a seed as well.
+
+        Hypothesis takes a test for flaky if the same choices later lead to more of them.
+        """
+        self._seed = self._data.draw_integer(0, 2**32 - 1) if may_draw else self._data.choices
+        self.is_recording = True
 
     def begin_run(self, unforeseen: Callable[[], None]) -> None:
         """In the search's child, whose copy of the example is then only a front."""
@@ -53,6 +62,8 @@ class Draws:
             if path not in self._sources:
                 of_a_plain_run = [it for own in self.choices.values() for it in own]
                 prefix = self.choices.get(path, []) if path else of_a_plain_run
-                chance: random.Random = PrivateRandom(0)
+                chance: random.Random = PrivateRandom(
+                    zlib.crc32(ascii((self._seed, path)).encode())
+                )
                 self._sources[path] = ConjectureData(random=chance, prefix=prefix)
             return getattr(self._sources[path], name)(*args, **kwargs)

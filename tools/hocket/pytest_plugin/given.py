@@ -195,11 +195,11 @@ class GivenCase(Case):
         program, target = self.target(inputs)
         assert isinstance(program, _Example)
         test = dict(target.test)
-        if any(isinstance(it, strategies.DataObject) for it in inputs.values()):
+        if has_data := any(isinstance(it, strategies.DataObject) for it in inputs.values()):
             self._draws_as_it_runs = True
             strategies.text().validate()  # Here, or each child would build the table of characters.
         if self._draws_as_it_runs:
-            program.draws.is_recording = True
+            program.draws.begin_recording(may_draw=has_data)
             with with_reporter(_ignore), suppress(Refused):  # The search will meet that too.
                 confined(target, self.options.settings, _run_once)
             if program.escaped is not None:

@@ -47,7 +47,7 @@ class Oracle:
 
         A call that blocks stays open while the next are made, as one of them may release it.
         """
-        again = tuple(Attempt(it.caller, it.call, was_cancelled=it.was_cancelled) for it in order)
+        again = tuple(attrs.evolve(it, began=None, ended=None, result=None) for it in order)
         likeness = Likeness(self.compare)
         async with self.fresh() as subject, self.crew.open() as crew:
             session = Session(crew, subject)

@@ -2,10 +2,11 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing, nullcontext
 from functools import partial
-from inspect import isawaitable
+from inspect import isasyncgen, isawaitable
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -18,19 +19,28 @@ from hocket._program.objects.results import Raised, as_it_is_now, equals_only_it
 Operation = str | Callable[..., Any]
 Call = Sequence[Any]  # An operation, and then its arguments.
 PATIENCE = 3600.0  # A call that has not returned after so many virtual seconds is blocked.
+_MOST_ITEMS = 100  # An iterator may be endless.
+_PLAIN_ITERATORS = ("builtins", "itertools", "collections", "_collections")  # A file is not one.
+Observer = Callable[[Operation, str], None]
+AWAITS, RETURNS, BEGINS = "awaits", "returns", "begins"
 
 
 @attrs.frozen(repr=False)
 class Earlier:
     """An argument that is the latest result of `operation` that its caller has not yet passed on.
 
-    If there is none, the call is left out.
+    With `nth`, it is that result, from 1, among the calls made in turn, and any caller may use it
+    any number of times. If there is no such result, the call is left out.
     """
 
     operation: Operation
+    nth: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(attrs.validators.ge(1))
+    )
 
     def __repr__(self) -> str:
-        return f"hocket.Earlier({source_of(self.operation)})"
+        nth = f", nth={self.nth}" if self.nth else ""
+        return f"hocket.Earlier({source_of(self.operation)}{nth})"
 
 
 class Keywords(dict[str, Any]):
@@ -45,10 +55,9 @@ def apart(arguments: Sequence[Any]) -> tuple[Sequence[Any], Keywords]:
     return (arguments[:-1], arguments[-1]) if has_names else (arguments, Keywords())
 
 
-def wanted_by(arguments: Sequence[Any]) -> list[Operation]:
-    """The operations whose earlier results these arguments are."""
+def wanted_by(arguments: Sequence[Any]) -> list[Earlier]:
     positional, named = apart(arguments)
-    return [it.operation for it in (*positional, *named.values()) if isinstance(it, Earlier)]
+    return [it for it in (*positional, *named.values()) if isinstance(it, Earlier)]
 
 
 def bound(subject: object, operation: Operation) -> Any:
@@ -69,6 +78,7 @@ class Attempt:
     ended: int | None = None
     result: object = None
     was_cancelled: bool = False
+    is_passed_on: bool = False  # Whether its result must be left as it is, for another call.
 
     def precedes(self, other: "Attempt") -> bool:
         return self.ended is not None and other.began is not None and self.ended < other.began
@@ -104,7 +114,15 @@ class Batch:
 
 
 class Session:
-    def __init__(self, crew: Crew, subject: object, may_cancel: bool = False) -> None:
+    def __init__(
+        self,
+        crew: Crew,
+        subject: object,
+        may_cancel: bool = False,
+        observe: Observer = lambda *_: None,
+    ) -> None:
+        self._observe = observe
+        self._shared: dict[Operation, list[object]] = defaultdict(list)
         self.crew, self.subject, self._may_cancel = crew, subject, may_cancel
         self._moments = 0
         self._batches: list[Batch] = []
@@ -146,11 +164,15 @@ class Session:
     ) -> None:
         operation, *given = attempt.call
         wanted = wanted_by(given)
-        if any(len(results[it]) < wanted.count(it) for it in wanted):
-            return
+        for it in wanted:
+            at_hand = (self._shared if it.nth else results)[it.operation]
+            if len(at_hand) < (it.nth or wanted.count(it)):
+                return
 
         def value_of(it: object) -> object:
-            return results[it.operation].pop() if isinstance(it, Earlier) else _own(it)
+            if not isinstance(it, Earlier):
+                return _own(it)
+            return self._shared[it.operation][it.nth - 1] if it.nth else results[it.operation].pop()
 
         positional, named = apart(given)
         args, kwargs = [*map(value_of, positional)], {k: value_of(it) for k, it in named.items()}
@@ -158,11 +180,19 @@ class Session:
             await self.crew.dawdle()
         attempt.began = self._moments = self._moments + 1
         has_ended, result = False, None
+        self._observe(operation, BEGINS)
         with cancellable() if races and self._may_cancel else nullcontext():
             try:
-                result = await awaited(bound(self.subject, operation)(*args, **kwargs))
+                result = bound(self.subject, operation)(*args, **kwargs)
+                if isawaitable(result) or isasyncgen(result):
+                    self._observe(operation, AWAITS)
+                result = await awaited(result)
+                if not attempt.is_passed_on:
+                    result = await _drained(result)
                 if not attempt.was_cancelled:  # As one is whose effect alone is repeated.
                     results[operation].append(result)
+                    if attempt.caller == 0:
+                        self._shared[operation].append(result)
             except Exception as error:
                 result = Raised(type(error))
             has_ended = True
@@ -170,12 +200,28 @@ class Session:
             attempt.ended = self._moments = self._moments + 1
             attempt.result = as_it_is_now(result)
             attempt.was_cancelled |= not has_ended
+            if has_ended:
+                self._observe(operation, attempt.outcome if isinstance(result, Raised) else RETURNS)
             if races:
                 note(attempt)
 
 
 async def awaited(value: Any) -> Any:
     return await value if isawaitable(value) else value
+
+
+async def _drained(value: Any) -> Any:
+    """A generator does its work, and shows what it found, only as it is read."""
+    if isasyncgen(value):
+        items: list[object] = []
+        async with aclosing(value):
+            async for item in value:
+                items.append(item)
+                if len(items) == _MOST_ITEMS:
+                    break
+        return items
+    is_plain = type(value).__module__ in _PLAIN_ITERATORS and isinstance(value, Iterator)
+    return list(islice(value, _MOST_ITEMS)) if is_plain else value
 
 
 def _own(argument: object) -> object:

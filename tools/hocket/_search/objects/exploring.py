@@ -4,7 +4,7 @@ import os
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from inspect import isawaitable, iscoroutinefunction, signature
 from math import inf
 from pathlib import Path
@@ -21,17 +21,19 @@ from hocket._execute.settings import DEFAULT_OUT, DEFAULT_RUNS, Settings
 from hocket._execute.targets import CALLS, Target
 from hocket._loops import event_loop
 from hocket._loops.choosing import loop_of
-from hocket._program.objects.calling import Calls, every_call
-from hocket._program.objects.making import fresh
+from hocket._program.objects.calling import Calls, Conflicts, every_call
+from hocket._program.objects.making import fresh, is_a_machine
 from hocket._program.objects.results import Compare
 from hocket._program.objects.session import Call, Operation, bound, name_of
 from hocket._program.objects.source import arguments_of, from_text
 from hocket._search.exploring import explore
-from hocket._search.objects.generating import pools_of, random_calls, smaller
+from hocket._search.objects.generating import Repertoire, pools_of, random_calls, smaller
+from hocket._search.objects.outcomes import Outcomes, observed
 from hocket._search.result import Result
 
 _RUNS_OF_A_SET, _RUNS_WHILE_SHRINKING = 25, 60
 _MOST_SAVED_SETS, _RUNS_OF_A_SAVED_SET = 5, 250
+_ROWS = ("set_up", "before", "callers", "after")
 _QUICKLY: dict[str, Any] = {
     "shrink": False,
     "plain": False,
@@ -48,7 +50,7 @@ def explore_object(
     model: Callable[[], object] | None = None,
     invariant: Callable[[Any], object] | None = None,
     compare: Compare | None = None,
-    conflicts: Sequence[type[Exception]] = (),
+    conflicts: Conflicts = (),
     subject: str | None = None,
     threads: bool | None = None,
     **options: Any,
@@ -91,6 +93,10 @@ class _Ended(Exception):
         self.result = result
 
 
+class _Awaited(Exception):
+    """A call that seemed plain is async, as one under an ordinary decorator is."""
+
+
 class _ObjectSearch:
     def __init__(
         self, template: Calls, operations: Mapping[Any, Any] | None, options: dict[str, Any]
@@ -100,65 +106,123 @@ class _ObjectSearch:
         self._template, self._options, self._seed = template, options, settings.seed
         self._started, self._seconds = real_seconds(), settings.seconds or inf
         self._most_runs = settings.runs or (inf if settings.seconds else DEFAULT_RUNS)
-        self._set_ups: list[list[Call]] = [[]]
-        self._runs = 0
-        if operations is None and hasattr(template.factory, "check_invariants"):
+        self._runs, self._outcomes = 0, Outcomes()
+        self._is_a_guess = False  # Whether the callers are threads only for want of any sign.
+        self._dropped: list[Call] = []
+        factory: Any = template.factory
+        source: Callable[[int], Repertoire]
+        if hasattr(factory, "runTest"):
+            raise Refused("Pass the state machine's class itself, and not its TestCase.")
+        if operations is None and is_a_machine(factory):
             from hocket._search.objects.machines import learn  # Only this needs Hypothesis.
 
-            machine: Any = template.factory
-            learnt = learn(machine, template.subject, self._seed, options.get("allow", ()))
-            self._template = attrs.evolve(template, subject=learnt.subject, after=learnt.looks)
-            self._pools, self._set_ups = learnt.pools, learnt.set_ups
+            source = partial(learn, factory, template.subject, options.get("allow", ()))
         else:
-            self._pools = pools_of(operations or {}, self._seed)
+            source = partial(_as_given, operations or {}, template.subject)
+        self._repertoire_of = cache(source)
+        self._repertoire = learnt = self._repertoire_of(self._seed)
+        self._template = attrs.evolve(template, subject=learnt.subject, after=learnt.looks)
+        self._pools = learnt.pools
 
     def run(self, threads: bool | None) -> Result:
-        template = attrs.evolve(
-            self._template, threads=self._probe() if threads is None else threads
-        )
-        for calls in self._saved(template):
+        self._is_a_guess = threads is None and self._probe()
+        self._template = attrs.evolve(self._template, threads=bool(threads) or self._is_a_guess)
+        try:
+            return self._search()
+        except _Awaited:
+            return self.run(threads=False)
+
+    def _search(self) -> Result:
+        self._outcomes = Outcomes()
+        for calls, seed in self._saved():
             with suppress(_Ended):  # The object may have changed since.
-                result = self._try(calls, _RUNS_OF_A_SAVED_SET, self._seed)
-                self._runs += result.runs
+                calls, result = self._sample(calls, _RUNS_OF_A_SAVED_SET, seed)
                 if result.failures:
-                    return self._report(calls, result)
-        chance, sets = random.Random(self._seed), 0
+                    return self._report(calls, result, seed)
+        chance, sets, set_ups = random.Random(self._seed), 0, self._repertoire.set_ups
         while True:
-            calls = random_calls(template, self._pools, chance)
-            calls = attrs.evolve(calls, set_up=self._set_ups[sets % len(self._set_ups)])
+            calls = random_calls(self._template, self._pools, chance)
+            calls = attrs.evolve(calls, set_up=set_ups[sets % len(set_ups)])
             # A set with few schedules takes few runs, but as long to start.
             left = self._most_runs - sets * _RUNS_OF_A_SET
-            result = self._try(calls, int(min(left, _RUNS_OF_A_SET)), self._seed + sets)
-            self._runs, sets = self._runs + result.runs, sets + 1
+            calls, result = self._sample(calls, int(min(left, _RUNS_OF_A_SET)), self._seed + sets)
+            sets += 1
             if result.failures:
-                return self._report(calls, result)
+                return self._report(calls, result, self._seed)
             if left <= _RUNS_OF_A_SET or real_seconds() >= self._started + self._seconds:
-                tried = f"Tried {count(sets, 'set')} of calls."
-                return self._total(attrs.evolve(result, message=tried, every_schedule=False))
+                break
+        for calls in self._witnessed():
+            calls, result = self._sample(calls, _RUNS_OF_A_SET, self._seed)
+            sets += 1
+            if result.failures:
+                return self._report(calls, result, self._seed)
+        self._outcomes.refuse_if_empty(self._repertoire, self._dropped)
+        summary = self._outcomes.summary(self._repertoire, self._dropped)
+        message = "\n".join([f"Tried {count(sets, 'set')} of calls.", *summary])
+        return self._total(attrs.evolve(result, message=message, every_schedule=False))
 
-    def _saved(self, template: Calls) -> Iterator[Calls]:
-        """The calls of this object's latest failures, as far as they are still its operations."""
+    def _witnessed(self) -> Iterator[Calls]:
+        """Random calls may never have met a rule's precondition, so follow the machine there."""
+        for operation, (set_up, (*before, call)) in self._repertoire.witnesses.items():
+            if operation in self._outcomes.idle(self._repertoire, self._dropped):
+                after = [call, *self._template.after]
+                yield attrs.evolve(
+                    self._template, set_up=set_up, before=before, callers=[[call]] * 2, after=after
+                )
+
+    def _saved(self) -> Iterator[tuple[Calls, int]]:
+        """The calls of this object's latest failures, if they could still be generated."""
         if (folder := self._options.get("out", DEFAULT_OUT)) is None:
             return
-        paths = Path(folder).glob(f"{traces.file_stem(name_of(template.factory), None)}-*.json")
-        allowed, tried = {*self._pools, *(it[0] for it in template.after)}, set()
+        factory, tried = self._template.factory, set()
+        paths = Path(folder).glob(f"{traces.file_stem(name_of(factory), None)}-*.json")
         for path in sorted(paths, key=os.path.getmtime, reverse=True)[:_MOST_SAVED_SETS]:
             with suppress(Refused):
-                text = traces.read(path).parameters.get(CALLS)
-                old = from_text(template.factory, text)
-                is_new = text not in tried and old.subject == template.subject
-                if is_new and allowed.issuperset(it[0] for it in every_call(old)):
-                    tried.add(text)
-                    rows = {it: getattr(old, it) for it in ("set_up", "before", "callers", "after")}
-                    yield attrs.evolve(template, **rows)
+                trace = traces.read(path)
+                old = from_text(factory, text := trace.parameters.get(CALLS))
+                # Another seed draws other arguments.
+                seeds = () if text in tried else (self._seed, trace.seed)
+                tried.add(text)
+                for seed in seeds:
+                    if self._repertoire_of(seed).allows(old):
+                        rows = {it: getattr(old, it) for it in _ROWS}
+                        yield attrs.evolve(self._template, **rows), seed
+                        break
+
+    def _sample(self, calls: Calls, runs: int, seed: int) -> tuple[Calls, Result]:
+        """A read that Hocket chose to make is dropped, and not refused, if it cannot be judged."""
+        calls = _without(calls, self._dropped)
+        try:
+            result = self._try(calls, runs, seed)
+        except _Ended as ended:
+            reads = [it for it in self._repertoire.reads if _has(every_call(calls), it)]
+            if ended.result.verdict != "refused" or not reads:
+                raise
+            if self._is_refused(_without(calls, reads), runs, seed):
+                raise
+            for read in reads:
+                others = [it for it in reads if it is not read]
+                if self._is_refused(_without(calls, others), runs, seed):
+                    self._dropped.append(read)
+            result = self._try(calls := _without(calls, self._dropped), runs, seed)
+        self._runs += result.runs
+        return calls, result
+
+    def _is_refused(self, calls: Calls, runs: int, seed: int) -> bool:
+        try:
+            self._try(calls, runs, seed)
+        except _Ended as ended:
+            if ended.result.verdict != "refused":
+                raise
+            return True
+        return False
 
     def _probe(self) -> bool:
         """Whether all is plain. Only within a search is it safe to make the object."""
         factory, given = self._template.factory, self._options.get("loop")
         loop = event_loop(given or loop_of([factory, *filter(callable, self._pools)]))
-        probe = partial(
-            _is_plain, factory, self._set_ups[0], self._template.subject, [*self._pools]
-        )
+        set_up = self._repertoire.set_ups[0]
+        probe = partial(_is_plain, factory, set_up, self._template.subject, [*self._pools])
         target = Target(name_of(factory), probe, loop=loop, loop_is_a_guess=not given)
         allowed = {it: self._options[it] for it in ("allow", "step_seconds") if it in self._options}
         options: dict[str, Any] = _QUICKLY | allowed
@@ -173,15 +237,17 @@ class _ObjectSearch:
         options: dict[str, Any] = (
             self._options | _QUICKLY | {"cluster": None, "save_passing": False}
         )
-        result = explore(calls, runs=runs, seed=seed, **options)
+        result = self._outcomes.take_from(explore(observed(calls), runs=runs, seed=seed, **options))
+        if self._is_a_guess and self._outcomes.has_awaited:
+            raise _Awaited
         if result.interrupted or result.verdict in ("refused", "incomplete"):
             raise _Ended(result)
         return result
 
-    def _report(self, calls: Calls, found: Result) -> Result:
+    def _report(self, calls: Calls, found: Result, seed: int) -> Result:
         total = self._total(found)
         if self._options.get("shrink", True):
-            calls, found = self._shrunk(calls, found)
+            calls, found = self._shrunk(calls, found, seed)
         options: dict[str, Any] = self._options | {"plain": False}
         result = explore(calls, runs=found.runs, seed=found.seed, **options)
         result = result if result.failure else found
@@ -196,7 +262,7 @@ class _ObjectSearch:
             test=_as_a_test(calls, self._options),
         )
 
-    def _shrunk(self, calls: Calls, found: Result) -> tuple[Calls, Result]:
+    def _shrunk(self, calls: Calls, found: Result, seed: int) -> tuple[Calls, Result]:
         """It goes round the candidates, as those that did not fail seldom do after another cut."""
         place = passed = 0
         runs = _RUNS_WHILE_SHRINKING * (4 if self._options.get("faults") else 1)
@@ -206,7 +272,7 @@ class _ObjectSearch:
             if (key := repr(arguments_of(candidate))) not in tried and self._may_fail(candidate):
                 tried.add(key)
                 try:
-                    result = self._try(candidate, runs, self._seed)
+                    result = self._try(candidate, runs, seed)
                 except _Ended as ended:  # The failure is still worth having.
                     if (result := ended.result).interrupted:
                         break
@@ -226,16 +292,37 @@ class _ObjectSearch:
         return attrs.evolve(result, runs=self._runs, seconds=seconds, seed=self._seed, sometimes={})
 
 
+def _as_given(operations: Mapping[Any, Any], subject: str | None, seed: int) -> Repertoire:
+    return Repertoire(pools_of(operations, seed), subject)
+
+
+def _has(row: Sequence[Call], call: Call) -> bool:
+    """By their texts, as comparing an argument may raise anything."""
+    return repr(call) in map(repr, row)
+
+
+def _without(calls: Calls, reads: Sequence[Call]) -> Calls:
+    """A method that a rule calls is still raced, although a check may call it too."""
+    attributes = [it for it in reads if it[0].startswith(".")]
+    before, *callers = (
+        [it for it in row if not _has(attributes, it)] for row in (calls.before, *calls.callers)
+    )
+    after = [it for it in calls.after if not _has(reads, it)]
+    return attrs.evolve(calls, before=before, callers=callers, after=after)
+
+
 async def _is_plain(
     factory: Callable[[], object],
     set_up: list[Call],
     attribute: str | None,
     operations: list[Operation],
 ) -> bool:
-    made = factory()
+    made = None if is_a_machine(factory) else factory()
     is_entered = isinstance(made, GENERATOR_MANAGERS)
     is_async = isawaitable(made) or (is_entered and hasattr(made, "__aenter__"))
-    async with fresh(lambda: made, set_up, attribute) as subject:
+    async with fresh(
+        factory if is_a_machine(factory) else lambda: made, set_up, attribute
+    ) as subject:
         functions = [it if callable(it) else bound(subject, it) for it in operations]
     return not (is_async or any(map(iscoroutinefunction, functions)))
 

@@ -2,17 +2,53 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from hocket._data.errors import Refused
 from hocket._data.text import describe
 from hocket._program.objects.calling import Calls, every_call
-from hocket._program.objects.session import Call, Earlier, Operation, name_of, wanted_by
+from hocket._program.objects.session import Call, Operation, name_of, wanted_by
 
 Pools = Mapping[Operation, Sequence[tuple[Any, ...]]]  # Arguments, the simplest first.
 _EXAMPLES = 20
+
+
+class Witness(NamedTuple):
+    """Calls that a machine made in turn, of which the last returned."""
+
+    set_up: list[Call]
+    calls: list[Call]
+
+
+@attrs.frozen
+class Repertoire:
+    """All that may be done with the object. Only a machine gives more than `pools`."""
+
+    pools: Pools
+    subject: str | None = None
+    looks: Sequence[Call] = ()  # What its checks read, which was never meant to race.
+    set_ups: Sequence[list[Call]] = ([],)
+    witnesses: Mapping[Operation, Witness] = attrs.Factory(dict)
+    omissions: Sequence[str] = ()
+
+    @property
+    def reads(self) -> list[Call]:
+        """What a search can do without: a machine's looks, and properties unless they are all."""
+        properties = [(it,) for it in self.witnesses if name_of(it).startswith(".")]
+        spare = properties if len(properties) < len(self.witnesses) else []
+        return list({repr(it): it for it in (*self.looks, *spare)}.values())
+
+    def allows(self, calls: Calls) -> bool:
+        known = [(operation, *it) for operation, pool in self.pools.items() for it in pool]
+        known += [*map(tuple, self.looks)]
+        known += [tuple(call) for it in self.witnesses.values() for call in it.calls]
+        return (
+            calls.subject == self.subject
+            and repr(list(calls.set_up)) in map(repr, self.set_ups)
+            and {*map(repr, every_call(calls))} <= {*map(repr, known)}
+        )
 
 
 def pools_of(operations: Mapping[Operation, Any], seed: int) -> Pools:
@@ -27,8 +63,8 @@ def pools_of(operations: Mapping[Operation, Any], seed: int) -> Pools:
                 f"not {describe(pool[:3], 60)}."
             )
         for wanted in (it for arguments in pool for it in wanted_by(arguments)):
-            if wanted not in operations:
-                raise Refused(f"{Earlier(wanted)!r} names no operation.")
+            if wanted.operation not in operations:
+                raise Refused(f"{wanted!r} names no operation.")
     return pools
 
 
@@ -68,13 +104,18 @@ def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
     """Each set has a few operations and favours a few values, so that its calls collide."""
     operations = chance.sample(list(pools), min(len(pools), chance.randint(2, 4)))
     used: list[object] = []
+    for_sharing: list[Call] = []
 
     def calls(operation: Operation, depth: int = 0) -> list[Call]:
         pool = pools[operation]
         known = [it for it in pool if it and repr(it[0]) in used]
         arguments = chance.choice(known if known and chance.random() < 0.8 else pool)
         used.extend(map(repr, arguments[:1]))
-        needed = [it for it in wanted_by(arguments) if depth < 3]
+        wanted = [it for it in wanted_by(arguments) if depth < 3]
+        for it in wanted:
+            while [call[0] for call in for_sharing].count(it.operation) < (it.nth or 0):
+                for_sharing.extend(calls(it.operation, depth + 1))
+        needed = [it.operation for it in wanted if not it.nth]
         return [*(call for it in needed for call in calls(it, depth + 1)), (operation, *arguments)]
 
     def row(fewest: int, most: int) -> list[Call]:
@@ -83,7 +124,7 @@ def random_calls(template: Calls, pools: Pools, chance: random.Random) -> Calls:
 
     callers = [row(1, 2) for _ in range(chance.choice((2, 2, 3)))]
     before, after = row(0, 2), [*row(1, 3), *template.after]
-    return attrs.evolve(template, before=before, callers=callers, after=after)
+    return attrs.evolve(template, before=for_sharing + before, callers=callers, after=after)
 
 
 def smaller(calls: Calls, pools: Pools) -> Iterator[Calls]:

@@ -8,10 +8,9 @@ that its rules made on the object.
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial, wraps
-from inspect import getmembers, isawaitable, isroutine
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import hypothesis
 from hypothesis import stateful
@@ -19,54 +18,37 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from hocket._boundary import Service
 from hocket._data.errors import Refused
-from hocket._engine import globals_of, whose
 from hocket._execute.confining import confined
 from hocket._execute.determinism import run_in_fixed_order
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Allowed, Settings
 from hocket._execute.targets import resolve
-from hocket._program.objects.session import Call, Earlier, Keywords
-from hocket._search.objects.generating import Pools, simplest_first
+from hocket._program.objects.session import Call, Earlier, Keywords, Operation
+from hocket._search.objects.generating import Repertoire, Witness, simplest_first
+from hocket._search.objects.spying import Handle, Held, Seen, Spy
 
-_EXAMPLES, _STEPS, _MOST_ARGUMENTS, _MOST_LOOKS = 15, 15, 20, 6
-_MODELS = ("builtins", "collections")  # The modules of types that only stand for the object.
-_OPERATORS = ("__call__", "__contains__", "__delitem__", "__getitem__", "__len__", "__setitem__")
-_PASSED_ON = ("__bool__", "__enter__", "__exit__", "__eq__", "__hash__", "__iter__", "__repr__")
-
-
-class Learnt(NamedTuple):
-    subject: str
-    pools: Pools
-    looks: list[Call]  # Attributes, and an invariant's calls, which were never meant to race.
-    set_ups: list[list[Call]]
+_EXAMPLES, _STEPS, _MOST_ARGUMENTS, _MOST_LOOKS_OF_A_KIND = 15, 15, 20, 4
+_INSTEAD = "Give the object's own factory and `operations`, each of which may be a function."
 
 
-def learn(machine: type, subject: str | None, seed: int, allow: Allowed) -> Learnt:
-    told: list[_Record] = []
-    program = partial(_run_in_a_thread, machine, seed, Service(told.append))
+def learn(machine: type, subject: str | None, allow: Allowed, seed: int) -> Repertoire:
+    told: list[Repertoire | str] = []
     settings = Settings(out=None, allow=allow, max_steps=10**6, step_seconds=60)
-    if failure := confined(resolve(program), settings, _failure_of_a_run):
-        raise Refused(f"{machine.__name__} fails with no race: {failure}")
-    (record,) = told
-    held = [name for name in record.calls if subject in (None, name)]
-    held = [name for name in held if subject or name not in record.models]
-    if not held:
-        wanted = f"self.{subject}" if subject else "an object that it holds"
-        raise Refused(f"No rule of {machine.__name__} calls a method of {wanted}.")
-    if len(held) > 1:
+
+    def failure_of(program: Callable[[], None]) -> str:
+        return confined(resolve(program), settings, _failure_of_a_run)
+
+    if spied := failure_of(partial(_watch, machine, subject, seed, Service(told.append))):
+        if alone := failure_of(partial(_run, machine, seed)):
+            raise Refused(f"{machine.__name__} fails with no race: {alone}")
+        advice = _INSTEAD if subject else "Name the one to test with `subject`."
         raise Refused(
-            f"The rules of {machine.__name__} call methods of {' and '.join(held)}. Name the one "
-            f"to test, as in subject={held[0]!r}."
+            f"{machine.__name__} passes alone, but not with the stand-ins by which Hocket watches "
+            f"its attributes ({spied}). {advice}"
         )
-    pools = defaultdict(list)
-    for operation, *arguments in simplest_first(record.calls[held[0]]):
-        pools[operation].append(tuple(arguments))
-    return Learnt(
-        held[0],
-        {operation: pool[:_MOST_ARGUMENTS] for operation, pool in pools.items()},
-        simplest_first(record.looks[held[0]])[:_MOST_LOOKS],
-        simplest_first(record.set_ups),
-    )
+    if isinstance(learnt := told[-1], str):
+        raise Refused(learnt)
+    return learnt
 
 
 def _failure_of_a_run(harness: Harness) -> str:
@@ -74,18 +56,8 @@ def _failure_of_a_run(harness: Harness) -> str:
     return "" if recording.kind == "returned" else recording.message
 
 
-class _Record:
-    """By the name of the machine's attribute."""
-
-    def __init__(self) -> None:
-        self.calls: dict[str, list[Call]] = defaultdict(list)
-        self.looks: dict[str, list[Call]] = defaultdict(list)
-        self.models: set[str] = set()
-        self.set_ups: list[list[Call]] = []
-
-
-def _run_in_a_thread(machine: type, seed: int, tell: Callable[[_Record], None]) -> None:
-    """There its rules may run a loop of their own, as they must for an async object."""
+def _run(machine: Any, seed: int) -> None:
+    """In a thread its rules may run a loop of their own, as they must for an async object."""
     set_hypothesis_home_dir(tempfile.gettempdir())
     settings = hypothesis.settings(
         max_examples=_EXAMPLES,
@@ -96,113 +68,114 @@ def _run_in_a_thread(machine: type, seed: int, tell: Callable[[_Record], None]) 
         suppress_health_check=list(hypothesis.HealthCheck),
         report_multiple_bugs=False,
     )
-    spied = hypothesis.seed(seed)(_spied(machine, record := _Record()))
-    work = partial(stateful.run_state_machine_as_test, spied, settings=settings)
+    seeded = hypothesis.seed(seed)(type(machine.__name__, (machine,), {}))
+    work = partial(stateful.run_state_machine_as_test, seeded, settings=settings)
     thread = threading.Thread(target=work)
     thread.start()
     thread.join()
-    tell(record)
 
 
-def _spied(machine: Any, record: _Record) -> Any:
-    """In the search's child, so what this changes of the machine does not last."""
-    spy = _Spy(record)
-    for name, member in getmembers(machine, isroutine):
-        if rule := getattr(member, stateful.INITIALIZE_RULE_MARKER, None):
-            object.__setattr__(rule, "function", spy.initializing(name, rule.function))
-
-    class Spied(machine):  # type: ignore[misc]
-        def __init__(self) -> None:
-            spy.begin()
-            spy.during("set-up", super().__init__)
-
-        def check_invariants(self, *args: object) -> None:
-            spy.during("look", partial(super().check_invariants, *args))
-
-        def teardown(self) -> None:
-            spy.during("teardown", super().teardown)
-
-        def __getattribute__(self, name: str) -> object:
-            value = super().__getattribute__(name)
-            if name not in super().__getattribute__("__dict__") or not spy.cares_for(name, value):
-                return value
-            return _proxy(value, partial(spy.call, name, value), partial(spy.look, name))
-
-    return Spied
+def _watch(
+    machine: type, subject: str | None, seed: int, tell: Callable[[Repertoire | str], None]
+) -> None:
+    spy = Spy(subject)
+    _run(spy.on(machine), seed)
+    try:
+        tell(_repertoire(spy, _subject(spy, machine.__name__, subject)))
+    except Refused as refusal:
+        tell(str(refusal))
 
 
-class _Spy:
-    def __init__(self, record: _Record) -> None:
-        self._record, self._phase = record, "rule"
-
-    def begin(self) -> None:
-        self._set_up: list[Call] = []
-        self._origins: dict[int, tuple[Earlier | None, object]] = {}  # By id, with the value.
-
-    def during(self, phase: str, work: Callable[[], object]) -> object:
-        self._phase = phase
-        try:
-            return work()
-        finally:
-            self._phase = "rule"
-
-    def initializing(self, name: str, function: Callable[..., object]) -> Callable[..., object]:
-        @wraps(function)
-        def initialize(machine: object, /, **kwargs: object) -> object:
-            if any(isinstance(it, hypothesis.strategies.DataObject) for it in kwargs.values()):
-                raise Refused(f"The rule {name} draws from st.data(), so it cannot be repeated.")
-            self._set_up.append((name, Keywords(kwargs)) if kwargs else (name,))
-            return self.during("set-up", partial(function, machine, **kwargs))
-
-        return initialize
-
-    def cares_for(self, name: str, value: object) -> bool:
-        module = type(value).__module__
-        is_a_tools = whose(globals_of(module)).is_tool or hasattr(value, "run_until_complete")
-        if module in _MODELS:
-            self._record.models.add(name)
-        return self._phase in ("rule", "look") and module != "builtins" and not is_a_tools
-
-    def look(self, holder: str, attribute: str) -> None:
-        self._record.looks[holder].append((f".{attribute}",))
-
-    def call(self, holder: str, subject: object, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        named = Keywords({key: self._as_argument(it) for key, it in kwargs.items()})
-        call = (name, *map(self._as_argument, args), *[named] * bool(named))
-        if self._phase == "look":
-            self._record.looks[holder].append(call)
-        else:
-            self._record.calls[holder].append(call)
-            self._record.set_ups.append(self._set_up)
-        result = getattr(subject, name)(*args, **kwargs)
-        return self._kept_later(name, result) if isawaitable(result) else self._kept(name, result)
-
-    def _kept(self, name: str, result: object) -> object:
-        if self._phase == "rule" and not isinstance(result, int | float | None):
-            self._origins.setdefault(id(result), (Earlier(name), result))
-        return result
-
-    async def _kept_later(self, name: str, result: Any) -> object:
-        return self._kept(name, await result)
-
-    def _as_argument(self, value: object) -> object:
-        """One that the object gave out, such as a connection, must come from each fresh object."""
-        return self._origins.setdefault(id(value), (None, value))[0] or value
+def _subject(spy: Spy, machine: str, given: str | None) -> str:
+    if spy.obstacles:
+        raise Refused(f"{spy.obstacles[0]}, so it cannot be repeated. {_INSTEAD}")
+    names = [name for name, held in spy.held.items() if _is_tested(held, bool(given))]
+    names = [it for it in names if spy.held[it].owner != "tool"] or names
+    if not names:
+        wanted = f"self.{given}" if given else "an object that it holds"
+        raise Refused(f"No rule of {machine} calls a method of {wanted}.")
+    if len(names) > 1:
+        raise Refused(
+            f"The rules of {machine} call methods of {' and '.join(names)}. Name the one "
+            f"to test, as in subject={names[0]!r}."
+        )
+    held = spy.held[name := names[0]]
+    if not held.is_set_up:
+        raise Refused(
+            f"{machine} makes self.{name} in a rule, so a fresh machine has no object to race. "
+            "Make it in __init__, or in an @initialize rule."
+        )
+    if held.obstacles:
+        acts = ", and ".join(dict.fromkeys(held.obstacles))
+        raise Refused(f"Hocket cannot race {machine}, as a rule {acts}. {_INSTEAD}")
+    return name
 
 
-def _proxy(subject: object, call: Callable[..., object], look: Callable[[str], None]) -> object:
-    def get(_: object, name: str) -> object:
-        value = getattr(subject, name)
-        if name.startswith("_"):  # No promise is made for it.
-            return value
-        if callable(value) and name not in getattr(subject, "__dict__", ()):
-            return partial(call, name)
-        look(name)
-        return value
+def _is_tested(held: Held, is_named: bool) -> bool:
+    """A rule may hold a standard lock, or read a temporary folder's name, by the way."""
+    acts = [it.operation for it in held.seen if it.races]
+    if held.owner == "python" and not is_named:
+        return any(not it.startswith(".") for it in acts)
+    return bool(acts or held.obstacles)
 
-    methods: dict[str, object] = {"__getattribute__": get}
-    methods["__setattr__"] = lambda _, name, value: setattr(subject, name, value)
-    for name in (*_OPERATORS, *_PASSED_ON):
-        if (method := getattr(subject, name, None)) is not None:
-            methods[name] = staticmethod(partial(call, name) if name in _OPERATORS else method)
-    return type(type(subject).__name__, (), methods)()
+
+def _repertoire(spy: Spy, subject: str) -> Repertoire:
+    held = spy.held[subject]
+    racing = [it for it in held.seen if it.races]
+    # A teardown's queries are checks, and the rest of it is left to the teardown.
+    looks = [it for it in held.seen if not it.races and (it.phase != "teardown" or it.is_a_query)]
+    looks.sort(key=lambda it: it.phase == "teardown")
+    rows: dict[int, list[Call]] = defaultdict(list)
+    witnesses: dict[Operation, Witness] = {}
+    for it in racing:
+        (row := rows[it.example]).append(_forms(it, held)[0])
+        known = witnesses.get(it.operation)
+        if it.has_returned and (known is None or len(row) < len(known.calls)):
+            witnesses[it.operation] = Witness(spy.set_ups[it.example], row.copy())
+    return Repertoire(
+        _pools(racing, held, _MOST_ARGUMENTS),
+        subject,
+        [
+            (operation, *arguments)
+            for operation, pool in _pools(looks, held, _MOST_LOOKS_OF_A_KIND).items()
+            for arguments in pool
+        ],
+        simplest_first(spy.set_ups[it] for it in rows),
+        witnesses,
+        list(dict.fromkeys(held.omissions)),
+    )
+
+
+def _pools(seen: Iterable[Seen], held: Held, most: int) -> dict[Operation, list[tuple[Any, ...]]]:
+    pools: dict[Operation, list[tuple[Any, ...]]] = defaultdict(list)
+    for it in seen:
+        pools[it.operation] += [tuple(call[1:]) for call in _forms(it, held)]
+    return {operation: simplest_first(pool)[:most] for operation, pool in pools.items()}
+
+
+def _forms(seen: Seen, held: Held) -> list[Call]:
+    """A handle must come from each fresh object. A name that they all give out may also be spelt.
+
+    Callers share a handle unless the call was always its last use, as closing a connection is.
+    """
+    handles = [it for it in (*seen.args, *seen.kwargs.values()) if isinstance(it, Handle)]
+    handles = list(dict.fromkeys(handles))
+
+    def earlier(handle: Handle) -> Earlier:
+        if seen.races and seen.operation not in held.sharers:
+            return Earlier(handle.operation)
+        # Few, so that calls meet, but distinct within a call, as for a transfer.
+        kin = [it for it in handles if it.operation == handle.operation]
+        return Earlier(handle.operation, (kin[0].number + kin.index(handle)) % max(2, len(kin)) + 1)
+
+    def call(stand_for: Callable[[Handle], object]) -> Call:
+        def form(it: object) -> object:
+            return stand_for(it) if isinstance(it, Handle) else it
+
+        named = Keywords({key: form(it) for key, it in seen.kwargs.items()})
+        return (seen.operation, *map(form, seen.args), *[named] * bool(named))
+
+    repeats = bool(handles) and all(
+        isinstance(it.value, str | bytes) and len(held.texts[it.value]) > 1 for it in handles
+    )
+    return [call(earlier), *[call(lambda it: it.value)] * repeats]
