@@ -8,7 +8,7 @@ from types import ModuleType
 import attrs
 
 from hocket import Result
-from hocket._sweep.checks import Checks, judged
+from hocket._sweep.checks import Checks
 from hocket_playground.loading import mend_libraries
 from hocket_playground.wording import ending, without_options
 
@@ -38,7 +38,7 @@ def first_objection(
         result = prove(f"{_FILE}:{name}", checks.faults, checks.isolated)
         failure = result.failure
         said = ending(failure.kind, failure.message) if failure else without_options(result.message)
-        verdict, reason = judged(result.verdict, said, result.unreached)
+        verdict, reason = checks.judged(name, result.verdict, said, result.sometimes)
         if verdict != "proved":
             if f"module {student.__name__!r} has no attribute" in reason:
                 reason += f". {_ELSEWHERE}"

@@ -182,3 +182,15 @@ def test_a_lessons_checks_mark_a_class():
     assert scores() == ["flawed.py,2,3", "repaired.py,3,3", "serial.py,2,3"]
     assert rows["serial.py"]["verdict"] == "unreached"
     assert "two transfers hold their locks at once" in rows["serial.py"]["message"]
+
+
+def test_a_sometimes_that_the_work_never_gets_to_counts_as_unreached():
+    checks = """
+import hocket, student
+async def check_calls_back():
+    student.get(lambda: hocket.sometimes("called back", True))
+"""
+    Path("callback.py").write_text(checks)
+    files = {"idle.py": "def get(fetch): pass", "busy.py": "def get(fetch): fetch()"}
+    rows = mark(files, checks="callback.py")
+    assert [rows[it]["verdict"] for it in files] == ["unreached", "passed"]

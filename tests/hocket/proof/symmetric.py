@@ -149,9 +149,13 @@ class Comparison(ExitStack):
         return "fewer states" if states < plain[1] else "as many states"
 
 
-if __name__ == "__main__":
+def main(programs):
     results, seed = Counter(), 0
     with Comparison() as comparison:
-        while results.total() - results["too large"] < int(sys.argv[1]):
+        while results.total() - results["too large"] < programs:
             results[comparison.compare(seed := seed + 1)] += 1
     print(dict(results))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -27,7 +27,7 @@ from hocket._data.clock import real_seconds
 from hocket._data.errors import Refused
 from hocket._data.text import shorten
 from hocket._sweep import submissions
-from hocket._sweep.checks import Checks, judged
+from hocket._sweep.checks import Checks
 from hocket._sweep.submissions import MARKED, STUDENT, Submission
 
 _CHECKS = "checks.py"
@@ -111,7 +111,9 @@ class Examiner:
             result = json.loads(last_line)
             failure = result["failure"] or {"message": result["message"], "trace": None}
             trace = failure["trace"] and f"{folder.name}/{Path(failure['trace']).name}"
-            verdict, message = judged(result["verdict"], failure["message"], result["unreached"])
+            verdict, message = self.checks.judged(
+                check, result["verdict"], failure["message"], result["sometimes"]
+            )
             message = shorten(" ".join(message.split()), 500)
             return Mark(file.name, check, verdict, message, result["runs"], trace or "")
         except (ValueError, LookupError, TypeError):
