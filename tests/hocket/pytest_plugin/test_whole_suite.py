@@ -64,8 +64,7 @@ def test_a_test_beyond_control_runs_once_as_usual_and_is_listed(project, mode):
             "*test_subprocess: Not explored: it ran once, as usual.*starts a subprocess*",
             "*test_pipe: Not explored*real I/O*",
             "*test_interrupts_itself: Not explored*SIGINT*",
-            "*test_draws: Not explored*draws from Hypothesis*",
-            "1 test explored, 1 on every schedule. Not explored: 4 beyond Hocket's control.",
+            "2 tests explored, * on every schedule. Not explored: 3 beyond Hocket's control.",
         ]
     )
     assert result.outlines.count("printed") == 1
