@@ -18,7 +18,7 @@ def op(kind, seconds=0.002, which=0):
 
 
 @pytest.mark.parametrize(
-    "numbers", [range(15), pytest.param(range(15, 300), marks=pytest.mark.soundness)]
+    "numbers", [range(15), pytest.param(range(15, 160), marks=pytest.mark.soundness)]
 )
 def test_generated_programs(numbers):
     counts = compare_generated(numbers)

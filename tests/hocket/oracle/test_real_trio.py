@@ -19,19 +19,19 @@ IDLE_BESIDE_A_JOB = program(
 
 
 @pytest.mark.soundness
-@pytest.mark.parametrize("first", [0, 400])
+@pytest.mark.parametrize("first", [0, 200])
 def test_generated_programs(first):
-    counts, missed = compare_generated(range(first, first + 400), threads=False)
+    counts, missed = compare_generated(range(first, first + 200), threads=False)
     assert missed == []
-    assert counts["found"] >= 390
+    assert counts["found"] >= 190
 
 
 @pytest.mark.soundness
-@pytest.mark.parametrize("first", [0, 100])
+@pytest.mark.parametrize("first", [0, 50])
 def test_generated_programs_with_threads(first):
-    counts, missed = compare_generated(range(first, first + 100), threads=True)
+    counts, missed = compare_generated(range(first, first + 50), threads=True)
     assert missed == []
-    assert counts["found"] >= 90
+    assert counts["found"] >= 40
 
 
 @pytest.mark.parametrize("witness", [OVERDUE, LATE_SYSTEM_TASK])

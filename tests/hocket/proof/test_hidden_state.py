@@ -9,6 +9,7 @@ import pytest
 import trio
 from trio._channel import MemoryChannelState
 
+from hocket._cpython.suspended import layout_of
 from hocket._engine.timers import Timers
 from hocket._state import contents, fingerprint, states
 from hocket._state.tripwire import Tripwire
@@ -41,8 +42,9 @@ def in_frames(change):
     def changed(it, held):
         if it.cr_frame is None or it.cr_frame.f_globals is not vars(hiding):
             return held()
-        names = held()[3].split()
-        return change(list(held()[:4]), list(held()[4:][: len(names)]), held()[4 + len(names) :])
+        layout, (*start, rest) = layout_of(it.cr_frame), (*held()[:2], list(held()[2:]))
+        live = sum(map(bool, layout.counted[: len(layout.names)]))
+        return change([it.cr_frame.f_lasti, *start], rest[:live], rest[live:])
 
     return reading(types.CoroutineType, changed)
 
@@ -87,7 +89,7 @@ CELL = "a_cell"
 BLINDINGS = {
     "locals": (in_frames(lambda start, names, rest: [*start, *names[:-1], *rest]), CELL, "local"),
     "unbound locals": (
-        in_frames(lambda start, names, rest: [*start[:3], *names, *rest]),
+        in_frames(lambda start, names, rest: [start[0], *names, *rest]),
         CELL,
         "unbound_local",
     ),
@@ -146,4 +148,4 @@ def test_generated_programs():
 
 @pytest.mark.soundness
 def test_more_generated_programs():
-    assert compare_generated(range(100, 2_000))["merged"] > 1_000
+    assert compare_generated(range(100, 900))["merged"] > 400

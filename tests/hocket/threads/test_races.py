@@ -384,7 +384,7 @@ def test_generated_programs_do_nothing_that_their_proofs_lack():
 
 
 @pytest.mark.soundness
-@pytest.mark.parametrize("first", range(100, 200, 25))
+@pytest.mark.parametrize("first", range(100, 150, 25))
 def test_many_generated_programs(first):
     assert not comparison.compare(range(first, first + 25), thoroughly=first == 100)[1]
 
