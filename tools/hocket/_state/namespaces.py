@@ -10,11 +10,12 @@ from hocket._engine import Patches, globals_of
 from hocket._state.facets import UNSET, Contents, Facet, itself, pairs
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False)
 class Namespace(Facet):
     """Its contents are its owner, its names and their values."""
 
-    is_foreign: bool  # Of the standard library or the event loop, in which Hocket has patches.
+    # Of the standard library or the event loop, in which Hocket has patches.
+    is_foreign: bool = attrs.field(kw_only=True)
 
     def same(self, one: Contents, other: Contents) -> bool:
         return not self.rebound(one, other)
