@@ -11,6 +11,7 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import trio
@@ -20,15 +21,17 @@ import hocket
 from hocket._cpython import sqlite
 from tests.hocket.threads.together import at_once
 
-explore = partial(hocket.explore, seed=1, out=None, runs=100)
-prove = partial(hocket.prove, seed=1, out=None, plain=False)
+# Not pytest's hook, which before 8.4 is installed after the fixtures.
+with_the_default_hook = mock.patch.object(threading, "excepthook", threading.__excepthook__)
+explore = with_the_default_hook(partial(hocket.explore, seed=1, out=None, runs=100))
+prove = with_the_default_hook(partial(hocket.prove, seed=1, out=None, plain=False))
+replay = with_the_default_hook(hocket.replay)
 
 
 @pytest.fixture(autouse=True)
 def no_sampled_runs(monkeypatch):
     """What a proof finds here, it finds by itself."""
     monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 0)
-    monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)  # Not pytest's.
 
 
 def with_a_file(*functions):
@@ -85,7 +88,7 @@ def test_a_race_on_a_file_is_found_and_replays(first, second, error, tmp_path):
     assert error in explore(program).report()
     result = prove(program, out=tmp_path)
     assert error in result.report()
-    assert hocket.replay(result.failures[0].trace, target=program).verdict == "failed"
+    assert replay(result.failures[0].trace, target=program).verdict == "failed"
 
 
 def test_an_atomic_replacement_is_proved():
