@@ -6,12 +6,10 @@ import shutil
 import socket
 import sqlite3
 import tempfile
-import threading
 import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import trio
@@ -21,11 +19,8 @@ import hocket
 from hocket._cpython import sqlite
 from tests.hocket.threads.together import at_once
 
-# Not pytest's hook, which before 8.4 is installed after the fixtures.
-with_the_default_hook = mock.patch.object(threading, "excepthook", threading.__excepthook__)
-explore = with_the_default_hook(partial(hocket.explore, seed=1, out=None, runs=100))
-prove = with_the_default_hook(partial(hocket.prove, seed=1, out=None, plain=False))
-replay = with_the_default_hook(hocket.replay)
+explore = partial(hocket.explore, seed=1, out=None, runs=100)
+prove = partial(hocket.prove, seed=1, out=None, plain=False)
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +83,7 @@ def test_a_race_on_a_file_is_found_and_replays(first, second, error, tmp_path):
     assert error in explore(program).report()
     result = prove(program, out=tmp_path)
     assert error in result.report()
-    assert replay(result.failures[0].trace, target=program).verdict == "failed"
+    assert hocket.replay(result.failures[0].trace, target=program).verdict == "failed"
 
 
 def test_an_atomic_replacement_is_proved():

@@ -19,7 +19,9 @@ from hocket._engine import (
     Run,
     ThreadStrand,
     active,
+    globals_of,
     uncontrolled,
+    whose,
 )
 from hocket._world import cores, lines
 
@@ -155,5 +157,7 @@ class OwnThread(RealThread):
 
 def fails_the_run(error: BaseException, hook: object) -> bool:
     """Python would print it and go on, so that a program with a broken assert would be proved."""
-    unhandled = hook is threading.__excepthook__
+    # pytest's own hook would only warn, and in a search's child nobody hears that.
+    module = getattr(getattr(hook, "func", hook), "__module__", "")
+    unhandled = hook is threading.__excepthook__ or whose(globals_of(module)).owner == "tool"
     return isinstance(error, AssertionError) or (unhandled and not isinstance(error, SystemExit))
