@@ -22,6 +22,7 @@ from trio.to_thread import run_sync
 import hocket
 from hocket._cpython.bytecode import has_a_gil
 from hocket.view import render
+from tests.hocket.threads.together import at_once
 from tools.benchmarks.programs.races import together
 
 
@@ -47,14 +48,6 @@ CORRECT = []
 def correct(program):
     CORRECT.append(program)
     return program
-
-
-def in_threads(*functions):
-    threads = [threading.Thread(target=function) for function in functions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
 
 
 @correct
@@ -192,14 +185,14 @@ async def an_old_condition_is_notified():
             items.append(1)
             CONDITION.notify()
 
-    in_threads(consume, produce)
+    at_once(consume, produce)
     return items
 
 
 @correct
 async def a_bounded_queue_keeps_its_order():
     items, got = queue.Queue(1), []
-    in_threads(lambda: list(map(items.put, "ab")), lambda: got.extend(items.get() for _ in "ab"))
+    at_once(lambda: list(map(items.put, "ab")), lambda: got.extend(items.get() for _ in "ab"))
     with pytest.raises(queue.Empty):
         items.get(timeout=0.01)
     return got
@@ -214,7 +207,7 @@ async def a_barrier_and_a_semaphore():
             pass
         turns.append(barrier.wait())
 
-    in_threads(meet, meet)
+    at_once(meet, meet)
     return sorted(turns)
 
 
@@ -357,7 +350,7 @@ async def a_race_within_a_line():
     def count():
         total[0] += len(os.listdir())
 
-    in_threads(count, count)
+    at_once(count, count)
     assert total == [2 * len(os.listdir())]
 
 
@@ -368,7 +361,7 @@ async def a_flag_is_set_after_the_event():
         ready.set()
         data.append(1)
 
-    in_threads(publish, lambda: ready.wait() and data.append(len(data)))
+    at_once(publish, lambda: ready.wait() and data.append(len(data)))
     assert data == [1, 1]
 
 
@@ -536,7 +529,7 @@ def test_ctrl_c_ends_every_thread():
                 threading.Event().wait()
             threading.Event().wait()
 
-        in_threads(stubborn, interrupt)
+        at_once(stubborn, interrupt)
 
     assert explore(program).interrupted
 
@@ -625,9 +618,9 @@ def test_the_lack_of_threads_is_the_tasks_error(monkeypatch):
 def test_only_what_is_marked_is_explored_although_it_is_all_one_step():
     async def program():
         log = []
-        in_threads(partial(log.append, "a"), partial(log.append, "b"))
+        at_once(partial(log.append, "a"), partial(log.append, "b"))
         with hocket.explored():
-            in_threads(partial(log.append, "c"), partial(log.append, "d"))
+            at_once(partial(log.append, "c"), partial(log.append, "d"))
         return "".join(log)
 
     assert prove(program).outcomes.keys() == {"'abcd'", "'abdc'"}
