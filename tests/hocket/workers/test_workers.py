@@ -14,8 +14,10 @@ import pytest
 import trio
 
 import hocket
+from hocket._execute.settings import Settings
+from hocket._execute.targets import resolve
 from hocket._search import exploring, seen
-from hocket._search.workers import cluster, local, pickling, pool
+from hocket._search.workers import cluster, local, pickling, pool, shift
 
 MANY = range(10_000)  # Or else the search would see every schedule before it needs a worker.
 
@@ -105,6 +107,25 @@ def test_a_search_that_sees_every_schedule_gives_the_same_result_with_workers(ea
 def test_a_short_search_starts_no_worker(monkeypatch):
     monkeypatch.setattr(local, "_start", None)
     assert explore(rare_failure(), runs=12, workers="auto").verdict == "passed"
+
+
+@pytest.mark.parametrize("idle_seconds", [60, 0])
+def test_a_workers_child_takes_job_after_job_until_it_is_idle(monkeypatch, idle_seconds):
+    monkeypatch.setattr(shift, "_MOST_IDLE_SECONDS", idle_seconds)
+    worker = shift.Shift(resolve(rare_failure()), Settings(out=None), focused=False)
+    children = set()
+    for job in range(3):
+        child, echo = pickle.loads(worker.perform(pickling.dumps((where_done, job))).answer)
+        assert echo == job
+        children.add(child)
+        wait_until(lambda child=child: idle_seconds or not psutil.pid_exists(child))
+    worker.end()
+    assert len(children) == (1 if idle_seconds else 3)
+    assert not any(map(psutil.pid_exists, children))
+
+
+def where_done(harness, job):
+    return os.getpid(), job
 
 
 def test_the_runs_of_a_dead_worker_are_made_again(eager, tmp_path):

@@ -37,7 +37,9 @@ class Names:
         # A library's integers may be a pid or an address.
         of_libraries = [[x for x in it if type(x) is not int] for it in values[reach.own :]]
         self.digest = digest_of([walk, values[: reach.own], of_libraries])
-        self._name_lasting(digest_of([walk, [values[it] for it in self._below_sets(walk)]]))
+        # A dict that was filled from a set has its order, and only its texts show that.
+        texts = [[x for x in it if type(x) is str] for it in values[: reach.own]]
+        self._name_lasting(digest_of([walk, texts, [values[it] for it in self._below_sets(walk)]]))
 
     def catch_up(self) -> None:
         """A run has imported a module, at a moment that may be another in another process."""
@@ -70,8 +72,10 @@ class Names:
         it: Any
         for it in list(objects.values()):
             kind = type(it)
-            name: object = code_name(it.__code__) if kind is FunctionType else None
-            name = it.__qualname__ if issubclass(kind, type) else name
+            name: object = it.__qualname__ if issubclass(kind, type | FunctionType) else None
+            # One that attrs has written holds the hash of a string, which differs by process.
+            if kind is FunctionType and it.__name__ != "__hash__":
+                name = code_name(it.__code__)
             if kind is dict and "__spec__" in it:
                 # Its other names differ from one process to the next, as its imports do.
                 held = [it[key] for key in sorted(self._reach.names.intersection(it))]
@@ -81,7 +85,9 @@ class Names:
                     x for facet in shape_of(kind).facets for x in facet.read(it)[facet.measured :]
                 ]
             walk.append((kind.__qualname__, name, [numbers.get(id(x)) for x in held]))
-            values.append([x for x in held if type(x) in SCALARS])
+            scalars = [x for x in held if type(x) in SCALARS]
+            are_texts = issubclass(kind, set | frozenset) and {*map(type, held)} == {str}
+            values.append(sorted(scalars) if are_texts else scalars)
         return walk, values
 
     def _below_sets(self, walk: list[Any]) -> list[int]:

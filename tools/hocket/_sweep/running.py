@@ -40,7 +40,7 @@ def _spread(
     # Imported here, so that a sweep without workers does not wait for their libraries.
     from hocket._search.workers import JobLost, open_pool
     from hocket._search.workers.parcel import packed
-    from hocket._search.workers.worker import Report
+    from hocket._search.workers.shift import Report
 
     if not cells or (alone and settings.cluster is not None):
         return dict.fromkeys(cells, "the cluster lost the job")

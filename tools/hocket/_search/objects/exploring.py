@@ -28,7 +28,7 @@ from hocket._program.objects.session import Call, Operation, bound, name_of
 from hocket._program.objects.source import arguments_of, from_text
 from hocket._search.exploring import explore
 from hocket._search.objects.generating import Repertoire, pools_of, random_calls, smaller
-from hocket._search.objects.outcomes import Outcomes, observed
+from hocket._search.objects.outcomes import Outcomes, attributes_among, has, observed
 from hocket._search.result import Result
 
 _RUNS_OF_A_SET, _RUNS_WHILE_SHRINKING = 25, 60
@@ -195,7 +195,7 @@ class _ObjectSearch:
         try:
             result = self._try(calls, runs, seed)
         except _Ended as ended:
-            reads = [it for it in self._repertoire.reads if _has(every_call(calls), it)]
+            reads = [it for it in self._repertoire.reads if has(every_call(calls), it)]
             if ended.result.verdict != "refused" or not reads:
                 raise
             if self._is_refused(_without(calls, reads), runs, seed):
@@ -296,18 +296,13 @@ def _as_given(operations: Mapping[Any, Any], subject: str | None, seed: int) -> 
     return Repertoire(pools_of(operations, seed), subject)
 
 
-def _has(row: Sequence[Call], call: Call) -> bool:
-    """By their texts, as comparing an argument may raise anything."""
-    return repr(call) in map(repr, row)
-
-
 def _without(calls: Calls, reads: Sequence[Call]) -> Calls:
     """A method that a rule calls is still raced, although a check may call it too."""
-    attributes = [it for it in reads if it[0].startswith(".")]
+    attributes = attributes_among(reads)
     before, *callers = (
-        [it for it in row if not _has(attributes, it)] for row in (calls.before, *calls.callers)
+        [it for it in row if not has(attributes, it)] for row in (calls.before, *calls.callers)
     )
-    after = [it for it in calls.after if not _has(reads, it)]
+    after = [it for it in calls.after if not has(reads, it)]
     return attrs.evolve(calls, before=before, callers=callers, after=after)
 
 

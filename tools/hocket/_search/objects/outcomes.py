@@ -16,6 +16,15 @@ def observed(calls: Calls) -> Calls:
     return Observed(**attrs.asdict(calls, recurse=False))
 
 
+def has(row: Sequence[Call], call: Call) -> bool:
+    """By their texts, as comparing an argument may raise anything."""
+    return repr(call) in map(repr, row)
+
+
+def attributes_among(calls: Sequence[Call]) -> list[Call]:
+    return [it for it in calls if it[0].startswith(".")]
+
+
 class Outcomes:
     def __init__(self) -> None:
         self._events: dict[str, set[str]] = defaultdict(set)
@@ -33,7 +42,7 @@ class Outcomes:
 
     def idle(self, repertoire: Repertoire, dropped: Sequence[Call]) -> list[Operation]:
         """Those that have never returned, but for properties that are no longer read."""
-        unread = [it[0] for it in dropped if it[0].startswith(".")]
+        unread = [it[0] for it in attributes_among(dropped)]
         kept = [it for it in repertoire.pools if it not in unread]
         return [it for it in kept if RETURNS not in self._events[name_of(it)]]
 
@@ -54,7 +63,7 @@ class Outcomes:
     def summary(self, repertoire: Repertoire, dropped: Sequence[Call]) -> list[str]:
         """What a pass covers, and what it does not."""
         idle = self.idle(repertoire, dropped)
-        kept = [it[0] for it in repertoire.looks if repr(it) not in map(repr, dropped)]
+        kept = [it[0] for it in repertoire.looks if not has(dropped, it)]
         lines = {
             f"Operations of self.{repertoire.subject}": _names(
                 repertoire.pools if repertoire.witnesses else ()

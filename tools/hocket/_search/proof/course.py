@@ -46,7 +46,7 @@ class Course:
     @classmethod
     def new(cls, coverage: Coverage, reduced: bool, bound: int | None) -> "Course":
         limit = inf if bound is None else bound
-        first = Dpor() if reduced else Exhaustive(min(limit, _FIRST_BOUNDS[0]))
+        first = Dpor() if reduced else _shallowest(limit)
         return cls(coverage, reduced, limit, first, may_merge=bound is None)
 
     @classmethod
@@ -131,7 +131,7 @@ class Course:
     def give_up_merging(self, reason: str) -> None:
         self.merging = self.finished_by = None
         self.may_merge, self.no_merging = False, reason
-        self.stateless = self.stateless or Exhaustive(min(self.limit, _FIRST_BOUNDS[0]))
+        self.stateless = self.stateless or _shallowest(self.limit)
 
     def _compare_rests(self, search: Dpor) -> None:
         coverage = self.coverage
@@ -195,3 +195,7 @@ class Course:
         is_mergings = self._current is not merging
         self._current = merging if is_mergings else self.stateless
         self._turn_ends = cost + (turn if is_mergings else turn // share)
+
+
+def _shallowest(limit: float) -> Exhaustive:
+    return Exhaustive(min(limit, _FIRST_BOUNDS[0]))

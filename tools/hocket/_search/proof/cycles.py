@@ -53,7 +53,17 @@ def spins(graph: Graph, states: list[Digest]) -> Iterator[Component]:
         yield from _end_components(graph, outlasted)
 
 
-def is_outlasted(component: Component, start: Digest, lap: Lap) -> bool:
+def ended_by_time(graph: Graph, component: Component, start: Digest, lap: Lap) -> Digest | None:
+    """A state at which a real clock would let the program out of a loop that takes no time."""
+    timed = [state for state in component if graph.vertices[state].timed]
+    if graph.vertices[start].is_endless and not _is_outlasted(component, start, lap):
+        timed = []  # Each is set anew before it can fire.
+    if takes_time(component) or not (timed or reads_the_clock(component)):
+        return None
+    return (timed or [start])[0]
+
+
+def _is_outlasted(component: Component, start: Digest, lap: Lap) -> bool:
     sources = [start, *(target for _, target in lap)]
     edges = (component[state][move] for state, (move, _) in zip(sources, lap, strict=False))
     return bool(frozenset.intersection(*(it.outlasting for it in edges)))

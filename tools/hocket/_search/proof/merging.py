@@ -1,22 +1,19 @@
 """Every state instead of every schedule, as SPIN and TLC search. `graph` says in what order."""
 
-from functools import partial
 from itertools import chain, islice
 
 import attrs
 
-from hocket._engine import Ending, Run, symmetry_of
+from hocket._engine import Run, symmetry_of
 from hocket._execute.fairness import finish_fairly
 from hocket._execute.harness import Harness
-from hocket._execute.settings import MOST_MAX_STEPS
-from hocket._search.proof import cycles
+from hocket._search.proof import cycles, laps
 from hocket._search.proof.contention import Contention, StepKeys, with_their_images
 from hocket._search.proof.coverage import REFERENCES_IN_A_STEP, Coverage
 from hocket._search.proof.graph import EARLY, Digest, Graph, Move, Transition
 from hocket._search.proof.walking import IDENTITIES, Guide, Walk
 
 _FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
-_STEPS_TO_CONFIRM_A_LOOP = 200
 _SECONDS_TO_SEND_A_STATE = 2e-6
 _SHARE_OF_TIME_SENDING = 0.05
 _MOST_STARTS = 2_000  # In one job.
@@ -170,15 +167,12 @@ class Merging:
                 # The lap may end with the parts given out otherwise, which no trace could show.
                 self.learn(set(), self.details | {IDENTITIES})
                 return
-            timed = [state for state in component if graph.vertices[state].timed]
-            if graph.vertices[start].is_endless and not cycles.is_outlasted(component, start, lap):
-                timed = []  # Each is set anew before it can fire.
-            if cycles.takes_time(component) or not (timed or cycles.reads_the_clock(component)):
-                self._show_livelock(harness, coverage, start, lap)
+            if (way_out := cycles.ended_by_time(graph, component, start, lap)) is None:
+                self.gap = laps.show_livelock(harness, coverage, graph, start, lap) or self.gap
             elif is_complete:
                 self._probes += 1
                 if self._probes.bit_count() == 1:  # It is slow, so ever more seldom.
-                    self._probe(harness, coverage, (timed or [start])[0])
+                    laps.probe(harness, coverage, graph, way_out)
                 self._let_time_pass(harness, component)
             if coverage.tally.has_failed(harness.settings):
                 return
@@ -201,54 +195,6 @@ class Merging:
                     graph.add_moves(state, [(EARLY,)])
                     if graph.vertices[state].is_endless:
                         self._settled = 0  # That move may lead back to any state.
-
-    def _probe(self, harness: Harness, coverage: Coverage, state: Digest) -> None:
-        vertex = self.graph.vertices[state]
-        walk = Walk(harness, state, vertex, (0,), lambda *_: None)
-        finish = partial(finish_fairly, harness, steps=harness.settings.max_steps)
-        coverage.run(harness, walk, then=finish, steps=vertex.steps)
-
-    def _show_livelock(
-        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap
-    ) -> None:
-        if any(found.first.kind == "livelock" for found in coverage.tally.failures.values()):
-            return
-        laps = 2 + _STEPS_TO_CONFIRM_A_LOOP // len(lap)
-        if self._go_round(harness, Coverage(), start, lap, laps):
-            self._go_round(harness, coverage, start, lap, 1)
-        else:
-            self.gap = "Some states seemed to form a loop, but the program did not keep to it."
-
-    def _go_round(
-        self, harness: Harness, coverage: Coverage, start: Digest, lap: cycles.Lap, laps: int
-    ) -> bool:
-        """Returns whether the program kept to these moves, in which case it is a livelock.
-
-        A worker's digests may not be this process's, so each lap is compared with the others.
-        """
-        graph, moves, ends = self.graph, iter(lap * laps), set[Digest | None]()
-        source, (move, target) = start, next(moves)
-        owed: list[frozenset[tuple[str, int]]] = []
-
-        def guide(transition: Transition, _: int) -> Move | None:
-            nonlocal source, move, target
-            if (
-                transition.vertex is None
-                or transition.vertex.options != graph.vertices[target].options
-                or transition.edge.waiting != graph.edges[source][move].waiting
-            ):
-                return None
-            owed.append(transition.edge.unmet)
-            ends.update([transition.edge.target] if target == start else ())
-            source, (move, target) = target, next(moves, ((), start))
-            if not move and len(ends) == 1:
-                loop = Ending.loop(graph.vertices[start].steps, walk.run.steps)
-                walk.run.end(loop.owing(name for name, _ in sorted(frozenset.intersection(*owed))))
-            return move
-
-        walk = Walk(harness, start, graph.vertices[start], move, guide)
-        ending = coverage.run(harness, walk, steps=MOST_MAX_STEPS).ending
-        return ending is not None and ending.kind == "livelock"
 
 
 class _Shares:

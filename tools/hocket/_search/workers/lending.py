@@ -16,10 +16,13 @@ from hocket._execute.settings import Settings
 from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel
 from hocket._search.workers.pickling import dumps
 from hocket._search.workers.pool import Pool
-from hocket._search.workers.worker import Report, perform, perform_alone
+from hocket._search.workers.shift import Report
+from hocket._search.workers.worker import perform, perform_alone
 
 Answer = TypeVar("Answer")
-_SECONDS_FOR_AN_OBJECT = 3e-4  # So that walking all that a job can reach is a tenth of its time.
+_SECONDS_FOR_AN_OBJECT = (
+    2e-5  # So that a last look at all that a job can reach is a tenth of its time.
+)
 
 
 def open_pool(settings: Settings, parcel: Parcel | None = None) -> Pool:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from hocket._boundary import Crashed
 from hocket._execute.settings import Settings
-from hocket._search.workers.worker import Report
+from hocket._search.workers.shift import Report
 
 ATTEMPTS = 4
 

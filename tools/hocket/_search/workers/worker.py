@@ -4,39 +4,23 @@ import pickle
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
-from typing import NamedTuple
-
-import attrs
 
 from hocket._data.errors import Refused
-from hocket._data.model import Assumption
 from hocket._execute.confining import confined
 from hocket._execute.determinism import check_repeats
 from hocket._execute.following import Diverged
-from hocket._execute.fresh import from_fresh_state
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel, unpacked
-from hocket._state.leftovers import SMALL_FOR_A_PROOF
-
-
-class Report(NamedTuple):
-    """Carries the job's own error too, so that an executor's error always means a lost worker."""
-
-    answer: bytes = b""  # Pickled, as it only passes through the processes in between.
-    error: BaseException | None = None
-    executions: int = 0
-    assumes: Mapping[str, Assumption] = {}
-    clock_stood_still: bool = False
-
+from hocket._search.workers.shift import Report, Shift
 
 _one_job_at_a_time = threading.Lock()
 _installed: set[uuid.UUID] = set()
-_unpacked: dict[uuid.UUID, tuple[Target, Settings]] = {}
+_shifts: dict[uuid.UUID, Shift] = {}
 
 
 def perform(parcel: Parcel, call: bytes) -> Report:
@@ -62,7 +46,8 @@ def _reporting(code: Code, work: Callable[[], Report]) -> Report:
         with _one_job_at_a_time, printing:
             if code.search not in _installed:
                 _installed.clear()
-                _unpacked.clear()
+                while _shifts:
+                    _shifts.popitem()[1].end()
                 code.install()
                 _installed.add(code.search)
             return work()
@@ -72,23 +57,9 @@ def _reporting(code: Code, work: Callable[[], Report]) -> Report:
 
 def _perform(parcel: Parcel, call: bytes) -> Report:
     search = parcel.code.search
-    if search not in _unpacked:
-        _unpacked[search] = _unpack_and_check(parcel)
-
-    def attempt(harness: Harness) -> Report:
-        function, job = pickle.loads(call)
-        harness.focused, control = parcel.focused, harness.control
-        answer = pickle.dumps(function(harness, job), pickle.HIGHEST_PROTOCOL)
-        return Report(answer, None, harness.executions, control.assumes, control.clock_stood_still)
-
-    def work(harness: Harness) -> tuple[Report, str]:
-        harness.leftovers.check_lazily(SMALL_FOR_A_PROOF)
-        return from_fresh_state(harness, attempt), harness.forks
-
-    target, settings = _unpacked[search]
-    report, forks = confined(target, settings, work)
-    _unpacked[search] = target, attrs.evolve(settings, forks=forks)
-    return report
+    if search not in _shifts:
+        _shifts[search] = Shift(*_unpack_and_check(parcel), parcel.focused)
+    return _shifts[search].perform(call)
 
 
 def _unpack_and_check(parcel: Parcel) -> tuple[Target, Settings]:
