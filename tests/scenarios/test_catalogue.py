@@ -10,13 +10,16 @@ from pathlib import Path
 
 import pytest
 import trio
+import trio.testing
 
 import hocket
 from hocket import Refused
 from hocket._data.model import Model
+from hocket._execute.targets import resolve
 from hocket._search.exploring import Exploration
 from hocket._search.search import run_search
 from hocket_scenarios import INVARIANTS
+from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
 from hocket_scenarios.catalogue import RUNTIME_SCENARIOS as SCENARIOS
 
 PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
@@ -173,3 +176,16 @@ def test_a_clock_that_ticks_raises_no_alarm(scenario):
     model = Model(ticking=True)
     result = run_search(Exploration, scenario, runs=15, seed=1, model=model, out=None, shrink=False)
     assert result.verdict == "passed", result.report()
+
+
+@pytest.mark.parametrize("scenario", RUNTIME_SCENARIOS, ids=lambda scenario: scenario.name)
+def test_steps_that_take_time_raise_no_alarm_under_plain_trio(scenario):
+    """As they do in the runs against which a proof is held."""
+    clock = trio.testing.MockClock(autojump_threshold=0)
+
+    class Slow(trio.abc.Instrument):
+        def after_task_step(self, task):
+            clock.jump(1e-4)
+
+    trio.run(resolve(scenario).program, clock=clock, instruments=[Slow()])
+    assert clock.current_time() > 0

@@ -13,7 +13,7 @@ from hocket_scenarios.invariants.base import Invariant, on, timers_fire_early, t
 
 __tracebackhide__ = True  # A report points at the step that broke the rule, not at its check.
 
-_INSTANT = 0.001  # In seconds. The explorer may have the clock tick at each reading.
+_INSTANT = 0.5  # In seconds. Steps take time in the plain runs that check a proof.
 # Of the task's latest call. A dict by task would keep states apart by the order of the calls.
 _timeouts = ContextVar[float]("timeouts")
 

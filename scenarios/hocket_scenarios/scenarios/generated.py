@@ -122,7 +122,7 @@ class Workload:
             self.expect(f"the rollouts after {operation}", world.disk.rollouts.threads(), threads)
         if held is not None and not timers_fire_early():
             self.check_no_more(held_by(self.operator.root), held)
-        seconds, expected = round(trio.current_time() - began, 3), 0.0
+        seconds, expected = round(trio.current_time() - began), 0.0
         if isinstance(operation, WAITS) and not result:
             expected = workloads.TIMEOUTS[operation.timeout]
         self.expect(f"the time that {operation} took", seconds, expected)

@@ -56,6 +56,7 @@ async def _try_again(workload: Workload, call: op.Operation) -> None:
     "failed-call",
     "One store operation of a call fails. A call that is refused must have changed nothing",
     flaws=[storage.TASK_LEFT_BEHIND],
+    isolated=True,
 )
 async def failed_call(design: Design | None) -> object:
     workload = _workload(design)
@@ -85,6 +86,7 @@ async def failed_call(design: Design | None) -> object:
     "crashed-call",
     "The process dies at one store operation of a call, which is made again after the restart",
     flaws=[topology.EDGE_BEFORE_TASK],
+    isolated=True,
 )
 async def crashed_call(design: Design | None) -> object:
     workload = _workload(design)
