@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -16,6 +17,12 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """The pages hold the longest tests. Run last, they would leave the other cores idle."""
     items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+def pytest_collection_finish():
+    """After a fork, a collection would fault in every page of this large process again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", params=BROWSERS)

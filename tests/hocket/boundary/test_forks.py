@@ -90,6 +90,16 @@ def test_forks_do_not_hide_that_numpy_draws(program, drawing, held):
     assert hocket.replay(failure.details, main).verdict == "failed"
 
 
+def test_numpys_own_generator_is_put_back_without_forks_if_it_was_seeded(program):
+    from numpy import random
+
+    random.seed(7)
+    main = program("hocket.choose(range(3)); return numpy.random.normal()", "import hocket, numpy")
+    result = hocket.explore(main, runs=6, seed=1, out=None)
+    assert result.outcomes == {repr(random.normal()): 6}
+    assert "new process" not in result.report()
+
+
 def test_state_that_only_shows_as_a_difference_gives_no_proof_and_no_trace():
     kept, key = pytest.Stash(), pytest.StashKey()  # Hocket does not look into pytest's objects.
 

@@ -29,10 +29,11 @@ def test_a_refused_test_fails_if_it_is_marked_and_else_runs_once(project):
 def test_a_path_is_allowed_from_the_rootdir(project, monkeypatch):
     project.pytester.makeini("[pytest]\nhocket_allow =\n  out\n  true")
     project.write("""
-        @pytest.mark.hocket
+        @pytest.mark.hocket(runs=3)
         async def test_it(pytestconfig):
+            import subprocess
             (pytestconfig.rootpath / "out").touch()
-            __import__("subprocess").run(["true"], check=True)
+            subprocess.run(["true"], check=True)
     """)
     monkeypatch.chdir(project.pytester.mkdir("elsewhere"))
     project.run("..").assert_outcomes(passed=1)

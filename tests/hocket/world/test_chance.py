@@ -92,7 +92,8 @@ def test_a_key_that_a_module_makes_on_import_is_not_seeded(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(tmp_path)
 
     async def program():
-        __import__("keyed")
+        import keyed  # noqa: F401
+
         await trio.lowlevel.checkpoint()
 
     def key():

@@ -575,8 +575,11 @@ def test_an_import_that_sleeps_takes_no_step(tmp_path, monkeypatch):
     (tmp_path / "drowsy.py").write_text("import time\ntime.sleep(0.001)\n")
     monkeypatch.syspath_prepend(tmp_path)
 
+    def job():
+        import drowsy  # noqa: F401
+
     async def program():
-        await together(*[partial(run_sync, __import__, "drowsy")] * 2)
+        await together(*[partial(run_sync, job)] * 2)
 
     assert explore(program, runs=20).verdict == "passed"
 
@@ -589,7 +592,9 @@ def test_a_thread_that_an_import_starts_is_refused_by_name(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(tmp_path)
 
     async def program():
-        __import__("service").inbox.put(1)
+        import service
+
+        service.inbox.put(1)
 
     result = hocket.explore(program, out=None)
     assert (result.verdict, "'service'" in result.message) == ("refused", True)

@@ -278,6 +278,8 @@ def _find_class(address: int, module: str, name: str, bases: tuple[type, ...]) -
     found: Any = import_module(module) if _is_trusted(module) else sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
+    if id(found) == address and isinstance(found, type):  # Spares a look at thousands of classes.
+        return found
     siblings: list[type] = [*chain.from_iterable(map(type.__subclasses__, bases))]
     same = [it for it in siblings if it.__qualname__ == name and id(it) == address]
     if same or found in siblings:

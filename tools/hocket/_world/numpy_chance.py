@@ -22,10 +22,12 @@ class NumPy(Part):
     def install(self, patches: Patches) -> None:
         self.unseeded: list[Any] = []
         self.watched: list[Any] = []
+        self.first_states: list[tuple[Any, object]] = []
 
     def start(self, run: RunState) -> None:
         if self.watched:
             _seed(self.unseeded, run)
+            _put_back(self.first_states)
             run.hidden = "the program may draw NumPy's random numbers"
             run.defer(partial(_notice_draws, self.watched, _states_of(self.watched), run.control))
 
@@ -34,7 +36,7 @@ PART = NumPy()
 
 
 def seed_for_each_run(objects: Iterable[Any], names: Collection[str]) -> bool:
-    """Takes over the generators that a program can reach. Returns whether any has its own seed."""
+    """Takes over the generators that a program can reach. Returns whether runs need forks."""
     if "numpy" not in sys.modules:
         return False
     held = [it for it in objects if it is sys.modules["numpy"] or _is_a_generator(it)]
@@ -42,11 +44,12 @@ def seed_for_each_run(objects: Iterable[Any], names: Collection[str]) -> bool:
     shared = []
     if len(generators) < len(held) and "random" in names:  # It is loaded only on first use.
         shared.append(vars(import_module("numpy.random.mtrand"))["_rand"])
-    generators = list(dict.fromkeys(generators + shared))
-    PART.unseeded = list(filter(_is_unseeded, generators))
+    PART.unseeded = list(filter(_is_unseeded, dict.fromkeys(generators + shared)))
     # Anyone may have seeded the shared one, as Hypothesis does.
+    PART.first_states = [(it, it.get_state(legacy=False)) for it in shared if not _is_unseeded(it)]
     PART.watched = list(dict.fromkeys(PART.unseeded + shared))
-    return not all(map(_is_unseeded, generators))
+    own = [it for it in generators if it not in shared]
+    return not all(map(_is_unseeded, own)) or bool(shared and "set_bit_generator" in names)
 
 
 def _is_a_generator(it: object) -> bool:
@@ -69,6 +72,12 @@ def _seed(generators: list[Any], run: RunState) -> None:
             generator.set_state(state)
         else:
             source.state = state
+
+
+@uncontrolled()
+def _put_back(states: list[tuple[Any, object]]) -> None:
+    for generator, state in states:
+        generator.set_state(state)
 
 
 @uncontrolled()
