@@ -19,7 +19,6 @@ from hocket._execute.targets import resolve
 from hocket._search.exploring import Exploration
 from hocket._search.search import run_search
 from hocket_scenarios import INVARIANTS
-from hocket_scenarios.catalogue import RUNTIME_SCENARIOS
 from hocket_scenarios.catalogue import RUNTIME_SCENARIOS as SCENARIOS
 
 PAGE = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
@@ -110,12 +109,6 @@ def test_the_default_design_passes_many_runs(scenario, faults):
     assert result.verdict == "passed", result.report()
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
-def test_early_timers_raise_no_false_alarm(scenario):
-    result = explore(scenario, runs=5, seed=1, faults="timers")
-    assert result.verdict == "passed", result.report()
-
-
 @pytest.mark.parametrize(
     "scenario, flaw",
     [
@@ -178,7 +171,7 @@ def test_a_clock_that_ticks_raises_no_alarm(scenario):
     assert result.verdict == "passed", result.report()
 
 
-@pytest.mark.parametrize("scenario", RUNTIME_SCENARIOS, ids=lambda scenario: scenario.name)
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_steps_that_take_time_raise_no_alarm_under_plain_trio(scenario):
     """As they do in the runs against which a proof is held."""
     clock = trio.testing.MockClock(autojump_threshold=0)

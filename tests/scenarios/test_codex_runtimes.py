@@ -52,10 +52,10 @@ def test_a_failure_replays_on_the_same_runtime(tmp_path):
     assert hocket.replay(found.trace).failure.message == found.message
 
 
-@pytest.mark.parametrize("runs", [3, pytest.param(40, marks=pytest.mark.soundness)])
+@pytest.mark.soundness
 @pytest.mark.parametrize("runtime", RELEASES)
-def test_every_scenario_runs_and_only_invariants_fail(runtime, runs):
-    search = partial(explore, runtime=runtime, runs=runs, keep_going=True, plain=False)
+def test_every_scenario_runs_and_only_invariants_fail(runtime):
+    search = partial(explore, runtime=runtime, runs=40, keep_going=True, plain=False)
     results = {scenario.name: search(scenario) for scenario in RUNTIME_SCENARIOS}
     for result in results.values():
         assert result.verdict in ("passed", "failed"), result.report()

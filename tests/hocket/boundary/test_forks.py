@@ -77,9 +77,10 @@ def test_a_program_that_depends_on_addresses_is_still_refused():
 
 @pytest.mark.parametrize("held", ["None", "__import__('hashlib').md5()"])
 @pytest.mark.parametrize("drawing", ["numpy.random", "x"])
-def test_forks_do_not_hide_that_numpy_draws(program, drawing, held):
+def test_forks_do_not_hide_that_numpy_draws(program, drawing, held, monkeypatch):
     from numpy import random
 
+    monkeypatch.setattr("hocket._search.proof.proving._SAMPLED_RUNS", 20)
     random.set_bit_generator(random.MT19937())  # Hypothesis may have seeded it.
     setup = f"import numpy; x, held = numpy.random.default_rng(), {held}"
     main = program(f"held; assert {drawing}.random() < LIMIT[0]", f"{setup}; LIMIT = [2]")

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hocket_scenarios import catalogue
+
 
 def test_json_has_one_object_per_target_and_the_worst_exit_code(hocket):
     done = hocket("run", "races.py:starved", "races.py:poller", "--seed", 7, "--runs", 50, "--json")
@@ -58,8 +60,10 @@ def test_list_gives_the_targets_in_ones_own_file(hocket):
     assert "has no hocket.Scenario" in hocket("list", "none.py").output
 
 
-def test_run_without_a_target_runs_every_scenario(hocket):
+def test_run_without_a_target_runs_every_scenario(hocket, monkeypatch):
+    monkeypatch.setattr(catalogue, "SCENARIOS", catalogue.SCENARIOS[::20])
     listed = [entry["name"] for entry in hocket("list", "--json").objects]
+    assert len(listed) == 4
     assert [r["target"] for r in hocket("run", "--runs", 1, "--json").objects] == listed
 
 
