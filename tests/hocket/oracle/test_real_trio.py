@@ -47,7 +47,7 @@ def test_the_comparison_notices_idleness_that_waits_for_threads(monkeypatch):
     assert unreduced == "found"
     assert "missed" not in by_races
     monkeypatch.setattr("hocket._loops.trio.LOOP._offer_idleness", lambda _: None)
-    assert "missed" in compare(IDLE_BESIDE_A_JOB, threads=True, most_runs=300)[0]
+    assert "missed" in compare(IDLE_BESIDE_A_JOB, threads=True)[0]
 
 
 def test_the_comparison_notices_steps_that_take_no_time():
