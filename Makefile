@@ -7,19 +7,19 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test soundness threads conformance bench mutants examples pictures site serve lowest newest-trio installs
 
 # Each of the two central races is found in a flawed design, and the repaired design is proved.
-run: .venv/installed
-	@$(call find-and-prove,concurrent-resume,double-load)
-	@$(call find-and-prove,evict-pending-mail,unpinned-eviction)
+run: show-concurrent-resume show-evict-pending-mail
 	@echo 'For the whole story of a failure, run its Replay command from $(BIN). See docs/getting-started.md.'
 
-define find-and-prove
-	echo '$$ hocket run $(1) --flaw $(2)'; \
-	report=$$($(BIN)/hocket run $(1) --flaw $(2) --seed 3); test $$? -eq 1 || exit 1; \
-	echo "$$report" | sed -n '1p; 4p; /^> The race/,/^[^ ]/{/^[> ]/p}; /^Replay/p'; \
-	echo; echo '$$ hocket prove $(1)'; \
-	report=$$($(BIN)/hocket prove $(1) --seed 1) || exit 1; \
-	echo "$$report" | sed -n '1p; 2s/, assuming.*/./p'; echo
-endef
+FLAW_concurrent-resume := double-load
+FLAW_evict-pending-mail := unpinned-eviction
+
+show-%: .venv/installed
+	@echo '$$ hocket run $* --flaw $(FLAW_$*)'
+	@report=$$($(BIN)/hocket run $* --flaw $(FLAW_$*) --seed 3); test $$? -eq 1 && \
+	echo "$$report" | sed -n '1p; 4p; /^> The race/,/^[^ ]/{/^[> ]/p}; /^Replay/p'
+	@echo; echo '$$ hocket prove $*'
+	@report=$$($(BIN)/hocket prove $* --seed 1) && \
+	echo "$$report" | sed -n '1p; 2s/, assuming.*/./p' && echo
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

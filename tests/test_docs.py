@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from manual import PAGES, ROOT
@@ -39,3 +43,14 @@ def test_only_durations_may_differ():
 def test_a_wrong_exit_code_is_never_written_into_a_page(page):
     with pytest.raises(ExampleFailed):
         refreshed(page)
+
+
+@pytest.mark.soundness
+def test_make_run_shows_a_race_and_a_proof_within_half_a_screen(tmp_path):
+    make = ["make", "-sf", ROOT / "Makefile", "--assume-old=.venv/installed"]
+    command = [*make, "show-concurrent-resume", f"BIN={Path(sys.executable).parent}"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    lines = printed.splitlines()
+    assert len(lines) <= 24
+    for start in ("failed ", "invariant", "> The race", "Replay: ", "proved ", "  Every behaviour"):
+        assert sum(line.startswith(start) for line in lines) == 1, printed

@@ -37,8 +37,8 @@ class Faults:
     at: Mapping[Operation, Sequence[Mishap]] = attrs.field()
     budget: int = attrs.field(default=1)
     """At most this many in a run."""
-    horizon: int = attrs.field(default=12)
-    """Each strikes one of the next so many operations that `at` names, or never."""
+    horizon: int | None = attrs.field(default=12)
+    """Each strikes one of the next so many operations that `at` names, or never. None is any."""
 
     @at.validator
     def _check_at(self, _: object, at: Mapping[object, object]) -> None:
@@ -49,8 +49,9 @@ class Faults:
                 raise Refused(f"Faults takes lists such as [Fault.FAIL, CRASH], not {mishaps!r}.")
 
     @horizon.validator
-    def _check_horizon(self, _: object, horizon: int) -> None:
-        require(1, 10_000, horizon=horizon)
+    def _check_horizon(self, _: object, horizon: int | None) -> None:
+        if horizon is not None:
+            require(1, 10_000, horizon=horizon)
 
     @budget.validator
     def _check_budget(self, _: object, budget: int) -> None:

@@ -30,6 +30,7 @@ class Section(StrEnum):
     flaws = auto()
     crowds = auto()
     memory = auto()
+    states = auto()
     workers = auto()
 
 
@@ -93,6 +94,7 @@ def main(
         Section.flaws: lambda: find("flaws", finding.flaws(), ours),
         Section.crowds: lambda: scale.crowds(min(rounds, 5)),
         Section.memory: scale.memory,
+        Section.states: scale.states,
         Section.workers: lambda: scale.workers(max(1, rounds // 5)),
     }
     try:

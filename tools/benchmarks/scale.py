@@ -1,4 +1,4 @@
-"""How a search bears more tasks, more runs and more workers."""
+"""How a search bears more tasks, more runs, more states and more workers."""
 
 import multiprocessing
 import time
@@ -9,6 +9,7 @@ from functools import partial
 import psutil
 import trio
 
+import hocket
 from benchmarks.figures import Figure, interleaved, ratios
 from benchmarks.programs import speed
 from benchmarks.rates import explore, microseconds_per_step
@@ -17,6 +18,7 @@ from hocket._search.search import Progress
 _CROWD_STEPS = 20_000
 _EARLY_RUNS, _ALL_RUNS = 50_000, 500_000
 _LONG_SEARCH_RUNS = 30_000
+_MARKS = (10_000, 100_000, 500_000, 1_000_000)  # In states.
 
 
 async def _crowd(tasks: int) -> None:
@@ -51,14 +53,46 @@ def memory() -> Iterator[Figure]:
 
 
 def _resident_megabytes() -> tuple[float, float]:
-    process, sizes = psutil.Process(), []
+    sizes = []
 
     def note(progress: Progress) -> None:
         if progress.runs >= _EARLY_RUNS:
-            sizes.append(max(child.memory_info().rss for child in process.children()) / 1e6)
+            sizes.append(_megabytes_of_the_search())
 
     explore(speed.tiny, _ALL_RUNS, on_progress=note)
     return sizes[0], max(sizes)
+
+
+async def _remainders() -> None:
+    """Each state has two ways on, and most have two ways in."""
+    number = 0
+    for step in range(1, 50):
+        number = (2 * number + hocket.choose((0, 1))) % step**3
+        await trio.lowlevel.checkpoint()
+
+
+def states() -> Iterator[Figure]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        sizes = executor.submit(_megabytes_by_states).result()
+    for mark in _MARKS:
+        met, megabytes = next(it for it in sizes if it[0] >= 0.99 * mark)
+        yield Figure.of(
+            "Resident memory of a proof, MB", "remainders", f"{met:,} states", [megabytes]
+        )
+
+
+def _megabytes_by_states() -> list[tuple[int, float]]:
+    sizes = []
+
+    def note(progress: Progress) -> None:
+        sizes.append((progress.states, _megabytes_of_the_search()))
+
+    hocket.prove(_remainders, max_states=_MARKS[-1], seed=1, out=None, on_progress=note)
+    return sizes
+
+
+def _megabytes_of_the_search() -> float:
+    return float(max(child.memory_info().rss for child in psutil.Process().children()) / 1e6)
 
 
 def workers(rounds: int) -> Iterator[Figure]:

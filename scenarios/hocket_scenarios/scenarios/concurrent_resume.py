@@ -45,7 +45,7 @@ async def concurrent_resume(
     require(1, callers=callers, capacity=capacity)
     require(0, idle=idle)
     require(0, 1, crashes=crashes)
-    crash = Faults({it: (CRASH,) for it in Operation if it.writes}, horizon=8 * callers)
+    crash = Faults({it: (CRASH,) for it in Operation if it.writes}, horizon=None)
     world = World(design, Config(capacity=capacity), invariants=(*INVARIANTS, Arrivals))
     async with world.boot() as root:
         agent = await world.spawn_idle("a", cold=True)

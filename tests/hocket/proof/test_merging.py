@@ -355,6 +355,16 @@ async def counter_actor(clients):
             (await inbox.receive()).send_nowait(None)
 
 
+def test_merging_is_not_given_up_because_the_first_runs_are_long():
+    async def program():
+        number = 0
+        for step in range(1, 50):
+            number = (2 * number + hocket.choose((0, 1))) % step**3
+            await checkpoint()
+
+    assert prove(program, runs=400).states > 2_000
+
+
 def test_merging_goes_with_the_reduction():
     result = prove(partial(counter_actor, 4), isolated=True)
     assert result.verdict == "proved"

@@ -19,7 +19,7 @@ from hocket._search.proof.merging import Merging
 _FIRST_BOUNDS = (1, 2, 3)
 _RUNS_BEFORE_MERGING, _REDUCED_RUNS_BEFORE_MERGING = 100, 30
 _RUNS_FOR_EACH_OUTCOME = 3
-_MOVES_TO_SHOW_ITS_WORTH, _FEWEST_MERGES = 2_000, 0.02  # The second is a share of the moves.
+_MOVES_TO_SHOW_ITS_WORTH, _FEWEST_MERGES = 2_000, 0.04  # The second is for each run.
 _MOST_OVERRUN = 4  # Of the guess at the cost without merging, which may be far too low.
 _SHORTEST_TURN = 100_000  # In the steps of `Coverage.cost`.
 
@@ -166,9 +166,9 @@ class Course:
 
     def _review(self, merging: Merging) -> None:
         graph = merging.graph
-        is_fruitless = (
-            graph.tried >= _MOVES_TO_SHOW_ITS_WORTH and graph.merges < _FEWEST_MERGES * graph.tried
-        )
+        # Not for each move, as the first runs of a deep program make many before they can merge.
+        has_merged = graph.merges >= _FEWEST_MERGES * self.merging_runs
+        is_fruitless = graph.tried >= _MOVES_TO_SHOW_ITS_WORTH and not has_merged
         if self.reduced and (merging.has_cycles or self.coverage.cut_off):
             self._merge_alone()
         elif merging.reduces and self.coverage.uses_network:
