@@ -365,6 +365,46 @@ def test_merging_is_not_given_up_because_the_first_runs_are_long():
     assert prove(program, runs=400).states > 2_000
 
 
+def test_leaving_a_cancelled_nursery_conflicts_with_no_bystander():
+    async def bystander():
+        for _ in range(5):
+            await checkpoint()
+
+    async def program(bystanders):
+        async with trio.open_nursery() as outer:
+            for _ in range(bystanders):
+                outer.start_soon(bystander)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(trio.sleep_forever)
+                nursery.cancel_scope.cancel()
+
+    alone, watched = (prove(partial(program, it), isolated=True) for it in (0, 2))
+    assert (watched.verdict, watched.runs) == ("proved", alone.runs)
+
+
+class Mortal:
+    def __del__(self):
+        pass
+
+
+def test_only_a_finalizer_that_can_run_makes_dead_locals_count():
+    async def program(make):
+        async def work():
+            await checkpoint()
+
+        held = make()
+        for _ in range(10):
+            dead = hocket.choose((0, 1))  # noqa: F841
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(work)
+                nursery.start_soon(work)
+        return held is None
+
+    makers = (lambda: None, lambda: sys.__stderr__, Mortal)
+    none, outliving, mortal = (prove(partial(program, it)).states for it in makers)
+    assert none == outliving < mortal
+
+
 def test_merging_goes_with_the_reduction():
     result = prove(partial(counter_actor, 4), isolated=True)
     assert result.verdict == "proved"

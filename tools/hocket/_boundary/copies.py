@@ -9,9 +9,10 @@ import io
 import pickle
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
 from itertools import chain, islice
-from types import TracebackType
+from types import CodeType, TracebackType
 from typing import Any, NamedTuple
 
 from hocket._data.text import describe, render
@@ -250,21 +251,11 @@ def _new_error(error: _Error, members: list[BaseException]) -> BaseException:
 def _new_entry(frame: _Frame, inner: TracebackType | None) -> TracebackType:
     """Calls a function that has the frame's name and variables, and raises where it did."""
     others = [name for name in frame.variables if name not in frame.arguments]
-    tree: Any = ast.parse("def function(): raise __error__")
-    (function,) = tree.body
-    function.name, function.args.args = frame.function, list(map(ast.arg, frame.arguments))
-    function.body[:0] = [
-        ast.Assign([ast.Name(name, ast.Store())], ast.Name(f"__{number}__", ast.Load()))
-        for number, name in enumerate(others)
-    ]
-    node: Any
-    for node in ast.walk(tree):
-        node.lineno, node.end_lineno, node.col_offset, node.end_col_offset = frame.position
-    function.lineno = min(frame.first_line, function.lineno)
+    code = _compiled(*frame[:4], frame.arguments, (*others,))
     names = {f"__{number}__": frame.variables[name] for number, name in enumerate(others)}
     names |= frame.names | {"__error__": LookupError}
     made: dict[str, Any] = {}
-    exec(compile(tree, frame.file, "exec", dont_inherit=True), names, made)
+    exec(code, names, made)
     try:
         made[frame.function](*map(frame.variables.get, frame.arguments))
     except LookupError as raised:
@@ -272,6 +263,30 @@ def _new_entry(frame: _Frame, inner: TracebackType | None) -> TracebackType:
     assert entry is not None
     entry.tb_next = inner
     return entry
+
+
+@lru_cache(maxsize=1_000)  # Each fork of a failing program sends the same frames.
+def _compiled(
+    file: str,
+    name: str,
+    first_line: int,
+    position: tuple[int, int, int, int],
+    arguments: tuple[str, ...],
+    others: tuple[str, ...],
+) -> CodeType:
+    tree: Any = ast.parse("def function(): raise __error__")
+    (function,) = tree.body
+    function.name, function.args.args = name, list(map(ast.arg, arguments))
+    function.body[:0] = [
+        ast.Assign([ast.Name(other, ast.Store())], ast.Name(f"__{number}__", ast.Load()))
+        for number, other in enumerate(others)
+    ]
+    node: Any
+    for node in ast.walk(tree):
+        node.lineno, node.end_lineno, node.col_offset, node.end_col_offset = position
+    function.lineno = min(first_line, function.lineno)
+    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    return code
 
 
 def _find_class(address: int, module: str, name: str, bases: tuple[type, ...]) -> type:

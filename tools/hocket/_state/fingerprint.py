@@ -122,9 +122,16 @@ class Walker:
     def _new_reader(self, kind: Any) -> Reader:
         shape = shape_of(kind)
         has_a_finalizer = hasattr(kind, "__del__") or "weakref" in kind.__module__
-        if has_a_finalizer and shape.kind != "per run" and kind not in FRAME_OF:
-            self.details.add(DEAD_LOCALS)
-        return self._passing_over if shape.read is refuse else shape.read
+        read = self._passing_over if shape.read is refuse else shape.read
+        if not has_a_finalizer or shape.kind == "per run" or kind in FRAME_OF:
+            return read
+
+        def read_one_that_may_die(it: object, notes: Notes) -> Sequence[object]:
+            if id(it) not in self._names.by_id:  # Those outlive the run, as `sys.stderr` does.
+                self.details.add(DEAD_LOCALS)
+            return read(it, notes)
+
+        return read_one_that_may_die
 
     def _passing_over(self, it: object, notes: Notes) -> Sequence[object]:
         return gc.get_referents(it) if self._among_the_dead else refuse(it, notes)

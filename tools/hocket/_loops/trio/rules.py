@@ -18,7 +18,6 @@ _RULED_WAITS = (
     "MemoryReceiveChannel.receive.",
     "Event.wait.",
     "ParkingLot.park.",
-    "Nursery._nested_child_finished.",
     "wait_on.",
 )
 
@@ -83,8 +82,10 @@ def resumes(step: Footprints, task: Task) -> None:
 def ends_step(step: Footprints, strand: Strand) -> None:
     if (task := strand.task) is not None and not strand.ready:
         abort = getattr(task._abort_func, "__qualname__", "")
+        # In a cancelled nursery the abort has failed already, and is gone.
+        is_joining = any(it._parent_waiting_in_aexit for it in task._child_nurseries)
         # An operation that raised at once leaves its wait behind, so that alone proves nothing.
-        ruled = task in step.waits and abort.startswith(_RULED_WAITS)
+        ruled = task in step.waits and (is_joining or abort.startswith(_RULED_WAITS))
         if not (ruled or abort.startswith(_INERT_WAITS)):
             step.waits[task] = step.unknown_wait
             step.everything = True
