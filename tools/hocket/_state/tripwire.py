@@ -37,8 +37,11 @@ class Tripwire:
         self._set()
 
     def changes(self) -> list[Saved]:
-        if any(map(_Group.has_changed, self._groups)):
-            self._set()
+        if tripped := list(filter(_Group.has_changed, self._groups)):
+            if changes(self._wired):
+                self._set()
+            for group in tripped:  # It may have been only one of Hocket's own patches.
+                group.set()
         return changes(self._others)
 
     def _set(self) -> None:
@@ -57,6 +60,10 @@ class Tripwire:
 class _Group:
     def __init__(self, holders: list[Any]) -> None:
         self._holders = holders
+        self.set()
+
+    def set(self) -> None:
+        holders = self._holders
         self._sized = [it for it in holders if type(it) in _CONTAINERS]
         self._dicts = [it for it in holders if type(it) is dict and it]
         self._read_versions = versions_of(holders if all(map(has_a_version, holders)) else [])

@@ -16,7 +16,7 @@ from hocket._search.proof.walking import IDENTITIES, Guide, Walk
 _FIRST_LOOK_FOR_CYCLES = 64  # In moves. Each look waits until they have doubled.
 _SECONDS_TO_SEND_A_STATE = 2e-6
 _SHARE_OF_TIME_SENDING = 0.05
-_MOST_STARTS = 2_000  # In one job.
+_FEWEST_STARTS = 50  # In one job.
 
 
 @attrs.define
@@ -103,11 +103,11 @@ class Merging:
             self._settled = 0
 
     def _next_start(self) -> Digest | None:
-        while (state := self.graph.earliest()) is not None and not self._moves_to_run(state):
+        while (state := self.graph.earliest()) is not None and not self.moves_to_run(state):
             pass
         return state
 
-    def _moves_to_run(self, state: Digest) -> tuple[Move, ...]:
+    def moves_to_run(self, state: Digest) -> tuple[Move, ...]:
         if state in self.graph.vertices:
             deduced = self.graph.deduce(state)
             if self.news is not None:
@@ -121,7 +121,7 @@ class Merging:
         graph.add(transition)
         if self.news is not None:
             self.news.append(transition)
-        if target is None or not (moves := self._moves_to_run(target)):
+        if target is None or not (moves := self.moves_to_run(target)):
             return None
         return next((move for move in moves if move[0] == last), moves[0])
 
@@ -203,17 +203,15 @@ class _Shares:
     def __init__(self, whole: Merging) -> None:
         self.whole = whole
         self._out: dict[int, list[Digest]] = {}
+        # About what a job gets through. The later a state is begun, the more of it is deduced.
+        self._starts = _FEWEST_STARTS
 
     def take(self, spare: bool) -> Merging | None:
         whole, graph = self.whole, self.whole.graph
-        for *_, state in sorted(graph.queue):
-            graph.deduce(state)
-        if whole.must_look:
-            return None
         taken = {state for states in self._out.values() for state in states}
-        free = [state for *_, state in sorted(graph.queue) if graph.untried[state]]
-        free = [state for state in dict.fromkeys(free) if state not in taken]
-        if not (own := free[: min(_MOST_STARTS, (len(free) + spare) // (1 + spare))]):
+        queued = dict.fromkeys(state for *_, state in sorted(graph.queue) if state not in taken)
+        free = list(islice(filter(whole.moves_to_run, queued), (1 + spare) * self._starts))
+        if whole.must_look or not (own := free[: (len(free) + spare) // (1 + spare)]):
             return None
         part = graph.part(own, taken)
         contention = whole.contention and Contention(set(whole.contention.shared))
@@ -223,7 +221,7 @@ class _Shares:
 
     def give_back(self, taken: Merging, worked: Merging) -> None:
         whole = self.whole
-        del self._out[id(taken)]
+        own = self._out.pop(id(taken))
         whole.obstacle = whole.obstacle or worked.obstacle
         whole.steps += worked.steps
         whole.private_steps += worked.private_steps
@@ -235,6 +233,8 @@ class _Shares:
             elif transition.edge.target not in whole.graph.untried and transition.vertex:
                 assert transition.edge.target is not None  # Later moves of the piece may end there.
                 whole.graph.add_state(transition.edge.target, transition.vertex)
+        done = sum(not whole.graph.untried.get(state) for state in own)
+        self._starts = max(_FEWEST_STARTS, 3 * done // 2)
 
     def fraction(self) -> float:
         return self.whole.fraction()

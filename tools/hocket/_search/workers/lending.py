@@ -14,7 +14,6 @@ from hocket._boundary import ask, when_the_child_ends
 from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._search.workers.parcel import THIS_PROCESS, Code, Parcel
-from hocket._search.workers.pickling import dumps
 from hocket._search.workers.pool import Pool
 from hocket._search.workers.shift import Report
 from hocket._search.workers.worker import perform, perform_alone
@@ -59,7 +58,7 @@ class Workers:
 
     def submit(self, function: Callable[..., Answer], job: object) -> Future[Answer]:
         future = self._futures[number := next(self._numbers)] = Future()
-        ask(_submit, self._key, number, dumps((function, job)))
+        ask(_submit, self._key, number, pickle.dumps((function, job), pickle.HIGHEST_PROTOCOL))
         return future
 
     def wait(self, seconds: float = 0.1) -> list[Future[Any]]:
