@@ -128,6 +128,18 @@ def where_done(harness, job):
     return os.getpid(), job
 
 
+def test_a_worker_has_what_importing_the_program_set_for_its_thread(eager, tmp_path):
+    (file := tmp_path / "settled.py").write_text(
+        "import contextvars, threading, hocket\n"
+        "STRICT, LOCAL = contextvars.ContextVar('strict', default=False), threading.local()\n"
+        "STRICT.set(True); LOCAL.strict = True\n"
+        "async def main():\n"
+        "    late = hocket.choose(range(10_000)) % 2\n"
+        "    return not late or (STRICT.get() and hasattr(LOCAL, 'strict'))\n"
+    )
+    assert explore(f"{file}:main", runs=300, workers=2).outcomes == {"True": 300}
+
+
 def test_the_runs_of_a_dead_worker_are_made_again(eager, tmp_path):
     def die_once():
         if not (tmp_path / "died").exists():

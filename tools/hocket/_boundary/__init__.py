@@ -6,7 +6,15 @@ system calls to the rules. `boundary` puts these together.
 """
 
 from hocket._boundary.boundary import Boundary
-from hocket._boundary.child import CAN_FORK, Crashed, Service, ask, end_with, when_the_child_ends
+from hocket._boundary.child import (
+    CAN_FORK,
+    Crashed,
+    Service,
+    ask,
+    end_with,
+    fork,
+    when_the_child_ends,
+)
 from hocket._boundary.copies import Portable, Shown
 from hocket._boundary.ctrl_c import cleaning_up_when_ended, deferring_ctrl_c, hearing
 from hocket._boundary.inherited import drop_unwritten, path_of

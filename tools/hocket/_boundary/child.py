@@ -165,7 +165,7 @@ def in_child(work: Callable[[], T]) -> T:
         held = (signal.SIGINT, ctrl_c.PASSED_ON, *ctrl_c.ENDING)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, held)
         try:
-            if not (pid := _fork()):
+            if not (pid := fork()):
                 _be_the_child(work, parent, near, far, streams, mask, collecting)
             child = stack.enter_context(Child(pid, near))
             if is_first:
@@ -184,7 +184,7 @@ def in_child(work: Callable[[], T]) -> T:
     return answer
 
 
-def _fork() -> int:
+def fork() -> int:
     if sys.version_info < (3, 12):
         return os.fork()
     # Python warns of other threads, whose locks stay held. A run that needs one is refused.

@@ -66,7 +66,8 @@ def confined(target: Target, settings: Settings, work: Callable[[Harness], T]) -
 
 def _in_child(target: Target, settings: Settings, work: Callable[[Harness], T]) -> T:
     _catch_up(target.loop)
-    outsiders, caller, known = Outsiders.now(), os.getpid(), len(sys.modules)
+    outsiders = [*Outsiders.left_behind, *Outsiders.now()]
+    caller, known = os.getpid(), len(sys.modules)
 
     def in_the_child() -> tuple[T, list[str], bytes]:
         analyses.forget()

@@ -3,17 +3,17 @@
 Walking all that a program can reach, and warming Python's caches, takes longer than a job.
 """
 
+import os
 import pickle
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import NamedTuple, cast
 
-import attrs
-
-from hocket._boundary import Service
+from hocket._boundary import CAN_FORK, Crashed, Service, end_with, fork
+from hocket._boundary.copies import dumps
 from hocket._data.model import Assumption
 from hocket._execute.confining import confined
 from hocket._execute.fresh import from_fresh_state
@@ -21,6 +21,7 @@ from hocket._execute.harness import Harness
 from hocket._execute.settings import Settings
 from hocket._execute.targets import Target
 from hocket._state.leftovers import SMALL_FOR_A_PROOF
+from hocket._world.outsiders import Outsiders
 
 _MOST_IDLE_SECONDS = 3  # Nothing else tells a cluster's worker that the search has ended.
 
@@ -35,54 +36,77 @@ class Report(NamedTuple):
     clock_stood_still: bool = False
 
 
-class _Job(NamedTuple):
-    call: bytes
-    report: Future[Report]
-
-
 class Shift:
-    """A thread attends the child between jobs, when the worker's own has returned."""
+    """A fork of the worker attends the child between jobs, when the worker has returned.
+
+    A thread would lack the context and thread-local values that importing the program has set.
+    """
 
     def __init__(self, target: Target, settings: Settings, focused: bool) -> None:
         self._target, self._settings, self._focused = target, settings, focused
-        self._attendant = ThreadPoolExecutor(1, "hocket")
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._job: _Job | None = None  # Until it is answered, as the child may be started again.
+        self._attendant: tuple[int, Connection] | None = None
+        self._call: bytes | None = None  # Until it is answered, as the child may be started again.
 
     def perform(self, call: bytes) -> Report:
-        self._jobs.put(job := _Job(call, Future()))
-        self._attendant.submit(self._attend)  # In case the child has ended, or is about to.
-        return job.report.result()
+        if not CAN_FORK:
+            return confined(self._target, self._settings, partial(self._do, call))
+        if self._attendant is not None:
+            with suppress(EOFError, ConnectionError):
+                self._attendant[1].send_bytes(call)
+                return cast(Report, self._attendant[1].recv())
+            self.end()  # It had been idle for too long.
+        self._attendant = self._start(call)
+        try:
+            return cast(Report, self._attendant[1].recv())
+        except (EOFError, ConnectionError):
+            raise Crashed("A worker's process was killed.") from None
 
     def end(self) -> None:
-        self._jobs.put(None)
-        self._attendant.shutdown(cancel_futures=True)
+        if self._attendant is not None:
+            (process, pipe), self._attendant = self._attendant, None
+            pipe.close()
+            os.waitpid(process, 0)
 
-    def _attend(self) -> None:
-        next_call, answer = Service(self._next_call), Service(self._answer)
+    def _start(self, call: bytes) -> tuple[int, Connection]:
+        (near, far), worker, outsiders = Pipe(), os.getpid(), Outsiders.now()
+        print(end="", flush=True)  # Or else both processes would print what is buffered.
+        if process := fork():
+            far.close()
+            return process, near
+        try:
+            near.close()
+            end_with(worker)
+            Outsiders.left_behind, self._call = outsiders, call
+            self._attend(far)
+        finally:
+            os._exit(0)
+
+    def _attend(self, pipe: Connection) -> None:
+        def next_call() -> bytes | None:
+            with suppress(EOFError):
+                if self._call is None and pipe.poll(_MOST_IDLE_SECONDS):
+                    self._call = pipe.recv_bytes()
+            return self._call
+
+        def answer(report: Report) -> None:
+            self._call = None
+            pipe.send_bytes(dumps(report))
+
+        take, give = Service(next_call), Service(answer)
 
         def work(harness: Harness) -> None:
             harness.leftovers.check_lazily(SMALL_FOR_A_PROOF)
-            while call := next_call(_MOST_IDLE_SECONDS):
-                attempt = partial(_attempt, call, self._focused)
-                answer(from_fresh_state(harness, attempt), harness.forks)
+            while call := take():
+                give(self._do(call, harness))
 
         try:
-            if self._next_call(0):
-                confined(self._target, self._settings, work)
+            confined(self._target, self._settings, work)
         except BaseException as error:
-            self._answer(Report(error=error), self._settings.forks)
+            if self._call is not None:
+                answer(Report(error=error))
 
-    def _next_call(self, seconds: float) -> bytes | None:
-        with suppress(Empty):
-            self._job = self._job or self._jobs.get(timeout=seconds)
-        return self._job.call if self._job else None
-
-    def _answer(self, report: Report, forks: str) -> None:
-        self._settings = attrs.evolve(self._settings, forks=forks)
-        job, self._job = self._job, None
-        if job is not None:
-            job.report.set_result(report)
+    def _do(self, call: bytes, harness: Harness) -> Report:
+        return from_fresh_state(harness, partial(_attempt, call, self._focused))
 
 
 def _attempt(call: bytes, focused: bool, harness: Harness) -> Report:
