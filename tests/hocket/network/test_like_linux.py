@@ -309,7 +309,7 @@ def test_a_sample_agrees():
 
 @pytest.mark.soundness
 def test_many_agree():
-    seeds = range(150, 150 + int(os.environ.get("SOCKET_SEQUENCES", "750")))
+    seeds = range(150, 150 + int(os.environ.get("SOCKET_SEQUENCES", "1500")))
     assert not "\n".join(differences(seeds))
 
 

@@ -179,7 +179,7 @@ def test_a_sample_agrees():
 
 @pytest.mark.soundness
 def test_many_agree():
-    seeds = range(40, 40 + int(os.environ.get("SOCKET_SEQUENCES", "200")))
+    seeds = range(40, 40 + int(os.environ.get("SOCKET_SEQUENCES", "400")))
     assert not "\n".join(differences(seeds))
 
 

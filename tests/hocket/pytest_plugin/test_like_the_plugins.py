@@ -89,7 +89,7 @@ def compare(project, runner, seeds):
 
 @pytest.mark.parametrize("runner", ["trio", "anyio"])
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 80), marks=pytest.mark.soundness)], ids=len
+    "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.soundness)], ids=len
 )
 def test_generated_fixtures(project, runner, seeds):
     session = compare(project, runner, seeds)
