@@ -251,7 +251,9 @@ def _new_error(error: _Error, members: list[BaseException]) -> BaseException:
 def _new_entry(frame: _Frame, inner: TracebackType | None) -> TracebackType:
     """Calls a function that has the frame's name and variables, and raises where it did."""
     others = [name for name in frame.variables if name not in frame.arguments]
-    code = _compiled(*frame[:4], frame.arguments, (*others,))
+    code = _compiled(
+        frame.file, frame.function, frame.first_line, frame.position, frame.arguments, (*others,)
+    )
     names = {f"__{number}__": frame.variables[name] for number, name in enumerate(others)}
     names |= frame.names | {"__error__": LookupError}
     made: dict[str, Any] = {}

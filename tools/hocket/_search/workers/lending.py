@@ -19,9 +19,8 @@ from hocket._search.workers.shift import Report
 from hocket._search.workers.worker import perform, perform_alone
 
 Answer = TypeVar("Answer")
-_SECONDS_FOR_AN_OBJECT = (
-    2e-5  # So that a last look at all that a job can reach is a tenth of its time.
-)
+# So that a last look at all that a job can reach is a tenth of its time.
+_SECONDS_FOR_AN_OBJECT = 2e-5
 
 
 def open_pool(settings: Settings, parcel: Parcel | None = None) -> Pool:
